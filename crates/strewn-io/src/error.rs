@@ -1,0 +1,46 @@
+//! What can go wrong with a file.
+
+use std::path::PathBuf;
+
+/// A file, and what went wrong with it.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct Error {
+    /// The file.
+    pub path: PathBuf,
+    /// What went wrong.
+    pub cause: Cause,
+}
+
+/// What went wrong with a file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The system could not read or write it.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// Its contents break its format.
+    #[error("{0}")]
+    Format(String),
+    /// It passes one of the library's limits, or does not fit in memory.
+    #[error(transparent)]
+    Kernel(#[from] strewn::Error),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Cause>;
+
+/// A [`Cause::Format`] with a formatted message.
+macro_rules! malformed {
+    ($($message:tt)+) => { $crate::Cause::Format(format!($($message)+)) };
+}
+
+/// Returns a [`Cause::Format`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::malformed!($($message)+));
+        }
+    };
+}
+pub(crate) use {ensure, malformed};

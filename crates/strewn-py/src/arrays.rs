@@ -1,0 +1,158 @@
+//! NumPy arrays as borrowed slices, and vectors as NumPy arrays.
+//!
+//! The package passes only outputs that overlap no other argument. As with NumPy's own functions,
+//! an array must not be changed by another thread during a call.
+
+use std::ptr::NonNull;
+
+use numpy::npyffi::NPY_ARRAY_WRITEABLE;
+use numpy::{PyArray1, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use strewn::{DType, Element, Rows, RowsMut};
+
+use crate::errors::Raise;
+
+/// An array argument.
+pub(crate) struct Array<'py> {
+    object: Bound<'py, PyUntypedArray>,
+    pub(crate) dtype: DType,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Array<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let object = object.cast::<PyUntypedArray>()?.to_owned();
+        let descriptor = object.dtype();
+        let kind = |dtype: DType| match dtype {
+            DType::Bool => b'b',
+            // NumPy has no bfloat16, so it crosses as two opaque bytes.
+            DType::BF16 => b'V',
+            _ if dtype.is_float() => b'f',
+            _ if dtype.is_signed() => b'i',
+            _ => b'u',
+        };
+        let wanted = (descriptor.kind(), descriptor.itemsize());
+        let dtype = DType::ALL.into_iter().find(|&dtype| (kind(dtype), dtype.size()) == wanted);
+        let unknown = || PyTypeError::new_err(format!("the dtype {descriptor} is not supported"));
+        Ok(Self { dtype: dtype.ok_or_else(unknown)?, object })
+    }
+}
+
+impl<'py> Array<'py> {
+    pub(crate) fn py(&self) -> Python<'py> {
+        self.object.py()
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        self.object.shape()
+    }
+
+    fn start(&self) -> *mut u8 {
+        // SAFETY: `object` is a live NumPy array.
+        unsafe { (*self.object.as_array_ptr()).fields.data.cast() }
+    }
+
+    fn is_swapped(&self) -> bool {
+        self.object.dtype().is_native_byteorder() == Some(false)
+    }
+
+    fn contiguous<T: Element>(&self) -> PyResult<NonNull<[T]>> {
+        // Masks are read as bytes, and the package stores unsigned plans as int32.
+        let is_alias =
+            matches!((self.dtype, T::DTYPE), (DType::Bool, DType::U8) | (DType::I32, DType::U32));
+        if self.dtype != T::DTYPE && !is_alias {
+            let (found, needed) = (self.dtype, T::DTYPE);
+            return Err(PyTypeError::new_err(format!(
+                "an operand is {found}, but must be {needed}"
+            )));
+        }
+        let (start, len) = (self.start().cast::<T>(), self.object.len());
+        match NonNull::new(start) {
+            _ if len == 0 => Ok(NonNull::slice_from_raw_parts(NonNull::dangling(), 0)),
+            Some(start)
+                if self.object.is_c_contiguous() && start.is_aligned() && !self.is_swapped() =>
+            {
+                Ok(NonNull::slice_from_raw_parts(start, len))
+            }
+            _ => Err(PyValueError::new_err("an operand is not contiguous, aligned and native")),
+        }
+    }
+
+    pub(crate) fn values<T: Element>(&self) -> PyResult<&[T]> {
+        // SAFETY: the array holds these values, and lives as long as `self`.
+        Ok(unsafe { self.contiguous()?.as_ref() })
+    }
+
+    fn matrix_shape(&self) -> PyResult<(usize, usize)> {
+        match *self.shape() {
+            [rows, width] => Ok((rows, width)),
+            ref shape => Err(PyValueError::new_err(format!("shape {shape:?} is not a matrix"))),
+        }
+    }
+
+    pub(crate) fn rows<T: Element>(&self) -> PyResult<Rows<'_, T>> {
+        let (rows, width) = self.matrix_shape()?;
+        Rows::new(self.values()?, rows, width).map_err(Raise::raise)
+    }
+}
+
+/// An array argument that a kernel writes.
+pub(crate) struct Output<'py>(pub(crate) Array<'py>);
+
+impl<'py> FromPyObject<'_, 'py> for Output<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let array = Array::extract(object)?;
+        // SAFETY: `object` is a live NumPy array.
+        if unsafe { (*array.object.as_array_ptr()).fields.flags } & NPY_ARRAY_WRITEABLE == 0 {
+            let shape = array.shape();
+            return Err(PyValueError::new_err(format!(
+                "the output of shape {shape:?} is read-only"
+            )));
+        }
+        if array.object.is_c_contiguous() {
+            strewn::memory::prefer_huge_pages(
+                array.start(),
+                array.object.len() * array.dtype.size(),
+            );
+        }
+        Ok(Self(array))
+    }
+}
+
+impl Output<'_> {
+    pub(crate) fn values<T: Element>(&mut self) -> PyResult<&mut [T]> {
+        // SAFETY: the array is writable, and no other argument overlaps it.
+        Ok(unsafe { self.0.contiguous()?.as_mut() })
+    }
+
+    pub(crate) fn rows<T: Element>(&mut self) -> PyResult<RowsMut<'_, T>> {
+        let (rows, width) = self.0.matrix_shape()?;
+        RowsMut::new(self.values()?, rows, width).map_err(Raise::raise)
+    }
+}
+
+/// An int32 vector.
+pub(crate) type Indices<'py> = Bound<'py, PyArray1<i32>>;
+
+/// Hands row numbers to NumPy without a copy. They fit, as none passes `MAX_ROWS`.
+pub(crate) fn indices(py: Python<'_>, rows: Vec<u32>) -> Indices<'_> {
+    PyArray1::from_vec(py, bytemuck::cast_vec(rows))
+}
+
+/// Evaluates an expression with `$float` as the type of an array, which must be `f32` or `f64`.
+macro_rules! with_float {
+    ($array:expr, $float:ident => $work:expr) => {
+        if $array.dtype == strewn::DType::F64 {
+            type $float = f64;
+            $work
+        } else {
+            type $float = f32;
+            $work
+        }
+    };
+}
+pub(crate) use with_float;

@@ -1,0 +1,42 @@
+//! Rust errors as Python exceptions.
+
+use pyo3::PyErr;
+use pyo3::exceptions::{
+    PyIndexError, PyMemoryError, PyOSError, PyOverflowError, PyTypeError, PyValueError,
+};
+use strewn::Error;
+use strewn_io::Cause;
+
+/// An error that has a matching Python exception.
+pub(crate) trait Raise: Send {
+    fn raise(self) -> PyErr;
+}
+
+impl Raise for Error {
+    fn raise(self) -> PyErr {
+        exception(&self, self.to_string())
+    }
+}
+
+impl Raise for strewn_io::Error {
+    fn raise(self) -> PyErr {
+        match &self.cause {
+            Cause::Kernel(cause) => exception(cause, self.to_string()),
+            Cause::Io(cause) => match cause.kind() {
+                std::io::ErrorKind::Other => PyOSError::new_err(self.to_string()),
+                kind => std::io::Error::new(kind, self.to_string()).into(),
+            },
+            _ => PyValueError::new_err(self.to_string()),
+        }
+    }
+}
+
+fn exception(error: &Error, message: String) -> PyErr {
+    match error {
+        Error::DType(_) => PyTypeError::new_err(message),
+        Error::Overflow(_) => PyOverflowError::new_err(message),
+        Error::Index { .. } => PyIndexError::new_err(message),
+        Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}

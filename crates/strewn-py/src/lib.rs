@@ -1,0 +1,41 @@
+//! `strewn._native`: borrows NumPy arrays, releases the interpreter, and calls the kernels.
+
+mod arrays;
+mod conv;
+mod coords;
+mod errors;
+mod io;
+mod norm;
+mod segment;
+mod threads;
+
+use pyo3::prelude::*;
+
+#[pyfunction]
+fn instruction_set() -> &'static str {
+    strewn::simd::instruction_set()
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    conv::register(module)?;
+    coords::register(module)?;
+    io::register(module)?;
+    norm::register(module)?;
+    segment::register(module)?;
+    threads::register(module)
+}
+
+/// Defines `register`, which adds these functions and classes to the module.
+macro_rules! exports {
+    ($($function:ident),+ $(; $($class:ident),+)?) => {
+        pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            $(module.add_function(wrap_pyfunction!($function, module)?)?;)+
+            $($(module.add_class::<$class>()?;)+)?
+            Ok(())
+        }
+    };
+}
+pub(crate) use exports;

@@ -1,0 +1,91 @@
+//! The register tile: the only place where a convolution multiplies.
+
+use crate::simd::Lanes;
+
+/// Rows in a register tile. Six rows of two vectors are enough independent sums to hide the latency
+/// of two multiply-add units, and need fewer loads than multiplications.
+pub(super) const TALL: usize = 6;
+/// Rows in the tile that takes a remainder. A lower one would be bound by latency and no faster.
+pub(super) const SHORT: usize = 4;
+
+/// Whether the next of `remaining` rows go into a tall tile. Seven or eight fit two short ones.
+#[inline(always)]
+pub(super) fn takes_tall(remaining: usize) -> bool {
+    remaining > SHORT && !(TALL + 1..=2 * SHORT).contains(&remaining)
+}
+
+/// The two sides of a sum of outer products.
+pub(super) trait Operands<T>: Copy {
+    /// The number of outer products.
+    fn depth(self) -> usize;
+    /// The address of the value that `step` multiplies into a row of the tile.
+    ///
+    /// # Safety
+    /// `step` must be below the depth.
+    unsafe fn scalar(self, step: usize, row: usize) -> *const T;
+    /// The address of the `width` values that `step` multiplies into every row.
+    ///
+    /// # Safety
+    /// `step` must be below the depth.
+    unsafe fn vectors(self, step: usize, width: usize) -> *const T;
+}
+
+/// Adds the operands' outer products, in order, to `ROWS` rows of `vectors` vectors. A row may be
+/// given twice with the same operands: all are loaded before any is stored.
+///
+/// # Safety
+/// `vectors` is in `1..=L::PANEL`. Each of `sums` and each address that `operands` gives must be
+/// valid for the values that it stands for.
+#[inline(always)]
+pub(super) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize>(
+    lanes: L,
+    operands: impl Operands<T>,
+    sums: [*mut T; ROWS],
+    vectors: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match vectors {
+            4 if L::PANEL >= 4 => tile::<T, L, ROWS, 4>(lanes, operands, sums),
+            3 if L::PANEL >= 3 => tile::<T, L, ROWS, 3>(lanes, operands, sums),
+            2 => tile::<T, L, ROWS, 2>(lanes, operands, sums),
+            _ => tile::<T, L, ROWS, 1>(lanes, operands, sums),
+        }
+    }
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+unsafe fn tile<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+    lanes: L,
+    operands: impl Operands<T>,
+    sums: [*mut T; ROWS],
+) {
+    // SAFETY: promised to `accumulate`.
+    unsafe {
+        let mut held = [[lanes.load(sums[0]); VECTORS]; ROWS];
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                held[row][vector] = lanes.load(sums[row].add(vector * L::LANES));
+            }
+        }
+        for step in 0..operands.depth() {
+            let first = operands.vectors(step, VECTORS * L::LANES);
+            let mut right = [lanes.load(first); VECTORS];
+            for vector in 1..VECTORS {
+                right[vector] = lanes.load(first.add(vector * L::LANES));
+            }
+            for row in 0..ROWS {
+                let left = lanes.splat(*operands.scalar(step, row));
+                for vector in 0..VECTORS {
+                    held[row][vector] = lanes.mul_add(left, right[vector], held[row][vector]);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                lanes.store(sums[row].add(vector * L::LANES), held[row][vector]);
+            }
+        }
+    }
+}

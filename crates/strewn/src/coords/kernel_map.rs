@@ -1,0 +1,309 @@
+//! The plan of a convolution: which source row feeds which target row through which offset.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::map::positions_of;
+use super::region::check_volume;
+use super::search::find_neighbours;
+use super::{CoordinateMap, Region};
+use crate::error::ensure;
+use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::rows::check_row_count;
+use crate::segment::{check_indices, group, running_totals};
+use crate::{Result, memory};
+
+/// The most targets in a tile. More would fill register tiles better, but push the tile's sums out
+/// of the second-level cache.
+pub(crate) const MAX_TILE_ROWS: usize = 512;
+
+fn tiling(targets: usize) -> Chunks {
+    // A small map takes smaller tiles, to keep the threads evenly loaded.
+    Chunks::of_size(targets, MAX_TILE_ROWS / if targets < 32 * MAX_TILE_ROWS { 2 } else { 1 })
+}
+
+/// The pairs of a few hundred targets, grouped by offset. In a group no slot occurs twice.
+#[derive(Debug, Default)]
+pub(crate) struct Tile {
+    /// For each offset that has pairs: its number, and where its pairs end.
+    groups: Vec<(u32, u32)>,
+    /// The source row of each pair.
+    pub(crate) sources: Vec<u32>,
+    /// The place of each pair's target among the tile's targets.
+    pub(crate) slots: Vec<u16>,
+}
+
+/// Collects a tile in buffers that are reused, so that the tile itself is allocated once.
+#[derive(Default)]
+pub(super) struct TileBuilder {
+    tile: Tile,
+    pairs: usize,
+}
+
+impl TileBuilder {
+    /// Adds a group: `fill(sources, slots)` has room for `most` pairs and says how many it wrote.
+    pub(super) fn push_group(
+        &mut self,
+        offset: u32,
+        most: usize,
+        fill: impl FnOnce(&mut [u32], &mut [u16]) -> usize,
+    ) -> Result<()> {
+        let (Tile { groups, sources, slots }, end) = (&mut self.tile, self.pairs + most);
+        if sources.len() < end {
+            memory::reserve(sources, most)?;
+            memory::reserve(slots, most)?;
+            sources.resize(end, 0);
+            slots.resize(end, 0);
+        }
+        let found = fill(&mut sources[self.pairs..end], &mut slots[self.pairs..end]);
+        if found > 0 {
+            self.pairs += found;
+            groups.push((offset, self.pairs as u32));
+        }
+        Ok(())
+    }
+
+    /// Takes the tile, with `row` applied to its sources.
+    pub(super) fn finish(&mut self, row: impl Fn(u32) -> u32) -> Result<Tile> {
+        let pairs = std::mem::take(&mut self.pairs);
+        let mut sources = memory::copied(&self.tile.sources[..pairs])?;
+        sources.iter_mut().for_each(|source| *source = row(*source));
+        let groups = memory::copied(&self.tile.groups)?;
+        self.tile.groups.clear();
+        Ok(Tile { groups, sources, slots: memory::copied(&self.tile.slots[..pairs])? })
+    }
+}
+
+/// A kernel map's pairs as three lists of one length.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Pairs {
+    /// The number of each pair's offset.
+    pub offsets: Vec<u32>,
+    /// Each pair's source row.
+    pub sources: Vec<u32>,
+    /// Each pair's target row.
+    pub targets: Vec<u32>,
+}
+
+/// For each offset of a kernel, the pairs of a source row and the target row that reads it.
+///
+/// Targets are cut into tiles in the order of their coordinates, not of their rows, so a tile reads
+/// a compact set of sources however the rows were shuffled. Memory follows the pairs present.
+#[derive(Debug, Clone)]
+pub struct KernelMap {
+    tiles: Arc<Vec<Tile>>,
+    /// Every target row once, tile after tile.
+    target_order: Arc<Vec<u32>>,
+    /// Every source row once, in the order that the transposed map tiles them.
+    source_order: Arc<Vec<u32>>,
+    /// The offset that each stored offset number stands for.
+    offset_numbers: Arc<[u32]>,
+    /// Set if swapping sources and targets only swaps each offset with this opposite one.
+    opposites: Option<Arc<[u32]>>,
+    pair_count: usize,
+}
+
+impl KernelMap {
+    /// Pairs each row `u` of `target` with the rows `u + offset` of `source`.
+    ///
+    /// That is the map of a convolution from `source` to `target`. For a transposed convolution,
+    /// build the map from its output to its input and take [`KernelMap::transposed`], or pass the
+    /// [mirrored](Region::mirrored) region.
+    ///
+    /// # Errors
+    /// [`Error::Shape`](crate::Error::Shape) if the three differ in dimension.
+    pub fn between(
+        source: &CoordinateMap,
+        target: &CoordinateMap,
+        region: &Region,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        region.expect_dimension(source.dimension())?;
+        region.expect_dimension(target.dimension())?;
+        let tiles = find_neighbours(source, target, region, tiling(target.len()), exec)?;
+        let mut map = Self::new(tiles, &source.order, &target.order, region.volume());
+        if std::ptr::eq(source, target) && !source.has_repeats {
+            map.opposites = region.opposites().map(Arc::from);
+        }
+        Ok(map)
+    }
+
+    /// Pairs each of `rows` rows with itself, which makes a convolution a matrix product.
+    ///
+    /// # Errors
+    /// If there are more than [`MAX_ROWS`](crate::MAX_ROWS) rows.
+    pub fn identity(rows: usize, exec: &dyn Executor) -> Result<Self> {
+        check_row_count("rows", rows)?;
+        let (order, tiling) = (Arc::new(exec::fill_with(exec, rows, |n| n as u32)?), tiling(rows));
+        let slots: Vec<u16> = (0..tiling.size() as u16).collect();
+        let tiles = exec::try_map(exec, tiling.count(), |number| {
+            let sources = memory::copied(&order[tiling.range(number)])?;
+            let groups = vec![(0, sources.len() as u32)];
+            Ok(Tile { groups, slots: memory::copied(&slots[..sources.len()])?, sources })
+        })?;
+        Ok(Self { opposites: Some(Arc::new([0])), ..Self::new(tiles, &order, &order, 1) })
+    }
+
+    /// A map between `sources` and `targets` rows with the given pairs, in any order.
+    ///
+    /// # Errors
+    /// If the lists differ in length, a number is out of range, or a target has two pairs with one
+    /// offset.
+    pub fn from_pairs(
+        pairs: &Pairs,
+        volume: usize,
+        sources: usize,
+        targets: usize,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        let lengths = [pairs.offsets.len(), pairs.sources.len(), pairs.targets.len()];
+        ensure!(
+            lengths == [lengths[0]; 3],
+            Shape,
+            "the offsets, sources and targets of pairs have the different lengths {lengths:?}"
+        );
+        check_volume(volume as u128)?;
+        check_row_count("rows", sources.max(targets))?;
+        check_indices("offsets", &pairs.offsets, volume, exec)?;
+        check_indices("sources", &pairs.sources, sources, exec)?;
+        check_indices("targets", &pairs.targets, targets, exec)?;
+        let in_order = |rows| exec::fill_with(exec, rows, |row| row as u32).map(Arc::new);
+        let tiles = tile_pairs(pairs, targets, exec)?;
+        Ok(Self::new(tiles, &in_order(sources)?, &in_order(targets)?, volume))
+    }
+
+    fn new(
+        tiles: Vec<Tile>,
+        source_order: &Arc<Vec<u32>>,
+        target_order: &Arc<Vec<u32>>,
+        volume: usize,
+    ) -> Self {
+        Self {
+            pair_count: tiles.iter().map(|tile| tile.sources.len()).sum(),
+            tiles: Arc::new(tiles),
+            target_order: Arc::clone(target_order),
+            source_order: Arc::clone(source_order),
+            offset_numbers: (0..volume as u32).collect(),
+            opposites: None,
+        }
+    }
+
+    /// The same pairs with sources and targets swapped. It is free for a centred kernel on one map.
+    ///
+    /// # Errors
+    /// If a source has two pairs with one offset, which takes a target map with repeated rows.
+    pub fn transposed(&self, exec: &dyn Executor) -> Result<Self> {
+        if let Some(opposites) = &self.opposites {
+            let swapped = self.offset_numbers.iter().map(|&offset| opposites[offset as usize]);
+            return Ok(Self { offset_numbers: swapped.collect(), ..self.clone() });
+        }
+        let Pairs { offsets, sources, targets } = self.pairs(exec)?;
+        let place = positions_of(&self.source_order, self.sources(), exec)?;
+        let places = exec::fill_with(exec, sources.len(), |pair| place[sources[pair] as usize])?;
+        let swapped = Pairs { offsets, sources: targets, targets: places };
+        let tiles = tile_pairs(&swapped, self.sources(), exec)?;
+        Ok(Self::new(tiles, &self.target_order, &self.source_order, self.volume()))
+    }
+
+    /// All pairs, in an order that depends only on the map.
+    ///
+    /// # Errors
+    /// If there are more than [`MAX_ROWS`](crate::MAX_ROWS) pairs.
+    pub fn pairs(&self, exec: &dyn Executor) -> Result<Pairs> {
+        check_row_count("pairs", self.pair_count)?;
+        let firsts = running_totals(self.tiles.iter().map(|tile| tile.sources.len()).collect());
+        let list = || memory::zeros(self.pair_count);
+        let mut pairs = Pairs { offsets: list()?, sources: list()?, targets: list()? };
+        let lists = [&mut pairs.offsets, &mut pairs.sources, &mut pairs.targets];
+        let lists = lists.map(|list| SharedMut::new(list));
+        exec::for_each(exec, self.tiles.len(), &|number| {
+            let (tile, rows) = (&self.tiles[number], self.tile_targets(number));
+            let [offsets, sources, targets] =
+                // SAFETY: the running totals give each tile a part of its own.
+                lists.map(|list| unsafe { list.part(firsts[number], tile.sources.len()) });
+            self.groups(tile).for_each(|(offset, group)| offsets[group].fill(offset as u32));
+            sources.copy_from_slice(&tile.sources);
+            for (target, &slot) in targets.iter_mut().zip(&tile.slots) {
+                *target = rows[usize::from(slot)];
+            }
+        });
+        Ok(pairs)
+    }
+
+    /// The number of source rows.
+    pub fn sources(&self) -> usize {
+        self.source_order.len()
+    }
+
+    /// The number of target rows.
+    pub fn targets(&self) -> usize {
+        self.target_order.len()
+    }
+
+    /// The number of offsets.
+    pub fn volume(&self) -> usize {
+        self.offset_numbers.len()
+    }
+
+    /// The number of pairs.
+    pub fn pair_count(&self) -> usize {
+        self.pair_count
+    }
+
+    /// In every tile, sources are below [`Self::sources`] and slots below its number of targets.
+    pub(crate) fn tiles(&self) -> &[Tile] {
+        &self.tiles
+    }
+
+    /// The target row of each slot of a tile. No row is in two tiles.
+    pub(crate) fn tile_targets(&self, tile: usize) -> &[u32] {
+        &self.target_order[tiling(self.targets()).range(tile)]
+    }
+
+    /// Each offset that has pairs in `tile`, with their range.
+    #[inline(always)]
+    pub(crate) fn groups<'a>(
+        &'a self,
+        tile: &'a Tile,
+    ) -> impl Iterator<Item = (usize, Range<usize>)> + 'a {
+        tile.groups.iter().scan(0, |start, &(offset, end)| {
+            let pairs = std::mem::replace(start, end as usize)..end as usize;
+            Some((self.offset_numbers[offset as usize] as usize, pairs))
+        })
+    }
+}
+
+/// Tiles pairs whose targets are given by their place in the tiling order.
+fn tile_pairs(pairs: &Pairs, targets: usize, exec: &dyn Executor) -> Result<Vec<Tile>> {
+    let tiling = tiling(targets);
+    let shift = tiling.size().ilog2();
+    let tile_of = |pair: usize| pairs.targets[pair] as usize >> shift;
+    let (starts, by_tile) =
+        group(exec, pairs.targets.len(), tiling.count(), tile_of, |pair| pair as u32)?;
+    exec::try_map(exec, tiling.count(), |number| {
+        let members = &by_tile[starts[number] as usize..starts[number + 1] as usize];
+        let offset = |member: usize| pairs.offsets[members[member] as usize] as usize;
+        let volume = (0..members.len()).map(offset).max().map_or(0, |last| last + 1);
+        let (ends, order) = group(&exec::Serial, members.len(), volume, offset, |at| members[at])?;
+        let mut tile = Tile {
+            groups: Vec::new(),
+            sources: memory::zeros(order.len())?,
+            slots: memory::zeros(order.len())?,
+        };
+        let mut last_offset = [u32::MAX; MAX_TILE_ROWS];
+        for (offset, bounds) in (0..).zip(ends.windows(2)).filter(|(_, ends)| ends[0] < ends[1]) {
+            tile.groups.push((offset, bounds[1]));
+            for at in bounds[0] as usize..bounds[1] as usize {
+                let pair = order[at] as usize;
+                let slot = pairs.targets[pair] as usize - (number << shift);
+                ensure!(
+                    std::mem::replace(&mut last_offset[slot], offset) != offset,
+                    Argument,
+                    "a target has two pairs with offset {offset}"
+                );
+                (tile.sources[at], tile.slots[at]) = (pairs.sources[pair], slot as u16);
+            }
+        }
+        Ok(tile)
+    })
+}

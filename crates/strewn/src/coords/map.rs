@@ -1,0 +1,397 @@
+//! A numbered set of coordinates.
+
+use std::sync::Arc;
+
+use super::key::Extent;
+use super::sort::Sorted;
+use super::{KernelMap, Region, check_dimension, check_per_axis};
+use crate::error::{Error, Result, ensure};
+use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::rows::check_row_count;
+use crate::segment::select;
+use crate::{Rows, memory};
+
+/// Coordinates, each with a row number, on a grid with a tensor stride.
+#[derive(Debug)]
+pub struct CoordinateMap {
+    coordinates: Vec<i32>,
+    tensor_stride: Vec<i32>,
+    /// Every row once, in ascending order of coordinate and then of row.
+    pub(super) order: Arc<Vec<u32>>,
+    pub(super) extent: Extent,
+    pub(super) has_repeats: bool,
+}
+
+/// A new map, and how its rows relate to the rows that it was made from.
+#[derive(Debug)]
+pub struct Insertion {
+    /// The new map.
+    pub map: CoordinateMap,
+    /// The input row at which each distinct coordinate first occurs.
+    pub unique: Vec<u32>,
+    /// For each input row, the map's row for its coordinate.
+    pub inverse: Vec<u32>,
+}
+
+impl CoordinateMap {
+    /// Numbers the distinct coordinates from zero, in order of first occurrence.
+    ///
+    /// A tensor stride of zero marks a map with one row per batch.
+    ///
+    /// # Errors
+    /// If the dimension is out of range, the tensor stride does not match it or is negative, or
+    /// there are more than [`MAX_ROWS`](crate::MAX_ROWS) rows.
+    pub fn insert(
+        coordinates: Rows<'_, i32>,
+        tensor_stride: &[i32],
+        exec: &dyn Executor,
+    ) -> Result<Insertion> {
+        let sorted = Self::sort(coordinates, tensor_stride, exec)?;
+        if sorted.runs.len() == coordinates.rows() {
+            return Self::keep_numbers(coordinates, tensor_stride, sorted, exec);
+        }
+        let unique = first_occurrences(&sorted, exec)?.1;
+        let numbers = positions_of(&unique, coordinates.rows(), exec)?;
+        let number_of_run = |run: usize| numbers[sorted.order[sorted.runs[run] as usize] as usize];
+        let order = exec::fill_with(exec, unique.len(), number_of_run)?;
+        let inverse = sorted.label_rows(exec, |run| order[run])?;
+        let map = Self {
+            coordinates: take_rows(coordinates, &unique, exec)?,
+            tensor_stride: tensor_stride.to_vec(),
+            order: Arc::new(order),
+            extent: sorted.extent,
+            has_repeats: false,
+        };
+        Ok(Insertion { map, unique, inverse })
+    }
+
+    /// As [`CoordinateMap::insert`], but every row stays and keeps its number. A look-up finds the
+    /// first row with a coordinate.
+    ///
+    /// # Errors
+    /// As for [`CoordinateMap::insert`].
+    pub fn insert_keeping_rows(
+        coordinates: Rows<'_, i32>,
+        tensor_stride: &[i32],
+        exec: &dyn Executor,
+    ) -> Result<Insertion> {
+        let sorted = Self::sort(coordinates, tensor_stride, exec)?;
+        Self::keep_numbers(coordinates, tensor_stride, sorted, exec)
+    }
+
+    fn sort(coordinates: Rows<'_, i32>, stride: &[i32], exec: &dyn Executor) -> Result<Sorted> {
+        let dimension = coordinates.width().saturating_sub(1);
+        check_dimension(dimension)?;
+        check_per_axis("tensor stride", stride, dimension, 0)?;
+        check_row_count("coordinates", coordinates.rows())?;
+        Sorted::new(coordinates, exec)
+    }
+
+    fn keep_numbers(
+        coordinates: Rows<'_, i32>,
+        tensor_stride: &[i32],
+        sorted: Sorted,
+        exec: &dyn Executor,
+    ) -> Result<Insertion> {
+        let has_repeats = sorted.runs.len() < coordinates.rows();
+        let (inverse, unique) = if has_repeats {
+            first_occurrences(&sorted, exec)?
+        } else {
+            let every_row = || exec::fill_with(exec, coordinates.rows(), |row| row as u32);
+            (every_row()?, every_row()?)
+        };
+        let map = Self {
+            coordinates: exec::fill_with(exec, coordinates.data().len(), |at| {
+                coordinates.data()[at]
+            })?,
+            tensor_stride: tensor_stride.to_vec(),
+            order: Arc::new(sorted.order),
+            extent: sorted.extent,
+            has_repeats,
+        };
+        Ok(Insertion { map, unique, inverse })
+    }
+
+    /// The origin map: one row `(batch, 0, ...)` for each batch number among `coordinates`, in
+    /// ascending order and with a tensor stride of zero. `inverse` is the row of each one's batch.
+    ///
+    /// # Errors
+    /// As for [`CoordinateMap::insert`].
+    pub fn origin(coordinates: Rows<'_, i32>, exec: &dyn Executor) -> Result<Insertion> {
+        let (rows, width) = (coordinates.rows(), coordinates.width());
+        check_dimension(width.saturating_sub(1))?;
+        check_row_count("coordinates", rows)?;
+        let batches = exec::fill_with(exec, rows, |row| coordinates.row(row)[0])?;
+        let sorted = Sorted::new(Rows::new(&batches, rows, 1)?, exec)?;
+        let count = sorted.runs.len();
+        let unique = exec::fill_with(exec, count, |run| sorted.order[sorted.runs[run] as usize])?;
+        let origins = build_rows(exec, count, width, |run, origin| {
+            origin[0] = batches[unique[run] as usize];
+            Ok(())
+        })?;
+        let map = Self::insert(Rows::new(&origins, count, width)?, &vec![0; width - 1], exec)?.map;
+        Ok(Insertion { map, unique, inverse: sorted.label_rows(exec, |run| run as u32)? })
+    }
+
+    /// The union of `maps`, on the finest of their grids along each axis. Its `inverse` holds the
+    /// union's row for each row of the first map, then of the second, and so on.
+    ///
+    /// # Errors
+    /// If there is no map, or their dimensions differ.
+    pub fn merge(maps: &[&Self], exec: &dyn Executor) -> Result<Insertion> {
+        ensure!(!maps.is_empty(), Argument, "a union needs at least one coordinate map");
+        let (mut stride, mut all) = (maps[0].tensor_stride.clone(), Vec::new());
+        for map in maps {
+            check_per_axis("tensor stride", &map.tensor_stride, stride.len(), 0)?;
+            stride.iter_mut().zip(&map.tensor_stride).for_each(|(least, s)| *least = *s.min(least));
+            memory::reserve(&mut all, map.coordinates.len())?;
+            all.extend_from_slice(&map.coordinates);
+        }
+        let width = stride.len() + 1;
+        Self::insert(Rows::new(&all, all.len() / width, width)?, &stride, exec)
+    }
+
+    /// The rows where `keep` is not zero, as a new map, and the row that each had in this one.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] if `keep` does not have one value for each row.
+    pub fn prune(&self, keep: &[u8], exec: &dyn Executor) -> Result<(Self, Vec<u32>)> {
+        let (rows, given) = (self.len(), keep.len());
+        ensure!(
+            rows == given,
+            Shape,
+            "the mask has {given} values, but needs one for each of {rows} rows"
+        );
+        let kept = select(exec, rows, |row| keep[row] != 0)?;
+        let places = select(exec, rows, |at| keep[self.order[at] as usize] != 0)?;
+        let numbers = positions_of(&kept, rows, exec)?;
+        let order = exec::fill_with(exec, kept.len(), |at| {
+            numbers[self.order[places[at] as usize] as usize]
+        })?;
+        let map = Self {
+            coordinates: take_rows(self.coordinates(), &kept, exec)?,
+            tensor_stride: self.tensor_stride.clone(),
+            order: Arc::new(order),
+            ..*self
+        };
+        Ok((map, kept))
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    /// The number of axes, not counting the batch.
+    pub fn dimension(&self) -> usize {
+        self.tensor_stride.len()
+    }
+
+    /// The grid's spacing along each axis.
+    pub fn tensor_stride(&self) -> &[i32] {
+        &self.tensor_stride
+    }
+
+    /// The coordinates, by row.
+    pub fn coordinates(&self) -> Rows<'_, i32> {
+        Rows::new(&self.coordinates, self.len(), self.dimension() + 1)
+            .expect("a map holds one coordinate for each row")
+    }
+
+    /// The row of each query, or -1 where the map lacks it.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] if the queries have another dimension.
+    pub fn find(&self, queries: Rows<'_, i32>, exec: &dyn Executor) -> Result<Vec<i32>> {
+        let ones = vec![1; self.dimension()];
+        self.find_around(queries, &Region::cube(&ones, &ones)?, exec)
+    }
+
+    /// For each query, the row at each of the region's offsets from it, or -1.
+    pub(super) fn find_around(
+        &self,
+        queries: Rows<'_, i32>,
+        region: &Region,
+        exec: &dyn Executor,
+    ) -> Result<Vec<i32>> {
+        self.expect_width("queries", queries.width())?;
+        let queries = Self::insert_keeping_rows(queries, &self.tensor_stride, exec)?.map;
+        let (matches, volume) =
+            (KernelMap::between(self, &queries, region, exec)?, region.volume());
+        let mut rows = exec::fill_with(exec, queries.len().saturating_mul(volume), |_| -1)?;
+        let slots = SharedMut::new(&mut rows);
+        exec::for_each(exec, matches.tiles().len(), &|number| {
+            let (tile, targets) = (&matches.tiles()[number], matches.tile_targets(number));
+            for (offset, pairs) in matches.groups(tile) {
+                for (&source, &slot) in tile.sources[pairs.clone()].iter().zip(&tile.slots[pairs]) {
+                    let query = targets[usize::from(slot)] as usize;
+                    // SAFETY: a target belongs to one tile.
+                    unsafe { slots.set(query * volume + offset, source as i32) };
+                }
+            }
+        });
+        Ok(rows)
+    }
+
+    pub(super) fn expect_width(&self, name: &str, width: usize) -> Result<()> {
+        let needed = self.dimension() + 1;
+        ensure!(
+            width == needed,
+            Shape,
+            "the {name} have {width} columns, but need {needed}: the batch and {} axes",
+            needed - 1
+        );
+        Ok(())
+    }
+
+    /// The cells of a grid `stride` times as coarse that hold a row of this map. The result's
+    /// `inverse` is the stride map: the coarse row of each fine one.
+    ///
+    /// # Errors
+    /// If a stride is not positive, or the new tensor stride or a cell overflows `i32`.
+    pub fn stride(&self, stride: &[i32], exec: &dyn Executor) -> Result<Insertion> {
+        check_per_axis("stride", stride, self.dimension(), 1)?;
+        let coarse = |(&fine, &factor): (&i32, &i32)| {
+            fine.checked_mul(factor).ok_or_else(|| {
+                Error::Overflow(format!("a tensor stride of {fine} times {factor} overflows int32"))
+            })
+        };
+        let coarse: Vec<i32> =
+            self.tensor_stride.iter().zip(stride).map(coarse).collect::<Result<_>>()?;
+        let cells = self.cells(&coarse, exec)?;
+        Self::insert(Rows::new(&cells, self.len(), self.dimension() + 1)?, &coarse, exec)
+    }
+
+    /// The row of `coarse` whose cell holds each row of this map, or -1 where there is none.
+    ///
+    /// # Errors
+    /// If the dimensions differ, or a cell overflows `i32`.
+    pub fn stride_map(&self, coarse: &Self, exec: &dyn Executor) -> Result<Vec<i32>> {
+        check_per_axis("coarse tensor stride", &coarse.tensor_stride, self.dimension(), 0)?;
+        let cells = self.cells(&coarse.tensor_stride, exec)?;
+        coarse.find(Rows::new(&cells, self.len(), self.dimension() + 1)?, exec)
+    }
+
+    /// Each coordinate rounded down to a multiple of `size`; a size of zero gives zero.
+    fn cells(&self, size: &[i32], exec: &dyn Executor) -> Result<Vec<i32>> {
+        let fine = self.coordinates();
+        build_rows(exec, self.len(), fine.width(), |row, cell| {
+            let coordinate = fine.row(row);
+            cell[0] = coordinate[0];
+            for ((cell, &value), &size) in cell[1..].iter_mut().zip(&coordinate[1..]).zip(size) {
+                *cell = if size & (size - 1) == 0 {
+                    value & -size
+                } else {
+                    let floor = value.checked_sub(value.rem_euclid(size));
+                    floor.ok_or_else(|| overflow(coordinate, "rounded down to its cell"))?
+                };
+            }
+            Ok(())
+        })
+    }
+
+    /// Every site of the grid `tensor_stride` whose window holds a row of this map: the output of
+    /// a convolution that expands its coordinates.
+    ///
+    /// # Errors
+    /// As for [`CoordinateMap::expand_transposed`].
+    pub fn expand(
+        &self,
+        region: &Region,
+        tensor_stride: &[i32],
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        let sites = self.moved_by(&region.mirrored(), tensor_stride, exec)?;
+        let sites = Rows::new(&sites, self.len() * region.volume(), self.dimension() + 1)?;
+        let on_grid = select(exec, sites.rows(), |row| {
+            sites.row(row)[1..].iter().zip(tensor_stride).all(|(value, size)| value % size == 0)
+        })?;
+        let kept = take_rows(sites, &on_grid, exec)?;
+        Ok(Self::insert(Rows::new(&kept, on_grid.len(), sites.width())?, tensor_stride, exec)?.map)
+    }
+
+    /// Every row moved by every offset: the output of a generative transposed convolution.
+    ///
+    /// # Errors
+    /// If the dimensions differ, the tensor stride is not positive, a site overflows `i32`, or
+    /// rows times offsets are more than [`MAX_ROWS`](crate::MAX_ROWS).
+    pub fn expand_transposed(
+        &self,
+        region: &Region,
+        tensor_stride: &[i32],
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        let sites = self.moved_by(region, tensor_stride, exec)?;
+        let sites = Rows::new(&sites, self.len() * region.volume(), self.dimension() + 1)?;
+        Ok(Self::insert(sites, tensor_stride, exec)?.map)
+    }
+
+    fn moved_by(&self, region: &Region, stride: &[i32], exec: &dyn Executor) -> Result<Vec<i32>> {
+        region.expect_dimension(self.dimension())?;
+        check_per_axis("tensor stride", stride, self.dimension(), 1)?;
+        check_row_count("generated sites", self.len().saturating_mul(region.volume()))?;
+        let from = self.coordinates();
+        build_rows(exec, self.len(), region.volume() * from.width(), |row, sites| {
+            let coordinate = from.row(row);
+            for (site, offset) in sites.chunks_exact_mut(from.width()).zip(region.offsets()) {
+                site[0] = coordinate[0];
+                for ((to, value), &step) in site[1..].iter_mut().zip(&coordinate[1..]).zip(offset) {
+                    let moved = value.checked_add(step);
+                    *to = moved.ok_or_else(|| overflow(coordinate, "moved by a kernel offset"))?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+#[cold]
+fn overflow(coordinate: &[i32], change: &str) -> Error {
+    Error::Overflow(format!("the coordinate {coordinate:?} overflows int32 when {change}"))
+}
+
+/// For each row the first row with its coordinate, and the list of those first rows.
+fn first_occurrences(sorted: &Sorted, exec: &dyn Executor) -> Result<(Vec<u32>, Vec<u32>)> {
+    let first = sorted.label_rows(exec, |run| sorted.order[sorted.runs[run] as usize])?;
+    let unique = select(exec, first.len(), |row| first[row] as usize == row)?;
+    Ok((first, unique))
+}
+
+/// For each of `len` rows its position in `rows`, which holds no row twice; zero if it is not there.
+pub(super) fn positions_of(rows: &[u32], len: usize, exec: &dyn Executor) -> Result<Vec<u32>> {
+    let mut positions = memory::zeros(len)?;
+    let (slots, chunks) = (SharedMut::new(&mut positions), Chunks::by_cost(rows.len(), 1));
+    exec::for_each(exec, chunks.count(), &|chunk| {
+        // SAFETY: no row occurs twice.
+        chunks.range(chunk).for_each(|at| unsafe { slots.set(rows[at] as usize, at as u32) });
+    });
+    Ok(positions)
+}
+
+fn take_rows(from: Rows<'_, i32>, rows: &[u32], exec: &dyn Executor) -> Result<Vec<i32>> {
+    build_rows(exec, rows.len(), from.width(), |at, row| {
+        row.copy_from_slice(from.row(rows[at] as usize));
+        Ok(())
+    })
+}
+
+/// A matrix whose rows `fill(row number, row)` writes.
+pub(super) fn build_rows(
+    exec: &dyn Executor,
+    rows: usize,
+    width: usize,
+    fill: impl Fn(usize, &mut [i32]) -> Result<()> + Sync,
+) -> Result<Vec<i32>> {
+    let mut values = memory::zero_rows(rows, width)?;
+    let (slots, chunks) = (SharedMut::new(&mut values), Chunks::by_cost(rows, width));
+    exec::try_map(exec, chunks.count(), |chunk| {
+        // SAFETY: a row belongs to one chunk.
+        chunks.range(chunk).try_for_each(|row| fill(row, unsafe { slots.part(row * width, width) }))
+    })?;
+    Ok(values)
+}

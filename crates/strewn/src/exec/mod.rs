@@ -1,0 +1,38 @@
+//! Where kernels get their threads.
+
+mod host;
+mod pool;
+mod shared;
+mod tasks;
+
+pub use host::{HostPool, ParallelFor};
+pub use pool::ThreadPool;
+pub(crate) use shared::SharedMut;
+pub use tasks::try_map;
+pub(crate) use tasks::{Chunks, fill_with, for_each, for_each_chunk_mut, map, try_for_each_with};
+
+/// A source of threads.
+///
+/// A kernel cuts its work into tasks, and each call of `work` claims tasks until none is left. So
+/// an executor decides only how many threads help, never what is computed.
+pub trait Executor: Sync {
+    /// How many threads can work at once.
+    fn threads(&self) -> usize;
+
+    /// Calls `work` on up to `workers` threads, and returns when every call has returned.
+    fn run(&self, workers: usize, work: &(dyn Fn() + Sync));
+}
+
+/// Runs everything on the calling thread.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Serial;
+
+impl Executor for Serial {
+    fn threads(&self) -> usize {
+        1
+    }
+
+    fn run(&self, _workers: usize, work: &(dyn Fn() + Sync)) {
+        work();
+    }
+}

@@ -1,0 +1,125 @@
+//! What an entry contributes to its group.
+
+use crate::simd::prefetch_row;
+use crate::{Accumulator, Element, Rows};
+
+/// One entry of a plan.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) group: usize,
+    pub(super) source: usize,
+    pub(super) label: u32,
+}
+
+/// The values that a reduction combines, computed a block of columns at a time.
+pub(super) trait Term<T: Element>: Copy + Sync {
+    /// Whether the term is common enough to be compiled for every block size.
+    const IS_HOT: bool = false;
+
+    fn values<const N: usize>(self, entry: Entry, column: usize) -> [T::Wide; N];
+    fn source(&self) -> Rows<'_, T>;
+
+    /// Blocks lie within consecutive runs of this many columns.
+    #[inline(always)]
+    fn span(self) -> usize {
+        self.source().width()
+    }
+
+    #[inline(always)]
+    fn prefetch(self, source: usize) {
+        // The processor follows a longer row by itself.
+        const MOST_BYTES: usize = 512;
+        let rows = self.source();
+        let first = rows.data().as_ptr().wrapping_add(source * rows.width());
+        prefetch_row(first, rows.width().min(MOST_BYTES / size_of::<T>()));
+    }
+}
+
+#[inline(always)]
+pub(super) fn block<T, const N: usize>(rows: Rows<'_, T>, row: usize, column: usize) -> &[T; N] {
+    let first = row * rows.width() + column;
+    rows.data()[first..first + N].try_into().expect("the range is N long")
+}
+
+/// `[value(0), value(1), ...]`, in a form that always inlines.
+#[inline(always)]
+pub(super) fn lanes<A: Accumulator, const N: usize>(value: impl Fn(usize) -> A) -> [A; N] {
+    let mut values = [A::ZERO; N];
+    for (lane, slot) in values.iter_mut().enumerate() {
+        *slot = value(lane);
+    }
+    values
+}
+
+/// The source row itself.
+#[derive(Clone, Copy)]
+pub(super) struct Plain<'a, T>(pub(super) Rows<'a, T>);
+
+impl<T: Element> Term<T> for Plain<'_, T> {
+    const IS_HOT: bool = true;
+
+    #[inline(always)]
+    fn values<const N: usize>(self, entry: Entry, column: usize) -> [T::Wide; N] {
+        let row = block::<T, N>(self.0, entry.source, column);
+        lanes(|lane| row[lane].widen())
+    }
+
+    #[inline(always)]
+    fn source(&self) -> Rows<'_, T> {
+        self.0
+    }
+}
+
+/// The source row times the label's weights: one for each column, or else for each run of `span`.
+#[derive(Clone, Copy)]
+pub(super) struct Weighted<'a, T, const PER_COLUMN: bool> {
+    pub(super) source: Rows<'a, T>,
+    pub(super) weights: Rows<'a, T>,
+    pub(super) span: usize,
+}
+
+impl<T: Element, const PER_COLUMN: bool> Term<T> for Weighted<'_, T, PER_COLUMN> {
+    #[inline(always)]
+    fn values<const N: usize>(self, entry: Entry, column: usize) -> [T::Wide; N] {
+        let row = block::<T, N>(self.source, entry.source, column);
+        if PER_COLUMN {
+            let weights = block::<T, N>(self.weights, entry.label as usize, column);
+            lanes(|lane| row[lane].widen().times(weights[lane].widen()))
+        } else {
+            let [weight] = *block(self.weights, entry.label as usize, column / self.span);
+            lanes(|lane| row[lane].widen().times(weight.widen()))
+        }
+    }
+
+    #[inline(always)]
+    fn source(&self) -> Rows<'_, T> {
+        self.source
+    }
+
+    #[inline(always)]
+    fn span(self) -> usize {
+        self.span
+    }
+}
+
+/// The source row where its argument is the entry's label, and zero elsewhere.
+#[derive(Clone, Copy)]
+pub(super) struct Selected<'a, T> {
+    pub(super) source: Rows<'a, T>,
+    pub(super) arguments: Rows<'a, i64>,
+}
+
+impl<T: Element> Term<T> for Selected<'_, T> {
+    #[inline(always)]
+    fn values<const N: usize>(self, entry: Entry, column: usize) -> [T::Wide; N] {
+        let row = block::<T, N>(self.source, entry.source, column);
+        let arguments = block::<i64, N>(self.arguments, entry.source, column);
+        let label = i64::from(entry.label);
+        lanes(|lane| if arguments[lane] == label { row[lane].widen() } else { T::Wide::ZERO })
+    }
+
+    #[inline(always)]
+    fn source(&self) -> Rows<'_, T> {
+        self.source
+    }
+}

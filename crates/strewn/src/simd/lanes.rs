@@ -1,0 +1,164 @@
+//! The vector operations and register-tile shapes that the matrix kernels are generic over.
+
+use std::marker::PhantomData;
+
+use fearless_simd::{
+    Level, Simd, SimdFloat, SimdFloatElement, f32x4, f32x8, f32x16, f64x2, f64x4, f64x8,
+};
+
+use super::{Isa, isa};
+
+/// A float's vector type at each register size.
+pub trait Vectors: SimdFloatElement {
+    /// 128 bits.
+    type V128<S: Simd>: SimdFloat<S, Element = Self>;
+    /// 256 bits.
+    type V256<S: Simd>: SimdFloat<S, Element = Self>;
+    /// 512 bits.
+    type V512<S: Simd>: SimdFloat<S, Element = Self>;
+}
+
+impl Vectors for f32 {
+    type V128<S: Simd> = f32x4<S>;
+    type V256<S: Simd> = f32x8<S>;
+    type V512<S: Simd> = f32x16<S>;
+}
+
+impl Vectors for f64 {
+    type V128<S: Simd> = f64x2<S>;
+    type V256<S: Simd> = f64x4<S>;
+    type V512<S: Simd> = f64x8<S>;
+}
+
+/// Vectors of `T`, with proof that the processor has the instructions.
+pub(crate) trait Lanes<T>: Copy + Send + Sync {
+    type Vector: Copy;
+    /// Values in a vector.
+    const LANES: usize;
+    /// The most vectors in a row of the register tile.
+    const PANEL: usize;
+
+    /// Runs an `#[inline(always)]` closure with the instructions enabled.
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R;
+    fn splat(self, value: T) -> Self::Vector;
+    /// `a * b + c`.
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// # Safety
+    /// `from` must point at `LANES` readable values.
+    unsafe fn load(self, from: *const T) -> Self::Vector;
+    /// # Safety
+    /// `to` must point at `LANES` writable values.
+    unsafe fn store(self, to: *mut T, vector: Self::Vector);
+}
+
+#[derive(Clone, Copy)]
+struct Registers<S, V, const PANEL: usize>(S, PhantomData<V>);
+
+impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registers<S, V, PANEL> {
+    type Vector = V;
+    const LANES: usize = V::LEN;
+    const PANEL: usize = PANEL;
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.vectorize(work)
+    }
+
+    #[inline(always)]
+    fn splat(self, value: V::Element) -> V {
+        V::simd_from(self.0, value)
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: V, b: V, c: V) -> V {
+        a.mul_add(b, c)
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, from: *const V::Element) -> V {
+        // SAFETY: the caller's promise; `V::Array` is `LANES` values with their alignment.
+        V::load_array_ref(self.0, unsafe { &*from.cast::<V::Array>() })
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut V::Element, vector: V) {
+        // SAFETY: as in `load`.
+        vector.store_array(unsafe { &mut *to.cast::<V::Array>() });
+    }
+}
+
+/// Work that is generic over the vector type.
+pub(crate) trait Kernel<T> {
+    type Output;
+    fn run<L: Lanes<T>>(self, lanes: L) -> Self::Output;
+}
+
+/// The width of a register tile. Its six rows of sums, one row of weights and one broadcast input
+/// must fit the register file: two vectors a row with 16 registers, four with 32.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TileShape {
+    Sse2,
+    Neon,
+    #[cfg(any(test, target_arch = "x86_64"))]
+    Avx2,
+    #[cfg(any(test, target_arch = "x86_64"))]
+    Avx512,
+}
+
+impl TileShape {
+    const BASELINE: Self = if cfg!(target_arch = "aarch64") { Self::Neon } else { Self::Sse2 };
+
+    pub(crate) fn native() -> Self {
+        match isa() {
+            Isa::Baseline => Self::BASELINE,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(_) => Self::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(..) => Self::Avx512,
+        }
+    }
+
+    /// Values in a vector, and vectors in a row of the tile.
+    pub(crate) fn size<T: Vectors>(self) -> (usize, usize) {
+        struct Size;
+        impl<T> Kernel<T> for Size {
+            type Output = (usize, usize);
+            fn run<L: Lanes<T>>(self, _: L) -> Self::Output {
+                (L::LANES, L::PANEL)
+            }
+        }
+        self.run::<T, _>(Size)
+    }
+
+    /// Runs `kernel` with this shape. Tests may ask for any: one that the processor lacks is then
+    /// built from baseline instructions.
+    pub(crate) fn run<T: Vectors, K: Kernel<T>>(self, kernel: K) -> K::Output {
+        macro_rules! with {
+            ($simd:expr, $vector:ident, $panel:expr) => {
+                kernel.run(Registers::<_, T::$vector<_>, $panel>($simd, PhantomData))
+            };
+        }
+        match (self, isa()) {
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx512, Isa::Avx512(simd, _)) => with!(simd, V512, 4),
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx2, Isa::Avx2(simd) | Isa::Avx512(_, simd)) => with!(simd, V256, 2),
+            #[cfg(test)]
+            (Self::Avx512, _) => with!(baseline(), V512, 4),
+            #[cfg(test)]
+            (Self::Avx2, _) => with!(baseline(), V256, 2),
+            #[cfg(any(test, target_arch = "aarch64"))]
+            (Self::Neon, _) => with!(baseline(), V128, 4),
+            _ => with!(baseline(), V128, 2),
+        }
+    }
+}
+
+fn baseline() -> impl Simd {
+    #[cfg(target_arch = "x86_64")]
+    return Level::baseline().as_sse2().expect("SSE2 is part of x86-64");
+    #[cfg(target_arch = "aarch64")]
+    return Level::baseline().as_neon().expect("NEON is part of AArch64");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    return fearless_simd::Fallback::new();
+}

@@ -1,0 +1,94 @@
+//! Picks the processor's vector instructions at run time.
+//!
+//! Setting `STREWN_SIMD` to `baseline` or `avx2` before the first call rules out wider ones.
+
+mod lanes;
+
+use std::sync::OnceLock;
+
+use fearless_simd::Level;
+pub(crate) use lanes::{Kernel, Lanes, TileShape, Vectors};
+
+use crate::memory::LINE;
+
+/// The instruction sets that kernels are compiled for.
+#[derive(Debug, Clone, Copy)]
+enum Isa {
+    /// What every processor of the target has: SSE2 on x86-64, NEON on AArch64.
+    Baseline,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512, fearless_simd::Avx2),
+}
+
+#[inline]
+fn isa() -> Isa {
+    static ISA: OnceLock<Isa> = OnceLock::new();
+    *ISA.get_or_init(|| {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let (level, cap) = (Level::new(), std::env::var("STREWN_SIMD").unwrap_or_default());
+            if let Some(avx2) = level.as_avx2().filter(|_| cap != "baseline") {
+                let avx512 = level.as_avx512().filter(|_| cap != "avx2");
+                return avx512.map_or(Isa::Avx2(avx2), |avx512| Isa::Avx512(avx512, avx2));
+            }
+        }
+        Isa::Baseline
+    })
+}
+
+/// The name of the vector instructions in use.
+pub fn instruction_set() -> &'static str {
+    match isa() {
+        Isa::Baseline if cfg!(target_arch = "aarch64") => "neon",
+        Isa::Baseline => "baseline",
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2(_) => "avx2",
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512(..) => "avx512",
+    }
+}
+
+/// Runs an `#[inline(always)]` closure whose loops the compiler vectorises. Such loops wait for
+/// memory, so a copy for AVX-512 would add code and no speed.
+#[inline(always)]
+pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    match isa() {
+        Isa::Baseline => work(),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2(avx2) | Isa::Avx512(_, avx2) => fearless_simd::Simd::vectorize(avx2, work),
+    }
+}
+
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes no state.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
+
+/// Starts loading `len` values.
+#[inline(always)]
+pub(crate) fn prefetch_row<T>(first: *const T, len: usize) {
+    let mut line = first.cast::<u8>();
+    let end = first.wrapping_add(len).cast::<u8>();
+    loop {
+        prefetch(line);
+        line = line.map_addr(|address| (address | (LINE - 1)).wrapping_add(1));
+        if line >= end {
+            break;
+        }
+    }
+}

@@ -1,0 +1,34 @@
+"""Sparse and irregular tensor kernels for point clouds, graphs and the sphere.
+
+Importing this package needs only NumPy. Its submodules load on first use.
+"""
+
+import importlib
+from types import ModuleType
+
+from strewn import _native
+from strewn._native import __version__
+
+__all__ = ["__version__", "get_num_threads", "set_num_threads"]
+
+_SUBMODULES = ("io", "minkowski", "models")
+
+
+def set_num_threads(count: int | None) -> None:
+    """Run strewn's kernels on `count` threads of their own, or with None go back to the default.
+
+    The default is PyTorch's thread pool and count once one of strewn's PyTorch parts is imported,
+    and until then `OMP_NUM_THREADS` or the number of cores. Results never depend on the count.
+    """
+    _native.set_num_threads(count)
+
+
+def get_num_threads() -> int:
+    """The number of threads that the next kernel will use."""
+    return _native.get_num_threads()
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

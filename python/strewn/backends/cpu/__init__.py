@@ -1,0 +1,1 @@
+"""The CPU back end, which allocates outputs and calls Rust."""

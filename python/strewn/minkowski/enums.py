@@ -1,0 +1,90 @@
+"""MinkowskiEngine's enumerations. Those that tune its CUDA kernels are accepted and ignored."""
+
+from enum import Enum, IntEnum
+
+
+class RegionType(IntEnum):
+    """The shape of a kernel."""
+
+    HYPER_CUBE = 0
+    HYPER_CROSS = 1
+    CUSTOM = 2
+
+
+class PoolingMode(IntEnum):
+    """A pooling's reduction. The three variants of each global one are the same here."""
+
+    LOCAL_SUM_POOLING = 0
+    LOCAL_AVG_POOLING = 1
+    LOCAL_MAX_POOLING = 2
+    GLOBAL_SUM_POOLING_DEFAULT = 3
+    GLOBAL_AVG_POOLING_DEFAULT = 4
+    GLOBAL_MAX_POOLING_DEFAULT = 5
+    GLOBAL_SUM_POOLING_KERNEL = 6
+    GLOBAL_AVG_POOLING_KERNEL = 7
+    GLOBAL_MAX_POOLING_KERNEL = 8
+    GLOBAL_SUM_POOLING_PYTORCH_INDEX = 9
+    GLOBAL_AVG_POOLING_PYTORCH_INDEX = 10
+    GLOBAL_MAX_POOLING_PYTORCH_INDEX = 11
+
+
+class BroadcastMode(IntEnum):
+    """How a batch's row combines with each of its voxels. The spelling is MinkowskiEngine's."""
+
+    ELEMENTWISE_ADDITON = 0
+    ELEMENTWISE_MULTIPLICATION = 1
+
+
+class SparseTensorQuantizationMode(Enum):
+    """What becomes of the features of points that share a voxel."""
+
+    RANDOM_SUBSAMPLE = 0
+    UNWEIGHTED_AVERAGE = 1
+    UNWEIGHTED_SUM = 2
+    NO_QUANTIZATION = 3
+    MAX_POOL = 4
+    SPLAT_LINEAR_INTERPOLATION = 5
+
+
+class SparseTensorOperationMode(Enum):
+    """Whether a tensor made without a manager gets its own, or the global one."""
+
+    SEPARATE_COORDINATE_MANAGER = 0
+    SHARE_COORDINATE_MANAGER = 1
+
+
+class ConvolutionMode(IntEnum):
+    """Ignored."""
+
+    DEFAULT = 0
+    DIRECT_GEMM = 1
+    COPY_GEMM = 2
+
+
+class MinkowskiAlgorithm(IntEnum):
+    """Ignored."""
+
+    DEFAULT = 0
+    MEMORY_EFFICIENT = 1
+    SPEED_OPTIMIZED = 2
+
+
+class CUDAKernelMapMode(IntEnum):
+    """Ignored."""
+
+    MEMORY_EFFICIENT = 0
+    SPEED_OPTIMIZED = 1
+
+
+class CoordinateMapType(IntEnum):
+    """Ignored: maps live where their coordinates do."""
+
+    CPU = 0
+    CUDA = 1
+
+
+class GPUMemoryAllocatorType(IntEnum):
+    """Ignored."""
+
+    PYTORCH = 0
+    CUDA = 1

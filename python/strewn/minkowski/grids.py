@@ -1,0 +1,71 @@
+"""Lays a sparse tensor's rows out on a finite grid."""
+
+import torch
+from torch import Tensor
+
+from strewn.minkowski.arguments import PerAxis, convert_to_int_list
+
+
+def least_coordinate(coordinates: Tensor) -> Tensor:
+    """The least value on each spatial axis, or zeros if there are no rows."""
+    axes = coordinates[:, 1:]
+    return axes.amin(0) if len(axes) else axes.new_zeros(axes.shape[1])
+
+
+class Layout:
+    """The cell of each row, counted from `origin` and, with `contract`, in tensor strides."""
+
+    def __init__(
+        self, coordinates: Tensor, stride: list[int], origin: PerAxis | None, contract: bool
+    ) -> None:
+        self.stride = coordinates.new_tensor(stride)
+        self._unit = self.stride.clamp(min=1).long() if contract else 1
+        self.least = least_coordinate(coordinates)[None]
+        cells = coordinates.to(torch.int64, copy=True)
+        if origin is not None:
+            self.least = self._on_grid(origin, "the minimum coordinate")[None]
+            cells[:, 1:] -= self.least
+        if len(cells) and int(cells.min()) < 0:
+            raise ValueError(
+                f"the coordinates reach down to {coordinates.amin(0).tolist()}, outside the grid: "
+                "pass a minimum coordinate that is no higher"
+            )
+        cells[:, 1:] //= self._unit
+        self._cells = cells
+        self._extent = (cells.amax(0) + 1).tolist() if len(cells) else [0] * cells.shape[1]
+
+    def _on_grid(self, corner: PerAxis, name: str) -> Tensor:
+        if isinstance(corner, Tensor) and corner.dim():
+            corner = corner.reshape(-1)
+        values = self.stride.new_tensor(convert_to_int_list(corner, len(self.stride)))
+        if (values % self.stride.clamp(min=1)).any():
+            raise ValueError(
+                f"{name} {values.tolist()} is not a multiple of the tensor stride "
+                f"{self.stride.tolist()}"
+            )
+        return values
+
+    def _check_fits(self, extent: list[int]) -> None:
+        if len(extent) != len(self._extent) or any(map(int.__lt__, extent, self._extent)):
+            raise ValueError(
+                f"the voxels need at least {self._extent} for the batch and the spatial axes, "
+                f"but were given {extent}"
+            )
+
+    def dense(self, features: Tensor, shape: torch.Size | None) -> Tensor:
+        """A (batch, channels, ...) tensor. The channel count of `shape` is ignored."""
+        extent = self._extent if shape is None else [int(size) for size in (shape[0], *shape[2:])]
+        self._check_fits(extent)
+        grid = features.new_zeros(extent[0], features.shape[1], *extent[1:])
+        grid.movedim(1, -1)[self._cells.unbind(1)] = features
+        return grid
+
+    def coo(self, features: Tensor, last: PerAxis | None) -> Tensor:
+        """A (batch, ..., channels) COO tensor that reaches the coordinate `last`."""
+        extent = self._extent
+        if last is not None:
+            span = self._on_grid(last, "the maximum coordinate").long() - self.least[0]
+            extent = [extent[0], *(span // self._unit + 1).tolist()]
+            self._check_fits(extent)
+        size = (*extent, features.shape[1])
+        return torch.sparse_coo_tensor(self._cells.T, features, size, check_invariants=False)

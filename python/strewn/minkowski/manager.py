@@ -1,0 +1,264 @@
+"""The coordinate manager: MinkowskiEngine's view of a store of maps, and the global one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from strewn.backends.cpu import coordinates as backend
+from strewn.minkowski.arguments import PerAxis, as_int32, as_points, check_dimension, per_axis
+from strewn.minkowski.enums import MinkowskiAlgorithm, RegionType, SparseTensorOperationMode
+from strewn.minkowski.kernels import KernelGenerator
+from strewn.minkowski.keys import CoordinateMapKey, Name
+from strewn.minkowski.store import MapStore
+from strewn.minkowski.windows import Window
+from strewn.ops.edges import Column, Edges
+
+Key = CoordinateMapKey
+
+
+class CoordinateManager:
+    """Holds the coordinates of related tensors by key, and caches the plans between them.
+
+    Every method returns copies. Only `D` matters among the arguments.
+    """
+
+    def __init__(
+        self,
+        D: int = 0,
+        num_threads: int = -1,
+        coordinate_map_type: Any = None,
+        allocator_type: Any = None,
+        minkowski_algorithm: MinkowskiAlgorithm | None = None,
+    ) -> None:
+        self.D = check_dimension(D)
+        self.store = MapStore()
+
+    def name_of(self, key: Key | PerAxis) -> Name:
+        """The name in a key; a tensor stride stands for the first map with that stride."""
+        if isinstance(key, CoordinateMapKey):
+            return key.name
+        return Name(per_axis(key, self.D, "tensor_stride", 0), "")
+
+    def grid_for(self, coordinates: Tensor, tensor_stride: PerAxis) -> tuple[int, ...]:
+        """The tensor stride on each axis, once `coordinates` are known to have those axes."""
+        if coordinates.shape[1] != self.D + 1:
+            raise ValueError(
+                f"the coordinates have {coordinates.shape[1]} columns, but the manager's "
+                f"dimension is {self.D} and needs {self.D + 1}: the batch comes first"
+            )
+        return per_axis(tensor_stride, self.D, "tensor_stride")
+
+    def insert_and_map(
+        self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = ""
+    ) -> tuple[Key, tuple[Tensor, Tensor]]:
+        """Add a map. Returns its key, each voxel's first input row, and each input's voxel."""
+        coordinates = as_int32(coordinates)
+        new, unique, inverse = backend.insert(
+            coordinates, self.grid_for(coordinates, tensor_stride)
+        )
+        return Key(*self.store.add(new, string_id)), (unique.long(), inverse.long())
+
+    def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis, string_id: str = "") -> Key:
+        """Add continuous coordinates."""
+        points = as_points(coordinates)
+        stride = self.grid_for(points, tensor_stride)
+        if points.numel() and not all(bound.isfinite() for bound in torch.aminmax(points)):
+            row, column = (~points.isfinite()).nonzero()[0].tolist()
+            value = float(points[row, column])
+            raise ValueError(f"coordinates[{row}, {column}] is {value}, but must be finite")
+        return Key(*self.store.add_field(points, stride, string_id))
+
+    def field_to_sparse_insert_and_map(
+        self, field_map_key: Key, sparse_tensor_stride: PerAxis, sparse_tensor_string_id: str = ""
+    ) -> tuple[Key, tuple[Tensor, Tensor]]:
+        """Add the map of a field's voxels. Returns what `insert_and_map` does."""
+        stride = per_axis(sparse_tensor_stride, self.D, "tensor_stride")
+        name, cells = self.store.quantize(field_map_key.name, stride, sparse_tensor_string_id)
+        return Key(*name), (cells.unique.long(), cells.inverse.long())
+
+    def exists_field_to_sparse(self, field_map_key: Key, sparse_map_key: Key) -> bool:
+        """Whether the field's points have been matched with this map's voxels."""
+        return (field_map_key.name, sparse_map_key.name) in self.store.quantized
+
+    def field_to_sparse_keys(self, field_map_key: Key) -> list[Key]:
+        """The maps whose voxels the field's points have been matched with."""
+        matched = list(self.store.quantized)
+        return [Key(*voxels) for field, voxels in matched if field == field_map_key.name]
+
+    def field_to_sparse_map(self, field_map_key: Key, sparse_map_key: Key) -> tuple[Tensor, Tensor]:
+        """Voxel rows, and the ascending point rows that lie in them."""
+        points, voxels = _ends(self.store.point_edges(field_map_key.name, sparse_map_key.name))
+        return voxels, points
+
+    def get_field_to_sparse_map(
+        self, field_map_key: Key, sparse_map_key: Key
+    ) -> tuple[Tensor, Tensor]:
+        """The first point of each voxel that has one, and the voxel of each point that has one."""
+        edges = self.store.point_edges(field_map_key.name, sparse_map_key.name)
+        return _ends(edges.firsts())[0], _ends(edges)[1]
+
+    def stride(self, coordinate_map_key: Key, stride: PerAxis, string_id: str = "") -> Key:
+        """The map `stride` times as coarse, made if it is missing."""
+        factors = per_axis(stride, self.D, "stride")
+        return Key(*self.store.strided(coordinate_map_key.name, factors, string_id))
+
+    def stride_map(self, in_key: Key, stride_key: Key) -> tuple[Tensor, Tensor]:
+        """Ascending fine rows, and the coarse rows whose cells hold them."""
+        return _ends(self.store.cell_edges(in_key.name, stride_key.name))
+
+    def origin(self) -> Key:
+        """The map with one row for each batch of the first map, or else of the first field."""
+        if not self.store.maps:
+            return self.origin_field()
+        return Key(*self.store.origin(next(iter(self.store.maps)))[0])
+
+    def origin_field(self) -> Key:
+        """The map with one row for each batch of the first field."""
+        if not self.store.fields:
+            raise ValueError("the manager holds no such coordinates yet, so it has no batches")
+        return Key(*self.store.origin(next(iter(self.store.fields)), is_field=True)[0])
+
+    def origin_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
+        """The batch numbers from zero to the highest, and the ascending rows of each."""
+        return self._rows_by_batch(key.name, is_field=False)
+
+    def origin_field_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
+        """`origin_map` for a field."""
+        return self._rows_by_batch(key.name, is_field=True)
+
+    def _rows_by_batch(self, name: Name, is_field: bool) -> tuple[Tensor, list[Tensor]]:
+        origin, rows = self.store.origin(name, is_field)
+        batches = self.store[origin].coordinates()[:, 0].tolist()
+        if batches and not 0 <= batches[0] <= batches[-1] < 2**24:
+            raise ValueError(
+                f"batches are listed by number, so the numbers {batches[0]} to {batches[-1]} must "
+                f"be in 0..{2**24}: is the batch the first column of the coordinates?"
+            )
+        segments = Edges.into(Column(rows, len(batches))).segments
+        parts = segments.sources.long().split(segments.offsets.diff().tolist()) if batches else ()
+        listed = [rows.new_empty(0, dtype=torch.int64)] * (batches[-1] + 1 if batches else 0)
+        for batch, part in zip(batches, parts, strict=True):
+            listed[batch] = part
+        return torch.arange(len(listed), device=rows.device), listed
+
+    def number_of_unique_batch_indices(self) -> int:
+        """The number of batches."""
+        return self.size(self.origin())
+
+    def size(self, coordinate_map_key: Key) -> int:
+        """The number of rows of a map."""
+        return len(self.store[coordinate_map_key.name])
+
+    def get_coordinates(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
+        """A map's coordinates."""
+        return self.store[self.name_of(coords_key_or_tensor_strides)].coordinates()
+
+    def get_coordinate_field(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
+        """A field's coordinates."""
+        return self.store.field(self.name_of(coords_key_or_tensor_strides)).clone()
+
+    def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
+        """A tensor stride and a string that name no map yet."""
+        return Key(*self.store.fresh_name(self.name_of(tensor_stride).stride)).get_key()
+
+    def kernel_map(
+        self,
+        in_key: Key | PerAxis,
+        out_key: Key | PerAxis,
+        stride: PerAxis = 1,
+        kernel_size: PerAxis = 3,
+        dilation: PerAxis = 1,
+        region_type: RegionType = RegionType.HYPER_CUBE,
+        region_offset: Tensor | None = None,
+        is_transpose: bool = False,
+        is_pool: bool = False,
+    ) -> dict[int, Tensor]:
+        """For each offset that has pairs, an int32 matrix: input rows above their output rows."""
+        kernel = KernelGenerator(
+            kernel_size,
+            stride,
+            dilation,
+            is_transpose,
+            region_type,
+            region_offset,
+            dimension=self.D,
+        )
+        window = Window(
+            self.store, kernel, self.name_of(in_key), self.name_of(out_key), is_transpose
+        )
+        edges = window.pooling_edges(for_max=False) if is_pool else window.edges()
+        pairs = torch.stack([edges.sources.values, edges.targets.values]).int()
+        if edges.labels is None:
+            return {0: pairs} if pairs.numel() else {}
+        segments = Edges.into(edges.labels).segments
+        groups = pairs[:, segments.sources].split(segments.offsets.diff().tolist(), dim=1)
+        return {offset: group.contiguous() for offset, group in enumerate(groups) if group.numel()}
+
+    get_kernel_map = kernel_map
+
+    def union_map(self, in_keys: Sequence[Key], out_key: Key) -> list[Tensor]:
+        """Set `out_key` to the union. For each input, a matrix: its rows above theirs in it."""
+        name, places = self.store.merged([key.name for key in in_keys])
+        out_key.set_key(*name)
+        return [torch.stack(_ends(Edges.into(Column(rows, 0)))) for rows in places]
+
+    def interpolation_map_weight(self, key: Key, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The voxel row, the sample row and the weight of each term of an interpolation."""
+        return self.store[key.name].interpolation(as_points(samples))
+
+    def __repr__(self) -> str:
+        sizes = {str(Key(*name)): len(each) for name, each in list(self.store.maps.items())}
+        return f"{type(self).__name__}(D={self.D}, maps={sizes}, fields={len(self.store.fields)})"
+
+
+CoordsManager = CoordinateManager
+
+
+def _ends(edges: Edges) -> tuple[Tensor, Tensor]:
+    sources, targets = edges.sources.values, edges.targets.values
+    return sources.to(torch.int64, copy=True), targets.to(torch.int64, copy=True)
+
+
+_mode = SparseTensorOperationMode.SEPARATE_COORDINATE_MANAGER
+_shared: CoordinateManager | None = None
+
+
+def set_sparse_tensor_operation_mode(operation_mode: SparseTensorOperationMode) -> None:
+    """Choose whether tensors made without a manager share the global one.
+
+    It keeps every map until `clear_global_coordinate_manager`, so call that after each step.
+    """
+    global _mode
+    _mode = SparseTensorOperationMode(operation_mode)
+
+
+def sparse_tensor_operation_mode() -> SparseTensorOperationMode:
+    """Whether tensors made without a manager share the global one."""
+    return _mode
+
+
+def global_coordinate_manager() -> CoordinateManager | None:
+    """The global manager, if there is one."""
+    return _shared
+
+
+def set_global_coordinate_manager(coordinate_manager: CoordinateManager | None) -> None:
+    """Replace the global manager."""
+    global _shared
+    _shared = coordinate_manager
+
+
+def clear_global_coordinate_manager() -> None:
+    """Drop the global manager; the next tensor starts a new one."""
+    set_global_coordinate_manager(None)
+
+
+def default_manager(dimension: int) -> CoordinateManager:
+    """The manager of a tensor that was made without one."""
+    global _shared
+    if _mode is SparseTensorOperationMode.SEPARATE_COORDINATE_MANAGER:
+        return CoordinateManager(dimension)
+    _shared = _shared or CoordinateManager(dimension)
+    return _shared

@@ -1,0 +1,147 @@
+"""Batch and instance normalisation."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
+from strewn.minkowski.tensor import Self, Tensor
+from strewn.ops.edges import scale_rows
+from strewn.ops.normalization import Statistics, measure, normalize, scale_channels
+from strewn.ops.precision import require_float
+from strewn.ops.rows import gather_rows, scatter_rows
+
+
+@torch.no_grad()
+def _track(bn: Any, statistics: Statistics, rows: int) -> None:
+    """Move the running statistics as torch does. An empty batch leaves them alone."""
+    bn.num_batches_tracked += 1
+    momentum = 1 / int(bn.num_batches_tracked) if bn.momentum is None else bn.momentum
+    unbiased = statistics.variance * (rows / (rows - 1))
+    for running, measured in ((bn.running_mean, statistics.mean), (bn.running_var, unbiased)):
+        running.lerp_(measured.to(running.dtype), momentum)
+
+
+class MinkowskiBatchNorm(nn.Module):
+    """Batch normalisation over all rows. Its parameters are those of `bn`, a `BatchNorm1d`."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        super().__init__()
+        self.bn = nn.BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
+
+    def _group(self) -> "dist.ProcessGroup | None":
+        return None
+
+    @torch.compiler.disable
+    def forward(self, input: Self) -> Self:
+        """Normalise a sparse tensor or field."""
+        bn, group = self.bn, self._group() if self.bn.training else None
+        if group is None and not is_plain(bn, nn.BatchNorm1d):
+            return input._with_features(bn(input.F))
+        check_width(self, input, bn.num_features)
+        if bn.training or bn.running_mean is None or bn.running_var is None:
+            statistics = measure(input.F, group)
+            if statistics.rows == 1:
+                raise ValueError("batch norm needs more than 1 value per channel when training")
+            if statistics.rows and bn.training and bn.track_running_stats:
+                _track(bn, statistics, statistics.rows)
+        else:
+            stored = (
+                each.to(torch.float64, copy=True) for each in (bn.running_mean, bn.running_var)
+            )
+            statistics = Statistics(next(stored), next(stored))
+        return input._with_features(normalize(input.F, bn.weight, bn.bias, statistics, bn.eps))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.bn.extra_repr()})"
+
+
+class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
+    """Batch normalisation over the rows of all processes in a group, on any backend, gloo too."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: "dist.ProcessGroup | None" = None,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats)
+        self.process_group = process_group
+
+    def _group(self) -> "dist.ProcessGroup | None":
+        if not (dist.is_available() and dist.is_initialized()):
+            return None
+        group = self.process_group or dist.group.WORLD
+        return group if dist.get_world_size(group) > 1 else None
+
+    @classmethod
+    def convert_sync_batchnorm(
+        cls, module: nn.Module, process_group: "dist.ProcessGroup | None" = None
+    ) -> nn.Module:
+        """Replace each `MinkowskiBatchNorm` in `module`, keeping its parameters and statistics."""
+        if isinstance(module, MinkowskiBatchNorm):
+            synced = cls(module.bn.num_features, process_group=process_group)
+            synced.bn, synced.training = module.bn, module.training
+            return synced
+        for name, child in list(module.named_children()):
+            setattr(module, name, cls.convert_sync_batchnorm(child, process_group))
+        return module
+
+
+def standardize_batches(input: Tensor, eps: float) -> torch.Tensor:
+    """The features with zero mean and unit variance in each batch and channel."""
+    require_float(input.F, "instance normalisation")
+    store = input.coordinate_manager.store
+    origin, rows = store.origin(input._name, input.is_field)
+    features, batches = (
+        input.F.to(torch.promote_types(input.dtype, torch.float32)),
+        len(store[origin]),
+    )
+    centred = features - gather_rows(scatter_rows(features, rows, batches, mean=True), rows)
+    variance = scatter_rows(centred.square(), rows, batches, mean=True)
+    return scale_rows(centred, (variance + eps).rsqrt(), rows).to(input.dtype)
+
+
+class MinkowskiInstanceNorm(MinkowskiModuleBase):
+    """Normalises each batch by its own mean and biased variance, then scales and shifts."""
+
+    eps = 1e-8
+
+    def __init__(self, num_features: int) -> None:
+        super().__init__()
+        self.num_features = num_features
+        self.weight = nn.Parameter(torch.ones(1, num_features))
+        self.bias = nn.Parameter(torch.zeros(1, num_features))
+
+    def reset_parameters(self) -> None:
+        """Set the weight to one and the bias to zero."""
+        nn.init.ones_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    @torch.compiler.disable
+    def forward(self, input: Self) -> Self:
+        """Normalise a sparse tensor or field."""
+        check_width(self, input, self.num_features)
+        standard = standardize_batches(input, self.eps)
+        return input._with_features(scale_channels(standard, self.weight, self.bias))
+
+    def extra_repr(self) -> str:
+        return f"nchannels={self.num_features}"
+
+
+class MinkowskiStableInstanceNorm(MinkowskiInstanceNorm):
+    """Instance normalisation with a larger epsilon."""
+
+    eps = 1e-6

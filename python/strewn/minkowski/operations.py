@@ -1,0 +1,23 @@
+"""The names that MinkowskiEngine gathers in its module `MinkowskiOps`."""
+
+from strewn.minkowski.combining import (
+    MinkowskiStackCat,
+    MinkowskiStackMean,
+    MinkowskiStackSum,
+    MinkowskiStackVar,
+    cat,
+    mean,
+    sum,
+    var,
+)
+from strewn.minkowski.conversion import (
+    MinkowskiToDenseTensor,
+    MinkowskiToFeature,
+    MinkowskiToSparseTensor,
+    dense_coordinates,
+    to_sparse,
+    to_sparse_all,
+)
+from strewn.minkowski.pointwise import MinkowskiLinear
+from strewn.minkowski.sparse_tensor import SparseTensor
+from strewn.minkowski.tensor_field import TensorField

@@ -1,0 +1,85 @@
+"""Layers that move features to other coordinates: pruning, union and interpolation."""
+
+from typing import Any
+
+import torch
+
+from strewn.minkowski.arguments import as_points
+from strewn.minkowski.layer import MinkowskiModuleBase
+from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
+from strewn.ops.interpolation import Interpolation
+from strewn.ops.rows import gather_rows, scatter_rows
+
+
+@torch.compiler.disable
+def prune(input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
+    """The rows where `mask` is true, on a new map."""
+    store = require_sparse(input).coordinate_manager.store
+    if not isinstance(mask, torch.Tensor) or mask.dtype not in (torch.bool, torch.uint8):
+        kind = getattr(mask, "dtype", type(mask).__name__)
+        raise TypeError(f"the mask must be a boolean tensor, not {kind}: compare it to a threshold")
+    if mask.numel() != len(input) or mask.squeeze().dim() > 1:
+        raise ValueError(
+            f"the mask has shape {tuple(mask.shape)}, but needs one value for each of the input's "
+            f"{len(input)} rows: compute it from a tensor with the same coordinates"
+        )
+    remaining, kept = store[input._name].prune(mask.reshape(-1))
+    name = store.add(remaining, "pruned", fresh=True)
+    return SparseTensor._on(input, name, gather_rows(input.F, kept))
+
+
+@torch.compiler.disable
+def union(*inputs: SparseTensor) -> SparseTensor:
+    """Every voxel of every input, with the features summed where they overlap."""
+    if not inputs:
+        raise ValueError("a union needs at least one input")
+    for each in inputs:
+        require_sparse(each)._check_same_manager(inputs[0])
+    widths = [each.shape[1] for each in inputs]
+    if len(set(widths)) > 1:
+        raise ValueError(f"the inputs of a union need the same channels, but have {widths}")
+    store = inputs[0].coordinate_manager.store
+    name, rows = store.merged([each._name for each in inputs])
+    features = torch.cat([each.F for each in inputs])
+    return SparseTensor._on(
+        inputs[0], name, scatter_rows(features, torch.cat(rows), len(store[name]))
+    )
+
+
+@torch.compiler.disable
+def interpolate(input: SparseTensor, points: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The features at `points`, and copies of each term's voxel row, point row and weight."""
+    voxels = require_sparse(input).coordinate_manager.store[input._name]
+    terms = Interpolation.of(voxels, as_points(points))
+    lists = terms.edges.sources.values, terms.edges.targets.values, terms.weights
+    return terms.sample(input.F), *(each.clone() for each in lists)
+
+
+class MinkowskiPruning(MinkowskiModuleBase):
+    """Drops voxels."""
+
+    def forward(self, input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
+        """Keep the rows where `mask` is true, in order. None need remain."""
+        return prune(input, mask)
+
+
+class MinkowskiUnion(MinkowskiModuleBase):
+    """Merges tensors of one manager."""
+
+    def forward(self, *inputs: SparseTensor) -> SparseTensor:
+        """Every voxel of every input, with the features summed where they overlap."""
+        return union(*inputs)
+
+
+class MinkowskiInterpolation(MinkowskiModuleBase):
+    """Multilinear interpolation. A corner that has no voxel counts as zero."""
+
+    def __init__(self, return_kernel_map: bool = False, return_weights: bool = False) -> None:
+        super().__init__()
+        self.return_kernel_map, self.return_weights = return_kernel_map, return_weights
+
+    def forward(self, input: SparseTensor, tfield: torch.Tensor) -> Any:
+        """The features at `tfield`, then if asked the (voxel rows, point rows) and the weights."""
+        features, voxels, points, weights = interpolate(input, tfield)
+        extras = [(voxels, points)] * self.return_kernel_map + [weights] * self.return_weights
+        return (features, *extras) if extras else features

@@ -1,0 +1,207 @@
+"""Features on distinct voxels."""
+
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from strewn.backends.cpu import coordinates as backend
+from strewn.minkowski import grids
+from strewn.minkowski.arguments import PerAxis, as_int32, as_points
+from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
+from strewn.minkowski.keys import CoordinateMapKey, Name
+from strewn.minkowski.manager import CoordinateManager
+from strewn.minkowski.tensor import Operator, Tensor
+from strewn.ops.interpolation import Interpolation
+from strewn.ops.rows import gather_rows, scatter_rows
+
+if TYPE_CHECKING:
+    from strewn.minkowski.tensor_field import TensorField
+
+_MERGING_MODES = (Mode.RANDOM_SUBSAMPLE, Mode.UNWEIGHTED_AVERAGE, Mode.UNWEIGHTED_SUM)
+
+
+class SparseTensor(Tensor):
+    """Features of shape (rows, channels) at integer coordinates of shape (rows, 1 + D).
+
+    The first column of the coordinates is the batch number. Rows keep their order. Of rows with the
+    same coordinate the first is kept, unless `quantization_mode` averages or sums them. Instead of
+    coordinates, give the key and manager of an existing map.
+    """
+
+    is_field = False
+    _insertion: tuple[torch.Tensor, torch.Tensor] | None = None
+
+    @torch.compiler.disable
+    def __init__(
+        self,
+        features: torch.Tensor,
+        coordinates: torch.Tensor | None = None,
+        tensor_stride: PerAxis = 1,
+        coordinate_map_key: CoordinateMapKey | None = None,
+        coordinate_manager: CoordinateManager | None = None,
+        quantization_mode: Mode = Mode.RANDOM_SUBSAMPLE,
+        allocator_type: Any = None,
+        minkowski_algorithm: Any = None,
+        requires_grad: bool | None = None,
+        device: torch.device | str | int | None = None,
+    ) -> None:
+        self.quantization_mode = Mode(quantization_mode)
+        given = self._attach(features, coordinates, coordinate_map_key, coordinate_manager, device)
+        if given is not None:
+            self._insert(given, tensor_stride)
+        if requires_grad is not None:
+            self._F.requires_grad_(requires_grad)
+
+    def _insert(self, coordinates: torch.Tensor, tensor_stride: PerAxis, label: str = "") -> None:
+        stride, mode = self._manager.grid_for(coordinates, tensor_stride), self.quantization_mode
+        voxels = as_int32(coordinates)
+        if coordinates.is_floating_point():
+            warnings.warn("floating-point coordinates were floored to integers", stacklevel=4)
+        new, unique, inverse = backend.insert(voxels, stride, keep_rows=mode not in _MERGING_MODES)
+        self._key = CoordinateMapKey(*self._manager.store.add(new, label))
+        self._insertion = unique, inverse
+        if len(new) < len(coordinates) and mode is Mode.RANDOM_SUBSAMPLE:
+            self._F = gather_rows(self._F, unique)
+        elif len(new) < len(coordinates):
+            self._F = scatter_rows(self._F, inverse, len(new), mode is Mode.UNWEIGHTED_AVERAGE)
+        elif self._F.is_leaf and not self._F.requires_grad:
+            # An in-place layer must not overwrite the caller's data.
+            self._F = self._F.clone()
+
+    def initialize_coordinates(
+        self,
+        coordinates: torch.Tensor,
+        features: torch.Tensor,
+        coordinate_map_key: CoordinateMapKey,
+    ) -> tuple[torch.Tensor, torch.Tensor, CoordinateMapKey]:
+        """Insert more rows into this tensor's manager: their voxels, features and key."""
+        other = self._with_features(features)
+        other._insert(coordinates, *coordinate_map_key.name)
+        return other.C, other.F, other._key
+
+    @staticmethod
+    def _on(like: Tensor, name: Name, features: torch.Tensor) -> "SparseTensor":
+        """A layer's output: features on the map `name` of `like`'s manager."""
+        out = object.__new__(SparseTensor)
+        out._F, out._key, out._manager = features, CoordinateMapKey(*name), like._manager
+        out.quantization_mode = Mode.RANDOM_SUBSAMPLE
+        return out
+
+    @property
+    def coordinate_map_key(self) -> CoordinateMapKey:
+        """The coordinates' key in the manager."""
+        return self._key
+
+    def _insertion_rows(self, which: int) -> torch.Tensor:
+        if self._insertion is None:
+            return torch.arange(len(self), device=self.device)
+        return self._insertion[which].to(torch.int64, copy=True)
+
+    @cached_property
+    def unique_index(self) -> torch.Tensor:
+        """For each row, the first of the constructor's rows with its coordinate."""
+        return self._insertion_rows(0)
+
+    @cached_property
+    def inverse_mapping(self) -> torch.Tensor:
+        """For each of the constructor's rows, its row here."""
+        return self._insertion_rows(1)
+
+    def _binary_functor(self, other: Tensor | torch.Tensor, binary_fn: Operator) -> "SparseTensor":
+        if isinstance(other, SparseTensor) and other._key != self._key:
+            return self._across_union(other, binary_fn)
+        return super()._binary_functor(other, binary_fn)
+
+    @torch.compiler.disable
+    def _across_union(self, other: "SparseTensor", binary_fn: Operator) -> "SparseTensor":
+        """Rows that only this tensor has stay as they are; the other's own meet zeros."""
+        self._check_same_manager(other)
+        name, (ours, theirs) = self._manager.store.merged([self._name, other._name])
+        left = scatter_rows(self._F, ours, len(self._manager.store[name]))
+        combined = binary_fn(gather_rows(left, theirs), other._F)
+        rest = left.to(combined.dtype).expand(-1, combined.shape[1])
+        return self._on(self, name, rest.index_copy(0, theirs.to(torch.int64, copy=True), combined))
+
+    @torch.compiler.disable
+    def slice(self, X: Tensor) -> "TensorField":
+        """The features of the voxel that holds each point of `X`, or zeros where there is none.
+
+        `X` is a field, or the sparse tensor whose input rows this one's should be copied back to.
+        """
+        from strewn.minkowski.tensor_field import TensorField
+
+        self._check_same_manager(X)
+        if X.quantization_mode not in (Mode.RANDOM_SUBSAMPLE, Mode.UNWEIGHTED_AVERAGE):
+            raise ValueError(
+                f"slice needs RANDOM_SUBSAMPLE or UNWEIGHTED_AVERAGE, not {X.quantization_mode.name}"
+            )
+        if isinstance(X, TensorField):
+            edges = self._manager.store.point_edges(X._name, self._name)
+            if len(edges.targets.values) == len(X):
+                return X._with_features(gather_rows(self._F, edges.targets.values))
+            return X._with_features(edges.reversed().reduce(self._F, "sum"))
+        self._is_same_key(X)
+        rows = require_sparse(X).inverse_mapping
+        return TensorField(
+            gather_rows(self._F, rows),
+            self.C[rows],
+            coordinate_manager=self._manager,
+            quantization_mode=X.quantization_mode,
+        )
+
+    @torch.compiler.disable
+    def cat_slice(self, X: Tensor) -> "TensorField":
+        """`slice`, followed in each row by the features of `X`."""
+        sliced = self.slice(X)
+        own = X._F if X.is_field else gather_rows(X._F, require_sparse(X).inverse_mapping)
+        return sliced._with_features(torch.cat([sliced._F, own], 1))
+
+    def interpolate(self, X: "TensorField") -> "TensorField":
+        """The features at the points of a field, by multilinear interpolation."""
+        if not (isinstance(X, Tensor) and X.is_field):
+            raise TypeError(f"interpolate needs a TensorField, not {type(X).__name__}")
+        return X._with_features(self.features_at_coordinates(X.C))
+
+    @torch.compiler.disable
+    def features_at_coordinates(self, query_coordinates: torch.Tensor) -> torch.Tensor:
+        """The features at continuous coordinates. A corner that has no voxel counts as zero."""
+        voxels = self._manager.store[self._name]
+        return Interpolation.of(voxels, as_points(query_coordinates)).sample(self._F)
+
+    def dense(
+        self,
+        shape: torch.Size | None = None,
+        min_coordinate: PerAxis | None = None,
+        contract_stride: bool = True,
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """A (batch, channels, ...) tensor, the least coordinate as (1, D), and the tensor stride.
+
+        Coordinates are shifted only by an explicit `min_coordinate`, which negative ones need, and
+        are divided by the tensor stride if `contract_stride` is set.
+        """
+        layout = grids.Layout(self.C, self.tensor_stride, min_coordinate, contract_stride)
+        return layout.dense(self._F, shape), layout.least, layout.stride
+
+    def sparse(
+        self,
+        min_coords: PerAxis | None = None,
+        max_coords: PerAxis | None = None,
+        contract_coords: bool = True,
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """A (batch, ..., channels) torch COO tensor, its least coordinate, and the tensor stride.
+
+        It spans `min_coords` to `max_coords` inclusive, by default the voxels' own bounds.
+        """
+        origin = grids.least_coordinate(self.C) if min_coords is None else min_coords
+        layout = grids.Layout(self.C, self.tensor_stride, origin, contract_coords)
+        return layout.coo(self._F, max_coords), layout.least, layout.stride
+
+
+def require_sparse(tensor: Any) -> SparseTensor:
+    """The tensor, if it is sparse."""
+    if not isinstance(tensor, SparseTensor):
+        hint = ": call .sparse() on it" if isinstance(tensor, Tensor) else ""
+        raise TypeError(f"expected a SparseTensor, not {type(tensor).__name__}{hint}")
+    return tensor

@@ -1,0 +1,268 @@
+"""What sparse tensors and tensor fields share: a feature matrix, and a key to its coordinates."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import torch
+
+from strewn.minkowski.arguments import as_matrix
+from strewn.minkowski.enums import SparseTensorQuantizationMode
+from strewn.minkowski.keys import CoordinateMapKey, Name
+from strewn.minkowski.manager import CoordinateManager, default_manager
+
+Self = TypeVar("Self", bound="Tensor")
+Operator = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
+
+class Tensor:
+    """The base of `SparseTensor` and `TensorField`."""
+
+    is_field: ClassVar[bool]
+    quantization_mode: SparseTensorQuantizationMode
+    _F: torch.Tensor
+    _C: torch.Tensor | None = None
+    _key: CoordinateMapKey
+    _manager: CoordinateManager
+
+    def _attach(
+        self,
+        features: torch.Tensor,
+        coordinates: Any,
+        key: CoordinateMapKey | None,
+        manager: CoordinateManager | None,
+        device: torch.device | str | int | None,
+    ) -> torch.Tensor | None:
+        """Check and take the constructor's arguments. Returns the coordinates to insert, if any."""
+        if not isinstance(features, torch.Tensor):
+            raise TypeError(f"the features must be a torch.Tensor, not {type(features).__name__}")
+        self._F = as_matrix(features if device is None else features.to(device), "features")
+        if coordinates is not None and key is not None:
+            raise ValueError("give either coordinates or a coordinate map key, not both")
+        if coordinates is not None:
+            coordinates = as_matrix(coordinates, "coordinates").to(self._F.device)
+            self._manager = manager or default_manager(coordinates.shape[1] - 1)
+            rows = len(coordinates)
+        elif key is not None and manager is not None:
+            self._key, self._manager, store = key, manager, manager.store
+            rows = len(store.field(key.name) if self.is_field else store[key.name])
+        else:
+            raise ValueError("give coordinates, or a coordinate map key and its coordinate_manager")
+        if rows != len(features):
+            raise ValueError(f"the features have {len(features)} rows, but the coordinates {rows}")
+        return coordinates
+
+    def _with_features(self: Self, features: torch.Tensor) -> Self:
+        """A tensor of this kind on the same coordinates."""
+        other = object.__new__(type(self))
+        other._F, other._key, other._manager = features, self._key, self._manager
+        other.quantization_mode = self.quantization_mode
+        return other
+
+    @property
+    def _name(self) -> Name:
+        return self._key.name
+
+    @property
+    def coordinate_manager(self) -> CoordinateManager:
+        """The manager that holds the coordinates."""
+        return self._manager
+
+    @property
+    def coordinate_key(self) -> CoordinateMapKey:
+        """The coordinates' key in the manager."""
+        return self._key
+
+    @property
+    def tensor_stride(self) -> list[int]:
+        """The grid's spacing along each axis."""
+        return self._key.get_tensor_stride()
+
+    @property
+    def F(self) -> torch.Tensor:
+        """The features, one row for each coordinate."""
+        return self._F
+
+    @property
+    def C(self) -> torch.Tensor:
+        """The coordinates, batch first. Changing this copy does not move the tensor."""
+        if self._C is None:
+            self._C = self._fetch_coordinates()
+        return self._C
+
+    @torch.compiler.disable
+    def _fetch_coordinates(self) -> torch.Tensor:
+        manager = self._manager
+        return (manager.get_coordinate_field if self.is_field else manager.get_coordinates)(
+            self._key
+        )
+
+    @property
+    def D(self) -> int:
+        """The number of spatial axes."""
+        return self._manager.D
+
+    features, coordinates, dimension = F, C, D
+
+    @property
+    def shape(self) -> torch.Size:
+        """The features' shape."""
+        return self._F.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The features' type."""
+        return self._F.dtype
+
+    @property
+    def device(self) -> torch.device:
+        """The features' device."""
+        return self._F.device
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the features record gradients."""
+        return self._F.requires_grad
+
+    def requires_grad_(self: Self, requires_grad: bool = True) -> Self:
+        """Set whether the features record gradients."""
+        self._F.requires_grad_(requires_grad)
+        return self
+
+    def size(self, dim: int | None = None) -> torch.Size | int:
+        """The features' shape, or one entry of it."""
+        return self._F.size() if dim is None else self._F.size(dim)
+
+    def get_device(self) -> int:
+        """The features' device number, or -1 on the CPU."""
+        return self._F.get_device()
+
+    def detach(self: Self) -> Self:
+        """The same tensor, cut off from autograd."""
+        return self._with_features(self._F.detach())
+
+    def __len__(self) -> int:
+        return len(self._F)
+
+    @property
+    def decomposition_permutations(self) -> list[torch.Tensor]:
+        """The ascending rows of each batch, listed by batch number; a gap's are empty."""
+        return self._rows_by_batch()
+
+    _batchwise_row_indices = _sorted_batchwise_row_indices = decomposition_permutations
+
+    @torch.compiler.disable
+    def _rows_by_batch(self) -> list[torch.Tensor]:
+        manager = self._manager
+        return (manager.origin_field_map if self.is_field else manager.origin_map)(self._key)[1]
+
+    @property
+    def decomposed_coordinates(self) -> list[torch.Tensor]:
+        """Each batch's coordinates, without the batch column."""
+        return [self.C[rows, 1:] for rows in self._rows_by_batch()]
+
+    @property
+    def decomposed_features(self) -> list[torch.Tensor]:
+        """Each batch's features."""
+        return [self._F[rows] for rows in self._rows_by_batch()]
+
+    @property
+    def decomposed_coordinates_and_features(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        """Each batch's coordinates, and each batch's features."""
+        return self.decomposed_coordinates, self.decomposed_features
+
+    def coordinates_at(self, batch_index: int) -> torch.Tensor:
+        """One batch's coordinates, without the batch column."""
+        return self.C[self._rows_at(batch_index), 1:]
+
+    def features_at(self, batch_index: int) -> torch.Tensor:
+        """One batch's features."""
+        return self._F[self._rows_at(batch_index)]
+
+    def coordinates_and_features_at(self, batch_index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """One batch's coordinates and features."""
+        return self.coordinates_at(batch_index), self.features_at(batch_index)
+
+    def _rows_at(self, batch: int) -> torch.Tensor:
+        listed = self._rows_by_batch()
+        is_listed = batch < len(listed)
+        return listed[batch] if is_listed else self._F.new_empty(0, dtype=torch.int64)
+
+    def _check_same_manager(self, other: "Tensor") -> None:
+        if not isinstance(other, Tensor):
+            raise TypeError(f"expected a SparseTensor or TensorField, not {type(other).__name__}")
+        if other._manager is not self._manager:
+            raise ValueError(
+                "the tensors have different coordinate managers: make the second with "
+                "coordinate_manager=first.coordinate_manager"
+            )
+
+    def _is_same_key(self, other: "Tensor") -> None:
+        """Refuse a tensor whose rows are not this one's."""
+        self._check_same_manager(other)
+        if other.is_field != self.is_field:
+            raise TypeError("a TensorField and a SparseTensor do not combine: use slice or sparse")
+        if other._key != self._key:
+            raise ValueError(
+                f"the tensors have different coordinates ({self._key} and {other._key}). To land a "
+                "transposed layer on a pruned or generated skip connection, pass the skip as its "
+                "output coordinates: layer(x, skip)"
+            )
+
+    def _features_of(self, other: "Tensor | torch.Tensor") -> torch.Tensor:
+        if isinstance(other, torch.Tensor):
+            return other
+        self._is_same_key(other)
+        return other._F
+
+    def _binary_functor(self: Self, other: "Tensor | torch.Tensor", binary_fn: Operator) -> Self:
+        return self._with_features(binary_fn(self._F, self._features_of(other)))
+
+    def _update(self: Self, other: "Tensor | torch.Tensor", in_place: Operator) -> Self:
+        self._F = in_place(self._F, self._features_of(other))
+        return self
+
+    def __add__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._binary_functor(other, operator.add)
+
+    def __sub__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._binary_functor(other, operator.sub)
+
+    def __mul__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._binary_functor(other, operator.mul)
+
+    def __truediv__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._binary_functor(other, operator.truediv)
+
+    def __iadd__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._update(other, operator.iadd)
+
+    def __isub__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._update(other, operator.isub)
+
+    def __imul__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._update(other, operator.imul)
+
+    def __idiv__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        return self._update(other, operator.itruediv)
+
+    def __pow__(self: Self, power: float) -> Self:
+        return self._with_features(self._F**power)
+
+    __power__ = __pow__
+
+    def double(self: Self) -> Self:
+        """Convert the features to float64, in place."""
+        self._F = self._F.double()
+        return self
+
+    def float(self: Self) -> Self:
+        """Convert the features to float32, in place."""
+        self._F = self._F.float()
+        return self
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(\n  coordinates={self.C}\n  features={self._F}\n"
+            f"  {self._key}\n  spatial dimension={self.D})"
+        )

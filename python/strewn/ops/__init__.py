@@ -1,0 +1,3 @@
+"""Differentiable operations on feature matrices. Every layer goes through these."""
+
+import strewn._torch  # noqa: F401

@@ -1,0 +1,102 @@
+"""Sparse convolution and matrix products. Each gradient is one of the same two operations."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from strewn._native import KernelMap
+from strewn.backends.cpu import convolution as backend
+from strewn.backends.cpu.coordinates import identity_map
+from strewn.ops.normalization import column_sums
+from strewn.ops.precision import match_weights
+
+
+class Neighbours:
+    """A kernel map in one of its two directions. The reverse one is built on first use."""
+
+    def __init__(self, maps: list[KernelMap], is_reversed: bool = False) -> None:
+        self._maps, self._is_reversed = maps, is_reversed
+
+    def reversed(self) -> "Neighbours":
+        """The same pairs, with sources and targets swapped."""
+        return Neighbours(self._maps, not self._is_reversed)
+
+    @property
+    def pairs(self) -> KernelMap:
+        """The kernel map for this direction."""
+        if self._is_reversed and len(self._maps) == 1:
+            self._maps[1:] = [self._maps[0].transposed()]
+        return self._maps[self._is_reversed]
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        features: Tensor,
+        kernel: Tensor,
+        bias: Tensor | None,
+        neighbours: Neighbours,
+        groups: int,
+        transpose: bool,
+    ) -> Tensor:
+        for_features, for_kernel = ctx.needs_input_grad[:2]
+        ctx.save_for_backward(features if for_kernel else None, kernel if for_features else None)
+        ctx.plan = neighbours, groups, transpose
+        return backend.convolve(features, kernel, bias, neighbours.pairs, groups, transpose)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (features, kernel), (neighbours, groups, transpose) = ctx.saved_tensors, ctx.plan
+        gradient, back = gradient.contiguous(), neighbours.reversed()
+        of_features = of_kernel = of_bias = None
+        if ctx.needs_input_grad[0]:
+            of_features = _Convolve.apply(gradient, kernel, None, back, groups, not transpose)
+        if ctx.needs_input_grad[1]:
+            operands = (gradient, features, back) if transpose else (features, gradient, neighbours)
+            of_kernel = _WeightGradient.apply(*operands, groups)
+        if ctx.needs_input_grad[2]:
+            of_bias = column_sums(gradient)
+        return of_features, of_kernel, of_bias, None, None, None
+
+
+class _WeightGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, sources: Tensor, targets: Tensor, neighbours: Neighbours, groups: int
+    ) -> Tensor:
+        ctx.save_for_backward(sources, targets)
+        ctx.plan = neighbours, groups
+        return backend.weight_gradient(sources, targets, neighbours.pairs, groups)
+
+    @staticmethod
+    def backward(ctx: Any, kernel: Tensor) -> tuple[Tensor | None, ...]:
+        (sources, targets), (neighbours, groups) = ctx.saved_tensors, ctx.plan
+        of_sources = _Convolve.apply(targets, kernel, None, neighbours.reversed(), groups, True)
+        of_targets = _Convolve.apply(sources, kernel, None, neighbours, groups, False)
+        return of_sources, of_targets, None, None
+
+
+def convolve(
+    features: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None,
+    neighbours: Neighbours | None,
+    groups: int = 1,
+    transpose: bool = False,
+) -> Tensor:
+    """`out[target] = bias + sum(features[source] @ kernel[offset])`.
+
+    `kernel` is (offsets, input channels / groups, output channels); with `transpose` it maps the
+    other way. Without `neighbours`, each row is its own only source.
+    """
+    features = match_weights(features, kernel, bias)
+    neighbours = neighbours or Neighbours([identity_map(len(features))])
+    shift = None if bias is None else bias.reshape(-1)
+    return _Convolve.apply(features, kernel, shift, neighbours, groups, transpose)
+
+
+def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`features @ weight.T + bias`, with the same bits at any thread count."""
+    return convolve(features, weight[None], bias, None, transpose=True)

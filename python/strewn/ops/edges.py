@@ -1,0 +1,194 @@
+"""Reductions along edges from source rows to target rows."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from strewn.backends.cpu import segments as backend
+from strewn.backends.cpu.segments import Column, Segments
+from strewn.ops.rows import divide_by_counts
+
+__all__ = ["Column", "Edges", "every_row", "scale_rows"]
+
+
+class Edges:
+    """Edges that each read a source row into a target row, optionally times a row of weights.
+
+    The row of weights is the edge's label, or else its number. The grouping for each direction is
+    built on first use and kept, so the index tensors must not change.
+    """
+
+    def __init__(self, sources: Column, targets: Column, labels: Column | None = None) -> None:
+        self._columns = (sources, targets, labels)
+        self._roles = (0, 1, 2)
+        self._groupings: dict[tuple[int, int, int], Segments] = {}
+
+    @staticmethod
+    def into(targets: Column) -> "Edges":
+        """One edge from each source row, in order."""
+        return Edges(every_row(targets.values), targets)
+
+    def _recast(self, source: int, target: int, label: int) -> "Edges":
+        edges = object.__new__(Edges)
+        edges._columns, edges._groupings = self._columns, self._groupings
+        edges._roles = (self._roles[source], self._roles[target], self._roles[label])
+        return edges
+
+    def _column(self, role: int) -> Any:
+        return self._columns[self._roles[role]]
+
+    @property
+    def sources(self) -> Column:
+        """Each edge's source row."""
+        return self._column(0)
+
+    @property
+    def targets(self) -> Column:
+        """Each edge's target row."""
+        return self._column(1)
+
+    @property
+    def labels(self) -> Column | None:
+        """Each edge's label, if that is not its number."""
+        return self._column(2)
+
+    @property
+    def segments(self) -> Segments:
+        """The edges, grouped by target."""
+        if self._roles not in self._groupings:
+            grouped = backend.group_edges(self.sources, self.targets, self.labels)
+            self._groupings[self._roles] = grouped
+        return self._groupings[self._roles]
+
+    def reversed(self) -> "Edges":
+        """The same edges, from target to source."""
+        return self._recast(1, 0, 2)
+
+    def by_source(self) -> "Edges":
+        """The same edges without labels, in order of source, so that the lowest wins a tie."""
+        order = backend.group_edges(self.targets, self.sources, None).labels
+        ends = (self.sources, self.targets)
+        return Edges(*(Column(end.values.index_select(0, order), end.size) for end in ends))
+
+    def firsts(self) -> "Edges":
+        """Only the first edge of each target that has one."""
+        starts = self.segments.offsets
+        targets = starts.diff().nonzero()[:, 0]
+        sources = self.segments.sources[starts[targets]]
+        return Edges(Column(sources, self.sources.size), Column(targets, self.targets.size))
+
+    def reduce(
+        self, features: Tensor, reduce: str, weights: Tensor | None = None, lowest: bool = False
+    ) -> Tensor:
+        """The "sum", "mean", "min" or "max" of each target's edges.
+
+        With labels, `weights` has one column for each of the features'; without, one for each equal
+        run of them. A minimum or maximum takes no labels; where it does not exist it is zero, or
+        with `lowest` the lowest finite value.
+        """
+        if len(features) != self.sources.size:
+            raise ValueError(
+                f"the features have {len(features)} rows, but need {self.sources.size}"
+            )
+        if reduce in ("min", "max"):
+            return _Extreme.apply(features, weights, self, reduce, lowest)
+        return _Sum.apply(features, weights, self, reduce)
+
+
+def every_row(like: Tensor) -> Column:
+    """The numbers of the rows of `like`."""
+    return Column(torch.arange(len(like), dtype=torch.int32, device=like.device), len(like))
+
+
+def scale_rows(features: Tensor, factors: Tensor, index: Tensor) -> Tensor:
+    """`features * factors[index]`, without the gathered copy."""
+    dtype, rows = torch.promote_types(features.dtype, factors.dtype), every_row(features)
+    edges = Edges(rows, rows, Column(index, len(factors)))
+    return edges.reduce(features.to(dtype), "sum", factors.to(dtype))
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weights: Tensor | None, edges: Edges, reduce: str
+    ) -> Tensor:
+        ctx.save_for_backward(features if ctx.needs_input_grad[1] else None, weights)
+        ctx.plan = edges, reduce
+        return backend.gather_reduce(features, weights, edges.segments, reduce)[0]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (features, weights), (edges, reduce) = ctx.saved_tensors, ctx.plan
+        if reduce == "mean":
+            gradient = divide_by_counts(gradient, edges.segments.offsets.diff())
+        of_features = of_weights = None
+        if ctx.needs_input_grad[0]:
+            of_features = edges.reversed().reduce(gradient, "sum", weights)
+        if ctx.needs_input_grad[1] and edges.labels is None:
+            of_weights = _Products.apply(features, gradient, edges, weights.shape[1])
+        elif ctx.needs_input_grad[1]:
+            exact = features.to(torch.promote_types(features.dtype, weights.dtype))
+            of_weights = edges._recast(0, 2, 1).reduce(exact, "sum", gradient)
+        return of_features, of_weights, None, None
+
+
+class _Products(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, edges: Edges, runs: int) -> Tensor:
+        ctx.save_for_backward(left, right)
+        ctx.edges = edges
+        return backend.edge_products(left, edges.sources.values, right, edges.targets.values, runs)
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
+        (left, right), edges = ctx.saved_tensors, ctx.edges
+        of_left = edges.reversed().reduce(right, "sum", weights)
+        return of_left, edges.reduce(left, "sum", weights), None, None
+
+
+class _Extreme(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weights: Tensor | None, edges: Edges, reduce: str, lowest: bool
+    ) -> Tensor:
+        out, taken = backend.gather_reduce(features, weights, edges.segments, reduce, lowest)
+        ctx.save_for_backward(None if weights is None else features, weights, taken)
+        ctx.edges = edges
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (features, weights, taken), edges = ctx.saved_tensors, ctx.edges
+        of_weights = None
+        if weights is not None:
+            # For each output value, the place of its weight in the flattened weights.
+            runs, width = weights.shape[1], taken.shape[1]
+            places = taken * runs + torch.arange(width, device=taken.device) * runs // max(width, 1)
+            padded = torch.cat([weights.reshape(-1), weights.new_zeros(runs)])
+            if ctx.needs_input_grad[1]:
+                terms = gradient * _taken_values(features, taken, edges)
+                sums = Edges.into(Column(places.reshape(-1), len(padded)))
+                of_weights = sums.reduce(terms.reshape(-1, 1), "sum")[:-runs].view_as(weights)
+            gradient = gradient * padded[places]
+        return _Route.apply(gradient, taken, edges), of_weights, None, None, None
+
+
+def _taken_values(features: Tensor, taken: Tensor, edges: Edges) -> Tensor:
+    """The source value of each taken edge, and zero where none was taken."""
+    sources = edges.sources.values.long()
+    rows = torch.cat([sources, sources.new_full((1,), len(features))])[taken]
+    return torch.cat([features, features.new_zeros(1, features.shape[1])]).gather(0, rows)
+
+
+class _Route(torch.autograd.Function):
+    """Sends each value back along the edge that was taken for it."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, taken: Tensor, edges: Edges) -> Tensor:
+        ctx.plan = taken, edges
+        return backend.sum_selected(gradient, taken, edges.reversed().segments)
+
+    @staticmethod
+    def backward(ctx: Any, features: Tensor) -> tuple[Tensor, None, None]:
+        return _taken_values(features, *ctx.plan), None, None

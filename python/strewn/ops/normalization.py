@@ -1,0 +1,126 @@
+"""Batch normalisation, in one process or across several, and sums over all rows."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from strewn.backends.cpu import normalization as backend
+from strewn.ops.precision import require_float
+
+
+class _ColumnSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, features: Tensor) -> Tensor:
+        ctx.shape, ctx.dtype = features.shape, features.dtype
+        return backend.column_sums(features)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient.to(ctx.dtype).expand(ctx.shape)
+
+
+def column_sums(features: Tensor) -> Tensor:
+    """Each channel's sum in float64, with the same bits at any thread count."""
+    return _ColumnSums.apply(features)
+
+
+class Statistics(NamedTuple):
+    """Each channel's mean and biased variance in float64, and where they were measured."""
+
+    mean: Tensor
+    variance: Tensor
+    rows: int | None = None
+    """The number of rows measured; None if these are stored values, which have no gradient."""
+    group: "dist.ProcessGroup | None" = None
+
+
+def measure(features: Tensor, group: "dist.ProcessGroup | None" = None) -> Statistics:
+    """The statistics of these rows, together with those of every process in `group`."""
+    require_float(features, "batch normalisation")
+    moments, rows = backend.moments(features), len(features)
+    if group is None:
+        return Statistics(moments[0], moments[1] / max(rows, 1), rows)
+    local = torch.cat([moments, moments.new_full((1, moments.shape[1]), rows)])
+    parts = [torch.empty_like(local) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(parts, local, group)
+    means, squares, counts = torch.stack(parts, 1)
+    rows = int(counts[:, 0].sum())
+    mean = (counts * means).sum(0) / max(rows, 1)
+    variance = (squares + counts * (means - mean).square()).sum(0) / max(rows, 1)
+    return Statistics(mean, variance, rows, group)
+
+
+class _Normalize(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        features: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        statistics: Statistics,
+        eps: float,
+    ) -> Tensor:
+        inverse = (statistics.variance + eps).rsqrt()
+        gain = inverse if weight is None else inverse * weight
+        shift = torch.zeros_like(gain) if bias is None else bias
+        ctx.save_for_backward(features, weight)
+        ctx.state = statistics, eps, inverse, gain
+        return backend.normalize(features, statistics.mean, gain, shift)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (features, weight), (statistics, eps, inverse, gain) = ctx.saved_tensors, ctx.state
+        gradient, mean, rows = gradient.contiguous(), statistics.mean, statistics.rows
+        if torch.is_grad_enabled():
+            results = _differentiable_gradients(features, weight, gradient, statistics, eps)
+        else:
+            sums = backend.gradient_sums(features, gradient, mean)
+            of_features, of_weight, of_bias = None, sums[1] * inverse, sums[0].clone()
+            if statistics.group is not None:
+                dist.all_reduce(sums, group=statistics.group)
+            if ctx.needs_input_grad[0]:
+                shift, scale = sums * gain * (-1 / rows if rows else 0)
+                scale = scale * inverse.square()
+                of_features = backend.input_gradient(features, gradient, gain, mean, scale, shift)
+            results = of_features, of_weight, of_bias
+        wanted = zip(results, ctx.needs_input_grad, strict=False)
+        return *(result if is_needed else None for result, is_needed in wanted), None, None
+
+
+def _differentiable_gradients(
+    features: Tensor, weight: Tensor | None, gradient: Tensor, statistics: Statistics, eps: float
+) -> tuple[Tensor | None, Tensor, Tensor]:
+    """The same gradients from recorded operations, for second derivatives."""
+    mean, variance, rows, group = statistics
+    if group is not None:
+        raise NotImplementedError("synchronised batch norm has no second derivative")
+    if rows:
+        mean = column_sums(features) / rows
+        variance = column_sums((features - mean).square()) / rows
+    inverse = (variance + eps).rsqrt()
+    standard = (features - mean) * inverse
+    of_weight, of_bias = column_sums(gradient * standard), column_sums(gradient)
+    if rows:
+        gradient = gradient - (of_bias + standard * of_weight) / rows
+    return gradient * (inverse if weight is None else inverse * weight), of_weight, of_bias
+
+
+def normalize(
+    features: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    statistics: Statistics,
+    eps: float,
+) -> Tensor:
+    """`(features - mean) / sqrt(variance + eps) * weight + bias`."""
+    require_float(features, "batch normalisation")
+    return _Normalize.apply(features, weight, bias, statistics, eps)
+
+
+def scale_channels(features: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """`features * weight + bias`, whose gradients have the same bits at any thread count."""
+    zeros = features.new_zeros(features.shape[1], dtype=torch.float64)
+    weight, bias = (None if each is None else each.reshape(-1) for each in (weight, bias))
+    return normalize(features, weight, bias, Statistics(zeros, zeros), 1.0)
