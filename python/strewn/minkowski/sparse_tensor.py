@@ -66,9 +66,9 @@ class SparseTensor(Tensor):
             self._F = gather_rows(self._F, unique)
         elif len(new) < len(coordinates):
             self._F = scatter_rows(self._F, inverse, len(new), mode is Mode.UNWEIGHTED_AVERAGE)
-        elif self._F.is_leaf and not self._F.requires_grad:
+        else:
             # An in-place layer must not overwrite the caller's data.
-            self._F = self._F.clone()
+            self._F = self._F.clone(memory_format=torch.contiguous_format)
 
     def initialize_coordinates(
         self,

@@ -3,19 +3,22 @@
 use std::ops::Range;
 
 use super::PackedWeights;
-use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall};
+use super::lookahead::{Lookahead, Pace};
+use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall, with_vectors};
 use super::panels::{Panel, joined};
-use crate::coords::{KernelMap, MAX_TILE_ROWS, Tile};
+use crate::coords::{KernelMap, MAX_TILE_ROWS};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::memory::Aligned;
-use crate::simd::{Kernel, Lanes, prefetch_row};
+use crate::simd::{Kernel, Lanes, vectorized};
 use crate::{Float, Rows, RowsMut};
 
 /// A task takes no more panels than keep one offset's weights well inside the second-level cache.
 const BLOCK_BYTES: usize = 128 << 10;
-/// How many pairs ahead input rows are prefetched.
-const LOOKAHEAD: usize = 2 * TALL;
+/// The most pairs that pass over one panel of weights while it is in the first-level cache.
+const BATCH: usize = 16 * TALL;
+/// The most tiles in a task. Consecutive tiles share rows, and each prefetches for the next.
+const RUN: usize = 8;
 
 /// What is applied to each output row while it is still in cache, in the order of the fields.
 #[derive(Debug, Clone, Copy)]
@@ -62,8 +65,13 @@ pub fn forward<T: Float>(
     if let Some(residual) = epilogue.residual {
         residual.expect_shape("the residual", map.targets(), outputs)?;
     }
-    let out = SharedMut::new(out.into_data());
-    weights.panels.shape.run(Forward { input, weights, map, epilogue, out, exec })
+    let mut start = Aligned::zeros(1, weights.panels.padded_width)?;
+    for (panel, bias) in weights.panels.list.iter().zip(epilogue.bias.iter().cycle()) {
+        start[panel.column..][..panel.channels]
+            .copy_from_slice(&bias[panel.output..][..panel.channels]);
+    }
+    let (start, out) = (&start[..], SharedMut::new(out.into_data()));
+    weights.panels.shape.run(Forward { input, weights, map, start, epilogue, out, exec })
 }
 
 /// Built only by [`forward`], whose checks the unsafe blocks below rely on.
@@ -71,6 +79,8 @@ struct Forward<'a, T> {
     input: Rows<'a, T>,
     weights: &'a PackedWeights<T>,
     map: &'a KernelMap,
+    /// The padded row that every sum starts from: the bias, or zeros.
+    start: &'a [T],
     epilogue: Epilogue<'a, T>,
     out: SharedMut<'a, T>,
     exec: &'a dyn Executor,
@@ -90,18 +100,27 @@ impl<T: Float> Kernel<T> for Forward<'_, T> {
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
         let (tiles, blocks) = (self.map.tiles().len(), self.blocks());
+        let runs =
+            Chunks::of_size(tiles, (tiles * blocks.len() / (16 * self.exec.threads())).min(RUN));
         let width = blocks.iter().map(|block| block.columns.len()).max().unwrap_or(0);
-        let sums = || Aligned::zeros(MAX_TILE_ROWS.min(self.map.targets()), width);
-        exec::try_for_each_with(self.exec, tiles * blocks.len(), sums, |sums, task| {
-            let (tile, block) = (task % tiles, &blocks[task / tiles]);
-            lanes.enter(
-                #[inline(always)]
-                || self.multiply(lanes, tile, block, sums),
-            );
-            lanes.enter(
-                #[inline(always)]
-                || self.write(tile, block, sums),
-            );
+        let rows = if self.is_padded() { MAX_TILE_ROWS.min(self.map.targets()) } else { 0 };
+        let scratch = || Ok((Aligned::zeros(rows, width)?, Lookahead::default()));
+        let tasks = runs.count() * blocks.len();
+        exec::try_for_each_with(self.exec, tasks, scratch, |(padded, lookahead), task| {
+            let (run, block) = (runs.range(task % runs.count()), &blocks[task / runs.count()]);
+            for tile in run.clone() {
+                self.look_ahead(tile, &run, block, lookahead);
+                lanes.enter(
+                    #[inline(always)]
+                    || self.multiply(lanes, tile, block, lookahead, padded),
+                );
+                if self.is_padded() || self.epilogue.residual.is_some() || self.epilogue.relu {
+                    vectorized(
+                        #[inline(always)]
+                        || self.finish(tile, block, padded),
+                    );
+                }
+            }
             Ok(())
         })
     }
@@ -122,111 +141,186 @@ impl<T: Float> Forward<'_, T> {
         blocks.collect()
     }
 
-    /// Adds every pair of a tile to `sums`, which has one padded row for each target.
-    #[inline(always)]
-    fn multiply<L: Lanes<T>>(&self, lanes: L, number: usize, block: &Block<'_>, sums: &mut [T]) {
-        let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
-        let sums = sums[..targets.len() * block.columns.len()].as_mut_ptr();
-        let (matrix_len, outputs) = (self.weights.panels.matrix_len(), self.weights.outputs());
-        // The rows to be written are scattered: fetch a few of them with each register tile.
-        let pace = (targets.len() * TALL).div_ceil(tile.sources.len().max(1));
-        let mut unfetched = targets.iter();
-        for (offset, Range { mut start, end }) in self.map.groups(tile) {
-            let matrix = self.weights.values[offset * matrix_len..][..matrix_len].as_ptr();
-            while start < end {
-                for &target in unfetched.by_ref().take(pace) {
-                    let first = target as usize * outputs + block.outputs.start;
-                    prefetch_row(self.out.address(first), block.outputs.len());
-                }
-                // SAFETY: `sums` has a row for each slot, and `matrix` is a whole packed matrix.
-                start += unsafe {
-                    if takes_tall(end - start) {
-                        self.multiply_rows::<L, TALL>(lanes, tile, start..end, matrix, block, sums)
-                    } else {
-                        self.multiply_rows::<L, SHORT>(lanes, tile, start..end, matrix, block, sums)
-                    }
-                };
-            }
+    /// Whether sums need padded rows of their own. Otherwise they grow in the output itself.
+    fn is_padded(&self) -> bool {
+        self.weights.panels.padded_width > self.weights.outputs()
+    }
+
+    /// Lists the rows of the run's next tile, after those of `tile` itself if it is the first.
+    fn look_ahead(&self, tile: usize, run: &Range<usize>, block: &Block<'_>, list: &mut Lookahead) {
+        let (input, width) = (self.input.data().as_ptr(), self.input.width());
+        list.clear();
+        for tile in tile + usize::from(tile > run.start)..run.end.min(tile + 2) {
+            list.add(input, width, self.map.main_sources(tile), 0..width);
+            let targets = self.map.tile_targets(tile);
+            list.add(self.out.address(0), self.weights.outputs(), targets, block.outputs.clone());
         }
     }
 
-    /// Adds the first `ROWS` of `pairs`, repeating the last if there are fewer, and returns `ROWS`.
-    ///
-    /// # Safety
-    /// `pairs` is a non-empty part of one group of `tile`; `matrix` and `sums` are as in `multiply`.
+    /// Sums every pair of a tile, in the output or else in `padded`.
     #[inline(always)]
-    unsafe fn multiply_rows<L: Lanes<T>, const ROWS: usize>(
+    fn multiply<L: Lanes<T>>(
         &self,
         lanes: L,
-        tile: &Tile,
-        pairs: Range<usize>,
-        matrix: *const T,
+        number: usize,
         block: &Block<'_>,
-        sums: *mut T,
-    ) -> usize {
-        let (input, width) = (self.input.data().as_ptr(), self.input.width());
-        let depth = self.weights.panels.depth;
-        if let Some(coming) =
-            tile.sources.get(pairs.start + LOOKAHEAD..pairs.start + LOOKAHEAD + ROWS)
-        {
-            for &source in coming {
-                prefetch_row(input.wrapping_add(source as usize * width), width);
-            }
+        lookahead: &Lookahead,
+        padded: &mut [T],
+    ) {
+        let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
+        let input = self.input.data().as_ptr();
+        let (matrix_len, depth) = (self.weights.panels.matrix_len(), self.weights.panels.depth);
+        let (first_row, stride) = (self.start[block.columns.clone()].as_ptr(), block.columns.len());
+        // A target's first pair reads the starting row, so no pass has to clear the sums.
+        let mut rows = [(first_row, padded.as_mut_ptr()); MAX_TILE_ROWS];
+        for (slot, ((_, sums), &target)) in rows.iter_mut().zip(targets).enumerate() {
+            *sums = if self.is_padded() {
+                sums.wrapping_add(slot * stride)
+            } else {
+                self.out.address(target as usize * self.weights.outputs() + block.outputs.start)
+            };
         }
-        // SAFETY: a map's sources are rows of `input` and its slots are rows of `sums`, and each
-        // panel lies inside an input row, a packed matrix and the block's columns.
-        unsafe {
-            let (mut inputs, mut rows) = ([input; ROWS], [sums; ROWS]);
-            for row in 0..ROWS {
-                let pair = (pairs.start + row).min(pairs.end - 1);
-                inputs[row] = input.add(*tile.sources.get_unchecked(pair) as usize * width);
-                rows[row] =
-                    sums.add(usize::from(*tile.slots.get_unchecked(pair)) * block.columns.len());
-            }
-            for panel in block.panels {
-                let (mut inputs, mut rows) = (inputs, rows);
-                for row in 0..ROWS {
-                    inputs[row] = inputs[row].add(panel.input);
-                    rows[row] = rows[row].add(panel.column - block.columns.start);
+        let mut pace = lookahead.over(tile.sources.len() / TALL * block.panels.len());
+        let mut batch =
+            Batch { pairs: [Pair { input, from: first_row, to: rows[0].1 }; _], len: 0 };
+        for (offset, Range { mut start, end }) in self.map.groups(tile) {
+            let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
+            while start < end {
+                let pairs = start..end.min(start + BATCH);
+                batch.fill(self.input, &tile.sources[pairs.clone()], &tile.slots[pairs], &mut rows);
+                for panel in block.panels {
+                    let weights = matrix[panel.column * depth..].as_ptr();
+                    let (channel, column) = (panel.input, panel.column - block.columns.start);
+                    let step = PanelStep { weights, depth, channel, column };
+                    // SAFETY: a map's sources are rows of `input` and its slots are this tile's
+                    // targets, whose columns in this block no other task has. A panel lies inside
+                    // an input row, a packed matrix and the block's columns.
+                    with_vectors!(panel.vectors, L, VECTORS => unsafe {
+                        batch.multiply::<L, VECTORS>(lanes, step, &mut pace);
+                    });
                 }
-                let operands =
-                    Gathered { inputs, weights: matrix.add(panel.column * depth), depth };
-                accumulate(lanes, operands, rows, panel.vectors);
+                start += batch.len;
             }
         }
-        ROWS
+        for &(_, sums) in rows[..targets.len()].iter().filter(|(from, _)| *from == first_row) {
+            // SAFETY: as above. This target has no pair, so nothing has been written to it.
+            unsafe { sums.copy_from_nonoverlapping(first_row, stride) };
+        }
     }
 
-    /// Moves a tile's sums to the output through the epilogue, and leaves them zero.
+    /// Brings a tile's sums to the output, and applies the rest of the epilogue.
     #[inline(always)]
-    fn write(&self, number: usize, block: &Block<'_>, sums: &mut [T]) {
-        let Epilogue { bias, residual, relu } = self.epilogue;
-        let (targets, width) = (self.map.tile_targets(number), block.columns.len());
-        for (&target, sums) in targets.iter().zip(sums.chunks_exact_mut(width)) {
+    fn finish(&self, number: usize, block: &Block<'_>, padded: &[T]) {
+        for (slot, &target) in self.map.tile_targets(number).iter().enumerate() {
             for run in &block.runs {
-                let sums = &mut sums[run.column - block.columns.start..][..run.channels];
                 let first = target as usize * self.weights.outputs() + run.output;
-                if let Some(bias) = bias {
-                    add(sums, &bias[run.output..]);
-                }
-                if let Some(residual) = residual {
-                    add(sums, &residual.data()[first..]);
-                }
                 // SAFETY: a target belongs to one tile, and a channel to one block.
                 let out = unsafe { self.out.part(first, run.channels) };
-                let least = if relu { T::ZERO } else { T::BOTTOM };
-                for (out, sum) in out.iter_mut().zip(sums.iter()) {
-                    *out = if *sum < least { least } else { *sum };
+                if self.is_padded() {
+                    let column = slot * block.columns.len() + run.column - block.columns.start;
+                    out.copy_from_slice(&padded[column..][..run.channels]);
+                }
+                if let Some(residual) = self.epilogue.residual {
+                    let residual = &residual.data()[first..];
+                    out.iter_mut().zip(residual).for_each(|(out, value)| *out += *value);
+                }
+                if self.epilogue.relu {
+                    out.iter_mut()
+                        .for_each(|out| *out = if *out < T::ZERO { T::ZERO } else { *out });
                 }
             }
         }
-        sums[..targets.len() * width].fill(T::ZERO);
     }
 }
 
-#[inline(always)]
-fn add<T: Float>(sums: &mut [T], values: &[T]) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += *value);
+/// An input row, and where the sums that it adds to are read and written.
+#[derive(Clone, Copy)]
+struct Pair<T> {
+    input: *const T,
+    from: *const T,
+    to: *mut T,
+}
+
+/// Some pairs of one offset.
+struct Batch<T> {
+    pairs: [Pair<T>; BATCH + SHORT],
+    len: usize,
+}
+
+/// A packed panel, the first input channel that it reads, and the first column that it adds to.
+#[derive(Clone, Copy)]
+struct PanelStep<T> {
+    weights: *const T,
+    depth: usize,
+    channel: usize,
+    column: usize,
+}
+
+impl<T: Copy> Batch<T> {
+    /// Takes up to `BATCH` pairs, and notes in `rows` that their targets' sums have begun.
+    #[inline(always)]
+    fn fill(
+        &mut self,
+        input: Rows<'_, T>,
+        sources: &[u32],
+        slots: &[u16],
+        rows: &mut [(*const T, *mut T); MAX_TILE_ROWS],
+    ) {
+        let (start, width) = (input.data().as_ptr(), input.width());
+        for (pair, (&source, &slot)) in self.pairs.iter_mut().zip(sources.iter().zip(slots)) {
+            let (from, to) = &mut rows[usize::from(slot) % MAX_TILE_ROWS];
+            let input = start.wrapping_add(source as usize * width);
+            *pair = Pair { input, from: std::mem::replace(from, *to), to: *to };
+        }
+        // Copies of the last pair fill the last register tile, and add nothing further.
+        self.len = sources.len();
+        let last = self.pairs[self.len - 1];
+        self.pairs[self.len..][..SHORT].fill(last);
+    }
+
+    /// # Safety
+    /// The panel must lie inside every input row and row of sums.
+    #[inline(always)]
+    unsafe fn multiply<L: Lanes<T>, const VECTORS: usize>(
+        &self,
+        lanes: L,
+        panel: PanelStep<T>,
+        pace: &mut Pace<'_>,
+    ) {
+        let mut first = 0;
+        // SAFETY: the caller's promise. A tile ends at most `SHORT - 1` rows past the last pair.
+        unsafe {
+            while takes_tall(self.len.saturating_sub(first)) {
+                pace.step();
+                self.multiply_rows::<L, TALL, VECTORS>(lanes, panel, first);
+                first += TALL;
+            }
+            while first < self.len {
+                self.multiply_rows::<L, SHORT, VECTORS>(lanes, panel, first);
+                first += SHORT;
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn multiply_rows<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        lanes: L,
+        PanelStep { weights, depth, channel, column }: PanelStep<T>,
+        first: usize,
+    ) {
+        // SAFETY: promised to `multiply`.
+        unsafe {
+            let pairs = self.pairs.get_unchecked(first..first + ROWS);
+            let mut inputs = [pairs[0].input; ROWS];
+            for row in 0..ROWS {
+                inputs[row] = pairs[row].input.add(channel);
+            }
+            let from = |row: usize| pairs[row].from.add(column);
+            let to = |row: usize| pairs[row].to.add(column);
+            accumulate::<T, L, ROWS, VECTORS>(lanes, Gathered { inputs, weights, depth }, from, to);
+        }
+    }
 }
 
 /// Input rows, read where they lie, times a packed panel.

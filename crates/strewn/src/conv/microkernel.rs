@@ -30,43 +30,45 @@ pub(super) trait Operands<T>: Copy {
     unsafe fn vectors(self, step: usize, width: usize) -> *const T;
 }
 
-/// Adds the operands' outer products, in order, to `ROWS` rows of `vectors` vectors. A row may be
-/// given twice with the same operands: all are loaded before any is stored.
+/// Evaluates an expression with `$constant` as a panel's number of vectors, `1..=$lanes::PANEL`.
+macro_rules! with_vectors {
+    ($vectors:expr, $lanes:ty, $constant:ident => $work:expr) => {
+        with_vectors!(@ $vectors, $lanes, $constant, $work, 2, 3, 4)
+    };
+    (@ $vectors:expr, $lanes:ty, $constant:ident, $work:expr, $($count:literal),+) => {
+        match $vectors {
+            $($count if const { <$lanes>::PANEL >= $count } => {
+                const $constant: usize = $count;
+                $work
+            })+
+            _ => {
+                const $constant: usize = 1;
+                $work
+            }
+        }
+    };
+}
+pub(super) use with_vectors;
+
+/// Adds the operands' outer products, in order, to the `ROWS` rows of `VECTORS` vectors at `from`,
+/// and stores them at `to`. A row may be given twice: all are loaded before any is stored.
 ///
 /// # Safety
-/// `vectors` is in `1..=L::PANEL`. Each of `sums` and each address that `operands` gives must be
-/// valid for the values that it stands for.
+/// Each of `from` and `to`, and each address that `operands` gives, must be valid for what it stands for.
 #[inline(always)]
-pub(super) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize>(
+#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+pub(super) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
     lanes: L,
     operands: impl Operands<T>,
-    sums: [*mut T; ROWS],
-    vectors: usize,
+    from: impl Fn(usize) -> *const T,
+    to: impl Fn(usize) -> *mut T,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        match vectors {
-            4 if L::PANEL >= 4 => tile::<T, L, ROWS, 4>(lanes, operands, sums),
-            3 if L::PANEL >= 3 => tile::<T, L, ROWS, 3>(lanes, operands, sums),
-            2 => tile::<T, L, ROWS, 2>(lanes, operands, sums),
-            _ => tile::<T, L, ROWS, 1>(lanes, operands, sums),
-        }
-    }
-}
-
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-unsafe fn tile<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
-    lanes: L,
-    operands: impl Operands<T>,
-    sums: [*mut T; ROWS],
-) {
-    // SAFETY: promised to `accumulate`.
-    unsafe {
-        let mut held = [[lanes.load(sums[0]); VECTORS]; ROWS];
+        let mut held = [[lanes.load(from(0)); VECTORS]; ROWS];
         for row in 0..ROWS {
             for vector in 0..VECTORS {
-                held[row][vector] = lanes.load(sums[row].add(vector * L::LANES));
+                held[row][vector] = lanes.load(from(row).add(vector * L::LANES));
             }
         }
         for step in 0..operands.depth() {
@@ -83,8 +85,9 @@ unsafe fn tile<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
             }
         }
         for row in 0..ROWS {
+            let to = to(row);
             for vector in 0..VECTORS {
-                lanes.store(sums[row].add(vector * L::LANES), held[row][vector]);
+                lanes.store(to.add(vector * L::LANES), held[row][vector]);
             }
         }
     }

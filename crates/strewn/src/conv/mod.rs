@@ -11,6 +11,7 @@
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
 
 mod forward;
+mod lookahead;
 mod microkernel;
 mod panels;
 #[cfg(test)]

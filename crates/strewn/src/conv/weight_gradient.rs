@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall};
-use super::panels::{Panel, Panels, joined};
+use super::lookahead::{Lookahead, Pace};
+use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall, with_vectors};
+use super::panels::{Panel, Panels};
 use super::weights::check_len;
-use crate::coords::{KernelMap, MAX_TILE_ROWS};
+use crate::coords::KernelMap;
 use crate::exec::{self, Chunks, Executor, SharedMut};
-use crate::memory::{Aligned, LINE};
-use crate::simd::{Kernel, Lanes, TileShape, prefetch_row};
+use crate::memory::Aligned;
+use crate::simd::{Kernel, Lanes, TileShape};
 use crate::{Float, Result, Rows};
 
 /// Clearing and merging a partial sum costs about as much as ten pairs per offset: with this many
@@ -17,9 +18,7 @@ const PAIRS_PER_OFFSET_AND_PARTIAL: usize = 1024;
 const MAX_PARTIALS: usize = 64;
 /// The most pairs summed in registers at once. Their rows stay in the first-level cache while every
 /// register tile of the matrix passes over them.
-const BATCH: usize = 64;
-/// How many rows ahead the output gradient is prefetched while it is staged.
-const LOOKAHEAD: usize = 16;
+const BATCH: usize = 32;
 
 /// Overwrites `out`, of shape (offsets, input channels / groups, output channels), with the
 /// gradient of [`forward`](super::forward) in its weights.
@@ -58,7 +57,8 @@ pub(super) fn with_panels<T: Float>(
     let parts = Chunks::at_most(map.tiles().len(), partials.min(MAX_PARTIALS));
     let mut partials = Aligned::zeros(parts.count() * map.volume(), panels.matrix_len())?;
     let sums = SharedMut::new(&mut partials);
-    panels.shape.run(WeightGradient { input, output_gradient, map, panels, parts, sums, exec })?;
+    let gradient = Overreadable::new(output_gradient, panels.lanes)?;
+    panels.shape.run(WeightGradient { input, gradient, map, panels, parts, sums, exec })?;
     merge(&partials, panels, map.volume(), out, exec);
     Ok(())
 }
@@ -90,10 +90,37 @@ fn merge<T: Float>(
     });
 }
 
+/// Rows that may be read up to a vector past their end. What lies there only reaches the padding of
+/// a packed matrix, so all but the last few rows are read in place.
+struct Overreadable<'a, T> {
+    rows: Rows<'a, T>,
+    /// The rows from `first_copied`, and then zeros.
+    tail: Vec<T>,
+    first_copied: usize,
+}
+
+impl<'a, T: Float> Overreadable<'a, T> {
+    fn new(rows: Rows<'a, T>, lanes: usize) -> Result<Self> {
+        let first_copied = rows.rows().saturating_sub(lanes.div_ceil(rows.width()));
+        let last_rows = &rows.data()[first_copied * rows.width()..];
+        let mut tail = crate::memory::zeros(last_rows.len() + lanes)?;
+        tail[..last_rows.len()].copy_from_slice(last_rows);
+        Ok(Self { rows, tail, first_copied })
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> *const T {
+        match row.checked_sub(self.first_copied) {
+            None => self.rows.data().as_ptr().wrapping_add(row * self.rows.width()),
+            Some(row) => self.tail.as_ptr().wrapping_add(row * self.rows.width()),
+        }
+    }
+}
+
 /// Built only by [`with_panels`], whose checks the unsafe blocks below rely on.
 struct WeightGradient<'a, T> {
     input: Rows<'a, T>,
-    output_gradient: Rows<'a, T>,
+    gradient: Overreadable<'a, T>,
     map: &'a KernelMap,
     panels: &'a Panels,
     /// The tiles of each partial sum.
@@ -103,33 +130,39 @@ struct WeightGradient<'a, T> {
     exec: &'a dyn Executor,
 }
 
+/// The share of one partial sum that a task computes.
+struct Task<'a> {
+    part: usize,
+    panels: &'a [Panel],
+    offsets: Range<usize>,
+}
+
 impl<T: Float> Kernel<T> for WeightGradient<'_, T> {
     type Output = Result<()>;
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
         // Offsets and columns are independent, so their cuts may follow the thread count.
-        let wanted = (8 * (self.exec.threads() - 1)).div_ceil(self.parts.count().max(1));
-        let blocks = Chunks::at_most(self.panels.list.len(), wanted);
-        let offsets = Chunks::at_most(self.map.volume(), wanted.div_ceil(blocks.count()));
-        let per_part = blocks.count() * offsets.count();
-        // An odd number of cache lines spreads the staged rows over all the cache's sets.
-        let line = LINE / size_of::<T>();
-        let widest = (blocks.size() * L::PANEL * L::LANES).min(self.panels.padded_width);
-        let stride = if widest <= 2 * line { widest } else { (widest.div_ceil(line) | 1) * line };
-        let stage = || Aligned::zeros(MAX_TILE_ROWS.min(self.map.targets()), stride);
-        exec::try_for_each_with(self.exec, self.parts.count() * per_part, stage, |stage, task| {
-            let (part, rest) = (task / per_part, task % per_part);
+        let wanted = (10 * (self.exec.threads() - 1)).div_ceil(self.parts.count().max(1));
+        let offsets = Chunks::at_most(self.map.volume(), wanted);
+        let blocks = Chunks::at_most(self.panels.list.len(), wanted / offsets.count());
+        let parts = self.parts.count();
+        let scratch = || Ok((Lookahead::default(), vec![Vec::new(); offsets.size()]));
+        let tasks = parts * offsets.count() * blocks.count();
+        exec::try_for_each_with(self.exec, tasks, scratch, |(lookahead, waiting), task| {
+            let (part, rest) = (task % parts, task / parts);
             let panels = &self.panels.list[blocks.range(rest % blocks.count())];
-            let offsets = offsets.range(rest / blocks.count());
-            let task = Task { part, panels, runs: joined(panels), offsets, stride };
+            // A kernel's centre is its middle offset and has the most pairs, so it goes first.
+            let share = (rest / blocks.count() + (offsets.count() - 1) / 2) % offsets.count();
+            let task = Task { part, panels, offsets: offsets.range(share) };
             for tile in self.parts.range(part) {
+                lookahead.clear();
+                if tile + 1 < self.parts.range(part).end && task.offsets.len() == self.map.volume()
+                {
+                    self.look_ahead(tile + 1, lookahead);
+                }
                 lanes.enter(
                     #[inline(always)]
-                    || self.stage(&task, tile, stage),
-                );
-                lanes.enter(
-                    #[inline(always)]
-                    || self.multiply(lanes, &task, tile, stage),
+                    || self.multiply(lanes, &task, tile, lookahead, waiting),
                 );
             }
             Ok(())
@@ -137,134 +170,130 @@ impl<T: Float> Kernel<T> for WeightGradient<'_, T> {
     }
 }
 
-/// The share of one partial sum that a task computes.
-struct Task<'a> {
-    part: usize,
-    panels: &'a [Panel],
-    runs: Vec<Panel>,
-    offsets: Range<usize>,
-    /// The distance between staged rows.
-    stride: usize,
-}
-
 impl<T: Float> WeightGradient<'_, T> {
-    /// Copies the output gradient of a tile's targets into padded rows.
-    #[inline(always)]
-    fn stage(&self, task: &Task<'_>, tile: usize, stage: &mut [T]) {
-        let (targets, first_column) = (self.map.tile_targets(tile), task.panels[0].column);
-        for (slot, staged) in stage.chunks_exact_mut(task.stride).take(targets.len()).enumerate() {
-            let row = self.output_gradient.row(targets[slot] as usize);
-            let coming = targets[(slot + LOOKAHEAD).min(targets.len() - 1)];
-            let coming = self.output_gradient.row(coming as usize);
-            for run in &task.runs {
-                prefetch_row(&raw const coming[run.output], run.channels);
-                let staged = &mut staged[run.column - first_column..][..run.channels];
-                staged.copy_from_slice(&row[run.output..][..run.channels]);
-            }
+    fn look_ahead(&self, tile: usize, list: &mut Lookahead) {
+        let (sources, targets) = (self.map.main_sources(tile), self.map.tile_targets(tile));
+        for (matrix, rows) in [(self.input, sources), (self.gradient.rows, targets)] {
+            list.add(matrix.data().as_ptr(), matrix.width(), rows, 0..matrix.width());
         }
     }
 
+    /// Adds a tile's pairs to those that wait for each offset, and sums every full batch. The
+    /// part's last tile sums the rest.
     #[inline(always)]
-    fn multiply<L: Lanes<T>>(&self, lanes: L, task: &Task<'_>, number: usize, stage: &[T]) {
-        let (tile, depth) = (&self.map.tiles()[number], self.panels.depth);
+    fn multiply<L: Lanes<T>>(
+        &self,
+        lanes: L,
+        task: &Task<'_>,
+        number: usize,
+        lookahead: &Lookahead,
+        waiting: &mut [Vec<RowPair<T>>],
+    ) {
+        let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
         let (input, width) = (self.input.data().as_ptr(), self.input.width());
-        let columns = self.panels.columns(task.panels);
-        let mut rows = [(input, stage.as_ptr()); BATCH];
+        let steps = task.panels.len() * self.panels.depth.div_ceil(TALL);
+        let mut pace = lookahead.over(tile.sources.len() * steps / BATCH);
         for (offset, pairs) in self.map.groups(tile) {
             if !task.offsets.contains(&offset) {
                 continue;
             }
-            let matrix = (task.part * self.map.volume() + offset) * self.panels.matrix_len();
-            let (first, len) = (matrix + columns.start * depth, columns.len() * depth);
-            // SAFETY: only this task has these columns of this offset in this partial sum.
-            let sums = unsafe { self.sums.part(first, len) };
-            let batches = Chunks::at_most(pairs.len(), pairs.len().div_ceil(BATCH));
-            for batch in 0..batches.count() {
-                let batch = batches.range(batch);
-                let batch = pairs.start + batch.start..pairs.start + batch.end;
-                let members = tile.sources[batch.clone()].iter().zip(&tile.slots[batch.clone()]);
-                for (row, (&source, &slot)) in rows.iter_mut().zip(members) {
-                    let staged = stage.as_ptr().wrapping_add(usize::from(slot) * task.stride);
-                    *row = (input.wrapping_add(source as usize * width), staged);
-                }
-                let coming = &tile.sources[batch.end..tile.sources.len().min(batch.end + BATCH)];
-                // SAFETY: a map's sources are rows of `input`, and its slots are staged rows.
-                unsafe { self.multiply_batch(lanes, task, &rows[..batch.len()], coming, sums) };
+            let rows = &mut waiting[offset - task.offsets.start];
+            let members = tile.sources[pairs.clone()].iter().zip(&tile.slots[pairs]);
+            rows.extend(members.map(|(&source, &slot)| {
+                let gradient = self.gradient.row(targets[usize::from(slot)] as usize);
+                (input.wrapping_add(source as usize * width), gradient)
+            }));
+            for batch in rows.as_chunks::<BATCH>().0 {
+                self.multiply_batch(lanes, task, offset, batch, &mut pace);
+            }
+            rows.drain(..rows.len() / BATCH * BATCH);
+        }
+        if number + 1 == self.parts.range(task.part).end {
+            for (offset, rows) in
+                task.offsets.clone().zip(waiting).filter(|(_, rows)| !rows.is_empty())
+            {
+                self.multiply_batch(lanes, task, offset, rows, &mut pace);
+                rows.clear();
             }
         }
     }
 
-    /// Adds the outer products of `rows` to the task's columns of one packed matrix, and meanwhile
-    /// prefetches the input rows in `coming`.
-    ///
-    /// # Safety
-    /// Each of `rows` is the address of an input row and of a staged row.
     #[inline(always)]
-    unsafe fn multiply_batch<L: Lanes<T>>(
+    fn multiply_batch<L: Lanes<T>>(
         &self,
         lanes: L,
         task: &Task<'_>,
-        rows: &[(*const T, *const T)],
-        coming: &[u32],
-        sums: &mut [T],
+        offset: usize,
+        rows: &[RowPair<T>],
+        pace: &mut Pace<'_>,
     ) {
-        let (depth, width) = (self.panels.depth, self.input.width());
-        let pace = coming.len().div_ceil(task.panels.len() * depth.div_ceil(TALL));
-        let mut unfetched = coming.iter();
+        let (columns, depth) = (self.panels.columns(task.panels), self.panels.depth);
+        let matrix = (task.part * self.map.volume() + offset) * self.panels.matrix_len();
+        // SAFETY: only this task has these columns of this offset in this partial sum.
+        let sums = unsafe { self.sums.part(matrix + columns.start * depth, columns.len() * depth) };
         for panel in task.panels {
-            let (column, stride) = (panel.column - task.panels[0].column, panel.vectors * L::LANES);
-            let sums = &mut sums[column * depth..][..stride * depth];
-            let mut channel = 0;
-            while channel < depth {
-                for &source in unfetched.by_ref().take(pace) {
-                    let row = self.input.data().as_ptr().wrapping_add(source as usize * width);
-                    prefetch_row(row, width);
-                }
-                let operands = Paired { rows, channel: panel.input + channel, column };
-                let (sums, left) = (sums[channel * stride..].as_mut_ptr(), depth - channel);
-                // SAFETY: each tile is no taller than the channels left in the group.
-                channel += unsafe {
-                    match left {
-                        1 => operands.add_to::<L, 1>(lanes, sums, panel.vectors),
-                        2 => operands.add_to::<L, 2>(lanes, sums, panel.vectors),
-                        3 => operands.add_to::<L, 3>(lanes, sums, panel.vectors),
-                        _ if left >= TALL && takes_tall(left) => {
-                            operands.add_to::<L, TALL>(lanes, sums, panel.vectors)
-                        }
-                        _ => operands.add_to::<L, SHORT>(lanes, sums, panel.vectors),
-                    }
-                };
-            }
+            let operands = Paired { rows, channel: panel.input, column: panel.output };
+            let sums = sums[(panel.column - columns.start) * depth..].as_mut_ptr();
+            // SAFETY: a map's pairs are rows of both matrices, a panel's group lies inside an input
+            // row, and its vectors end less than one past a gradient row.
+            with_vectors!(panel.vectors, L, VECTORS => unsafe {
+                operands.add_to_panel::<L, VECTORS>(lanes, sums, depth, pace);
+            });
         }
     }
 }
 
-/// A few channels of input rows, times a panel of the staged rows that they are paired with.
+/// The addresses of an input row and of the gradient row that it is paired with.
+type RowPair<T> = (*const T, *const T);
+
+/// A few channels of input rows, times a panel of the gradient rows that they are paired with.
 #[derive(Clone, Copy)]
 struct Paired<'a, T> {
-    rows: &'a [(*const T, *const T)],
+    rows: &'a [RowPair<T>],
     channel: usize,
     column: usize,
 }
 
 impl<T: Copy> Paired<'_, T> {
-    /// Adds to `ROWS` consecutive rows of a packed panel, and returns `ROWS`.
+    /// Adds `depth` channels to a packed panel.
     ///
     /// # Safety
-    /// The panel and the input rows must each have that many left.
+    /// The panel must have that many rows, and the input rows that many channels left.
     #[inline(always)]
-    unsafe fn add_to<L: Lanes<T>, const ROWS: usize>(
+    unsafe fn add_to_panel<L: Lanes<T>, const VECTORS: usize>(
+        mut self,
+        lanes: L,
+        mut sums: *mut T,
+        mut depth: usize,
+        pace: &mut Pace<'_>,
+    ) {
+        while depth > 0 {
+            pace.step();
+            // SAFETY: no tile is taller than the channels left.
+            let done = unsafe {
+                match depth {
+                    TALL.. if takes_tall(depth) => self.add_to::<L, TALL, VECTORS>(lanes, sums),
+                    SHORT.. => self.add_to::<L, SHORT, VECTORS>(lanes, sums),
+                    3 => self.add_to::<L, 3, VECTORS>(lanes, sums),
+                    2 => self.add_to::<L, 2, VECTORS>(lanes, sums),
+                    _ => self.add_to::<L, 1, VECTORS>(lanes, sums),
+                }
+            };
+            sums = sums.wrapping_add(done * VECTORS * L::LANES);
+            (self.channel, depth) = (self.channel + done, depth - done);
+        }
+    }
+
+    /// Adds to `ROWS` consecutive rows of a packed panel, and returns `ROWS`.
+    #[inline(always)]
+    unsafe fn add_to<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
         self,
         lanes: L,
         first: *mut T,
-        vectors: usize,
     ) -> usize {
-        let mut sums = [first; ROWS];
-        for (row, sum) in sums.iter_mut().enumerate() {
-            *sum = first.wrapping_add(row * vectors * L::LANES);
-        }
-        // SAFETY: the caller's promise.
-        unsafe { accumulate(lanes, self, sums, vectors) };
+        let to = |row: usize| first.wrapping_add(row * VECTORS * L::LANES);
+        // SAFETY: promised to `add_to_panel`.
+        unsafe { accumulate::<T, L, ROWS, VECTORS>(lanes, self, |row| to(row), to) };
         ROWS
     }
 }

@@ -260,6 +260,16 @@ impl KernelMap {
         &self.target_order[tiling(self.targets()).range(tile)]
     }
 
+    /// Source rows that stand for all of a tile's. A group with a pair for every target is a kernel's
+    /// centre, and the other groups read its rows again, or those of the tiles beside it.
+    pub(crate) fn main_sources(&self, number: usize) -> &[u32] {
+        let (tile, targets) = (&self.tiles[number], self.tile_targets(number).len());
+        let centre = self.groups(tile).find(|(_, pairs)| pairs.len() == targets);
+        centre
+            .filter(|_| self.opposites.is_some())
+            .map_or(&tile.sources, |(_, pairs)| &tile.sources[pairs])
+    }
+
     /// Each offset that has pairs in `tile`, with their range.
     #[inline(always)]
     pub(crate) fn groups<'a>(

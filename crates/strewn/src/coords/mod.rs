@@ -4,6 +4,7 @@
 //! Nothing here hashes: maps keep their rows' sorted order, and look-ups merge sorted keys.
 
 mod field;
+mod height;
 mod kernel_map;
 mod key;
 mod map;
@@ -12,6 +13,7 @@ mod search;
 mod sort;
 
 pub use field::{Interpolation, quantize, splat_sites, voxel_indices};
+pub use height::height_above_lowest;
 pub use kernel_map::{KernelMap, Pairs};
 pub(crate) use kernel_map::{MAX_TILE_ROWS, Tile};
 pub use map::{CoordinateMap, Insertion};

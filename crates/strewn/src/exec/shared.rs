@@ -20,9 +20,9 @@ impl<'a, T> SharedMut<'a, T> {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
-    /// The address of an element, for prefetching.
+    /// The address of an element. Writing there takes the same promise as [`Self::set`].
     #[inline(always)]
-    pub(crate) fn address(&self, at: usize) -> *const T {
+    pub(crate) fn address(&self, at: usize) -> *mut T {
         self.start.wrapping_add(at)
     }
 

@@ -1,0 +1,68 @@
+//! Prefetches the rows that a task will need next, a few cache lines with each register tile.
+//!
+//! Tiles follow the coordinates' order, so their rows are scattered in memory and the processor
+//! cannot guess them. Fetched in one burst they would stall it; spread evenly they are hidden.
+
+use std::ops::Range;
+
+use crate::memory::LINE;
+use crate::simd::prefetch;
+
+/// A tile with many pairs for each row reuses its rows, so a longer list would only repeat them.
+const MAX_LINES: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct Lookahead {
+    lines: Vec<*const u8>,
+}
+
+impl Lookahead {
+    pub(super) fn clear(&mut self) {
+        self.lines.clear();
+    }
+
+    /// Lists some columns of some rows of the matrix at `start`.
+    #[inline(always)]
+    pub(super) fn add<T>(
+        &mut self,
+        start: *const T,
+        width: usize,
+        rows: &[u32],
+        columns: Range<usize>,
+    ) {
+        let (first, stride) =
+            (start.wrapping_add(columns.start).cast::<u8>(), width * size_of::<T>());
+        let bytes = columns.len() * size_of::<T>();
+        let may_straddle = (first.addr() | stride) % LINE != 0;
+        let per_row = bytes.div_ceil(LINE) + usize::from(may_straddle && bytes > size_of::<T>());
+        let rows = &rows[..rows.len().min(MAX_LINES / per_row.max(1))];
+        let known = self.lines.len();
+        self.lines.resize(known + rows.len() * per_row, first);
+        for line in 0..per_row {
+            let first = first.wrapping_add((line * LINE).min(bytes - 1));
+            for (slot, &row) in self.lines[known + line..].iter_mut().step_by(per_row).zip(rows) {
+                *slot = first.wrapping_add(row as usize * stride);
+            }
+        }
+    }
+
+    /// Fetches the list over about this many steps.
+    #[inline(always)]
+    pub(super) fn over(&self, steps: usize) -> Pace<'_> {
+        Pace { lines: &self.lines, per_step: self.lines.len().div_ceil(steps.max(1)) }
+    }
+}
+
+pub(super) struct Pace<'a> {
+    lines: &'a [*const u8],
+    per_step: usize,
+}
+
+impl Pace<'_> {
+    #[inline(always)]
+    pub(super) fn step(&mut self) {
+        let (now, later) = self.lines.split_at(self.per_step.min(self.lines.len()));
+        now.iter().for_each(|&line| prefetch(line));
+        self.lines = later;
+    }
+}
