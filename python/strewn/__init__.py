@@ -11,7 +11,7 @@ from strewn._native import __version__
 
 __all__ = ["__version__", "get_num_threads", "set_num_threads"]
 
-_SUBMODULES = ("features", "io", "minkowski", "models")
+_SUBMODULES = ("disco", "features", "io", "minkowski", "models", "scatter", "strided")
 
 
 def set_num_threads(count: int | None) -> None:

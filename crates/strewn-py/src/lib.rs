@@ -5,8 +5,11 @@ mod conv;
 mod coords;
 mod errors;
 mod io;
+mod model;
 mod norm;
 mod segment;
+mod sphere;
+mod strided;
 mod threads;
 
 use pyo3::prelude::*;
@@ -23,8 +26,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     conv::register(module)?;
     coords::register(module)?;
     io::register(module)?;
+    model::register(module)?;
     norm::register(module)?;
     segment::register(module)?;
+    sphere::register(module)?;
+    strided::register(module)?;
     threads::register(module)
 }
 

@@ -33,6 +33,8 @@ pub mod norm;
 mod rows;
 pub mod segment;
 pub mod simd;
+pub mod sphere;
+pub mod strided;
 
 pub use dtype::DType;
 pub use element::{Accumulator, Element, Float, Index};

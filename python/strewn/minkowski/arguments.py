@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.coordinates import voxel_indices
+from strewn.backends import select
 
 PerAxis = int | Sequence[int] | np.ndarray | Tensor
 """One integer for all axes, or one for each."""
@@ -74,7 +74,7 @@ def as_int32(coordinates: Any) -> Tensor:
     """Coordinates as an int32 matrix. Floats are floored; what does not fit is refused."""
     matrix = as_matrix(coordinates, "coordinates")
     if matrix.is_floating_point():
-        return voxel_indices(matrix, [1.0] * matrix.shape[1])
+        return select("coordinates", matrix.device).voxel_indices(matrix, [1.0] * matrix.shape[1])
     if matrix.dtype is torch.bool or matrix.is_complex():
         raise TypeError(f"the coordinates have dtype {matrix.dtype}, but must be real numbers")
     if matrix.dtype is not torch.int32 and matrix.element_size() >= 4 and matrix.numel():

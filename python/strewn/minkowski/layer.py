@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from strewn.backends.cpu.coordinates import insert
+from strewn.backends import select
 from strewn.minkowski.arguments import as_int32
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey
@@ -38,7 +38,8 @@ class KernelLayer(MinkowskiModuleBase):
             target = sites.name if sites.is_key_set() else None
         elif isinstance(sites, torch.Tensor):
             stride = output_stride(kernel, input._name, self.is_transpose)
-            rows = insert(as_int32(sites), manager.grid_for(sites, stride)).map
+            voxels = as_int32(sites).to(input.device)
+            rows = select("coordinates", input.device).insert(voxels, manager.grid_for(sites, stride)).map
             target = manager.store.add(rows)
         else:
             input._check_same_manager(require_sparse(sites))

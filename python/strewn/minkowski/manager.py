@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu import coordinates as backend
+from strewn.backends import select
 from strewn.minkowski.arguments import PerAxis, as_int32, as_points, check_dimension, per_axis
 from strewn.minkowski.enums import MinkowskiAlgorithm, RegionType, SparseTensorOperationMode
 from strewn.minkowski.kernels import KernelGenerator
@@ -55,7 +55,7 @@ class CoordinateManager:
     ) -> tuple[Key, tuple[Tensor, Tensor]]:
         """Add a map. Returns its key, each voxel's first input row, and each input's voxel."""
         coordinates = as_int32(coordinates)
-        new, unique, inverse = backend.insert(
+        new, unique, inverse = select("coordinates", coordinates.device).insert(
             coordinates, self.grid_for(coordinates, tensor_stride)
         )
         return Key(*self.store.add(new, string_id)), (unique.long(), inverse.long())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from strewn.backends.cpu import coordinates as backend
+from strewn.backends import select
 from strewn.minkowski import grids
 from strewn.minkowski.arguments import PerAxis, as_int32, as_points
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
@@ -59,6 +59,7 @@ class SparseTensor(Tensor):
         voxels = as_int32(coordinates)
         if coordinates.is_floating_point():
             warnings.warn("floating-point coordinates were floored to integers", stacklevel=4)
+        backend = select("coordinates", voxels.device)
         new, unique, inverse = backend.insert(voxels, stride, keep_rows=mode not in _MERGING_MODES)
         self._key = CoordinateMapKey(*self._manager.store.add(new, label))
         self._insertion = unique, inverse

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from strewn._native import Region
-from strewn.backends.cpu import coordinates as backend
+from strewn.backends import select
 from strewn.backends.cpu.coordinates import CoordinateMap, Insertion, Stride
 from strewn.minkowski.arguments import per_axis
 from strewn.minkowski.keys import Name
@@ -42,6 +42,7 @@ class MapStore:
     def __setstate__(self, state: dict[str, Any]) -> None:
         MapStore.__init__(self)
         for (stride, label), coordinates in state["maps"].items():
+            backend = select("coordinates", coordinates.device)
             self.maps[Name(stride, label)] = backend.insert(coordinates, stride, True).map
         self.fields = {Name(*name): points for name, points in state["fields"].items()}
         self._labels_made = state["labels_made"]
@@ -110,7 +111,7 @@ class MapStore:
 
         def build() -> tuple[Name, list[Tensor]]:
             maps = [self[name] for name in names]
-            union = backend.merge(maps)
+            union = select("coordinates", maps[0].device).merge(maps)
             rows = union.inverse.split([len(each) for each in maps])
             return self.add(union.map, "merged", fresh=True), list(rows)
 
@@ -123,9 +124,10 @@ class MapStore:
             if is_field:
                 points = self.field(name)
                 batches = torch.nn.functional.pad(points[:, :1], (0, points.shape[1] - 1))
+                backend = select("coordinates", points.device)
                 found = backend.origin(backend.quantize(batches, (1,) * len(name.stride)))
             else:
-                found = backend.origin(self[name].coordinates())
+                found = select("coordinates", self[name].device).origin(self[name].coordinates())
             # Tensors with the same batches share the map, so their pooled rows can be joined.
             for other, known in self.maps.items():
                 if not any(other.stride) and known.coordinates().equal(found.map.coordinates()):
@@ -160,7 +162,7 @@ class MapStore:
 
         def build() -> Edges:
             pairs = self.neighbours(source, target, region).pairs
-            offsets, sources, targets = backend.pair_lists(pairs)
+            offsets, sources, targets = select("coordinates", self[source].device).pair_lists(pairs)
             ends = Column(sources, pairs.sources), Column(targets, pairs.targets)
             edges = Edges(*ends, Column(offsets, pairs.volume))
             return edges.by_source() if for_max else edges
@@ -180,6 +182,7 @@ class MapStore:
 
     def quantize(self, field: Name, stride: Stride, label: str = "") -> tuple[Name, Insertion]:
         """A new map of the cells that hold a field's points."""
+        backend = select("coordinates", self.field(field).device)
         cells = backend.insert(backend.quantize(self.field(field), stride), stride)
         with self._lock:
             name = self.add(cells.map, label)
@@ -193,6 +196,7 @@ class MapStore:
             if (field, voxels) not in self.quantized and not any(voxels.stride):
                 self.quantized[field, voxels] = self.batch_rows(field, True, voxels)
             elif (field, voxels) not in self.quantized:
+                backend = select("coordinates", self[voxels].device)
                 cells = backend.quantize(self.field(field), voxels.stride)
                 self.quantized[field, voxels] = self[voxels].find(cells)
             return _edges_where_present(self.quantized[field, voxels], len(self[voxels]))

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from strewn.backends.cpu.coordinates import splat_sites
+from strewn.backends import select
 from strewn.minkowski.arguments import PerAxis, per_axis
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey
@@ -89,7 +89,7 @@ class TensorField(Tensor):
     def splat(self) -> SparseTensor:
         """Spread each point's features over the corners of its cell: interpolation's transpose."""
         points = self._manager.store.field(self._name)
-        sites = splat_sites(points)
+        sites = select("coordinates", points.device).splat_sites(points)
         features = Interpolation.of(sites, points).splat(self._F)
         return SparseTensor._on(self, self._manager.store.add(sites), features)
 

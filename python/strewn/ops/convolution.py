@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from strewn._native import KernelMap
-from strewn.backends.cpu import convolution as backend
-from strewn.backends.cpu.coordinates import identity_map
+from strewn.backends import select
 from strewn.ops.normalization import column_sums
 from strewn.ops.precision import match_weights
 
@@ -44,6 +43,7 @@ class _Convolve(torch.autograd.Function):
         for_features, for_kernel = ctx.needs_input_grad[:2]
         ctx.save_for_backward(features if for_kernel else None, kernel if for_features else None)
         ctx.plan = neighbours, groups, transpose
+        backend = select("convolution", features.device)
         return backend.convolve(features, kernel, bias, neighbours.pairs, groups, transpose)
 
     @staticmethod
@@ -68,6 +68,7 @@ class _WeightGradient(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(sources, targets)
         ctx.plan = neighbours, groups
+        backend = select("convolution", sources.device)
         return backend.weight_gradient(sources, targets, neighbours.pairs, groups)
 
     @staticmethod
@@ -92,7 +93,9 @@ def convolve(
     other way. Without `neighbours`, each row is its own only source.
     """
     features = match_weights(features, kernel, bias)
-    neighbours = neighbours or Neighbours([identity_map(len(features))])
+    if neighbours is None:
+        backend = select("coordinates", features.device)
+        neighbours = Neighbours([backend.identity_map(len(features), features.device)])
     shift = None if bias is None else bias.reshape(-1)
     return _Convolve.apply(features, kernel, shift, neighbours, groups, transpose)
 

@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from strewn.backends.cpu import normalization as backend
+from strewn.backends import select
 from strewn.ops.precision import require_float
 
 
@@ -14,7 +14,7 @@ class _ColumnSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor) -> Tensor:
         ctx.shape, ctx.dtype = features.shape, features.dtype
-        return backend.column_sums(features)
+        return select("normalization", features.device).column_sums(features)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class Statistics(NamedTuple):
 def measure(features: Tensor, group: "dist.ProcessGroup | None" = None) -> Statistics:
     """The statistics of these rows, together with those of every process in `group`."""
     require_float(features, "batch normalisation")
-    moments, rows = backend.moments(features), len(features)
+    moments, rows = select("normalization", features.device).moments(features), len(features)
     if group is None:
         return Statistics(moments[0], moments[1] / max(rows, 1), rows)
     local = torch.cat([moments, moments.new_full((1, moments.shape[1]), rows)])
@@ -67,7 +67,7 @@ class _Normalize(torch.autograd.Function):
         shift = torch.zeros_like(gain) if bias is None else bias
         ctx.save_for_backward(features, weight)
         ctx.state = statistics, eps, inverse, gain
-        return backend.normalize(features, statistics.mean, gain, shift)
+        return select("normalization", features.device).normalize(features, statistics.mean, gain, shift)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -76,14 +76,14 @@ class _Normalize(torch.autograd.Function):
         if torch.is_grad_enabled():
             results = _differentiable_gradients(features, weight, gradient, statistics, eps)
         else:
-            sums = backend.gradient_sums(features, gradient, mean)
+            sums = select("normalization", features.device).gradient_sums(features, gradient, mean)
             of_features, of_weight, of_bias = None, sums[1] * inverse, sums[0].clone()
             if statistics.group is not None:
                 dist.all_reduce(sums, group=statistics.group)
             if ctx.needs_input_grad[0]:
                 shift, scale = sums * gain * (-1 / rows if rows else 0)
                 scale = scale * inverse.square()
-                of_features = backend.input_gradient(features, gradient, gain, mean, scale, shift)
+                of_features = select("normalization", features.device).input_gradient(features, gradient, gain, mean, scale, shift)
             results = of_features, of_weight, of_bias
         wanted = zip(results, ctx.needs_input_grad, strict=False)
         return *(result if is_needed else None for result, is_needed in wanted), None, None

@@ -14,8 +14,8 @@ mod sort;
 
 pub use field::{Interpolation, quantize, splat_sites, voxel_indices};
 pub use height::height_above_lowest;
+pub(crate) use kernel_map::MAX_TILE_ROWS;
 pub use kernel_map::{KernelMap, Pairs};
-pub(crate) use kernel_map::{MAX_TILE_ROWS, Tile};
 pub use map::{CoordinateMap, Insertion};
 pub use region::{MAX_KERNEL_VOLUME, Region};
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from strewn import _native
 from strewn._native import KernelMap, Region
-from strewn.backends.cpu.tensors import packed, wide
+from strewn.backends.cpu.tensors import CPU, packed, wide
 
 Stride = tuple[int, ...]
 
@@ -29,6 +29,8 @@ def _inserted(parts: tuple[_native.CoordinateMap, np.ndarray, np.ndarray], at: S
 
 class CoordinateMap:
     """Numbered int32 coordinates on a grid. It never changes."""
+
+    device = CPU
 
     def __init__(self, rows: _native.CoordinateMap, tensor_stride: Stride) -> None:
         self._rows, self.tensor_stride = rows, tensor_stride
@@ -109,7 +111,7 @@ def voxel_indices(points: Tensor, size: Sequence[float]) -> Tensor:
     return torch.from_numpy(indices.reshape(points.shape))
 
 
-def identity_map(rows: int) -> KernelMap:
+def identity_map(rows: int, device: torch.device) -> KernelMap:
     """Pairs each row with itself."""
     return KernelMap.identity(rows)
 

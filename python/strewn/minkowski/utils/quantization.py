@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.coordinates import insert, voxel_indices
+from strewn.backends import select
 from strewn.minkowski.arguments import PerAxis, as_int32, as_matrix, as_tensor
 
 Array = np.ndarray | Tensor
@@ -19,7 +19,7 @@ def _like(values: Tensor, given: Any) -> Any:
 def _distinct(voxels: Tensor) -> tuple[Tensor, Tensor]:
     """Any column may stand in the batch's place; a lone one gets a second beside it."""
     rows = torch.nn.functional.pad(voxels, (0, 1)) if voxels.shape[1] == 1 else voxels
-    _, unique, inverse = insert(rows, (1,) * (rows.shape[1] - 1))
+    _, unique, inverse = select("coordinates", rows.device).insert(rows, (1,) * (rows.shape[1] - 1))
     return unique.long(), inverse.long()
 
 
@@ -28,7 +28,8 @@ def _voxels(points: Tensor, size: Any) -> Tensor:
         return as_int32(points)
     sides = np.asarray(size.tolist() if isinstance(size, Tensor) else size, np.float64)
     sides = np.full(points.shape[1], sides) if sides.ndim == 0 else sides
-    return voxel_indices(points if points.is_floating_point() else points.double(), sides.tolist())
+    backend = select("coordinates", points.device)
+    return backend.voxel_indices(points if points.is_floating_point() else points.double(), sides.tolist())
 
 
 def _agreed(labels: Tensor, unique: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:

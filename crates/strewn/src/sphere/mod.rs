@@ -1,0 +1,1 @@
+//! Discrete-continuous convolution on the sphere.

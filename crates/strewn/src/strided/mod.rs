@@ -1,0 +1,1 @@
+//! Strided iteration: broadcasting, reductions and indexing over any layout.

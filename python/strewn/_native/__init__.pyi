@@ -1,0 +1,15 @@
+"""The compiled extension. Each stub beside this one describes the binding file of its name."""
+
+from strewn._native.conv import *
+from strewn._native.coords import *
+from strewn._native.io import *
+from strewn._native.model import *
+from strewn._native.norm import *
+from strewn._native.segment import *
+from strewn._native.sphere import *
+from strewn._native.strided import *
+from strewn._native.threads import *
+
+__version__: str
+
+def instruction_set() -> str: ...

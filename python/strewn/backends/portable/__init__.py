@@ -1,0 +1,1 @@
+"""The portable back end: plain PyTorch operations, for any device."""

@@ -1,0 +1,1 @@
+"""The Triton back end: the portable one, with kernels for its hot functions."""

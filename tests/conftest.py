@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import pytest
+
+import strewn
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def sample_data():
+    """The folder of real scans, which lies outside the repository."""
+    if not SHARED.is_dir():
+        pytest.skip("the sample data is not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture
+def at_thread_counts():
+    """Calls a function at 1, 2 and 7 threads, and returns the three results."""
+
+    def run(function):
+        results = []
+        for count in (1, 2, 7):
+            strewn.set_num_threads(count)
+            results.append(function())
+        return results
+
+    yield run
+    strewn.set_num_threads(None)
