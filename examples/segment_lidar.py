@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
-from generated_town import generate_town
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from torch import nn
 from tqdm import trange
 
 import strewn.minkowski as me
+from generated_town import generate_town
 from strewn import features, io
 from strewn.models import MinkUNet
 
@@ -172,7 +172,9 @@ def main() -> None:
     try:
         tiles = [load_tile(source, arguments) for source in arguments.train or range(1, 5)]
         test = load_tile(arguments.test or 0, arguments)
-        model: nn.Module = MinkUNet(len(arguments.features), len(arguments.classes), 18, arguments.width)
+        model: nn.Module = MinkUNet(
+            len(arguments.features), len(arguments.classes), 18, arguments.width
+        )
         arguments.out.mkdir(parents=True, exist_ok=True)
     except (OSError, OverflowError, ValueError) as error:
         sys.exit(f"error: {error}")

@@ -39,7 +39,11 @@ class KernelLayer(MinkowskiModuleBase):
         elif isinstance(sites, torch.Tensor):
             stride = output_stride(kernel, input._name, self.is_transpose)
             voxels = as_int32(sites).to(input.device)
-            rows = select("coordinates", input.device).insert(voxels, manager.grid_for(sites, stride)).map
+            rows = (
+                select("coordinates", input.device)
+                .insert(voxels, manager.grid_for(sites, stride))
+                .map
+            )
             target = manager.store.add(rows)
         else:
             input._check_same_manager(require_sparse(sites))

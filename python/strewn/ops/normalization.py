@@ -67,7 +67,9 @@ class _Normalize(torch.autograd.Function):
         shift = torch.zeros_like(gain) if bias is None else bias
         ctx.save_for_backward(features, weight)
         ctx.state = statistics, eps, inverse, gain
-        return select("normalization", features.device).normalize(features, statistics.mean, gain, shift)
+        return select("normalization", features.device).normalize(
+            features, statistics.mean, gain, shift
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -83,7 +85,9 @@ class _Normalize(torch.autograd.Function):
             if ctx.needs_input_grad[0]:
                 shift, scale = sums * gain * (-1 / rows if rows else 0)
                 scale = scale * inverse.square()
-                of_features = select("normalization", features.device).input_gradient(features, gradient, gain, mean, scale, shift)
+                of_features = select("normalization", features.device).input_gradient(
+                    features, gradient, gain, mean, scale, shift
+                )
             results = of_features, of_weight, of_bias
         wanted = zip(results, ctx.needs_input_grad, strict=False)
         return *(result if is_needed else None for result, is_needed in wanted), None, None

@@ -29,7 +29,9 @@ def _voxels(points: Tensor, size: Any) -> Tensor:
     sides = np.asarray(size.tolist() if isinstance(size, Tensor) else size, np.float64)
     sides = np.full(points.shape[1], sides) if sides.ndim == 0 else sides
     backend = select("coordinates", points.device)
-    return backend.voxel_indices(points if points.is_floating_point() else points.double(), sides.tolist())
+    return backend.voxel_indices(
+        points if points.is_floating_point() else points.double(), sides.tolist()
+    )
 
 
 def _agreed(labels: Tensor, unique: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
