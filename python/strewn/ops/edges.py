@@ -1,15 +1,22 @@
 """Reductions along edges from source rows to target rows."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu import segments as backend
-from strewn.backends.cpu.segments import Column, Segments
+from strewn.backends import select
+from strewn.backends.plans import Column, Segments
 from strewn.ops.rows import divide_by_counts
 
 __all__ = ["Column", "Edges", "every_row", "scale_rows"]
+
+_SOURCE, _TARGET, _LABEL = _AS_GIVEN = (0, 1, 2)
+
+
+def _backend(like: Tensor) -> ModuleType:
+    return select("segments", like.device)
 
 
 class Edges:
@@ -20,14 +27,26 @@ class Edges:
     """
 
     def __init__(self, sources: Column, targets: Column, labels: Column | None = None) -> None:
-        self._columns = (sources, targets, labels)
-        self._roles = (0, 1, 2)
+        self._columns: list[Column | None] = [sources, targets, labels]
+        self._roles = _AS_GIVEN
         self._groupings: dict[tuple[int, int, int], Segments] = {}
 
     @staticmethod
     def into(targets: Column) -> "Edges":
         """One edge from each source row, in order."""
         return Edges(every_row(targets.values), targets)
+
+    @staticmethod
+    def grouped(offsets: Tensor, sources: Column) -> "Edges":
+        """Edges that are already in order of target: target `i` has `offsets[i]:offsets[i + 1]`.
+
+        The offsets run from zero to the number of edges.
+        """
+        numbers = every_row(sources.values)
+        edges = object.__new__(Edges)
+        edges._columns, edges._roles = [sources, None, None], _AS_GIVEN
+        edges._groupings = {_AS_GIVEN: Segments(offsets.int(), sources.values.int(), *numbers)}
+        return edges
 
     def _recast(self, source: int, target: int, label: int) -> "Edges":
         edges = object.__new__(Edges)
@@ -36,38 +55,43 @@ class Edges:
         return edges
 
     def _column(self, role: int) -> Any:
-        return self._columns[self._roles[role]]
+        given = self._roles[role]
+        if given == _TARGET and self._columns[given] is None:
+            offsets, _, _, count = self._groupings[_AS_GIVEN]
+            targets = torch.repeat_interleave(offsets.diff(), output_size=count)
+            self._columns[given] = Column(targets, len(offsets) - 1)
+        return self._columns[given]
 
     @property
     def sources(self) -> Column:
         """Each edge's source row."""
-        return self._column(0)
+        return self._column(_SOURCE)
 
     @property
     def targets(self) -> Column:
         """Each edge's target row."""
-        return self._column(1)
+        return self._column(_TARGET)
 
     @property
     def labels(self) -> Column | None:
         """Each edge's label, if that is not its number."""
-        return self._column(2)
+        return self._column(_LABEL)
 
     @property
     def segments(self) -> Segments:
         """The edges, grouped by target."""
         if self._roles not in self._groupings:
-            grouped = backend.group_edges(self.sources, self.targets, self.labels)
-            self._groupings[self._roles] = grouped
+            columns = self.sources, self.targets, self.labels
+            self._groupings[self._roles] = _backend(self.sources.values).group_edges(*columns)
         return self._groupings[self._roles]
 
     def reversed(self) -> "Edges":
         """The same edges, from target to source."""
-        return self._recast(1, 0, 2)
+        return self._recast(_TARGET, _SOURCE, _LABEL)
 
     def by_source(self) -> "Edges":
         """The same edges without labels, in order of source, so that the lowest wins a tie."""
-        order = backend.group_edges(self.targets, self.sources, None).labels
+        order = _backend(self.sources.values).group_edges(self.targets, self.sources, None).labels
         ends = (self.sources, self.targets)
         return Edges(*(Column(end.values.index_select(0, order), end.size) for end in ends))
 
@@ -76,7 +100,7 @@ class Edges:
         starts = self.segments.offsets
         targets = starts.diff().nonzero()[:, 0]
         sources = self.segments.sources[starts[targets]]
-        return Edges(Column(sources, self.sources.size), Column(targets, self.targets.size))
+        return Edges(Column(sources, self.sources.size), Column(targets, len(starts) - 1))
 
     def reduce(
         self, features: Tensor, reduce: str, weights: Tensor | None = None, lowest: bool = False
@@ -115,7 +139,7 @@ class _Sum(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(features if ctx.needs_input_grad[1] else None, weights)
         ctx.plan = edges, reduce
-        return backend.gather_reduce(features, weights, edges.segments, reduce)[0]
+        return _backend(features).gather_reduce(features, weights, edges.segments, reduce)[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -129,7 +153,7 @@ class _Sum(torch.autograd.Function):
             of_weights = _Products.apply(features, gradient, edges, weights.shape[1])
         elif ctx.needs_input_grad[1]:
             exact = features.to(torch.promote_types(features.dtype, weights.dtype))
-            of_weights = edges._recast(0, 2, 1).reduce(exact, "sum", gradient)
+            of_weights = edges._recast(_SOURCE, _LABEL, _TARGET).reduce(exact, "sum", gradient)
         return of_features, of_weights, None, None
 
 
@@ -138,7 +162,9 @@ class _Products(torch.autograd.Function):
     def forward(ctx: Any, left: Tensor, right: Tensor, edges: Edges, runs: int) -> Tensor:
         ctx.save_for_backward(left, right)
         ctx.edges = edges
-        return backend.edge_products(left, edges.sources.values, right, edges.targets.values, runs)
+        return _backend(left).edge_products(
+            left, edges.sources.values, right, edges.targets.values, runs
+        )
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
@@ -152,7 +178,9 @@ class _Extreme(torch.autograd.Function):
     def forward(
         ctx: Any, features: Tensor, weights: Tensor | None, edges: Edges, reduce: str, lowest: bool
     ) -> Tensor:
-        out, taken = backend.gather_reduce(features, weights, edges.segments, reduce, lowest)
+        out, taken = _backend(features).gather_reduce(
+            features, weights, edges.segments, reduce, lowest
+        )
         ctx.save_for_backward(None if weights is None else features, weights, taken)
         ctx.edges = edges
         return out
@@ -187,7 +215,7 @@ class _Route(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, gradient: Tensor, taken: Tensor, edges: Edges) -> Tensor:
         ctx.plan = taken, edges
-        return backend.sum_selected(gradient, taken, edges.reversed().segments)
+        return _backend(gradient).sum_selected(gradient, taken, edges.reversed().segments)
 
     @staticmethod
     def backward(ctx: Any, features: Tensor) -> tuple[Tensor, None, None]:

@@ -5,14 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu import segments as backend
+from strewn.backends import select
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, index: Tensor) -> Tensor:
         ctx.plan = index, len(features)
-        return backend.gather_rows(features, index)
+        return select("segments", features.device).gather_rows(features, index)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -23,7 +23,7 @@ class _Scatter(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, index: Tensor, size: int, mean: bool) -> Tensor:
         ctx.plan = index, mean
-        return backend.scatter_rows(features, index, size, mean)
+        return select("segments", features.device).scatter_rows(features, index, size, mean)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:

@@ -1,29 +1,12 @@
 """Grouping and gather-reduce, on matrices."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from strewn import _native
 from strewn.backends.cpu.tensors import empty, packed, view, wide, wide_type
-
-
-class Column(NamedTuple):
-    """One number for each edge, and how many values it can take."""
-
-    values: Tensor
-    size: int
-
-
-class Segments(NamedTuple):
-    """Edges grouped by target: where each group starts, and each entry's source and label."""
-
-    offsets: Tensor
-    sources: Tensor
-    labels: Tensor
-    label_count: int
+from strewn.backends.plans import Column, Segments
 
 
 def _column(column: Column) -> tuple[np.ndarray, int]:

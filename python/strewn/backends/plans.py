@@ -1,0 +1,21 @@
+"""The integer structures that every back end reads and builds."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Column(NamedTuple):
+    """One number for each edge, and how many values it can take."""
+
+    values: Tensor
+    size: int
+
+
+class Segments(NamedTuple):
+    """Edges grouped by target: where each group starts, and each entry's source and label."""
+
+    offsets: Tensor
+    sources: Tensor
+    labels: Tensor
+    label_count: int
