@@ -4,6 +4,8 @@ import pytest
 
 import strewn
 
+pytest_plugins = ["backend_plugin"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

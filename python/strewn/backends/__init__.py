@@ -5,30 +5,90 @@ family have the same functions. `cpu` calls Rust, `portable` is plain PyTorch fo
 `triton` replaces the hot functions of `portable`.
 """
 
+import contextlib
 import functools
 import importlib
+import importlib.util
 import os
+from collections.abc import Iterator
 from types import ModuleType
 
 from strewn._torch import torch
 
 NAMES = ("cpu", "portable", "triton")
 
-_forced = os.environ.get("STREWN_BACKEND", "").strip().lower() or None
-if _forced not in (None, *NAMES):
-    raise ValueError(f"STREWN_BACKEND is {_forced!r}, but must be one of: {', '.join(NAMES)}")
+
+def _checked(name: str | None, setting: str) -> str | None:
+    if name not in (None, *NAMES):
+        raise ValueError(f"{setting} is {name!r}, but must be one of: {', '.join(NAMES)}")
+    return name
+
+
+_forced = _checked(os.environ.get("STREWN_BACKEND", "").strip().lower() or None, "STREWN_BACKEND")
+
+
+@contextlib.contextmanager
+def forced(name: str | None) -> Iterator[None]:
+    """Act, on all threads, as if `STREWN_BACKEND` were `name`.
+
+    A tensor's coordinates stay with the back end that took them, so make it inside the block.
+    """
+    global _forced
+    before, _forced = _forced, _checked(name, "the back end")
+    try:
+        yield
+    finally:
+        _forced = before
+
+
+def choose(kind: str) -> tuple[str, str]:
+    """The back end for a type of device, and the reason. RuntimeError if a forced one cannot run."""
+    if _forced is None and kind == "cpu":
+        return "cpu", "the default"
+    if _forced is None:
+        return "portable", "the default; STREWN_BACKEND=triton opts in to Triton on CUDA"
+    if _forced == "cpu" and kind != "cpu":
+        raise RuntimeError(f"STREWN_BACKEND is cpu, but the data is on {kind}: unset it")
+    if _forced != "triton":
+        return _forced, "set by STREWN_BACKEND"
+    if not _has_triton():
+        raise RuntimeError("STREWN_BACKEND is triton, but the package triton is not installed")
+    if kind == "cuda":
+        return "triton", "set by STREWN_BACKEND"
+    if kind != "cpu":
+        return "portable", "STREWN_BACKEND is triton, which serves only CUDA"
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return "triton", "set by STREWN_BACKEND, in Triton's interpreter"
+    if not _has_gpu():
+        raise RuntimeError(
+            "STREWN_BACKEND is triton, but there is no GPU: unset it, or set TRITON_INTERPRET=1 "
+            "to run the kernels in Triton's interpreter"
+        )
+    # The data loaders of a GPU job still work on CPU tensors.
+    return "cpu", "STREWN_BACKEND is triton, which takes CPU tensors only with TRITON_INTERPRET=1"
 
 
 def name_for(device: torch.device) -> str:
     """The back end that serves tensors on `device`."""
-    return _forced or ("cpu" if device.type == "cpu" else "portable")
+    return choose(device.type)[0]
 
 
 def select(family: str, device: torch.device) -> ModuleType:
     """One family of primitives, from the back end that serves `device`."""
-    return _load(name_for(device), family)
+    return _load(choose(device.type)[0], family)
 
 
 @functools.cache
 def _load(name: str, family: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}.{family}")
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return importlib.util.find_spec("triton") is not None
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    # Unlike `is_available`, counting does not start CUDA, which a forked worker could not use.
+    return torch.cuda.device_count() > 0

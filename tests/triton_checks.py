@@ -1,0 +1,121 @@
+"""Runs Triton kernels on the GPU or else in the interpreter, and compiles them with no GPU.
+
+Importing this module skips the importing test file where torch or Triton is missing.
+"""
+
+import inspect
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+torch = pytest.importorskip("torch")
+triton = pytest.importorskip("triton")
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+DEVICE = torch.device("cpu" if INTERPRETED else "cuda")
+"""Where kernels run."""
+
+FLOAT_TYPES = [torch.float32, torch.float16] + [torch.bfloat16] * (not INTERPRETED)
+"""The types to run. The interpreter computes wrongly in bfloat16, which is only compiled."""
+
+SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
+"""What one block may have. Code for sm_80 must also fit the smaller sm_86 and sm_89."""
+
+
+class Compiled(NamedTuple):
+    """One configuration of a kernel, for one architecture."""
+
+    name: str
+    architecture: int
+    types: list[str]
+    constants: dict[str, str]
+    shared_bytes: int
+    spilled_bytes: int
+    instructions: list[str]
+    """The distinct PTX instructions, such as `ld.global.v4.b32`."""
+
+    def uses(self, *prefixes):
+        return any(each.startswith(prefixes) for each in self.instructions)
+
+    @property
+    def uses_tensor_cores(self):
+        return self.uses("mma.", "wgmma.mma_async")
+
+
+def compile_launches(launches):
+    """Compile for sm_80 and sm_90 what `launches()` launches, and check what all kernels must meet.
+
+    `launches` is a function at the top level of a test file that calls the Triton back end on CPU
+    tensors. It runs in a fresh process, where kernels are specialised as for a real call, but do
+    not run: their outputs hold garbage.
+    """
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "kernels.json"
+        command = [sys.executable, __file__, inspect.getfile(launches), launches.__name__, report]
+        subprocess.run(command, env=environment, check=True)
+        kernels = [Compiled(*each) for each in json.loads(report.read_text())]
+    assert {kernel.architecture for kernel in kernels} == set(SHARED_BYTES)
+    for kernel in kernels:
+        assert kernel.shared_bytes <= SHARED_BYTES[kernel.architecture], kernel[:-1]
+        assert not kernel.uses("atom.", "red."), kernel[:-1]
+    return kernels
+
+
+class _AbsentGpu:
+    """As much of a Triton driver as compiling needs. Each architecture is a device of its own."""
+
+    def __init__(self, architecture):
+        self.architecture = architecture
+
+    def get_current_device(self):
+        return self.architecture
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return triton.backends.compiler.GPUTarget("cuda", self.architecture, 32)
+
+
+def _spilled_bytes(cubin):
+    tool = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "cuobjdump"
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "kernel.cubin").write_bytes(cubin)
+        usage = subprocess.check_output([tool, "--dump-resource-usage", path], text=True)
+    return int(re.search(r"STACK:(\d+)", usage)[1])
+
+
+def _compile(launches):
+    kernels, run = {}, triton.JITFunction.run
+
+    def compile_only(function, *arguments, grid, warmup, **settings):
+        for architecture in SHARED_BYTES:
+            triton.runtime.driver.set_active(_AbsentGpu(architecture))
+            binary = run(function, *arguments, grid=grid, warmup=True, **settings)
+            kernels[binary.hash] = Compiled(
+                binary.name,
+                architecture,
+                [str(each.dtype) for each in arguments if isinstance(each, torch.Tensor)],
+                {name: str(value) for name, value in settings.items()},
+                binary.metadata.shared,
+                _spilled_bytes(binary.asm["cubin"]),
+                sorted(set(re.findall(r"\b[a-z]+(?:\.[\w:]+)+(?=[ \t;])", binary.asm["ptx"]))),
+            )
+
+    triton.JITFunction.run = compile_only
+    launches()
+    return list(kernels.values())
+
+
+if __name__ == "__main__":
+    file, function, report = sys.argv[1:]
+    Path(report).write_text(json.dumps(_compile(runpy.run_path(file)[function])))
