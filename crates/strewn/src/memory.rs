@@ -80,14 +80,18 @@ pub fn prefer_huge_pages(start: *const u8, bytes: usize) {
 
 /// Zero-initialised values that start on a cache line, so that no vector load straddles two.
 #[derive(Debug)]
-pub(crate) struct Aligned<T> {
+pub struct Aligned<T> {
     storage: Vec<T>,
     start: usize,
     len: usize,
 }
 
 impl<T: Pod> Aligned<T> {
-    pub(crate) fn zeros(rows: usize, width: usize) -> Result<Self> {
+    /// `rows` times `width` zeros.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] if the allocation fails.
+    pub fn zeros(rows: usize, width: usize) -> Result<Self> {
         let len = rows.saturating_mul(width);
         let storage = zeros::<T>(len.saturating_add(LINE / size_of::<T>()))?;
         let start = storage.as_ptr().addr().wrapping_neg() % LINE / size_of::<T>();

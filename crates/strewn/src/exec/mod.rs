@@ -8,8 +8,8 @@ mod tasks;
 pub use host::{HostPool, ParallelFor};
 pub use pool::ThreadPool;
 pub(crate) use shared::SharedMut;
-pub use tasks::try_map;
-pub(crate) use tasks::{Chunks, fill_with, for_each, for_each_chunk_mut, map, try_for_each_with};
+pub(crate) use tasks::{Chunks, fill_with, for_each, map, try_for_each_with};
+pub use tasks::{for_each_chunk_mut, try_map};
 
 /// A source of threads.
 ///

@@ -141,7 +141,7 @@ impl Chunks {
 }
 
 /// Calls `task(chunk number, chunk)` on consecutive chunks of `size` values.
-pub(crate) fn for_each_chunk_mut<T: Send>(
+pub fn for_each_chunk_mut<T: Send>(
     exec: &dyn Executor,
     values: &mut [T],
     size: usize,

@@ -53,7 +53,7 @@ pub fn instruction_set() -> &'static str {
 /// Runs an `#[inline(always)]` closure whose loops the compiler vectorises. Such loops wait for
 /// memory, so a copy for AVX-512 would add code and no speed.
 #[inline(always)]
-pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     match isa() {
         Isa::Baseline => work(),
         #[cfg(target_arch = "x86_64")]
