@@ -1,26 +1,119 @@
-"""Point-cloud files as NumPy columns."""
+"""Point-cloud files as NumPy columns: LAS, LAZ, PLY, PCD, KITTI and nuScenes `.bin`, and text."""
 
 import os
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from strewn import _native
 
-__all__ = ["read"]
+__all__ = ["Cloud", "read", "write"]
+
+_TEXT = "text"
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
-    """Read a LAS or LAZ file.
+class Cloud(dict[str, np.ndarray]):
+    """A dict of columns: `"positions"`, float64 of shape (points, 3), and one for each attribute.
 
-    Returns `"positions"`, float64 of shape (points, 3), and one array for each other attribute
-    under its usual name (`"intensity"`, `"classification"`, ...), in the file's own type.
-
-    Raises OSError if the file cannot be read, and ValueError if it is truncated or corrupt.
+    `metadata` is whatever else the file held, such as a LAS header and its coordinate system.
+    `write` puts it back. Its keys and contents may change between releases.
     """
-    positions, attributes = _native.read_cloud(path)
+
+    def __init__(
+        self, columns: Mapping[str, ArrayLike], metadata: Mapping[str, bytes] | None = None
+    ) -> None:
+        super().__init__({name: np.asarray(values) for name, values in columns.items()})
+        self.metadata = dict(getattr(columns, "metadata", {}) if metadata is None else metadata)
+
+    def copy(self) -> "Cloud":
+        """The same arrays and metadata in another dict."""
+        return Cloud(self)
+
+    def select(self, rows: np.ndarray | Sequence[int] | slice) -> "Cloud":
+        """The points that a mask, indices or a slice pick, with the same metadata."""
+        return Cloud({name: values[rows] for name, values in self.items()}, self.metadata)
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip: int = 0,
+) -> Cloud:
+    """Read every row and every attribute of a file, each attribute in the file's own type.
+
+    The options settle a file that is ambiguous, and a message names the one that is needed:
+
+    - `format`: las, laz, ply, pcd, kitti, nuscenes, xyz, pts, csv or tsv;
+    - `delimiter`: the character between columns of text; a space stands for any run of blanks;
+    - `decimal`: the decimal mark of text, "." or ",";
+    - `columns`: the name of each column of text or of a `.bin` file, as a list or as
+      "x,y,z,intensity"; a column named "_" is left out;
+    - `skip`: the number of lines to ignore at the top of text.
+
+    Raises OSError if the file cannot be read, and ValueError if it is corrupt or ambiguous.
+    """
+    for option, mark in (("delimiter", delimiter), ("decimal", decimal)):
+        if mark is not None and len(mark) != 1:
+            raise ValueError(f"{option} is {mark!r}, but must be one character")
+    if skip < 0:
+        raise ValueError(f"skip is {skip}, but must not be negative")
+    names = columns.split(",") if isinstance(columns, str) else columns
+    positions, attributes, metadata = _native.read_cloud(
+        path, format, delimiter, decimal, None if names is None else list(names), skip
+    )
     count = len(positions) // 3
-    columns = {"positions": positions.reshape(count, 3)}
+    cloud = Cloud({"positions": positions.reshape(count, 3)}, metadata)
     for name, dtype, width, words in attributes:
-        values = words.view(dtype)[: count * width]
-        columns[name] = values if width == 1 else values.reshape(count, width)
-    return columns
+        values = words.view(np.uint8 if dtype == _TEXT else dtype)[: count * width]
+        if dtype == _TEXT:
+            cloud[name] = np.char.decode(values.view(f"S{width}"), "utf-8")
+        else:
+            cloud[name] = values if width == 1 else values.reshape(count, width)
+    return cloud
+
+
+def write(
+    path: str | os.PathLike[str],
+    cloud: Mapping[str, ArrayLike],
+    *,
+    format: str | None = None,
+    encoding: str | None = None,
+) -> None:
+    """Write `"positions"` and every other column, in the format that the extension names.
+
+    A `Cloud` that `read` returned also brings its file's metadata. The file appears when it is
+    complete, so `path` may be the file that was read.
+
+    - `format`: as for `read`, in place of the extension;
+    - `encoding`: binary (the default) or ascii, big_endian for PLY, or compressed for PCD.
+
+    Raises OSError if the file cannot be written, and ValueError if the format cannot hold the cloud.
+    """
+    if "positions" not in cloud:
+        raise ValueError("the cloud has no 'positions'")
+    positions = np.require(cloud["positions"], np.float64, "CA")
+    if positions.shape[1:] != (3,):
+        raise ValueError(f"positions have shape {positions.shape}, but must have (points, 3)")
+    columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
+    metadata = cloud.metadata if isinstance(cloud, Cloud) else {}
+    _native.write_cloud(path, positions.reshape(-1), columns, metadata, format, encoding)
+
+
+def _column(name: str, values: np.ndarray) -> tuple[str, str, int, np.ndarray]:
+    if values.dtype.kind in "OT" and all(isinstance(value, str) for value in values.flat):
+        values = np.array(values.tolist(), str)
+    if values.dtype.kind == "U":
+        values = np.char.encode(values, "utf-8") if values.size else values.astype("S1")
+    is_text = values.dtype.kind == "S"
+    if not is_text and values.dtype.kind not in "biuf":
+        raise TypeError(f"{name!r} is of {values.dtype}, not of real numbers or strings")
+    if values.ndim != 1 and (values.ndim != 2 or is_text):
+        raise ValueError(f"{name!r} has shape {values.shape}, not a value or a row for each point")
+    values = np.require(values, values.dtype.newbyteorder("="), "CA")
+    width = values.itemsize if is_text else int(np.prod(values.shape[1:]))
+    return name, _TEXT if is_text else values.dtype.name, width, values.reshape(-1).view(np.uint8)

@@ -1,86 +1,106 @@
 //! Points and their attributes, by column.
 
-use strewn::{DType, Element, memory};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-/// The points of a file, in its order.
+use strewn::{Error, Result};
+
+use crate::Attribute;
+
+/// What a file holds besides its points, such as a LAS header and its coordinate system. The
+/// writer of the same format puts it back. Its keys and contents may change between releases.
+pub type Metadata = BTreeMap<String, Vec<u8>>;
+
+/// The points of a file, in its order. Columns are owned, or borrowed for `'a`.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct PointCloud {
-    /// Each point's x, y and z.
-    pub positions: Vec<[f64; 3]>,
-    /// Everything else that the file holds for each point.
-    pub attributes: Vec<Attribute>,
+pub struct Cloud<'a> {
+    pub(crate) positions: Cow<'a, [[f64; 3]]>,
+    /// Each has a row for every position.
+    pub(crate) attributes: Vec<Attribute<'a>>,
+    /// What the file held besides its points.
+    pub metadata: Metadata,
 }
 
-impl PointCloud {
+impl<'a> Cloud<'a> {
+    /// Points with no attributes.
+    pub fn new(positions: impl Into<Cow<'a, [[f64; 3]]>>) -> Self {
+        Self { positions: positions.into(), ..Self::default() }
+    }
+
+    /// Other points, with no attributes yet, that keep this cloud's metadata.
+    pub fn derive<'b>(&self, positions: impl Into<Cow<'b, [[f64; 3]]>>) -> Cloud<'b> {
+        Cloud { metadata: self.metadata.clone(), ..Cloud::new(positions) }
+    }
+
+    /// The number of points, with those whose position is NaN.
+    pub fn len(&self) -> usize {
+        self.positions.len()
+    }
+
+    /// Whether there are no points.
+    pub fn is_empty(&self) -> bool {
+        self.positions.is_empty()
+    }
+
+    /// Each point's x, y and z.
+    pub fn positions(&self) -> &[[f64; 3]] {
+        &self.positions
+    }
+
+    /// The lowest and the highest corner of the box around the finite positions, if there are any.
+    pub fn bounds(&self) -> Option<[[f64; 3]; 2]> {
+        let (mut low, mut high) = ([f64::INFINITY; 3], [f64::NEG_INFINITY; 3]);
+        for position in self.positions.iter().filter(|position| is_finite(position)) {
+            for (axis, &value) in position.iter().enumerate() {
+                low[axis] = if value < low[axis] { value } else { low[axis] };
+                high[axis] = if value > high[axis] { value } else { high[axis] };
+            }
+        }
+        is_finite(&low).then_some([low, high])
+    }
+
+    /// Everything else that the file holds for each point.
+    pub fn attributes(&self) -> &[Attribute<'a>] {
+        &self.attributes
+    }
+
     /// The attribute with this name.
-    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
         self.attributes.iter().find(|attribute| attribute.name == name)
     }
 
-    /// Adds an attribute, with underscores after its name until no other has it.
-    pub(crate) fn push(&mut self, mut attribute: Attribute) {
-        while attribute.name == "positions" || self.attribute(&attribute.name).is_some() {
-            attribute.name.push('_');
-        }
-        self.attributes.push(attribute);
-    }
-}
-
-/// One or several numbers for each point, in the type that the file gave them.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Attribute {
-    /// Its name.
-    pub name: String,
-    dtype: DType,
-    rows: usize,
-    width: usize,
-    /// Whole words, so that the values are aligned whatever their type.
-    words: Vec<u64>,
-}
-
-impl Attribute {
-    /// `width` zeros for each of `rows` points.
+    /// Adds an attribute, or replaces the one with its name.
     ///
     /// # Errors
-    /// [`strewn::Error::OutOfMemory`] if they cannot be allocated.
-    pub fn zeros(name: &str, dtype: DType, rows: usize, width: usize) -> strewn::Result<Self> {
-        let words =
-            memory::zeros(rows.saturating_mul(width).saturating_mul(dtype.size()).div_ceil(8))?;
-        Ok(Self { name: name.to_owned(), dtype, rows, width, words })
+    /// [`Error::Shape`] unless it has a row for each point, and [`Error::Argument`] if its name is
+    /// empty or that of a position.
+    pub fn set_attribute(&mut self, attribute: Attribute<'a>) -> Result<()> {
+        let (name, rows, points) = (attribute.name(), attribute.rows(), self.len());
+        if crate::names::is_reserved(name) {
+            return Err(Error::Argument(format!("an attribute cannot be named '{name}'")));
+        }
+        if rows != points {
+            return Err(Error::Shape(format!("'{name}' has {rows} rows, for {points} positions")));
+        }
+        match self.attributes.iter_mut().find(|held| held.name == attribute.name) {
+            Some(held) => *held = attribute,
+            None => self.attributes.push(attribute),
+        }
+        Ok(())
     }
 
-    /// The type of its values.
-    pub fn dtype(&self) -> DType {
-        self.dtype
+    /// Takes out the attribute with this name.
+    pub fn remove_attribute(&mut self, name: &str) -> Option<Attribute<'a>> {
+        let index = self.attributes.iter().position(|attribute| attribute.name == name)?;
+        Some(self.attributes.remove(index))
     }
 
-    /// The number of points.
-    pub fn rows(&self) -> usize {
-        self.rows
+    /// Its positions, attributes and metadata.
+    pub fn into_parts(self) -> (Vec<[f64; 3]>, Vec<Attribute<'a>>, Metadata) {
+        (self.positions.into_owned(), self.attributes, self.metadata)
     }
+}
 
-    /// The number of values for each point.
-    pub fn width(&self) -> usize {
-        self.width
-    }
-
-    /// Its values, point after point, if they are of type `T`.
-    pub fn values<T: Element>(&self) -> Option<&[T]> {
-        (T::DTYPE == self.dtype).then(|| bytemuck::cast_slice(self.bytes()))
-    }
-
-    /// Its values' bytes, in the machine's order.
-    pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.rows * self.width * self.dtype.size()]
-    }
-
-    /// Its values' bytes, for writing.
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.rows * self.width * self.dtype.size()]
-    }
-
-    /// The storage of its values, padded with zeros to a whole number of words.
-    pub fn into_words(self) -> Vec<u64> {
-        self.words
-    }
+pub(crate) fn is_finite(position: &[f64; 3]) -> bool {
+    position[0].is_finite() & position[1].is_finite() & position[2].is_finite()
 }

@@ -1,6 +1,6 @@
 //! What can go wrong with a file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A file, and what went wrong with it.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +12,12 @@ pub struct Error {
     pub cause: Cause,
 }
 
+impl Error {
+    pub(crate) fn new(path: &Path, cause: Cause) -> Self {
+        Self { path: path.to_owned(), cause }
+    }
+}
+
 /// What went wrong with a file.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,7 +25,7 @@ pub enum Cause {
     /// The system could not read or write it.
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    /// Its contents break its format.
+    /// Its contents break its format or are ambiguous, or its format cannot hold the cloud.
     #[error("{0}")]
     Format(String),
     /// It passes one of the library's limits, or does not fit in memory.
@@ -44,3 +50,11 @@ macro_rules! ensure {
     };
 }
 pub(crate) use {ensure, malformed};
+
+/// A piece of a file as a message can show it: quoted, short, and on one line.
+pub(crate) fn excerpt(text: &str) -> String {
+    const SHOWN: usize = 40;
+    let printable = |letter: char| if letter.is_control() { '?' } else { letter };
+    let shown: String = text.chars().take(SHOWN).map(printable).collect();
+    format!("'{shown}{}'", if text.chars().nth(SHOWN).is_some() { "..." } else { "" })
+}

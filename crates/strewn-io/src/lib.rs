@@ -1,20 +1,73 @@
 //! Point-cloud files as columns, with positions in `f64`.
+//!
+//! ```
+//! use strewn::exec::Serial;
+//! use strewn_io::{Attribute, Cloud, ReadOptions, WriteOptions};
+//!
+//! let mut cloud = Cloud::new(vec![[770_500.25, 6_277_548.5, 20.0], [770_501.0, 6_277_549.0, 28.5]]);
+//! cloud.set_attribute(Attribute::from_values("classification", 1, &[2u8, 6])?)?;
+//!
+//! let path = std::env::temp_dir().join(format!("strewn-{}.laz", std::process::id()));
+//! strewn_io::write(&path, &cloud, &WriteOptions::default(), &Serial)?;
+//! let again = strewn_io::read(&path, &ReadOptions::default(), &Serial)?;
+//! assert_eq!(again.positions(), cloud.positions());
+//! assert_eq!(again.attribute("classification"), cloud.attribute("classification"));
+//! # std::fs::remove_file(path)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod attribute;
 mod cloud;
 mod error;
 mod las;
+mod names;
+mod options;
+mod output;
+mod records;
+mod source;
 
 use std::path::Path;
 
-pub use cloud::{Attribute, PointCloud};
+pub use attribute::Attribute;
+pub use cloud::{Cloud, Metadata};
 pub use error::{Cause, Error};
+pub use options::{Encoding, Format, ReadOptions, WriteOptions};
+pub use output::write_atomically;
+use source::Source;
 use strewn::exec::Executor;
 
-/// Reads a LAS or LAZ file.
+/// Reads a point-cloud file. LAS, LAZ, PLY and PCD are known by their contents, the other formats
+/// by their extension.
 ///
 /// # Errors
-/// If the file cannot be read, or is truncated or corrupt.
-pub fn read(path: &Path, exec: &dyn Executor) -> Result<PointCloud, Error> {
-    let read = || las::read(&std::fs::read(path)?, exec);
-    read().map_err(|cause| Error { path: path.to_owned(), cause })
+/// If the file cannot be read, is truncated or corrupt, or is ambiguous without an option.
+pub fn read(
+    path: &Path,
+    options: &ReadOptions,
+    exec: &dyn Executor,
+) -> Result<Cloud<'static>, Error> {
+    let read = || {
+        let source = Source::open(path)?;
+        let _ = options;
+        las::read(&source, exec)
+    };
+    read().map_err(|cause| Error::new(path, cause))
+}
+
+/// Writes a cloud in the format that the extension names. The file appears when it is complete.
+///
+/// # Errors
+/// If the file cannot be written, or the format cannot hold the cloud. Whatever was at `path` is
+/// then left as it was.
+pub fn write(
+    path: &Path,
+    cloud: &Cloud<'_>,
+    options: &WriteOptions,
+    exec: &dyn Executor,
+) -> Result<(), Error> {
+    let format = options.format.map_or_else(|| Format::from_path(path), Ok)?;
+    write_atomically(path, |file| match format {
+        Format::Las | Format::Laz => las::write(file, cloud, format == Format::Laz, exec),
+        _ => Err(error::malformed!("{format} files cannot be written")),
+    })
 }

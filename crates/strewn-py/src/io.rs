@@ -1,27 +1,79 @@
 //! Point-cloud files.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use strewn::DType;
+use strewn_io::{Attribute, Cloud, Metadata, ReadOptions, WriteOptions};
 
+use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(read_cloud);
+crate::exports!(read_cloud, write_cloud);
+
+/// What stands for the dtype of a column of strings.
+const TEXT: &str = "text";
 
 /// A name, a dtype, a width, and the storage of the values.
-type Column<'py> = (String, &'static str, usize, Bound<'py, PyArray1<u64>>);
+type Column<Storage> = (String, String, usize, Storage);
+type Array<'py, T> = Bound<'py, PyArray1<T>>;
+/// The positions, point after point, the other columns, and the metadata.
+type Parts<'py> = (Array<'py, f64>, Vec<Column<Array<'py, u64>>>, Metadata);
 
-/// The positions, point after point, and the other columns.
+fn parse<T: FromStr<Err = strewn::Error>>(name: Option<&str>) -> PyResult<Option<T>> {
+    name.map(str::parse).transpose().map_err(Raise::raise)
+}
+
 #[pyfunction]
-fn read_cloud(
-    py: Python<'_>,
+fn read_cloud<'py>(
+    py: Python<'py>,
     path: PathBuf,
-) -> PyResult<(Bound<'_, PyArray1<f64>>, Vec<Column<'_>>)> {
-    let cloud = run(py, |exec| strewn_io::read(&path, exec))?;
-    let columns = cloud.attributes.into_iter().map(|attribute| {
-        let (name, dtype, width) = (attribute.name.clone(), attribute.dtype(), attribute.width());
-        (name, dtype.name(), width, PyArray1::from_vec(py, attribute.into_words()))
+    format: Option<&str>,
+    delimiter: Option<char>,
+    decimal: Option<char>,
+    columns: Option<Vec<String>>,
+    skip: usize,
+) -> PyResult<Parts<'py>> {
+    let mut options = ReadOptions::default();
+    (options.format, options.columns, options.skip) = (parse(format)?, columns, skip);
+    (options.delimiter, options.decimal) = (delimiter, decimal);
+    let cloud = run(py, |exec| strewn_io::read(&path, &options, exec))?;
+    let (positions, attributes, metadata) = cloud.into_parts();
+    let columns = attributes.into_iter().map(|attribute| {
+        let dtype = if attribute.is_text() { TEXT } else { attribute.dtype().name() };
+        let (name, width) = (attribute.name().to_owned(), attribute.width());
+        (name, dtype.to_owned(), width, PyArray1::from_vec(py, attribute.into_words()))
     });
-    Ok((PyArray1::from_vec(py, cloud.positions.into_flattened()), columns.collect()))
+    Ok((PyArray1::from_vec(py, positions.into_flattened()), columns.collect(), metadata))
+}
+
+#[pyfunction]
+fn write_cloud(
+    path: PathBuf,
+    positions: PyReadonlyArray1<'_, f64>,
+    columns: Vec<Column<PyReadonlyArray1<'_, u8>>>,
+    metadata: Metadata,
+    format: Option<&str>,
+    encoding: Option<&str>,
+) -> PyResult<()> {
+    let mut options = WriteOptions::default();
+    (options.format, options.encoding) = (parse(format)?, parse(encoding)?);
+    let points: &[[f64; 3]] = bytemuck::try_cast_slice(positions.as_slice()?)
+        .map_err(|_| PyValueError::new_err("positions must have three values for each point"))?;
+    let mut cloud = Cloud::new(points);
+    cloud.metadata = metadata;
+    for (name, dtype, width, bytes) in &columns {
+        let is_text = dtype == TEXT;
+        let known = DType::ALL.into_iter().find(|known| known.name() == dtype);
+        let known = known.or(is_text.then_some(DType::U8)).ok_or_else(|| {
+            PyTypeError::new_err(format!("'{name}' is of {dtype}, not of real numbers or strings"))
+        })?;
+        let column = Attribute::from_bytes(name, known, *width, bytes.as_slice()?);
+        let column = if is_text { column.map(Attribute::into_text) } else { column };
+        column.and_then(|column| cloud.set_attribute(column)).map_err(Raise::raise)?;
+    }
+    run(positions.py(), |exec| strewn_io::write(&path, &cloud, &options, exec))
 }

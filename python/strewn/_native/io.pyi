@@ -1,0 +1,22 @@
+import os
+
+import numpy as np
+
+_Column = tuple[str, str, int, np.ndarray]
+
+def read_cloud(
+    path: str | os.PathLike[str],
+    format: str | None,
+    delimiter: str | None,
+    decimal: str | None,
+    columns: list[str] | None,
+    skip: int,
+) -> tuple[np.ndarray, list[_Column], dict[str, bytes]]: ...
+def write_cloud(
+    path: str | os.PathLike[str],
+    positions: np.ndarray,
+    columns: list[_Column],
+    metadata: dict[str, bytes],
+    format: str | None,
+    encoding: str | None,
+) -> None: ...

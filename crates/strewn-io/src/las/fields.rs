@@ -2,14 +2,16 @@
 
 use strewn::DType::{self, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 
-use super::container::{Container, text};
-use crate::error::{Result, ensure, malformed};
+use super::container::{Container, Kind, text};
+use super::header::{Header, POINT_LEN};
+use crate::error::{Result, ensure, excerpt, malformed};
+use crate::names::{AXES, Taken};
+use crate::records::{Field, Units, WHOLE};
 
 /// A name, a type, and for a bit field its mask. A mask's byte ends with the field that has bit 7.
-type Layout = &'static [(&'static str, DType, u8)];
-const WHOLE: u8 = 0xff;
+type Group = &'static [(&'static str, DType, u8)];
 
-const LEGACY: Layout = &[
+const LEGACY: Group = &[
     ("intensity", U16, WHOLE),
     ("return_number", U8, 0x07),
     ("number_of_returns", U8, 0x38),
@@ -23,7 +25,7 @@ const LEGACY: Layout = &[
     ("user_data", U8, WHOLE),
     ("point_source_id", U16, WHOLE),
 ];
-const EXTENDED: Layout = &[
+const EXTENDED: Group = &[
     ("intensity", U16, WHOLE),
     ("return_number", U8, 0x0f),
     ("number_of_returns", U8, 0xf0),
@@ -39,10 +41,10 @@ const EXTENDED: Layout = &[
     ("scan_angle", I16, WHOLE),
     ("point_source_id", U16, WHOLE),
 ];
-const TIME: Layout = &[("gps_time", F64, WHOLE)];
-const COLOUR: Layout = &[("red", U16, WHOLE), ("green", U16, WHOLE), ("blue", U16, WHOLE)];
-const INFRARED: Layout = &[("nir", U16, WHOLE)];
-const WAVEFORM: Layout = &[
+const TIME: Group = &[("gps_time", F64, WHOLE)];
+const COLOUR: Group = &[("red", U16, WHOLE), ("green", U16, WHOLE), ("blue", U16, WHOLE)];
+const INFRARED: Group = &[("nir", U16, WHOLE)];
+const WAVEFORM: Group = &[
     ("wavepacket_index", U8, WHOLE),
     ("wavepacket_offset", U64, WHOLE),
     ("wavepacket_size", U32, WHOLE),
@@ -53,7 +55,7 @@ const WAVEFORM: Layout = &[
 ];
 
 /// What follows the position in each point format.
-const FORMATS: [&[Layout]; 11] = [
+const FORMATS: [&[Group]; 11] = [
     &[LEGACY],
     &[LEGACY, TIME],
     &[LEGACY, COLOUR],
@@ -66,72 +68,114 @@ const FORMATS: [&[Layout]; 11] = [
     &[EXTENDED, TIME, WAVEFORM],
     &[EXTENDED, TIME, COLOUR, INFRARED, WAVEFORM],
 ];
+/// The version that brought each point format.
+pub(super) const MINOR_VERSIONS: [usize; 11] = [0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4];
 const POSITION_BYTES: usize = 12;
 
+pub(super) const DESCRIPTORS: Kind = ("LASF_Spec", 4);
 /// The types of extra bytes, by their number less one.
 const EXTRA_TYPES: [DType; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64];
-const DESCRIPTOR_BYTES: usize = 192;
+pub(super) const NAME_BYTES: usize = 32;
+pub(super) type Descriptor = [u8; 192];
 
-pub(super) struct Field {
-    pub(super) name: String,
-    pub(super) dtype: DType,
-    pub(super) width: usize,
-    pub(super) start: usize,
-    /// The bits that it has of a single byte.
-    pub(super) mask: u8,
-    /// The scale and offset of each of its values, if it is stored in units.
-    pub(super) transform: Option<([f64; 3], [f64; 3])>,
+/// The description of extra bytes that hold what a standard field could not, whose name they have
+/// after [`EXACT_PREFIX`].
+pub(super) const EXACT_NOTE: &str = "Replaces the standard field";
+pub(super) const EXACT_PREFIX: &str = "true_";
+/// The description of an extra byte that is 1 for each point whose position is NaN.
+pub(super) const NO_POSITION_NOTE: &str = "1 if the position is unknown";
+
+pub(super) fn axes(header: &Header) -> [Field; 3] {
+    let units = header.units();
+    [0, 1, 2]
+        .map(|axis| Field { units: vec![units[axis]], ..Field::new(AXES[axis], I32, 1, 4 * axis) })
 }
 
-impl Field {
-    fn new(name: &str, dtype: DType, width: usize, start: usize) -> Self {
-        Self { name: name.to_owned(), dtype, width, start, mask: WHOLE, transform: None }
-    }
-
-    pub(super) fn size(&self) -> usize {
-        self.width * self.dtype.size()
-    }
-}
-
-/// Every field of the file's records but the position. All lie inside a record.
-pub(super) fn of(container: &Container<'_>) -> Result<Vec<Field>> {
-    let (format, len) = (container.point_format(), container.record_len());
-    let layouts = FORMATS.get(usize::from(format));
-    let layouts =
-        layouts.ok_or_else(|| malformed!("point format {format} is not one of 0 to 10"))?;
+/// The fields that a point format has after the position, and where they end.
+pub(super) fn standard(format: usize) -> Result<(Vec<Field>, usize)> {
+    let groups = FORMATS.get(format);
+    let groups = groups.ok_or_else(|| malformed!("point format {format} is not one of 0 to 10"))?;
     let (mut fields, mut end) = (Vec::new(), POSITION_BYTES);
-    for &(name, dtype, mask) in layouts.iter().copied().flatten() {
+    for &(name, dtype, mask) in groups.iter().copied().flatten() {
         fields.push(Field { mask, ..Field::new(name, dtype, 1, end) });
         end += if mask & 0x80 != 0 { dtype.size() } else { 0 };
     }
-    ensure!(end <= len, "records have {len} bytes, but point format {format} needs {end}");
-    // Some writers drop the extra bytes and keep their description.
-    let descriptors = container.record("LASF_Spec", 4).filter(|_| end < len).unwrap_or_default();
-    for descriptor in descriptors.as_chunks().0 {
-        let field = describe(descriptor, end)?;
-        end += field.size();
-        ensure!(end <= len, "the extra bytes '{}' end past a record of {len} bytes", field.name);
-        fields.extend((field.width > 0).then_some(field));
-    }
-    if end < len {
-        fields.push(Field::new("extra_bytes", U8, len - end, end));
-    }
-    Ok(fields)
+    Ok((fields, end))
 }
 
-fn describe(descriptor: &[u8; DESCRIPTOR_BYTES], start: usize) -> Result<Field> {
-    let (kind, options, name) =
-        (usize::from(descriptor[2]), descriptor[3], text(&descriptor[4..36]));
+/// A field after the standard ones.
+pub(super) struct Extra {
+    pub(super) field: Field,
+    /// None for the bytes at the end of a record that nothing describes.
+    pub(super) descriptor: Option<Descriptor>,
+}
+
+impl Extra {
+    /// A single number, of the narrowest type of extra bytes that holds every `dtype`.
+    pub(super) fn new(name: &str, dtype: DType, note: &str) -> Self {
+        let field = Field::new(name, crate::records::storable(dtype), 1, 0);
+        let mut descriptor = [0; size_of::<Descriptor>()];
+        descriptor[2] = EXTRA_TYPES
+            .iter()
+            .zip(1..)
+            .find(|kind| *kind.0 == field.dtype)
+            .map_or(0, |kind| kind.1);
+        descriptor[4..][..name.len()].copy_from_slice(name.as_bytes());
+        descriptor[160..][..note.len()].copy_from_slice(note.as_bytes());
+        Self { field, descriptor: Some(descriptor) }
+    }
+
+    pub(super) fn note(&self) -> String {
+        self.descriptor.map(|descriptor| text(&descriptor[160..])).unwrap_or_default()
+    }
+}
+
+/// The extra bytes of a file's records, with names that no other field has.
+pub(super) fn extras(container: &Container) -> Result<Vec<Extra>> {
+    let (format, len) = (container.header.point_format(), container.header.get(POINT_LEN));
+    let (standard, mut end) = standard(format)?;
+    ensure!(end <= len, "records have {len} bytes, but point format {format} needs {end}");
+    let (mut extras, mut names) = (Vec::new(), Taken::default());
+    standard.iter().for_each(|field| drop(names.claim(&field.name, NAME_BYTES)));
+    for descriptor in container.find(DESCRIPTORS).flat_map(|data| data.as_chunks().0) {
+        // Some writers drop extra bytes and keep their description.
+        if end == len {
+            break;
+        }
+        let mut field = describe(descriptor, end)?;
+        end = field.end();
+        ensure!(end <= len, "the extra bytes {} end past their record", excerpt(&field.name));
+        if field.width > 0 {
+            field.name = names.claim(&field.name, usize::MAX);
+            extras.push(Extra { field, descriptor: Some(*descriptor) });
+            crate::records::check_field_count(extras.len())?;
+        }
+    }
+    if end < len {
+        let field = Field::new(&names.claim("extra_bytes", NAME_BYTES), U8, len - end, end);
+        extras.push(Extra { field, descriptor: None });
+    }
+    Ok(extras)
+}
+
+fn describe(descriptor: &Descriptor, start: usize) -> Result<Field> {
+    let (kind, options) = (usize::from(descriptor[2]), descriptor[3]);
+    let name = text(&descriptor[4..][..NAME_BYTES]);
     let Some(kind) = kind.checked_sub(1) else {
         return Ok(Field::new(&name, U8, options.into(), start));
     };
-    ensure!(kind < 30, "the extra bytes '{name}' have the unknown type {}", kind + 1);
-    let triple = |bit: u8, at: usize| {
-        let numbers = descriptor[at..].as_chunks().0;
-        (options & bit != 0).then(|| [0, 1, 2].map(|lane| f64::from_le_bytes(numbers[lane])))
+    ensure!(kind < 30, "the extra bytes {} have the unknown type {}", excerpt(&name), kind + 1);
+    let mut field = Field::new(&name, EXTRA_TYPES[kind % 10], kind / 10 + 1, start);
+    let stated = |bit: u8, at: usize| {
+        let value = f64::from_le_bytes(descriptor[at..].as_chunks().0[0]);
+        (options & bit != 0 && value.is_normal()).then_some(value)
     };
-    let (scale, offset) = (triple(0x08, 112), triple(0x10, 136));
-    let transform =
-        scale.or(offset).map(|_| (scale.unwrap_or([1.0; 3]), offset.unwrap_or([0.0; 3])));
-    Ok(Field { transform, ..Field::new(&name, EXTRA_TYPES[kind % 10], kind / 10 + 1, start) })
+    let units = (0..field.width).map(|lane| Units {
+        scale: stated(0x08, 112 + 8 * lane).unwrap_or(1.0),
+        offset: stated(0x10, 136 + 8 * lane).unwrap_or(0.0),
+    });
+    if units.clone().any(|units| units != Units { scale: 1.0, offset: 0.0 }) {
+        field.units = units.collect();
+    }
+    Ok(field)
 }

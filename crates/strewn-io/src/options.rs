@@ -1,0 +1,135 @@
+//! Formats, and what a caller can say about a file.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::error::{Cause, Error, excerpt, malformed};
+
+/// What settles a file that is ambiguous. Messages name these fields.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The format, whatever the contents and the extension suggest.
+    pub format: Option<Format>,
+    /// What separates the columns of text. A space stands for any run of spaces and tabs.
+    pub delimiter: Option<char>,
+    /// The decimal mark of text, `.` or `,`.
+    pub decimal: Option<char>,
+    /// The name of each column of text or of a `.bin` file, in place of its header. Three must be
+    /// `x`, `y` and `z`. A column named `_` is left out.
+    pub columns: Option<Vec<String>>,
+    /// The number of lines to ignore at the top of text.
+    pub skip: usize,
+}
+
+/// How a file is written.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// The format, whatever the extension suggests.
+    pub format: Option<Format>,
+    /// How PLY or PCD stores its values. The default is [`Encoding::Binary`].
+    pub encoding: Option<Encoding>,
+}
+
+/// Defines an enum whose variants are printed and parsed by name, in any letter case.
+macro_rules! named {
+    ($(#[$doc:meta])* $type:ident, $what:literal { $($(#[$note:meta])* $variant:ident $name:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$note])* $variant,)+
+        }
+
+        impl $type {
+            /// Every name that can be parsed.
+            pub const NAMES: &'static [&'static str] = &[$($name),+];
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str(Self::NAMES[*self as usize])
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = strewn::Error;
+
+            fn from_str(name: &str) -> strewn::Result<Self> {
+                match name.to_ascii_lowercase().as_str() {
+                    $($name => Ok(Self::$variant),)+
+                    _ => Err(strewn::Error::Argument(format!(
+                        "the {} {} is not one of {}", $what, excerpt(name), Self::NAMES.join(", ")
+                    ))),
+                }
+            }
+        }
+    };
+}
+
+named! {
+    /// A kind of point-cloud file.
+    Format, "format" {
+        /// LAS 1.0 to 1.4.
+        Las "las",
+        /// Compressed LAS. COPC is read as this.
+        Laz "laz",
+        /// The polygon file format.
+        Ply "ply",
+        /// The Point Cloud Library's format.
+        Pcd "pcd",
+        /// KITTI's `.bin`: x, y, z and intensity in `f32`.
+        Kitti "kitti",
+        /// nuScenes' `.pcd.bin`: x, y, z, intensity and ring in `f32`.
+        Nuscenes "nuscenes",
+        /// Columns of text, written with spaces between them.
+        Xyz "xyz",
+        /// Columns of text under their count.
+        Pts "pts",
+        /// Columns of text, written with commas between them.
+        Csv "csv",
+        /// Columns of text, written with tabs between them.
+        Tsv "tsv",
+    }
+}
+
+named! {
+    /// How a PLY or PCD file stores its values.
+    Encoding, "encoding" {
+        /// As text.
+        Ascii "ascii",
+        /// In little-endian records.
+        Binary "binary",
+        /// In big-endian records, for PLY only.
+        BigEndian "big_endian",
+        /// In compressed columns, for PCD only.
+        Compressed "compressed",
+    }
+}
+
+impl Format {
+    /// The format that a file's extension names, in any letter case.
+    ///
+    /// # Errors
+    /// If it names none.
+    pub fn from_path(path: &Path) -> Result<Self, Error> {
+        Self::from_extension(path).map_err(|cause| Error::new(path, cause))
+    }
+
+    pub(crate) fn from_extension(path: &Path) -> Result<Self, Cause> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        match name.rsplit_once('.').map_or("", |(_, extension)| extension) {
+            "bin" if name.ends_with(".pcd.bin") => Ok(Self::Nuscenes),
+            "bin" => Ok(Self::Kitti),
+            "txt" | "asc" | "xyzi" | "xyzn" | "xyzrgb" => Ok(Self::Xyz),
+            extension => extension.parse().map_err(|_| {
+                malformed!(
+                    "its extension names no point-cloud format: use .las, .laz, .ply, .pcd, .bin, \
+                     .xyz, .pts, .csv, .tsv or .txt, or set the `format` option"
+                )
+            }),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Files that appear only when they are complete.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use strewn::exec::{Executor, try_map};
+
+use crate::error::{Cause, Error};
+
+/// Has `write` fill a temporary file beside `path`, and renames it to `path` once it is on disk.
+///
+/// A file that is replaced keeps its permissions, and a symbolic link is followed. A device or a
+/// pipe cannot be replaced, so it is written directly.
+///
+/// # Errors
+/// If `write` or the system fails. The temporary file is then removed, and `path` is as it was.
+pub fn write_atomically<E: Into<Cause>>(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> Result<(), E>,
+) -> Result<(), Error> {
+    let attempt = || {
+        let existing = fs::metadata(path).ok();
+        if let Some(existing) = &existing {
+            // A rename would also replace a file that its owner has protected.
+            let mut target = File::options().write(true).open(path)?;
+            if !existing.is_file() {
+                return write(&mut target).map_err(Into::into);
+            }
+        }
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let (draft, mut file) = Draft::beside(&target)?;
+        if let Some(existing) = existing {
+            // Some file systems have no permissions to set.
+            let _ = file.set_permissions(existing.permissions());
+        }
+        write(&mut file).map_err(Into::into)?;
+        file.sync_all()?;
+        drop(file);
+        Ok(draft.publish(&target)?)
+    };
+    attempt().map_err(|cause| Error::new(path, cause))
+}
+
+/// The name of a temporary file, which is removed unless it is published.
+struct Draft(Option<PathBuf>);
+
+impl Draft {
+    fn beside(target: &Path) -> io::Result<(Self, File)> {
+        let mut number = 0u64;
+        loop {
+            let path =
+                target.with_file_name(format!(".strewn-{}-{number}.tmp", std::process::id()));
+            match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+                outcome => return outcome.map(|file| (Self(Some(path)), file)),
+            }
+        }
+    }
+
+    fn publish(mut self, target: &Path) -> io::Result<()> {
+        self.0.as_ref().map_or(Ok(()), |path| fs::rename(path, target))?;
+        self.0 = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(path) = &self.0 {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+/// Encodes `rows` in blocks of `block`, several at once, and hands the results over in order.
+pub(crate) fn stream<T: Send>(
+    rows: usize,
+    block: usize,
+    exec: &dyn Executor,
+    encode: impl Fn(Range<usize>) -> Result<T, Cause> + Sync,
+    mut emit: impl FnMut(T) -> Result<(), Cause>,
+) -> Result<(), Cause> {
+    let wave = block * 4 * exec.threads().max(1);
+    for first in (0..rows).step_by(wave) {
+        let blocks = wave.min(rows - first).div_ceil(block);
+        let range = |number: usize| first + number * block..rows.min(first + (number + 1) * block);
+        try_map(exec, blocks, |number| encode(range(number)))?
+            .into_iter()
+            .try_for_each(&mut emit)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! Records of a fixed size, which every binary format is made of, to and from columns.
+
+pub(crate) mod numbers;
+mod pack;
+mod unpack;
+
+use numbers::{Lane, Limits};
+pub(crate) use pack::{Packer, Values};
+use strewn::DType;
+pub(crate) use unpack::{Block, decode_blocks, read};
+
+use crate::error::{Result, ensure};
+
+/// The mask of a field that has whole bytes.
+pub(crate) const WHOLE: u8 = 0xff;
+/// Records are converted about this many bytes at a time, which stay in the cache.
+const STEP_BYTES: usize = 1 << 15;
+/// A task reads or writes about this many bytes.
+const BLOCK_BYTES: usize = 1 << 20;
+
+/// A value is the stored number times `scale`, plus `offset`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Units {
+    pub(crate) scale: f64,
+    pub(crate) offset: f64,
+}
+
+impl Units {
+    pub(crate) fn value(self, stored: f64) -> f64 {
+        stored * self.scale + self.offset
+    }
+
+    pub(crate) fn stored(self, value: f64) -> f64 {
+        (value - self.offset) / self.scale
+    }
+}
+
+/// Where an attribute or a coordinate lies in a record.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Field {
+    pub(crate) name: String,
+    pub(crate) dtype: DType,
+    pub(crate) width: usize,
+    pub(crate) start: usize,
+    /// The bits that it has of a single byte.
+    pub(crate) mask: u8,
+    /// One for each of its values, or none if they are stored as they are.
+    pub(crate) units: Vec<Units>,
+}
+
+impl Field {
+    pub(crate) fn new(name: &str, dtype: DType, width: usize, start: usize) -> Self {
+        Self { name: name.to_owned(), dtype, width, start, mask: WHOLE, units: vec![] }
+    }
+
+    pub(crate) fn end(&self) -> usize {
+        self.start + self.width * self.dtype.size()
+    }
+
+    /// The values that it can store in a lane.
+    pub(crate) fn limits(&self, lane: usize) -> Limits {
+        let stored = Limits::of(self.dtype);
+        if self.mask != WHOLE {
+            return Limits { high: (self.mask >> self.mask.trailing_zeros()).into(), ..stored };
+        }
+        let Some(units) = self.units.get(lane) else { return stored };
+        let [first, last] = [stored.low, stored.high].map(|stored| units.value(stored));
+        Limits { low: first.min(last), high: first.max(last), rounds: true, ..stored }
+    }
+
+    fn lane(&self, lane: usize, record_len: usize) -> Lane {
+        Lane { dtype: self.dtype, start: self.start + lane * self.dtype.size(), stride: record_len }
+    }
+
+    /// Turns its values from one byte order into the other.
+    fn swap_bytes(&self, records: &mut [u8], record_len: usize) {
+        for record in records.chunks_exact_mut(record_len) {
+            let values = record[self.start..self.end()].chunks_exact_mut(self.dtype.size());
+            values.for_each(<[u8]>::reverse);
+        }
+    }
+}
+
+/// The fields of a record. All lie inside it.
+#[derive(Debug, Clone)]
+pub(crate) struct Layout {
+    pub(crate) axes: [Field; 3],
+    pub(crate) fields: Vec<Field>,
+    pub(crate) len: usize,
+    pub(crate) is_big_endian: bool,
+}
+
+fn is_foreign(is_big_endian: bool) -> bool {
+    is_big_endian != cfg!(target_endian = "big")
+}
+
+/// The number of records of this size that make about `bytes`.
+fn rows_in(bytes: usize, record_len: usize) -> usize {
+    bytes.div_ceil(record_len)
+}
+
+/// The narrowest type that files have and that holds every value of `dtype`.
+pub(crate) fn storable(dtype: DType) -> DType {
+    match dtype {
+        DType::Bool => DType::U8,
+        DType::F16 | DType::BF16 => DType::F32,
+        other => other,
+    }
+}
+
+pub(crate) fn check_field_count(count: usize) -> Result<()> {
+    const MAX_FIELDS: usize = 4096;
+    ensure!(count <= MAX_FIELDS, "it has more than {MAX_FIELDS} columns, which is the limit");
+    Ok(())
+}
