@@ -42,7 +42,7 @@ def forced(name: str | None) -> Iterator[None]:
 
 
 def choose(kind: str) -> tuple[str, str]:
-    """The back end for a type of device, and the reason. RuntimeError if a forced one cannot run."""
+    """The back end for a type of device, and why. RuntimeError if a forced one cannot run."""
     if _forced is None and kind == "cpu":
         return "cpu", "the default"
     if _forced is None:
