@@ -4,7 +4,7 @@ use crate::simd::Lanes;
 
 /// Rows in a register tile. Six rows of two vectors are enough independent sums to hide the latency
 /// of two multiply-add units, and need fewer loads than multiplications.
-pub(super) const TALL: usize = 6;
+pub(crate) const TALL: usize = 6;
 /// Rows in the tile that takes a remainder. A lower one would be bound by latency and no faster.
 pub(super) const SHORT: usize = 4;
 
@@ -15,7 +15,7 @@ pub(super) fn takes_tall(remaining: usize) -> bool {
 }
 
 /// The two sides of a sum of outer products.
-pub(super) trait Operands<T>: Copy {
+pub(crate) trait Operands<T>: Copy {
     /// The number of outer products.
     fn depth(self) -> usize;
     /// The address of the value that `step` multiplies into a row of the tile.
@@ -57,7 +57,7 @@ pub(super) use with_vectors;
 /// Each of `from` and `to`, and each address that `operands` gives, must be valid for what it stands for.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-pub(super) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+pub(crate) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
     lanes: L,
     operands: impl Operands<T>,
     from: impl Fn(usize) -> *const T,

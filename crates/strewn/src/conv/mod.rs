@@ -12,7 +12,7 @@
 
 mod forward;
 mod lookahead;
-mod microkernel;
+pub(crate) mod microkernel;
 mod panels;
 #[cfg(test)]
 mod tests;
