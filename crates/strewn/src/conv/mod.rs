@@ -20,5 +20,6 @@ mod weight_gradient;
 mod weights;
 
 pub use forward::{Epilogue, forward};
+pub(crate) use panels::check_groups;
 pub use weight_gradient::weight_gradient;
 pub use weights::{PackedWeights, Weights};

@@ -84,7 +84,7 @@ pub(super) fn joined(panels: &[Panel]) -> Vec<Panel> {
     runs
 }
 
-pub(super) fn check_groups(inputs: usize, outputs: usize, groups: usize) -> Result<()> {
+pub(crate) fn check_groups(inputs: usize, outputs: usize, groups: usize) -> Result<()> {
     ensure!(
         groups > 0 && inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups),
         Argument,
