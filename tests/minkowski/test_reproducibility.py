@@ -8,6 +8,8 @@ import strewn
 import strewn.minkowski as me
 from strewn.models import MinkUNet
 
+pytestmark = pytest.mark.rust_only
+
 COORDINATES = ref.voxels(0, count=20_000, side=40)
 
 

@@ -16,12 +16,12 @@ from strewn.backends.plans import Segments
 from strewn.backends.portable import convolution as portable
 from strewn.backends.portable.kernel_map import KernelMap, Transposed
 from strewn.backends.portable.tensors import numbers, upload, without_autocast
-from strewn.backends.triton.launch import dot_precision, launch
+from strewn.backends.triton.launch import KERNEL_TYPES, dot_precision, launch
 from strewn.backends.triton.segments import gather_reduce
 from strewn.backends.triton.tiles import tiles_of
 
 _STAGES = 5
-"""Triton shares these between the loads of indices and of the rows they name: two ahead for each."""
+"""Triton shares these between the loads of indices and of the rows they name: two for each."""
 _PROGRAMS = 1024
 """What a weight gradient is split toward. It is not the GPU's own figure, or the bits would be."""
 _LEAST_PIECE = 512
@@ -161,7 +161,7 @@ def convolve(
     (volume, _, depth, width), dtype = matrices.shape, features.dtype
     if pairs.is_identity and groups == 1:
         return _dense(features.detach(), matrices[0, 0].to(dtype), bias)
-    if dtype is torch.float64 or not depth * width:
+    if dtype not in KERNEL_TYPES or not depth * width:
         return portable.convolve(features, kernel, bias, pairs, groups, transpose)
     forward = pairs.forward if isinstance(pairs, Transposed) and pairs.centre is not None else pairs
     tiles = tiles_of(forward)
@@ -202,7 +202,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups
     """
     depth, width = portable.gradient_shape(features, gradient, pairs, groups)
     dtype = features.dtype
-    if dtype is torch.float64 or gradient.dtype is not dtype or not depth * width:
+    if dtype not in KERNEL_TYPES or gradient.dtype is not dtype or not depth * width:
         return portable.weight_gradient(features, gradient, pairs, groups)
     is_half = dtype.itemsize == 2
     inputs, outputs = (_side(each, 128 if is_half else 64) for each in (depth, width))

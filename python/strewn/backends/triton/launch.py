@@ -1,9 +1,16 @@
 """Starts kernels on their tensors' device, at the precision that PyTorch allows."""
 
 import math
+import os
 from typing import Any
 
 import torch
+
+KERNEL_TYPES: tuple[torch.dtype, ...] = (torch.float32, torch.float16, torch.bfloat16)
+"""The types that have kernels. The portable back end takes the others."""
+if os.environ.get("TRITON_INTERPRET") == "1":
+    # The interpreter multiplies the bits of bfloat16 values as if they were integers.
+    KERNEL_TYPES = KERNEL_TYPES[:2]
 
 
 def launch(

@@ -8,7 +8,7 @@ from torch import Tensor
 from strewn.backends.plans import Segments
 from strewn.backends.portable import segments as portable
 from strewn.backends.portable.segments import gather_rows, group_edges
-from strewn.backends.triton.launch import launch
+from strewn.backends.triton.launch import KERNEL_TYPES, launch
 from strewn.backends.triton.reduction import reduce_terms
 
 __all__ = [
@@ -20,11 +20,9 @@ __all__ = [
     "sum_selected",
 ]
 
-_TYPES = (torch.float32, torch.float16, torch.bfloat16)
-
 
 def _has_kernel(source: Tensor) -> bool:
-    return source.dtype in _TYPES and source.shape[1] > 0
+    return source.dtype in KERNEL_TYPES and source.shape[1] > 0
 
 
 def gather_reduce(
