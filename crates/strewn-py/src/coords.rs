@@ -128,7 +128,7 @@ impl CoordinateMap {
         Ok((Self(map), indices(py, kept)))
     }
 
-    /// Each term's row of this map, its point, and its weight.
+    /// Where each point's terms start, and each term's row of this map and its weight.
     fn interpolation<'py>(
         &self,
         py: Python<'py>,
@@ -138,7 +138,7 @@ impl CoordinateMap {
             let points = points.rows::<T>()?;
             let terms = run(py, |exec| Interpolation::new(&self.0, points, exec))?;
             let weights = PyArray1::from_vec(py, terms.weights).into_any();
-            Ok((indices(py, terms.rows), indices(py, terms.points), weights))
+            Ok((indices(py, terms.offsets), indices(py, terms.rows), weights))
         })
     }
 }

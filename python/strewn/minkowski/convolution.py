@@ -54,7 +54,8 @@ class MinkowskiConvolutionBase(KernelLayer):
         super().__init__(kernel, is_transpose, expand_coordinates)
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(
-                f"{groups} groups do not divide {in_channels} input and {out_channels} output channels"
+                f"{groups} groups do not divide {in_channels} input and {out_channels} output "
+                "channels"
             )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.convolution_mode = convolution_mode

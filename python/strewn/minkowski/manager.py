@@ -14,6 +14,7 @@ from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.store import MapStore
 from strewn.minkowski.windows import Window
 from strewn.ops.edges import Column, Edges
+from strewn.ops.interpolation import Interpolation
 
 Key = CoordinateMapKey
 
@@ -206,7 +207,7 @@ class CoordinateManager:
 
     def interpolation_map_weight(self, key: Key, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The voxel row, the sample row and the weight of each term of an interpolation."""
-        return self.store[key.name].interpolation(as_points(samples))
+        return Interpolation.of(self.store[key.name], as_points(samples)).terms()
 
     def __repr__(self) -> str:
         sizes = {str(Key(*name)): len(each) for name, each in list(self.store.maps.items())}

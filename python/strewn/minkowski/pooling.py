@@ -116,7 +116,7 @@ class MinkowskiPoolingTranspose(MinkowskiPoolingBase):
 
 
 class MinkowskiGlobalPooling(MinkowskiModuleBase):
-    """One row for each batch of a sparse tensor or field, in ascending order; by default its mean."""
+    """One row for each batch of a tensor or field, in ascending order; by default its mean."""
 
     def __init__(self, mode: PoolingMode = PoolingMode.GLOBAL_AVG_POOLING_PYTORCH_INDEX) -> None:
         super().__init__()

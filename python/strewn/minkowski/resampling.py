@@ -50,9 +50,8 @@ def union(*inputs: SparseTensor) -> SparseTensor:
 def interpolate(input: SparseTensor, points: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """The features at `points`, and copies of each term's voxel row, point row and weight."""
     voxels = require_sparse(input).coordinate_manager.store[input._name]
-    terms = Interpolation.of(voxels, as_points(points))
-    lists = terms.edges.sources.values, terms.edges.targets.values, terms.weights
-    return terms.sample(input.F), *(each.clone() for each in lists)
+    interpolation = Interpolation.of(voxels, as_points(points))
+    return interpolation.sample(input.F), *interpolation.terms()
 
 
 class MinkowskiPruning(MinkowskiModuleBase):
@@ -80,6 +79,8 @@ class MinkowskiInterpolation(MinkowskiModuleBase):
 
     def forward(self, input: SparseTensor, tfield: torch.Tensor) -> Any:
         """The features at `tfield`, then if asked the (voxel rows, point rows) and the weights."""
+        if not (self.return_kernel_map or self.return_weights):
+            return require_sparse(input).features_at_coordinates(tfield)
         features, voxels, points, weights = interpolate(input, tfield)
         extras = [(voxels, points)] * self.return_kernel_map + [weights] * self.return_weights
-        return (features, *extras) if extras else features
+        return features, *extras

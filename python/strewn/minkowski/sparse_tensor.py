@@ -136,7 +136,8 @@ class SparseTensor(Tensor):
         self._check_same_manager(X)
         if X.quantization_mode not in (Mode.RANDOM_SUBSAMPLE, Mode.UNWEIGHTED_AVERAGE):
             raise ValueError(
-                f"slice needs RANDOM_SUBSAMPLE or UNWEIGHTED_AVERAGE, not {X.quantization_mode.name}"
+                "slice needs RANDOM_SUBSAMPLE or UNWEIGHTED_AVERAGE, "
+                f"not {X.quantization_mode.name}"
             )
         if isinstance(X, TensorField):
             edges = self._manager.store.point_edges(X._name, self._name)

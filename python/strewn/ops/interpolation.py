@@ -19,9 +19,15 @@ class Interpolation(NamedTuple):
     @staticmethod
     def of(voxels: CoordinateMap, points: Tensor) -> "Interpolation":
         """Find the corners of each point's cell."""
-        rows, queries, weights = voxels.interpolation(points)
-        return Interpolation(
-            Edges(Column(rows, len(voxels)), Column(queries, len(points))), weights
+        offsets, rows, weights = voxels.interpolation(points)
+        return Interpolation(Edges.grouped(offsets, Column(rows, len(voxels))), weights)
+
+    def terms(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Copies of each term's voxel row, point row and weight."""
+        return (
+            self.edges.sources.values.clone(),
+            self.edges.targets.values.clone(),
+            self.weights.clone(),
         )
 
     def sample(self, features: Tensor) -> Tensor:

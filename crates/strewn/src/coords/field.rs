@@ -1,10 +1,9 @@
 //! Continuous coordinates.
 
 use super::map::build_rows;
-use super::{CoordinateMap, Region, check_dimension, check_per_axis};
+use super::{check_dimension, check_per_axis};
 use crate::error::ensure;
-use crate::exec::{self, Executor};
-use crate::segment::select;
+use crate::exec::Executor;
 use crate::{Error, Float, Result, Rows};
 
 /// The cell of each point on a grid of spacing `tensor_stride`: each axis rounded down to a
@@ -62,69 +61,6 @@ pub fn voxel_indices<T: Float>(
         }
         Ok(())
     })
-}
-
-/// The corners of a cell of the grid `tensor_stride`, last axis fastest.
-fn corners(tensor_stride: &[i32]) -> Result<Region> {
-    let dimension = tensor_stride.len();
-    let steps: Vec<i32> = (0..1 << dimension)
-        .flat_map(|corner| (0..dimension).rev().map(move |axis| (corner >> axis) & 1))
-        .collect();
-    Region::explicit(Rows::new(&steps, 1 << dimension, dimension)?, tensor_stride)
-}
-
-/// Every corner of every point's cell on the finest grid: the map that a splat fills.
-///
-/// # Errors
-/// As for [`quantize`].
-pub fn splat_sites<T: Float>(points: Rows<'_, T>, exec: &dyn Executor) -> Result<CoordinateMap> {
-    let ones = vec![1; points.width().saturating_sub(1)];
-    let cells = quantize(points, &ones, exec)?;
-    let cells =
-        CoordinateMap::insert(Rows::new(&cells, points.rows(), points.width())?, &ones, exec)?;
-    cells.map.expand_transposed(&corners(&ones)?, &ones, exec)
-}
-
-/// The terms of a multilinear interpolation, by point and then by corner. Corners that the map
-/// lacks have no term, and the others' weights do not make up for them.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Interpolation<T> {
-    /// Each term's row of the map.
-    pub rows: Vec<u32>,
-    /// Each term's point.
-    pub points: Vec<u32>,
-    /// Each term's weight.
-    pub weights: Vec<T>,
-}
-
-impl<T: Float> Interpolation<T> {
-    /// Finds the corners of each point's cell in `map`.
-    ///
-    /// # Errors
-    /// As for [`quantize`], and if the points have another dimension than the map.
-    pub fn new(map: &CoordinateMap, points: Rows<'_, T>, exec: &dyn Executor) -> Result<Self> {
-        map.expect_width("points", points.width())?;
-        let (stride, dimension) = (map.tensor_stride(), map.dimension());
-        let cells = quantize(points, stride, exec)?;
-        let cells = Rows::new(&cells, points.rows(), points.width())?;
-        let found = map.find_around(cells, &corners(stride)?, exec)?;
-        let terms = select(exec, found.len(), |at| found[at] >= 0)?;
-        let inverses: Vec<f64> = stride.iter().map(|&size| f64::from(size).recip()).collect();
-        let weight = |term: usize| {
-            let at = terms[term] as usize;
-            let (point, cell) = (points.row(at >> dimension), cells.row(at >> dimension));
-            let share = |axis: usize| {
-                let along = (point[axis + 1].to_f64() - f64::from(cell[axis + 1])) * inverses[axis];
-                [1.0 - along, along][(at >> (dimension - 1 - axis)) & 1]
-            };
-            T::from_f64((0..dimension).map(share).product())
-        };
-        Ok(Self {
-            rows: exec::fill_with(exec, terms.len(), |term| found[terms[term] as usize] as u32)?,
-            points: exec::fill_with(exec, terms.len(), |term| terms[term] >> dimension)?,
-            weights: exec::fill_with(exec, terms.len(), weight)?,
-        })
-    }
 }
 
 /// `f64::floor` is a library call on baseline x86-64; a truncation and a comparison are not.

@@ -5,6 +5,7 @@
 
 mod field;
 mod height;
+mod interpolation;
 mod kernel_map;
 mod key;
 mod map;
@@ -12,8 +13,9 @@ mod region;
 mod search;
 mod sort;
 
-pub use field::{Interpolation, quantize, splat_sites, voxel_indices};
+pub use field::{quantize, voxel_indices};
 pub use height::height_above_lowest;
+pub use interpolation::{Interpolation, splat_sites};
 pub(crate) use kernel_map::MAX_TILE_ROWS;
 pub use kernel_map::{KernelMap, Pairs};
 pub use map::{CoordinateMap, Insertion};

@@ -69,9 +69,9 @@ class CoordinateMap:
         return KernelMap.between(self._rows, target._rows, region)
 
     def interpolation(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The row, the point and the weight of each term of a multilinear interpolation."""
-        rows, queries, weights = self._rows.interpolation(wide(points))
-        return torch.from_numpy(rows), torch.from_numpy(queries), torch.from_numpy(weights)
+        """Multilinear terms: where each point's start (and their count), their rows and weights."""
+        offsets, rows, weights = self._rows.interpolation(wide(points))
+        return torch.from_numpy(offsets), torch.from_numpy(rows), torch.from_numpy(weights)
 
 
 def insert(coordinates: Tensor, tensor_stride: Stride, keep_rows: bool = False) -> Insertion:
