@@ -19,10 +19,16 @@ fn instruction_set() -> &'static str {
     strewn::simd::instruction_set()
 }
 
+#[pyfunction]
+fn multiply_add_loop(py: Python<'_>) -> PyResult<usize> {
+    threads::run(py, |exec| strewn::Result::Ok(strewn::simd::multiply_add_loop(exec)))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    module.add_function(wrap_pyfunction!(multiply_add_loop, module)?)?;
     conv::register(module)?;
     coords::register(module)?;
     io::register(module)?;

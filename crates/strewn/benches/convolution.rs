@@ -7,10 +7,10 @@ use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
-use fearless_simd::{Level, dispatch, prelude::*};
 use strewn::conv::{self, Epilogue, PackedWeights, Weights};
 use strewn::coords::{CoordinateMap, KernelMap, Region};
-use strewn::exec::{Executor, ThreadPool, try_map};
+use strewn::exec::{Executor, ThreadPool};
+use strewn::simd::multiply_add_loop;
 use strewn::{Rows, RowsMut, memory};
 
 /// The best time of a burst of calls, which other tenants of a machine disturb least.
@@ -22,27 +22,6 @@ fn seconds<R>(mut work: impl FnMut() -> R) -> f64 {
         times.push(call.elapsed().as_secs_f64());
     }
     times.into_iter().fold(f64::INFINITY, f64::min)
-}
-
-/// Runs twelve independent chains of multiply-adds, and returns the operations done.
-#[inline(always)]
-fn multiply_add<S: Simd>(simd: S) -> usize {
-    const STEPS: usize = 1 << 20;
-    let [scale, shift] = black_box([0.5, 1.0]).map(|value| S::f32s::simd_from(simd, value));
-    let mut sums = black_box([shift; 12]);
-    for _ in 0..STEPS {
-        for sum in &mut sums {
-            *sum = sum.mul_add(scale, shift);
-        }
-    }
-    black_box(sums);
-    2 * STEPS * sums.len() * S::f32s::LEN
-}
-
-fn peak_flops(exec: &dyn Executor) -> f64 {
-    let one = || dispatch!(Level::new(), simd => multiply_add(simd));
-    let tasks = 2 * exec.threads();
-    (tasks * one()) as f64 / seconds(|| try_map(exec, tasks, |_| Ok::<_, ()>(one())))
 }
 
 fn voxels(arguments: &[String]) -> Result<Vec<[i32; 4]>, Box<dyn Error>> {
@@ -101,7 +80,7 @@ fn time_layer(map: &KernelMap, width: usize, exec: &dyn Executor) -> strewn::Res
     let (rows, flops) = (map.targets(), 2.0 * (map.pair_count() * width * width) as f64);
     let input = Rows::new(values(rows * width)?, rows, width)?;
     let (out, kernel) = (values(rows * width)?, values(27 * width * width)?);
-    let peak = peak_flops(exec);
+    let peak = multiply_add_loop(exec) as f64 / seconds(|| multiply_add_loop(exec));
     let forward = seconds(|| {
         let weights = PackedWeights::new(Weights::new(kernel, 27, width, width)?, exec)?;
         conv::forward(

@@ -3,11 +3,13 @@
 //! Setting `STREWN_SIMD` to `baseline` or `avx2` before the first call rules out wider ones.
 
 mod lanes;
+mod peak;
 
 use std::sync::OnceLock;
 
 use fearless_simd::Level;
 pub(crate) use lanes::{Kernel, Lanes, TileShape, Vectors};
+pub use peak::multiply_add_loop;
 
 use crate::memory::LINE;
 

@@ -1,0 +1,113 @@
+"""Sparse convolution, a whole U-Net, and the other sparse layers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+import scenes
+import strewn.minkowski as me
+from case import Case
+from sparse_engines import Minkowski, engine, u_net
+
+Call = Callable[[], object]
+Model = Callable[[Minkowski], nn.Module]
+
+TRAINING = ("strewn", "MinkowskiEngine")
+INFERENCE = (*TRAINING, "spconv")
+
+
+def _forward(model: Model, width: int, voxels: torch.Tensor, is_cold: bool, name: str) -> Call:
+    parts, features = engine(name), torch.randn(len(voxels), width)
+    network = model(parts).eval().requires_grad_(False)
+    if is_cold:
+        return lambda: network(parts.tensor(features, voxels))
+    x = parts.tensor(features, voxels)
+    # spconv hands its maps to the output, and the others keep them in the input's manager.
+    x = network(x).replace_feature(features) if name == "spconv" else x
+    return lambda: network(x)
+
+
+def training_step(model: Model, width: int, voxels: torch.Tensor, name: str) -> Call:
+    """Maps, forward and backward."""
+    parts, features = engine(name), torch.randn(len(voxels), width)
+    network = model(parts)
+
+    def step() -> object:
+        loss = parts.features(network(parts.tensor(features, voxels))).square().mean()
+        return torch.autograd.grad(loss, list(network.parameters()))
+
+    return step
+
+
+def _flops(model: Model, width: int, voxels: torch.Tensor) -> float:
+    """Twice the multiply-adds of the pairs that exist."""
+    network, counts = model(engine("strewn")).eval(), []
+
+    def count(layer: Any, inputs: tuple[me.SparseTensor], output: me.SparseTensor) -> None:
+        kernel, keys = layer.kernel_generator, (inputs[0].coordinate_key, output.coordinate_key)
+        shape = kernel.kernel_stride, kernel.kernel_size
+        found = output.coordinate_manager.kernel_map(*keys, *shape, is_transpose=layer.is_transpose)
+        pairs = sum(each.shape[1] for each in found.values())
+        counts.append(2 * pairs * layer.in_channels * layer.out_channels)
+
+    for layer in network.modules():
+        if isinstance(layer, me.MinkowskiConvolutionBase):
+            layer.register_forward_hook(count)
+    with torch.no_grad():
+        network(me.SparseTensor(torch.zeros(len(voxels), width), voxels))
+    return sum(counts)
+
+
+def _layer(width: int) -> Model:
+    return lambda parts: parts.convolution(width, width, 3, 0, 0)
+
+
+U_NET: Model = partial(u_net, inputs=4, outputs=20)
+
+
+def _inference(name: str, model: Model, width: int, voxels: torch.Tensor, is_cold: bool) -> Case:
+    engines = {each: partial(_forward, model, width, voxels, is_cold, each) for each in INFERENCE}
+    return Case(name, {**engines}, _flops(model, width, voxels))
+
+
+def _other_layer(name: str, voxels: torch.Tensor, make: Callable[[Any], Any], *extra: Any) -> Case:
+    def build(each: str) -> Call:
+        parts = engine(each)
+        layer = make(parts.library).requires_grad_(False)
+        x = parts.tensor(torch.randn(len(voxels), 64), voxels)
+        return lambda: layer(x, *extra)
+
+    return Case(name, {each: partial(build, each) for each in TRAINING})
+
+
+def cases(scan: Path | None) -> Iterator[Case]:
+    """Layers are 3x3x3 with cached maps; networks build their maps in every call."""
+    sparse, dense = [scenes.scanned(scan)] * 2 if scan else (scenes.sweep(), scenes.surface())
+    first, second = ("scan", "scan") if scan else ("sweep", "surface")
+    yield _inference(f"U-Net forward, {first}", U_NET, 4, sparse, True)
+    steps = {each: partial(training_step, U_NET, 4, sparse, each) for each in TRAINING}
+    yield Case(f"U-Net training step, {first}", {**steps}, 3 * _flops(U_NET, 4, sparse))
+    for width in (3, 32, 128):
+        yield _inference(f"{width} channels, {first}", _layer(width), width, sparse, False)
+    yield _inference(f"64 channels, {second}", _layer(64), 64, dense, False)
+    yield _inference(f"32 channels with maps, {first}", _layer(32), 32, sparse, True)
+    yield _other_layer(
+        f"depthwise, 64 channels, {second}",
+        dense,
+        lambda library: library.MinkowskiChannelwiseConvolution(64, 3, dimension=3),
+    )
+    yield _other_layer(
+        f"max pooling, 64 channels, {second}",
+        dense,
+        lambda library: library.MinkowskiMaxPooling(3, 2, dimension=3),
+    )
+    yield _other_layer(
+        f"interpolation, 64 channels, {second}",
+        dense,
+        lambda library: library.MinkowskiInterpolation(),
+        dense + torch.nn.functional.pad(torch.rand(len(dense), 3), (1, 0)),
+    )
