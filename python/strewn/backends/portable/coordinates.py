@@ -3,6 +3,7 @@
 The rules for arguments are the CPU back end's, which applies them here to maps with no rows.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
@@ -14,12 +15,13 @@ from torch import Tensor
 from strewn._native import Region
 from strewn.backends.cpu import coordinates as cpu
 from strewn.backends.cpu.coordinates import Stride
+from strewn.backends.cpu.tensors import wide_type
 from strewn.backends.portable import keys
 from strewn.backends.portable.cells import floor_to, no_rows, quantize, voxel_indices
 from strewn.backends.portable.checks import check_devices, check_row_count
 from strewn.backends.portable.kernel_map import Identity, KernelMap, Searched, Table
 from strewn.backends.portable.keys import Box, Packing, SortedKeys
-from strewn.backends.portable.tensors import numbers, running_count, set_places, upload, wide
+from strewn.backends.portable.tensors import numbers, running_count, set_places, upload
 
 __all__ = [
     "identity_map",
@@ -191,22 +193,20 @@ class CoordinateMap:
         return Searched(table, len(self), is_symmetric, target._has_repeats)
 
     def interpolation(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The row, the point and the weight of each term of a multilinear interpolation."""
+        """Multilinear terms: where each point's start (and their count), their rows and weights."""
         self._rules.interpolation(no_rows(points))
-        cells, offsets = (
-            quantize(points, self.tensor_stride),
-            _offsets(_corners(self.tensor_stride)),
-        )
-        found = self._find_around(cells, Box.around(cells), offsets).T
+        cells, steps = quantize(points, self.tensor_stride), _offsets(_corners(self.tensor_stride))
+        found = self._find_around(cells, Box.around(cells), steps).T
         queries, corners = (found >= 0).nonzero().unbind(1)
+        check_row_count("terms", len(queries))
+        every_point = torch.arange(len(points) + 1, device=self.device)
+        offsets = torch.searchsorted(queries.contiguous(), every_point, out_int32=True)
         inverses = upload([1 / size for size in self.tensor_stride], self.device, torch.float64)
         along = ((points.detach()[:, 1:].double() - cells[:, 1:]) * inverses)[queries]
-        is_far = upload(offsets[:, 1:] > 0, self.device, torch.bool)[corners]
+        is_far = upload(steps[:, 1:] > 0, self.device, torch.bool)[corners]
         # `prod` would be compiled at run time on CUDA.
-        weights, *others = along.where(is_far, 1 - along).unbind(1)
-        for share in others:
-            weights = weights * share
-        return found[queries, corners], queries.int(), weights.to(wide(points).dtype).contiguous()
+        weights = functools.reduce(torch.mul, along.where(is_far, 1 - along).unbind(1))
+        return offsets, found[queries, corners], weights.to(wide_type(points.dtype))
 
 
 insert, origin = CoordinateMap.insert, CoordinateMap.origin
