@@ -1,14 +1,33 @@
 //! Copies each group's row to the rows that belong to it.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
-use super::Keys;
-use crate::exec::{self, Chunks, Executor};
+use super::{Keys, Segments};
+use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::simd::prefetch_row;
 use crate::{Result, Rows, RowsMut};
 
 /// How many rows ahead the source is prefetched.
 const LOOKAHEAD: usize = 12;
+
+/// Calls a copying function with the size of a row, as a constant if it is small: that turns each
+/// copy into a move or two.
+macro_rules! with_size {
+    ($bytes:expr, $copy:ident($($argument:expr),+)) => {
+        with_size!($bytes, $copy($($argument),+), 1 2 4 8 12 16 24 32)
+    };
+    ($bytes:expr, $copy:ident $arguments:tt, $($size:literal)+) => {
+        match $bytes {
+            $($size => with_size!(@ $copy, $size, $arguments),)+
+            bytes => with_size!(@ $copy, bytes, $arguments),
+        }
+    };
+    (@ $copy:ident, $size:expr, ($($argument:expr),+)) => {
+        $copy($size, $($argument),+)
+    };
+}
 
 /// Writes `out[i] = source[key of i]`: the transpose of a sum by [`scatter`](super::scatter).
 ///
@@ -34,30 +53,87 @@ pub fn gather<T: Pod>(
 fn gather_bytes(source: &[u8], bytes: usize, keys: &Keys, out: &mut [u8], exec: &dyn Executor) {
     let chunks = Chunks::by_cost(keys.rows(), bytes / 16);
     exec::for_each_chunk_mut(exec, out, chunks.size() * bytes, |chunk, out| {
-        let rows = chunks.range(chunk);
-        keys.visit(rows.clone(), |row, keys, first_group| {
-            let (from, to) =
-                (&source[first_group * bytes..], &mut out[(row - rows.start) * bytes..]);
-            // A constant size turns each copy into a move or two.
-            match bytes {
-                2 => copy_rows(from, 2, keys, to),
-                4 => copy_rows(from, 4, keys, to),
-                8 => copy_rows(from, 8, keys, to),
-                12 => copy_rows(from, 12, keys, to),
-                16 => copy_rows(from, 16, keys, to),
-                32 => copy_rows(from, 32, keys, to),
-                _ => copy_rows(from, bytes, keys, to),
-            }
-        });
+        copy_keyed_rows(source, bytes, keys, chunks.range(chunk), out);
+    });
+}
+
+/// Fills `out` with the groups' rows, of `bytes` each, that these rows belong to.
+pub(super) fn copy_keyed_rows(
+    source: &[u8],
+    bytes: usize,
+    keys: &Keys,
+    rows: Range<usize>,
+    out: &mut [u8],
+) {
+    keys.visit(rows.clone(), |row, keys, first_group| {
+        let (from, to) = (&source[first_group * bytes..], &mut out[(row - rows.start) * bytes..]);
+        with_size!(bytes, copy_rows(from, keys, to));
     });
 }
 
 #[inline(always)]
-fn copy_rows(source: &[u8], bytes: usize, keys: &[u32], out: &mut [u8]) {
+fn copy_rows(bytes: usize, source: &[u8], keys: &[u32], out: &mut [u8]) {
     for (at, (row, &key)) in out.chunks_exact_mut(bytes).zip(keys).enumerate() {
         if let Some(&coming) = keys.get(at + LOOKAHEAD).filter(|_| bytes > 32) {
             prefetch_row(source.as_ptr().wrapping_add(coming as usize * bytes), bytes.min(512));
         }
         row.copy_from_slice(&source[key as usize * bytes..][..bytes]);
+    }
+}
+
+/// As [`gather`], for segments that are each a run of rows. Rows in none are left as they are.
+pub(super) fn gather_runs<T: Pod>(
+    source: Rows<'_, T>,
+    runs: &Segments<'_>,
+    out: RowsMut<'_, T>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    out.as_rows().expect_shape("the output", runs.source_rows, source.width())?;
+    let bytes = source.width() * size_of::<T>();
+    if bytes > 0 {
+        let (from, to) =
+            (bytemuck::cast_slice(source.data()), bytemuck::cast_slice_mut(out.into_data()));
+        gather_run_bytes(from, bytes, runs, to, exec);
+    }
+    Ok(())
+}
+
+fn gather_run_bytes(
+    source: &[u8],
+    bytes: usize,
+    runs: &Segments<'_>,
+    out: &mut [u8],
+    exec: &dyn Executor,
+) {
+    let (all, out) = (runs.all_entries(), SharedMut::new(out));
+    let chunks = Chunks::by_cost(all.len(), bytes / 16);
+    exec::for_each(exec, chunks.count(), &|chunk| {
+        let Range { start, end } = chunks.range(chunk);
+        with_size!(bytes, repeat_rows(source, runs, all.start + start..all.start + end, out));
+    });
+}
+
+#[inline(always)]
+fn repeat_rows(
+    bytes: usize,
+    source: &[u8],
+    runs: &Segments<'_>,
+    entries: Range<usize>,
+    out: SharedMut<'_, u8>,
+) {
+    let (ends, sources) = (&runs.offsets[1..], runs.sources.as_deref());
+    let first_group = ends.partition_point(|&end| end as usize <= entries.start);
+    let mut start = entries.start;
+    for (from, &end) in source[first_group * bytes..].chunks_exact(bytes).zip(&ends[first_group..])
+    {
+        let end = entries.end.min(end as usize);
+        let row = sources.map_or(start, |sources| sources[start] as usize);
+        // SAFETY: no two entries of runs have the same row, and an entry belongs to one task.
+        let rows = unsafe { out.part(row * bytes, (end - start) * bytes) };
+        rows.chunks_exact_mut(bytes).for_each(|to| to.copy_from_slice(from));
+        if end == entries.end {
+            break;
+        }
+        start = end;
     }
 }

@@ -11,15 +11,19 @@ use crate::exec::{self, Chunks, Executor};
 use crate::simd::vectorized;
 use crate::{Element, Float, Rows, RowsMut};
 
-/// A longer group is cut into pieces of this many entries, whose results are merged in order. That
-/// shares it between threads, and keeps a long sum accurate.
-const PIECE: usize = 1024;
 /// Entries whose rows stay in the first-level cache while each block of columns passes over them.
 const BATCH: usize = 32;
 /// How many entries ahead rows are prefetched.
 const LOOKAHEAD: usize = 12;
 /// The work of one task, in values.
 const TASK_VALUES: usize = 1 << 17;
+
+/// A longer group is cut into pieces of this many entries, whose results are merged in order. That
+/// shares it between threads, and keeps a long sum accurate. Narrow rows take longer pieces and
+/// very wide ones shorter, so that a piece is worth a task.
+fn piece_len(width: usize) -> usize {
+    (Chunks::GRAIN / width).max(1024).min((2 * TASK_VALUES / width).max(BATCH))
+}
 
 /// Reduces the rows of `source` that each group reads into one row of `output`.
 ///
@@ -129,8 +133,7 @@ impl<T: Element, R: Reducer, F: Term<T>> Walk<'_, T, R, F> {
 
     fn run_long(&self, groups: &[usize], exec: &dyn Executor) -> Result<()> {
         let width = self.writer.width;
-        // Narrow rows take longer pieces, so that a piece is still worth a task.
-        let size = PIECE * (16 / width).max(1);
+        let size = piece_len(width);
         let mut pieces = Vec::new();
         for &group in groups {
             let entries = self.segments.entries(group);
@@ -173,9 +176,10 @@ impl<T: Element, R: Reducer, F: Term<T>> Walk<'_, T, R, F> {
             };
         }
         let span = self.term.span();
-        if const { F::IS_HOT && T::IS_FLOAT && size_of::<T>() == 4 } {
+        if const { F::IS_PLAIN } && span == 1 {
+            with_block!(1, true);
+        } else if const { F::IS_PLAIN && T::IS_FLOAT && size_of::<T>() == 4 } {
             match span {
-                1 => with_block!(1, true),
                 2 => with_block!(2, true),
                 3 => with_block!(3, true),
                 4..8 => with_block!(4, false),
@@ -207,10 +211,14 @@ impl<T: Element, R: Reducer, F: Term<T>> Walk<'_, T, R, F> {
             Job::Groups(groups, long) => (groups, None, Some(long)),
             Job::Piece(group, entries) => (group..group + 1, Some(entries), None),
         };
+        let (longest, skips_empty) = (piece_len(width), self.writer.skips_empty());
         for group in groups {
             let entries = piece.clone().unwrap_or_else(|| self.segments.entries(group));
             let count = entries.len();
-            if let Some(long) = long.as_mut().filter(|_| count > PIECE) {
+            if count == 0 && skips_empty {
+                continue;
+            }
+            if let Some(long) = long.as_mut().filter(|_| count > longest) {
                 long.push(group);
                 continue;
             }
@@ -226,8 +234,7 @@ impl<T: Element, R: Reducer, F: Term<T>> Walk<'_, T, R, F> {
         }
     }
 
-    /// Narrow rows of a hot term, which is the source row itself. A long run goes through several
-    /// independent sums, to hide their latency.
+    /// Narrow rows of the plain term.
     #[inline(always)]
     fn fold_whole_rows<const N: usize>(
         &self,
@@ -235,21 +242,13 @@ impl<T: Element, R: Reducer, F: Term<T>> Walk<'_, T, R, F> {
         mut entries: Range<usize>,
         row: &mut Partial<T::Wide>,
     ) {
-        const CHAINS: usize = 8;
         let mut held = ([R::identity(); N], [NO_ARGUMENT; N]);
-        if !R::SELECTS && self.sources.is_none() && entries.len() >= 4 * CHAINS {
+        if self.sources.is_none() && entries.len() >= 64 {
             let source = self.term.source();
-            let rows = &source.data()[entries.start * N..entries.end * N];
-            let mut chains = [[R::identity(); N]; CHAINS];
-            for rows in rows.chunks_exact(CHAINS * N) {
-                for (held, value) in chains.as_flattened_mut().iter_mut().zip(rows) {
-                    *held = R::combine(*held, value.widen());
-                }
-            }
-            for chain in chains {
-                held.0.iter_mut().zip(chain).for_each(|(held, sum)| *held = R::combine(*held, sum));
-            }
-            entries.start = entries.end - entries.len() % CHAINS;
+            held = match N {
+                1 => fold_in_chains::<T, R, N, 32>(source, &mut entries),
+                _ => fold_in_chains::<T, R, N, 8>(source, &mut entries),
+            };
         }
         self.fold(group, entries, 0, &mut held);
         store::<T, R, N>(row, 0, 0, held);
@@ -317,6 +316,37 @@ impl<T: Element, R: Reducer, F: Term<T>> Walk<'_, T, R, F> {
     }
 }
 
+/// Reduces all but the last few of `rows`, which remain. Consecutive rows go through `CHAINS`
+/// independent results, which fills vectors and hides the latency of each step.
+#[inline(always)]
+fn fold_in_chains<T: Element, R: Reducer, const N: usize, const CHAINS: usize>(
+    source: Rows<'_, T>,
+    rows: &mut Range<usize>,
+) -> ([T::Wide; N], [u32; N]) {
+    let (mut values, mut steps) = ([[R::identity(); N]; CHAINS], [[NO_ARGUMENT; N]; CHAINS]);
+    for part in source.data()[rows.start * N..rows.end * N].chunks_exact(CHAINS * N) {
+        let chains = values.as_flattened_mut().iter_mut().zip(steps.as_flattened_mut());
+        for ((held, step), value) in chains.zip(part) {
+            R::update(held, step, value.widen(), rows.start as u32);
+        }
+        rows.start += CHAINS;
+    }
+    let (mut best, mut arguments) = ([R::identity(); N], [NO_ARGUMENT; N]);
+    for chain in 0..CHAINS {
+        for lane in 0..N {
+            let (held, value) = (best[lane], values[chain][lane]);
+            let label = steps[chain][lane].saturating_add(chain as u32);
+            let wins_tie = !R::prefers(value, held) & (label < arguments[lane]);
+            if !R::SELECTS {
+                best[lane] = R::combine(held, value);
+            } else if R::prefers(held, value) | wins_tie {
+                (best[lane], arguments[lane]) = (value, label);
+            }
+        }
+    }
+    (best, arguments)
+}
+
 #[inline(always)]
 fn store<T: Element, R: Reducer, const N: usize>(
     row: &mut Partial<T::Wide>,
@@ -331,7 +361,7 @@ fn store<T: Element, R: Reducer, const N: usize>(
 }
 
 /// Cuts the groups into runs that each hold about `size` entries and groups together.
-pub(super) fn balanced_cuts(segments: &Segments<'_>, size: usize) -> Vec<usize> {
+fn balanced_cuts(segments: &Segments<'_>, size: usize) -> Vec<usize> {
     let (offsets, groups) = (&segments.offsets[..], segments.groups());
     let cost = |group: usize| (offsets[group] - offsets[0]) as usize + group;
     let chunks = Chunks::of_size(cost(groups), size);

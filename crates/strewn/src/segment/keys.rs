@@ -19,7 +19,7 @@ pub(crate) fn check_indices<I: Index>(
     exec::try_map(exec, chunks.count(), check).map(drop)
 }
 
-fn check_range<I: Index>(
+pub(super) fn check_range<I: Index>(
     name: &'static str,
     indices: &[I],
     range: Range<usize>,
@@ -37,6 +37,18 @@ fn check_range<I: Index>(
             Err(Error::Index { name, position: range.start + at, value: part[at].into(), len })
         }
     }
+}
+
+/// One more than the greatest index, or zero if none is above -1.
+pub fn groups_needed<I: Index>(index: &[I], exec: &dyn Executor) -> u64 {
+    let chunks = Chunks::of_size(index.len(), 4 * Chunks::GRAIN);
+    let greatest = exec::map(exec, chunks.count(), |chunk| {
+        vectorized(
+            #[inline(always)]
+            || index[chunks.range(chunk)].iter().fold(I::LOWEST, |most, &key| most.max(key)).into(),
+        )
+    });
+    greatest.into_iter().fold(-1, i64::max).wrapping_add(1) as u64
 }
 
 /// The group of each row.
@@ -89,6 +101,18 @@ impl Keys {
         Ok(Self { lists, list_of_batch: vec![0], len: index.len(), groups })
     }
 
+    pub(super) fn within_limits(self) -> Result<Self> {
+        check_row_count("rows", self.batches().saturating_mul(self.len))?;
+        check_row_count("groups", self.batches().saturating_mul(self.groups))?;
+        Ok(self)
+    }
+
+    /// Whether each batch's keys ascend. Shuffled keys are found out at once.
+    pub(super) fn is_sorted(&self, exec: &dyn Executor) -> bool {
+        self.lists[..self.len.min(self.lists.len()).min(64)].is_sorted()
+            && super::runs::check_sorted("index", &self.lists, self.len, exec).is_ok()
+    }
+
     /// The number of rows, over all batches.
     pub fn rows(&self) -> usize {
         self.batches() * self.len
@@ -125,7 +149,6 @@ impl Keys {
         if self.batches() == 1 {
             return Ok(self.of_batch(0).into());
         }
-        check_row_count("groups", self.groups())?;
         let mut flat = crate::memory::zeros(self.rows())?;
         exec::for_each_chunk_mut(exec, &mut flat, Chunks::GRAIN, |chunk, flat| {
             let start = chunk * Chunks::GRAIN;

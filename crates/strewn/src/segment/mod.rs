@@ -2,23 +2,31 @@
 //!
 //! [`Keys`] says which group each row belongs to. [`Segments`] says which rows each group reads.
 //! [`reduce`] walks segments, [`scatter`] takes keys, and [`gather`] goes the other way.
+//! [`Partition`] does the same along any axis of an array, with an index that broadcasts.
 
 mod edge_products;
 mod gather;
 mod gather_reduce;
 mod grouping;
 mod keys;
+mod partition;
+mod place;
 mod reducer;
+mod runs;
 mod scatter;
 mod segments;
+mod statistics;
 mod terms;
 
 pub use edge_products::edge_products;
 pub use gather::gather;
 pub use gather_reduce::{reduce, reduce_weighted, sum_selected};
 pub(crate) use grouping::{counting_sort, group, running_totals, select};
-pub use keys::Keys;
 pub(crate) use keys::check_indices;
+pub use keys::{Keys, groups_needed};
+pub use partition::{Form, Partition};
+pub use place::{clear, place_at_arguments};
 pub use reducer::{Output, Reduction};
 pub use scatter::scatter;
 pub use segments::Segments;
+pub use statistics::{log_softmax, log_sum_exp, softmax, squared_deviations};

@@ -257,6 +257,12 @@ impl<'a, T: Element> Writer<'a, T> {
         self.averages || (R::SELECTS && self.empty != self.unbounded)
     }
 
+    /// Whether an empty group leaves its part of the output as it is.
+    #[inline(always)]
+    pub(super) fn skips_empty(&self) -> bool {
+        self.accumulate && self.arguments.is_none()
+    }
+
     /// Finishes `width` results of `count` rows each, from `first` of `partial` to `to` of the output.
     ///
     /// # Safety

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::runs::check_pointers;
 use super::{Keys, check_indices, counting_sort, group};
-use crate::error::{Error, Result, ensure};
-use crate::exec::{self, Chunks, Executor, SharedMut};
-use crate::rows::check_row_count;
-use crate::{Index, memory};
+use crate::error::{Result, ensure};
+use crate::exec::{self, Executor, SharedMut};
+use crate::memory;
 
 /// For each group, a run of *entries*. An entry reads one source row and carries a *label*, which
 /// picks its weight and is what a minimum or maximum reports as its argument.
@@ -25,46 +25,6 @@ pub struct Segments<'a> {
 }
 
 impl Segments<'static> {
-    /// Group `i` is the rows `pointers[i]..pointers[i + 1]` of `rows` rows.
-    ///
-    /// # Errors
-    /// If there is no pointer, or one is out of range or below the one before.
-    pub fn from_pointers<I: Index>(
-        pointers: &[I],
-        rows: usize,
-        exec: &dyn Executor,
-    ) -> Result<Self> {
-        check_pointers(pointers, rows, exec)?;
-        let offsets = exec::fill_with(exec, pointers.len(), |at| pointers[at].into() as u32)?;
-        Ok(Self::contiguous(offsets, rows))
-    }
-
-    /// The runs of keys that are already in order.
-    ///
-    /// # Errors
-    /// [`Error::Argument`] at the first key that is below the one before.
-    pub fn from_sorted(keys: &Keys, exec: &dyn Executor) -> Result<Self> {
-        for (number, list) in keys.lists.chunks(keys.len.max(1)).enumerate() {
-            check_ascending("index", list, number * keys.len, exec)?;
-        }
-        check_row_count("rows", keys.rows())?;
-        let flat = keys.flat(exec)?;
-        let mut offsets = memory::zeros(keys.groups() + 1)?;
-        let (slots, chunks) = (SharedMut::new(&mut offsets), Chunks::by_cost(flat.len() + 1, 1));
-        exec::for_each(exec, chunks.count(), &|chunk| {
-            // A row starts every group after the key before it, up to its own.
-            let past = |row: usize| flat.get(row).map_or(keys.groups(), |&key| key as usize) + 1;
-            let rows = chunks.range(chunk);
-            let mut next = rows.start.checked_sub(1).map_or(0, past);
-            for row in rows {
-                // SAFETY: the keys ascend, so no two rows start the same group.
-                (next..past(row)).for_each(|group| unsafe { slots.set(group, row as u32) });
-                next = past(row);
-            }
-        });
-        Ok(Self::contiguous(offsets, keys.rows()))
-    }
-
     /// Groups rows by their keys. Within a group, rows ascend.
     ///
     /// # Errors
@@ -162,6 +122,11 @@ impl<'a> Segments<'a> {
         self.source_rows
     }
 
+    /// The positions of all groups' entries.
+    pub(super) fn all_entries(&self) -> Range<usize> {
+        self.offsets[0] as usize..self.offsets[self.groups()] as usize
+    }
+
     /// The positions of a group's entries.
     ///
     /// # Panics
@@ -170,39 +135,4 @@ impl<'a> Segments<'a> {
     pub fn entries(&self, group: usize) -> Range<usize> {
         self.offsets[group] as usize..self.offsets[group + 1] as usize
     }
-}
-
-pub(super) fn check_pointers<I: Index>(
-    pointers: &[I],
-    rows: usize,
-    exec: &dyn Executor,
-) -> Result<()> {
-    ensure!(!pointers.is_empty(), Shape, "indptr is empty, but needs at least one entry");
-    check_row_count("rows", rows)?;
-    check_indices("indptr", pointers, rows + 1, exec)?;
-    check_ascending("indptr", pointers, 0, exec)
-}
-
-/// `first` is the position of `values[0]` in the array that the caller gave.
-pub(super) fn check_ascending<I: Index>(
-    name: &str,
-    values: &[I],
-    first: usize,
-    exec: &dyn Executor,
-) -> Result<()> {
-    let chunks = Chunks::of_size(values.len().saturating_sub(1), 4 * Chunks::GRAIN);
-    let check = |chunk| {
-        let range = chunks.range(chunk);
-        let part = &values[range.start..=range.end];
-        let falls = part.iter().zip(&part[1..]).fold(false, |any, (a, b)| any | (a > b));
-        let fall = falls.then(|| part.windows(2).position(|pair| pair[0] > pair[1])).flatten();
-        fall.map_or(Ok(()), |at| {
-            let (before, value): (i64, i64) = (part[at].into(), part[at + 1].into());
-            let position = first + range.start + at + 1;
-            Err(Error::Argument(format!(
-                "{name}[{position}] is {value}, below the {before} before it, but {name} must be sorted"
-            )))
-        })
-    };
-    exec::try_map(exec, chunks.count(), check).map(drop)
 }

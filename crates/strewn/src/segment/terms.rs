@@ -1,7 +1,7 @@
 //! What an entry contributes to its group.
 
 use crate::simd::prefetch_row;
-use crate::{Accumulator, Element, Rows};
+use crate::{Accumulator, Element, Float, Rows};
 
 /// One entry of a plan.
 #[derive(Clone, Copy)]
@@ -13,8 +13,8 @@ pub(super) struct Entry {
 
 /// The values that a reduction combines, computed a block of columns at a time.
 pub(super) trait Term<T: Element>: Copy + Sync {
-    /// Whether the term is common enough to be compiled for every block size.
-    const IS_HOT: bool = false;
+    /// Whether the term is the source row itself, which is compiled for every block size.
+    const IS_PLAIN: bool = false;
 
     fn values<const N: usize>(self, entry: Entry, column: usize) -> [T::Wide; N];
     fn source(&self) -> Rows<'_, T>;
@@ -56,7 +56,7 @@ pub(super) fn lanes<A: Accumulator, const N: usize>(value: impl Fn(usize) -> A) 
 pub(super) struct Plain<'a, T>(pub(super) Rows<'a, T>);
 
 impl<T: Element> Term<T> for Plain<'_, T> {
-    const IS_HOT: bool = true;
+    const IS_PLAIN: bool = true;
 
     #[inline(always)]
     fn values<const N: usize>(self, entry: Entry, column: usize) -> [T::Wide; N] {
@@ -67,6 +67,32 @@ impl<T: Element> Term<T> for Plain<'_, T> {
     #[inline(always)]
     fn source(&self) -> Rows<'_, T> {
         self.0
+    }
+}
+
+/// A function of how far the source row is from its group's centre.
+#[derive(Clone, Copy)]
+pub(super) struct Centred<'a, T, F> {
+    pub(super) source: Rows<'a, T>,
+    pub(super) centres: Rows<'a, T>,
+    pub(super) function: F,
+}
+
+impl<T: Float, F: Fn(T) -> T + Copy + Sync> Term<T> for Centred<'_, T, F> {
+    #[inline(always)]
+    fn values<const N: usize>(self, entry: Entry, column: usize) -> [T; N] {
+        let mut values = *block::<T, N>(self.source, entry.source, column);
+        for (value, &centre) in
+            values.iter_mut().zip(block::<T, N>(self.centres, entry.group, column))
+        {
+            *value = (self.function)(*value - centre);
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn source(&self) -> Rows<'_, T> {
+        self.source
     }
 }
 

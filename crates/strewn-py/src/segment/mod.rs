@@ -1,0 +1,11 @@
+//! Reductions over groups: along edges between rows, and along an axis of any array.
+
+mod axis;
+mod edges;
+
+use pyo3::prelude::*;
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    axis::register(module)?;
+    edges::register(module)
+}

@@ -1,0 +1,203 @@
+//! Segments that are runs of consecutive rows: from pointers, or from a sorted index.
+
+use std::ops::Range;
+
+use super::keys::check_range;
+use super::{Keys, Segments, check_indices, running_totals};
+use crate::error::{Error, Result, ensure};
+use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::rows::check_row_count;
+use crate::simd::vectorized;
+use crate::{Index, memory};
+
+impl Segments<'static> {
+    /// Group `i` is the rows `pointers[i]..pointers[i + 1]` of `rows` rows.
+    ///
+    /// # Errors
+    /// If there is no pointer, or one is out of range or below the one before.
+    pub fn from_pointers<I: Index>(
+        pointers: &[I],
+        rows: usize,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        Self::from_pointer_lists(pointers, pointers.len(), &[0], rows, exec)
+    }
+
+    /// The runs of keys that are already in order.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] at the first key that is below the one before.
+    pub fn from_sorted(keys: &Keys, exec: &dyn Executor) -> Result<Self> {
+        Self::from_sorted_lists(&keys.lists, keys.len, &keys.list_of_batch, keys.groups, exec)
+    }
+
+    /// Batches of `rows` rows, each of which picks one of the lists of `len` pointers.
+    pub(super) fn from_pointer_lists<I: Index>(
+        pointers: &[I],
+        len: usize,
+        list_of_batch: &[u32],
+        rows: usize,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        check_pointer_counts(len, rows)?;
+        let mut offsets = memory::zeros::<u32>(pointers.len())?;
+        let (slots, chunks) = (SharedMut::new(&mut offsets), Chunks::by_cost(pointers.len(), 1));
+        exec::try_map(exec, chunks.count(), |chunk| {
+            let range = chunks.range(chunk);
+            // SAFETY: chunks do not overlap.
+            let offsets = unsafe { slots.part(range.start, range.len()) };
+            let pairs = offsets.iter_mut().zip(&pointers[range.clone()]);
+            pairs.for_each(|(offset, &pointer)| *offset = pointer.into() as u32);
+            check_range("indptr", pointers, range.clone(), rows + 1)?;
+            check_order("indptr", pointers, range, len)
+        })?;
+        Self::from_offset_lists(offsets, len - 1, list_of_batch, rows, exec)
+    }
+
+    /// Batches of `len` rows, each of which picks one of the sorted lists of `len` indices.
+    pub(super) fn from_sorted_lists<I: Index>(
+        index: &[I],
+        len: usize,
+        list_of_batch: &[u32],
+        groups: usize,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        check_row_count("rows", len)?;
+        check_row_count("groups", groups.saturating_mul(list_of_batch.len().max(1)))?;
+        check_sorted("index", index, len, exec)?;
+        let is_inside = |key: I| (key.into() as u64) < groups as u64;
+        if !index.chunks(len.max(1)).all(|list| is_inside(list[0]) && is_inside(list[len - 1])) {
+            check_indices("index", index, groups, exec)?;
+        }
+        let lists = list_of_batch.iter().max().map_or(0, |&last| last as usize + 1);
+        let mut offsets = memory::zero_rows::<u32>(lists, groups + 1)?;
+        let (slots, chunks) = (SharedMut::new(&mut offsets), Chunks::by_cost(len, 1));
+        let tasks = Chunks::by_cost(lists * chunks.count(), len);
+        exec::for_each(exec, tasks.count(), &|task| {
+            for piece in tasks.range(task) {
+                let (list, rows) = (piece / chunks.count(), chunks.range(piece % chunks.count()));
+                let keys = &index[list * len..][..len];
+                // These rows start the groups after the key before them, up to their own last.
+                let past = |row: usize| keys[row].into() as usize + 1;
+                let first = rows.start.checked_sub(1).map_or(0, past);
+                let end = if rows.end == len { groups + 1 } else { past(rows.end - 1) };
+                // SAFETY: the keys ascend, so no two chunks start the same group.
+                let starts = unsafe { slots.part(list * (groups + 1) + first, end - first) };
+                find_starts(keys, rows, first, starts);
+            }
+        });
+        Self::from_offset_lists(offsets, groups, list_of_batch, len, exec)
+    }
+
+    /// Joins batches that each pick a list of `groups + 1` valid offsets into their `rows` rows.
+    fn from_offset_lists(
+        lists: Vec<u32>,
+        groups: usize,
+        list_of_batch: &[u32],
+        rows: usize,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        let batches = list_of_batch.len();
+        check_row_count("rows", batches.saturating_mul(rows))?;
+        check_row_count("groups", batches.saturating_mul(groups))?;
+        if batches == 1 {
+            return Ok(Self::contiguous(lists, rows));
+        }
+        let list = |batch| &lists[list_of_batch[batch] as usize * (groups + 1)..][..=groups];
+        let covered = |batch| list(batch)[0] as usize..list(batch)[groups] as usize;
+        let firsts = running_totals(exec::fill_with(exec, batches, |batch| covered(batch).len())?);
+        let (entries, tasks) = (firsts[batches], Chunks::by_cost(batches, groups));
+        let mut offsets = memory::zeros::<u32>(batches * groups + 1)?;
+        let (last, starts) = offsets.split_last_mut().expect("there is a last offset");
+        *last = entries as u32;
+        exec::for_each_chunk_mut(exec, starts, tasks.size() * groups, |task, starts| {
+            for (batch, starts) in tasks.range(task).zip(starts.chunks_exact_mut(groups)) {
+                let (list, first) = (list(batch), firsts[batch] as u32);
+                starts.iter_mut().zip(list).for_each(|(to, at)| *to = first + (at - list[0]));
+            }
+        });
+        let mut segments = Self::contiguous(offsets, batches * rows);
+        // Where batches leave rows out, the entries must name the rows that they read.
+        if entries < batches * rows {
+            let mut sources = memory::zeros::<u32>(entries)?;
+            let (slots, tasks) = (SharedMut::new(&mut sources), Chunks::by_cost(batches, rows));
+            exec::for_each(exec, tasks.count(), &|task| {
+                for batch in tasks.range(task) {
+                    // SAFETY: the running totals give each batch a part of its own.
+                    let part = unsafe { slots.part(firsts[batch], covered(batch).len()) };
+                    let pairs = part.iter_mut().zip(covered(batch));
+                    pairs.for_each(|(source, row)| *source = (batch * rows + row) as u32);
+                }
+            });
+            segments.sources = Some(sources.into());
+        }
+        Ok(segments)
+    }
+}
+
+/// Writes, for each group from `first`, the first of `rows` whose key is not below it.
+fn find_starts<I: Index>(keys: &[I], rows: Range<usize>, first: usize, starts: &mut [u32]) {
+    /// From this many rows in a group, searching beats reading every key.
+    const LONG_RUN: usize = 64;
+    let keys = &keys[rows.clone()];
+    if starts.len() * LONG_RUN <= keys.len() {
+        for (group, start) in (first as i64..).zip(starts) {
+            *start = (rows.start + keys.partition_point(|&key| key.into() < group)) as u32;
+        }
+        return;
+    }
+    // Going backwards leaves each group its first row, with no branch on where a run ends.
+    starts.fill(rows.end as u32);
+    for (row, &key) in rows.clone().zip(keys).rev() {
+        if let Some(start) = starts.get_mut((key.into() as usize).wrapping_sub(first)) {
+            *start = row as u32;
+        }
+    }
+    let mut next = rows.end as u32;
+    for start in starts.iter_mut().rev() {
+        next = next.min(*start);
+        *start = next;
+    }
+}
+
+fn check_pointer_counts(pointers: usize, rows: usize) -> Result<()> {
+    ensure!(pointers > 0, Shape, "indptr is empty, but needs at least one entry");
+    check_row_count("rows", rows)
+}
+
+pub(super) fn check_pointers(pointers: &[u32], rows: usize, exec: &dyn Executor) -> Result<()> {
+    check_pointer_counts(pointers.len(), rows)?;
+    check_indices("indptr", pointers, rows + 1, exec)?;
+    check_sorted("indptr", pointers, pointers.len(), exec)
+}
+
+/// Refuses the first value that is below the one before it in its list of `len`.
+pub(super) fn check_sorted<I: Index>(
+    name: &str,
+    lists: &[I],
+    len: usize,
+    exec: &dyn Executor,
+) -> Result<()> {
+    let chunks = Chunks::of_size(lists.len(), 4 * Chunks::GRAIN);
+    let check = |chunk| check_order(name, lists, chunks.range(chunk), len);
+    exec::try_map(exec, chunks.count(), check).map(drop)
+}
+
+fn check_order<I: Index>(name: &str, lists: &[I], range: Range<usize>, len: usize) -> Result<()> {
+    for list in range.start / len..range.end.div_ceil(len) {
+        let first = range.start.saturating_sub(1).max(list * len);
+        let part = &lists[first..range.end.min((list + 1) * len)];
+        let falls = vectorized(
+            #[inline(always)]
+            || part.iter().zip(&part[1..]).fold(false, |any, (a, b)| any | (a > b)),
+        );
+        if let Some(at) = falls.then(|| part.windows(2).position(|two| two[0] > two[1])).flatten() {
+            let (before, value): (i64, i64) = (part[at].into(), part[at + 1].into());
+            return Err(Error::Argument(format!(
+                "{name}[{}] is {value}, below the {before} before it, but {name} must be sorted",
+                first + at + 1
+            )));
+        }
+    }
+    Ok(())
+}

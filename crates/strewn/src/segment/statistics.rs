@@ -1,0 +1,239 @@
+//! Softmax, log-sum-exp and squared deviations over groups, with no temporary of the input's size.
+
+use super::gather::copy_keyed_rows;
+use super::reducer::Add;
+use super::scatter::Route;
+use super::terms::Centred;
+use super::{Keys, Output, Reduction};
+use crate::exec::{self, Chunks, Executor};
+use crate::simd::vectorized;
+use crate::{DType, Float, Result, Rows, RowsMut, memory};
+
+/// Writes `exp(x)` over the sum of its group's, for each value `x` of `source`.
+///
+/// # Errors
+/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or width.
+pub fn softmax<T: Float>(
+    source: Rows<'_, T>,
+    keys: &Keys,
+    out: RowsMut<'_, T>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    let groups = Groups::new(source, keys, exec)?;
+    let (peaks, sums) = groups.exponential_sums(T::ZERO)?;
+    groups.map_rows(
+        [&peaks, &sums],
+        out,
+        #[inline(always)]
+        |value, peak, sum| exp(value - peak) / sum,
+    )
+}
+
+/// Writes the logarithm of [`softmax`], with `epsilon` added to each sum of `exp(x - maximum)`.
+///
+/// # Errors
+/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or width.
+pub fn log_softmax<T: Float>(
+    source: Rows<'_, T>,
+    keys: &Keys,
+    epsilon: T,
+    out: RowsMut<'_, T>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    let groups = Groups::new(source, keys, exec)?;
+    let (peaks, sums) = groups.exponential_sums(T::ZERO)?;
+    let logarithms = exec::fill_with(exec, sums.len(), |at| ln(sums[at] + epsilon))?;
+    groups.map_rows(
+        [&peaks, &logarithms],
+        out,
+        #[inline(always)]
+        |value, peak, logarithm| value - peak - logarithm,
+    )
+}
+
+/// Writes `ln(sum of exp(x))` for each group, with `epsilon` as in [`log_softmax`]. An empty group
+/// gives zero.
+///
+/// # Errors
+/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or width.
+pub fn log_sum_exp<T: Float>(
+    source: Rows<'_, T>,
+    keys: &Keys,
+    epsilon: T,
+    out: RowsMut<'_, T>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    out.as_rows().expect_shape("the output", keys.groups(), source.width())?;
+    let (peaks, sums) = Groups::new(source, keys, exec)?.exponential_sums(T::BOTTOM)?;
+    exec::for_each_chunk_mut(exec, out.into_data(), Chunks::GRAIN, |chunk, out| {
+        for (out, at) in out.iter_mut().zip(chunk * Chunks::GRAIN..) {
+            // Otherwise the group is empty, or its maximum is not finite and is the answer.
+            let is_ordinary = sums[at] > T::ZERO;
+            *out = if is_ordinary { ln(sums[at] + epsilon) + peaks[at] } else { peaks[at] };
+        }
+    });
+    Ok(())
+}
+
+/// Writes each group's sum of squared distances from its mean: exactly zero if it is constant.
+///
+/// # Errors
+/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or width.
+pub fn squared_deviations<T: Float>(
+    source: Rows<'_, T>,
+    keys: &Keys,
+    out: RowsMut<'_, T>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    let groups = Groups::new(source, keys, exec)?;
+    let mut means = groups.table()?;
+    groups.route.reduce(source, Reduction::Mean, groups.output(&mut means)?, exec)?;
+    // The mean of what is left is the rounding error of the first mean.
+    let mut errors = groups.table()?;
+    groups.sum_centred(&means, Reduction::Mean, groups.output(&mut errors)?, |rest| rest)?;
+    let means = exec::fill_with(exec, means.len(), |at| means[at] + errors[at])?;
+    groups.sum_centred(&means, Reduction::Sum, Output::new(out), |rest| rest * rest)
+}
+
+/// Keyed rows, routed once for several passes.
+struct Groups<'a, T> {
+    source: Rows<'a, T>,
+    keys: &'a Keys,
+    route: Route<'a>,
+    exec: &'a dyn Executor,
+}
+
+impl<'a, T: Float> Groups<'a, T> {
+    fn new(source: Rows<'a, T>, keys: &'a Keys, exec: &'a dyn Executor) -> Result<Self> {
+        source.expect_shape("the source", keys.rows(), source.width())?;
+        Ok(Self { source, keys, route: Route::choose::<T>(keys, source.width(), exec)?, exec })
+    }
+
+    /// A row for each group.
+    fn table(&self) -> Result<Vec<T>> {
+        memory::zero_rows(self.keys.groups(), self.source.width())
+    }
+
+    fn output<'b>(&self, table: &'b mut [T]) -> Result<Output<'b, T>> {
+        RowsMut::new(table, self.keys.groups(), self.source.width()).map(Output::new)
+    }
+
+    fn sum_centred(
+        &self,
+        centres: &[T],
+        reduction: Reduction,
+        output: Output<'_, T>,
+        function: impl Fn(T) -> T + Copy + Sync,
+    ) -> Result<()> {
+        let centres = Rows::new(centres, self.keys.groups(), self.source.width())?;
+        let term = Centred { source: self.source, centres, function };
+        self.route.run::<T, Add>(term, reduction, output, self.exec)
+    }
+
+    /// Each group's maximum, which is `unbounded` if all its values are negative infinity, and its
+    /// sum of `exp(x - maximum)`.
+    fn exponential_sums(&self, unbounded: T) -> Result<(Vec<T>, Vec<T>)> {
+        let (mut peaks, mut sums) = (self.table()?, self.table()?);
+        let output = Output { unbounded, ..self.output(&mut peaks)? };
+        self.route.reduce(self.source, Reduction::Max, output, self.exec)?;
+        self.sum_centred(
+            &peaks,
+            Reduction::Sum,
+            self.output(&mut sums)?,
+            #[inline(always)]
+            |rest| exp(rest),
+        )?;
+        Ok((peaks, sums))
+    }
+
+    /// Writes `function` of each value and its group's values in two tables.
+    fn map_rows(
+        &self,
+        tables: [&[T]; 2],
+        out: RowsMut<'_, T>,
+        function: impl Fn(T, T, T) -> T + Sync,
+    ) -> Result<()> {
+        /// The tables' rows are first laid out beside this many values, so that the arithmetic is
+        /// one flat loop at any width.
+        const TILE: usize = 1024;
+        let width = self.source.width();
+        out.as_rows().expect_shape("the output", self.keys.rows(), width)?;
+        let out = exec::SharedMut::new(out.into_data());
+        let (rows, tile) = (self.keys.rows() * width.min(1), (TILE / width.max(1)).max(1));
+        let (chunks, bytes) = (Chunks::by_cost(rows, width), width * size_of::<T>());
+        let scratch = || memory::zero_rows::<T>(tile.min(rows), width);
+        exec::try_for_each_with(self.exec, chunks.count(), scratch, |second, chunk| {
+            let rows = chunks.range(chunk);
+            for start in rows.clone().step_by(tile) {
+                let rows = start..rows.end.min(start + tile);
+                let values = &self.source.data()[start * width..rows.end * width];
+                // SAFETY: chunks do not overlap.
+                let out = unsafe { out.part(start * width, values.len()) };
+                let second = &mut second[..values.len()];
+                for (table, to) in tables.into_iter().zip([&mut *out, &mut *second]) {
+                    let (from, to) = (bytemuck::cast_slice(table), bytemuck::cast_slice_mut(to));
+                    copy_keyed_rows(from, bytes, self.keys, rows.clone(), to);
+                }
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for ((out, &value), &second) in out.iter_mut().zip(values).zip(&*second) {
+                            *out = function(value, *out, second);
+                        }
+                    },
+                );
+            }
+            Ok(())
+        })
+    }
+}
+
+fn ln<T: Float>(value: T) -> T {
+    T::from_f64(value.to_f64().ln())
+}
+
+/// `e` to a power that is not positive.
+#[inline(always)]
+fn exp<T: Float>(power: T) -> T {
+    T::from_f64(match T::DTYPE {
+        DType::F32 => exp_f32(power.to_f64() as f32).into(),
+        _ => power.to_f64().exp(),
+    })
+}
+
+/// The C library's `expf` is a call, which keeps a loop scalar. This one has no branch.
+#[inline(always)]
+fn exp_f32(power: f32) -> f32 {
+    /// Adding this rounds to a whole number, which lands in the low bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    /// The logarithm of 2 in two parts, the first short enough to multiply exactly.
+    const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
+    /// The result is built this many binary places too large, so that a subnormal rounds once.
+    const HEADROOM: u32 = 32;
+    let vanishes = power < -104.0;
+    let power = if vanishes { 0.0 } else { power };
+    let rounded = power * std::f32::consts::LOG2_E + ROUNDER;
+    let doublings = rounded - ROUNDER;
+    let x = power - doublings * LN_2[0] - doublings * LN_2[1];
+    let square = x * x;
+    let high = (1.0 / 24.0 + x * (1.0 / 120.0)) + square * (1.0 / 720.0 + x * (1.0 / 5040.0));
+    let series = 1.0 + (x + square * ((0.5 + x * (1.0 / 6.0)) + square * high));
+    let scale = f32::from_bits(rounded.to_bits().wrapping_add(127 + HEADROOM) << 23);
+    if vanishes { 0.0 } else { series * scale * (1.0 / (1u64 << HEADROOM) as f32) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::exp_f32;
+
+    #[test]
+    fn the_exponential_is_within_one_unit_in_the_last_place() {
+        for bits in ((-0.0f32).to_bits()..(-120.0f32).to_bits()).step_by(997) {
+            let power = f32::from_bits(bits);
+            let exact = f64::from(power).exp() as f32;
+            assert!(exp_f32(power).to_bits().abs_diff(exact.to_bits()) <= 1, "{power}");
+        }
+        assert_eq!([exp_f32(0.0), exp_f32(f32::NEG_INFINITY)], [1.0, 0.0]);
+        assert!(exp_f32(f32::NAN).is_nan());
+    }
+}

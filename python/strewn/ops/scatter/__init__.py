@@ -1,0 +1,1 @@
+"""Reductions along an axis and along edges, as operators registered in `torch.ops.strewn`."""

@@ -1,0 +1,108 @@
+"""Weighted sums along edges that are given as two index vectors."""
+
+import torch
+from torch import Tensor
+
+from strewn import _axes
+from strewn.backends import select
+from strewn.backends.cpu.tensors import empty
+from strewn.ops.edges import Column, Edges
+from strewn.ops.rows import divide_by_counts
+from strewn.ops.scatter import axis
+from strewn.ops.scatter.registration import Definition, register
+
+
+def edges_of(src: Tensor, sources: Tensor, targets: Tensor, size: int | None) -> Edges:
+    """Edges from the rows of a matrix to `size` rows, or by default to as many as they need."""
+    if size is None:
+        size = select("scatter", targets.device).groups_needed(targets)
+    shape = _axes.with_length(src.shape, 0, size)
+    if src.is_cpu:
+        # Refuses an absurd size before the edges are grouped.
+        empty(shape, src.dtype)
+    return Edges(Column(sources, len(src)), Column(targets, shape[0]))
+
+
+class _EdgeSum(Definition):
+    schema = (
+        "edge_sum(Tensor src, Tensor sources, Tensor targets, Tensor? weights, SymInt? size,"
+        " bool mean) -> Tensor"
+    )
+
+    @staticmethod
+    def kernel(src, sources, targets, weights, size, mean):
+        segments, reduction = (
+            edges_of(src, sources, targets, size).segments,
+            "mean" if mean else "sum",
+        )
+        return select("segments", src.device).gather_reduce(src, weights, segments, reduction)[0]
+
+    @staticmethod
+    def fake(src, sources, targets, weights, size, mean):
+        return axis.fake_output(src, 0, size)
+
+    @staticmethod
+    def keep(ctx, output, src, sources, targets, weights, size, mean):
+        ctx.rows, ctx.size, ctx.mean = src.shape[0], output.shape[0], mean
+        return None if weights is None else src, sources, targets, weights
+
+    @staticmethod
+    def backward(ctx, gradient):
+        src, sources, targets, weights = ctx.saved_tensors
+        if ctx.mean:
+            counts = axis.Groups(targets, 0, ctx.size, "index", targets.shape[0]).counts(1)
+            gradient = divide_by_counts(gradient, counts)
+        of_src = of_weights = None
+        if ctx.needs_input_grad[0]:
+            of_src = edge_sum(gradient, targets, sources, weights, ctx.rows, False)
+        if ctx.needs_input_grad[3]:
+            of_weights = edge_products(src, sources, gradient, targets, weights.shape[1])
+        return of_src, None, None, of_weights, None, None
+
+    @staticmethod
+    def tangent(ctx, of_src, _sources, _targets, of_weights, *_):
+        src, sources, targets, weights = ctx.saved_tensors
+        change = edge_sum(of_src, sources, targets, weights, ctx.size, ctx.mean)
+        if weights is None:
+            return change
+        return change + edge_sum(src, sources, targets, of_weights, ctx.size, ctx.mean)
+
+
+class _EdgeProducts(Definition):
+    schema = (
+        "edge_products(Tensor left, Tensor sources, Tensor right, Tensor targets, SymInt runs)"
+        " -> Tensor"
+    )
+
+    @staticmethod
+    def kernel(left, sources, right, targets, runs):
+        backend = select("segments", left.device)
+        return backend.edge_products(left, sources, right, targets, runs).to(left.dtype)
+
+    @staticmethod
+    def fake(left, sources, right, targets, runs):
+        return left.new_empty(sources.shape[0], runs)
+
+    @staticmethod
+    def keep(ctx, output, left, sources, right, targets, runs):
+        ctx.runs = runs
+        return left, sources, right, targets
+
+    @staticmethod
+    def backward(ctx, weights):
+        left, sources, right, targets = ctx.saved_tensors
+        of_left = edge_sum(right, targets, sources, weights, left.shape[0], False)
+        of_right = edge_sum(left, sources, targets, weights, right.shape[0], False)
+        return of_left, None, of_right, None, None
+
+    @staticmethod
+    def tangent(ctx, of_left, _sources, of_right, *_):
+        left, sources, right, targets = ctx.saved_tensors
+        return torch.add(
+            edge_products(of_left, sources, right, targets, ctx.runs),
+            edge_products(left, sources, of_right, targets, ctx.runs),
+        )
+
+
+edge_sum = register(_EdgeSum)
+edge_products = register(_EdgeProducts)

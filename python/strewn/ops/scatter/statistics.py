@@ -1,0 +1,101 @@
+"""Softmax and its relatives over groups, and sums of squared deviations."""
+
+from typing import Any
+
+from torch import Tensor
+
+from strewn.backends import select
+from strewn.ops.scatter import axis
+from strewn.ops.scatter.registration import Definition, register
+
+_OF_EACH_GROUP = ("logsumexp", "deviations")
+_NEGLIGIBLE_EPS = 1e-10
+
+
+def _shares(logarithms: Tensor, ctx: Any, index: Tensor) -> Tensor:
+    """The derivative of its group's log-sum-exp by each value, given the log-softmax."""
+    shares, (dim, size) = logarithms.exp(), ctx.along
+    if ctx.eps <= _NEGLIGIBLE_EPS:
+        return shares
+    # The sum is taken relative to the maximum, which therefore gets the share of eps.
+    rest = 1 - axis.reduce(shares, index, dim, size, "index", "sum", None)
+    arguments = axis.extreme(logarithms.detach(), index, dim, size, "index", "max", None)[1]
+    return shares + axis.place(rest, arguments, dim, shares.shape[dim])
+
+
+def _partials(src: Tensor, ctx: Any, index: Tensor) -> tuple[Tensor, axis.Groups]:
+    """The derivative of its group's statistic by each value, and the groups."""
+    dim, size = ctx.along
+    groups = axis.Groups(index, dim, size, "index", src.shape[dim])
+    if ctx.statistic == "deviations":
+        return 2 * (src - groups.spread(groups.reduce(src, "mean"))), groups
+    logarithms = statistic(axis.widened(src), index, dim, size, "log_softmax", ctx.eps)
+    return _shares(logarithms, ctx, index), groups
+
+
+def _total(values: Tensor, ctx: Any, index: Tensor) -> Tensor:
+    return statistic(values, index, *ctx.along, "total", 0.0)
+
+
+class _Statistic(Definition):
+    """Besides the back end's statistics there is "total": each value's group's sum. The derivative
+    of a softmax needs it, and its shape is known even when the number of groups is not.
+    """
+
+    schema = (
+        "scatter_statistic(Tensor src, Tensor index, int dim, SymInt? size, str name, float eps)"
+        " -> Tensor"
+    )
+    batch = axis.batch_in_front
+
+    @staticmethod
+    def kernel(src, index, dim, size, name, eps):
+        if name != "total":
+            return select("scatter", src.device).statistic(src, index, dim, size, name, eps)
+        sums = axis.reduce_now(src, index, dim, size, "index", "sum", None, False)[0]
+        return axis.gather_now(sums, index, dim, src.shape[dim], "index", None)
+
+    @staticmethod
+    def fake(src, index, dim, size, name, eps):
+        return axis.fake_output(src, dim, size if name in _OF_EACH_GROUP else src.shape[dim])
+
+    @staticmethod
+    def keep(ctx, output, src, index, dim, size, name, eps):
+        ctx.statistic, ctx.eps = name, eps
+        if name in _OF_EACH_GROUP:
+            ctx.along = dim, output.shape[dim]
+            return index, src
+        ctx.along = dim, size
+        return index, None if name == "total" else output
+
+    @staticmethod
+    def backward(ctx, gradient):
+        index, saved = ctx.saved_tensors
+        if ctx.statistic in _OF_EACH_GROUP:
+            partials, groups = _partials(saved, ctx, index)
+            result = groups.spread(gradient) * partials
+        elif ctx.statistic == "log_softmax":
+            shares = _shares(axis.widened(saved), ctx, index)
+            result = gradient - shares * _total(axis.widened(gradient), ctx, index)
+        else:
+            # These two have a symmetric Jacobian.
+            result = _Statistic.tangent(ctx, gradient)
+        return result.to(gradient.dtype), None, None, None, None, None
+
+    @staticmethod
+    def tangent(ctx, change, *_):
+        index, saved = ctx.saved_tensors
+        if ctx.statistic == "total":
+            return _total(change, ctx, index)
+        if ctx.statistic in _OF_EACH_GROUP:
+            partials, groups = _partials(saved, ctx, index)
+            result = groups.reduce(change * partials)
+        elif ctx.statistic == "log_softmax":
+            result = change - _total(change * _shares(axis.widened(saved), ctx, index), ctx, index)
+        else:
+            weighted = axis.widened(change) * saved
+            result = weighted.addcmul(saved, _total(weighted, ctx, index), value=-1)
+        return result.to(change.dtype)
+
+
+statistic = register(_Statistic)

@@ -1,0 +1,83 @@
+"""Reductions over groups of rows: everything in torch_scatter, and message passing.
+
+The functions take tensors on any device, and all but the softmax family and `scatter_std` also take
+NumPy arrays, with or without PyTorch installed. Results have the same bits at any thread count.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from strewn.scatter._engine import HAS_TORCH
+from strewn.scatter._indexed import (
+    scatter,
+    scatter_add,
+    scatter_max,
+    scatter_mean,
+    scatter_min,
+    scatter_mul,
+    scatter_sum,
+)
+from strewn.scatter._messages import gather_scatter
+from strewn.scatter._segments import (
+    gather_coo,
+    gather_csr,
+    segment_add_coo,
+    segment_add_csr,
+    segment_coo,
+    segment_csr,
+    segment_max_coo,
+    segment_max_csr,
+    segment_mean_coo,
+    segment_mean_csr,
+    segment_min_coo,
+    segment_min_csr,
+    segment_sum_coo,
+    segment_sum_csr,
+)
+
+__all__ = [
+    "gather_coo",
+    "gather_csr",
+    "gather_scatter",
+    "scatter",
+    "scatter_add",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_sum",
+    "segment_add_coo",
+    "segment_add_csr",
+    "segment_coo",
+    "segment_csr",
+    "segment_max_coo",
+    "segment_max_csr",
+    "segment_mean_coo",
+    "segment_mean_csr",
+    "segment_min_coo",
+    "segment_min_csr",
+    "segment_sum_coo",
+    "segment_sum_csr",
+]
+
+_NEED_TORCH = [
+    "EdgePlan",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_softmax",
+    "scatter_std",
+]
+
+if HAS_TORCH or TYPE_CHECKING:
+    from strewn.scatter._plan import EdgePlan as EdgePlan
+    from strewn.scatter._statistics import scatter_log_softmax as scatter_log_softmax
+    from strewn.scatter._statistics import scatter_logsumexp as scatter_logsumexp
+    from strewn.scatter._statistics import scatter_softmax as scatter_softmax
+    from strewn.scatter._statistics import scatter_std as scatter_std
+
+    __all__ += _NEED_TORCH
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _NEED_TORCH:
+            import strewn._torch  # noqa: F401 (raises, and says what to install)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
