@@ -48,6 +48,11 @@ def _output_shape(like: Tensor, axis: int, length: int) -> _axes.Shape:
     return shape
 
 
+def _shaped(rows: Tensor, shape: _axes.Shape) -> Tensor:
+    """A result. Autograd would refuse changes in place to one that it knew to be a view."""
+    return rows.reshape(shape).contiguous().detach()
+
+
 class _Partition:
     """`size` groups along one axis of a tensor of `shape`, as groups of a matrix's rows."""
 
@@ -165,7 +170,7 @@ def reduce(
         result = _combine(plan, rows.long() if is_any else rows, held, reduction)
     else:
         result = rows.new_zeros(shape) if held is None else held
-    result = result.to(src.dtype).reshape(shape)
+    result = _shaped(result.to(src.dtype), shape)
     return (result if out is None else out.copy_(result)), arguments
 
 
@@ -215,7 +220,7 @@ def gather(
         groups = torch.cat([groups, groups.new_zeros(1, plan.width)])
     rows = plan.spread(groups)
     if out is None:
-        return rows.reshape(shape)
+        return _shaped(rows, shape)
     if form == "csr":
         rows = rows.where((plan.keys < plan.groups)[:, None], out.detach().reshape(rows.shape))
     return out.copy_(rows.reshape(shape))
@@ -235,26 +240,25 @@ def statistic(
         # The mean of what is left is the rounding error of the first mean.
         means += plan.reduce(rows - plan.spread(means), "mean")[0]
         result = plan.reduce((rows - plan.spread(means)).square_(), "sum")[0]
-        return result.to(src.dtype).reshape(shape)
+        return _shaped(result.to(src.dtype), shape)
     peaks, taken = plan.reduce(rows, "max")
     centred = rows - plan.spread(peaks)
     powers = centred.exp()
     sums = plan.reduce(powers, "sum")[0]
     if name == "softmax":
-        return powers.div_(plan.spread(sums)).to(src.dtype).reshape(src.shape)
+        return _shaped(powers.div_(plan.spread(sums)).to(src.dtype), src.shape)
     logarithms = (sums + eps).log_()
     if name == "log_softmax":
-        return centred.sub_(plan.spread(logarithms)).to(src.dtype).reshape(src.shape)
+        return _shaped(centred.sub_(plan.spread(logarithms)).to(src.dtype), src.shape)
     peaks.masked_fill_((taken == plan.rows) & (plan.counts > 0), -math.inf)
-    return (logarithms + peaks).where(sums > 0, peaks).to(src.dtype).reshape(shape)
+    return _shaped((logarithms + peaks).where(sums > 0, peaks).to(src.dtype), shape)
 
 
 def place(values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
     """Zeros of length `size` along `dim`, with each value at its argument, if that is in range."""
     axis = _axes.axis_of(dim, values.dim())
-    out = values.new_zeros(_axes.with_length(values.shape, axis, size))
-    if not size:
-        return out
-    # Only zeros meet at a place, so the order of this sum does not matter.
-    kept = values.detach().masked_fill((arguments < 0) | (arguments >= size), 0)
-    return out.scatter_add_(axis, arguments.clamp(0, size - 1), kept)
+    # Values with no place go to an extra one, which is dropped.
+    places = arguments.masked_fill((arguments < 0) | (arguments > size), size)
+    padded = values.new_zeros(_axes.with_length(values.shape, axis, size + 1))
+    out = padded.scatter_(axis, places, values.detach()).narrow(axis, 0, size)
+    return _shaped(out, out.shape)

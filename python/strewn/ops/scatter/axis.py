@@ -66,8 +66,9 @@ def _copy(initial: Tensor | None) -> Tensor | None:
 def fake_output(src: Tensor, dim: int, length: int | None) -> Tensor:
     """An output of this length along `dim`, where None is one that the index's values decide."""
     shape = list(src.shape)
-    unknown = torch.library.get_ctx().new_dynamic_size
-    shape[_axes.axis_of(dim, src.dim())] = unknown() if length is None else length
+    if length is None:
+        length = torch.library.get_ctx().new_dynamic_size()  # type: ignore[assignment]
+    shape[_axes.axis_of(dim, src.dim())] = length  # type: ignore[assignment]
     return src.new_empty(shape)
 
 

@@ -1,0 +1,16 @@
+"""`strewn.scatter` under torch_scatter's name and submodule paths."""
+
+# ruff: noqa: E402, F403
+from strewn._dropin import refuse_beside
+
+refuse_beside("torch_scatter", "torch_scatter", "torch_scatter_rocm")
+
+from . import _operators, utils  # noqa: F401
+from .composite import *
+
+# Three submodules share a name with a function. Importing from each leaves the function here.
+from .scatter import *
+from .segment_coo import *
+from .segment_csr import *
+
+__version__ = "2.1.2"
