@@ -38,6 +38,7 @@ def resident_bytes() -> int | None:
     if not _STATUS.exists() or platform.libc_ver()[0] != "glibc":
         return None
     gc.collect()
+    strewn.empty_cache()
     ctypes.CDLL(None).malloc_trim(0)
     return _status_bytes("VmRSS")
 

@@ -9,7 +9,7 @@ from types import ModuleType
 from strewn import _native
 from strewn._native import __version__
 
-__all__ = ["__version__", "get_num_threads", "set_num_threads"]
+__all__ = ["__version__", "empty_cache", "get_num_threads", "set_num_threads"]
 
 _SUBMODULES = ("disco", "features", "io", "minkowski", "models", "scatter", "strided")
 
@@ -26,6 +26,11 @@ def set_num_threads(count: int | None) -> None:
 def get_num_threads() -> int:
     """The number of threads that the next kernel will use."""
     return _native.get_num_threads()
+
+
+def empty_cache() -> None:
+    """Return to the system the memory that strewn keeps for its next large outputs."""
+    _native.empty_cache()
 
 
 def __getattr__(name: str) -> ModuleType:

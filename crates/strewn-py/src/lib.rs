@@ -1,5 +1,6 @@
 //! `strewn._native`: borrows NumPy arrays, releases the interpreter, and calls the kernels.
 
+mod arena;
 mod arrays;
 mod conv;
 mod coords;
@@ -21,7 +22,7 @@ fn instruction_set() -> &'static str {
 
 #[pyfunction]
 fn multiply_add_loop(py: Python<'_>) -> PyResult<usize> {
-    threads::run(py, |exec| strewn::Result::Ok(strewn::simd::multiply_add_loop(exec)))
+    threads::run(py, |exec| Ok::<_, strewn::Error>(strewn::simd::multiply_add_loop(exec)))
 }
 
 #[pymodule]
@@ -29,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(multiply_add_loop, module)?)?;
+    arena::register(module)?;
     conv::register(module)?;
     coords::register(module)?;
     io::register(module)?;

@@ -1,5 +1,6 @@
 """The compiled extension. Each stub beside this one describes the binding file of its name."""
 
+from strewn._native.arena import *
 from strewn._native.conv import *
 from strewn._native.coords import *
 from strewn._native.io import *
