@@ -35,7 +35,7 @@ fn exception(error: &Error, message: String) -> PyErr {
     match error {
         Error::DType(_) => PyTypeError::new_err(message),
         Error::Overflow(_) => PyOverflowError::new_err(message),
-        Error::Index { .. } => PyIndexError::new_err(message),
+        Error::Index { .. } | Error::Selection(_) => PyIndexError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         _ => PyValueError::new_err(message),
     }

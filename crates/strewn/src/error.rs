@@ -28,6 +28,9 @@ pub enum Error {
         /// The length of what it indexes.
         len: usize,
     },
+    /// A slice, a mask or an index array does not fit the strided array that it selects from.
+    #[error("{0}")]
+    Selection(String),
     /// An allocation failed.
     #[error("cannot allocate {bytes} bytes")]
     OutOfMemory {

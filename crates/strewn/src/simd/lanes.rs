@@ -154,7 +154,8 @@ impl TileShape {
     }
 }
 
-fn baseline() -> impl Simd {
+#[inline(always)]
+pub(super) fn baseline() -> impl Simd {
     #[cfg(target_arch = "x86_64")]
     return Level::baseline().as_sse2().expect("SSE2 is part of x86-64");
     #[cfg(target_arch = "aarch64")]

@@ -4,12 +4,14 @@
 
 mod lanes;
 mod peak;
+mod transpose;
 
 use std::sync::OnceLock;
 
 use fearless_simd::Level;
 pub(crate) use lanes::{Kernel, Lanes, TileShape, Vectors};
 pub use peak::multiply_add_loop;
+pub(crate) use transpose::{Word, transpose_square};
 
 use crate::memory::LINE;
 

@@ -1,0 +1,220 @@
+//! How one thread reduces its piece of a plan.
+//!
+//! A tile is a matrix whose one side is output elements and whose other is what they reduce. Long
+//! reduced rows are folded *across*. Everything else is folded *down*, one output to a vector lane:
+//! short rows after a transpose, and few outputs after laying several rows side by side.
+
+use super::folds::{Cells, Matrix, Reducer};
+use super::layout::{MAX_DIMS, PerAxis};
+use super::moves::Leg;
+use super::plan::{MAX_OPERANDS, Plan};
+use super::stage::{Buffer, Port, Stage};
+use super::tiles::{TILE_BYTES, Tile, step_within, walk};
+
+/// The operand whose offsets count the elements of each result in row-major order. It has no data.
+pub(super) const POSITION: usize = 0;
+pub(super) const INPUT: usize = 1;
+pub(super) const OUTPUT: usize = 2;
+
+/// From this length on, a row repays the folding of its lanes into one.
+const LONG_ROW: usize = 128;
+/// The most cells that rows laid side by side may fill.
+const SIDE_BY_SIDE: usize = 512;
+
+/// A reduction's operands and loops.
+pub(super) struct Job {
+    pub(super) input: Port,
+    pub(super) output: Port,
+    pub(super) reducer: Reducer,
+    /// What a mean divides its `f64` sums by.
+    pub(super) divisor: Option<f64>,
+}
+
+/// The tiling of a plan. The parts of a plan that was split along a reduced axis share one.
+pub(super) struct Tiling {
+    steps: PerAxis<usize>,
+    is_across: bool,
+    /// How many rows lie side by side. Each output element has this many cells.
+    lanes: usize,
+    /// The output elements in a full tile, and the workloads of each.
+    outputs: usize,
+    depth: usize,
+}
+
+impl Tiling {
+    pub(super) fn new(plan: &Plan, job: &Job) -> Self {
+        let (axes, room) = (&plan.axes, TILE_BYTES / job.input.widest_size());
+        let stride = |axis: usize| axes[axis].strides[INPUT].unsigned_abs();
+        let (mut reduced, mut kept) = (0..plan.reduced, plan.reduced..axes.len());
+        let (mut steps, mut outputs, mut depth) = ([1; MAX_DIMS], 1, 1);
+        let mut is_across = plan.output_elements() == 1;
+        // The tile grows in the input's memory order. Each kind of axis stops at the first that does
+        // not fit whole, so the positions in a tile are consecutive.
+        while !(reduced.is_empty() && kept.is_empty()) {
+            let is_reduced = !reduced.is_empty()
+                && (kept.is_empty() || stride(reduced.start) < stride(kept.start));
+            let free = room / (outputs * depth);
+            let (next, count, free) = match is_reduced {
+                true => (&mut reduced, &mut depth, free),
+                // Leave room for a band of rows, so that cells are not reloaded for each.
+                false => {
+                    let free = free.min(room / 4 / outputs);
+                    (&mut kept, &mut outputs, free)
+                }
+            };
+            let (axis, len) = (next.start, axes[next.start].len);
+            steps[axis] = step_within(len, free);
+            *count *= steps[axis];
+            next.start = if steps[axis] < len { next.end } else { axis + 1 };
+            is_across |= outputs == 1 && depth >= LONG_ROW;
+        }
+        let lanes = match is_across || job.reducer.is_ordered {
+            true => 1,
+            false => 1 << (SIDE_BY_SIDE / outputs).min(depth / 8).max(1).ilog2(),
+        };
+        Self { steps, is_across, lanes, outputs, depth }
+    }
+}
+
+/// The cells of one tile of output elements.
+pub(super) struct Results {
+    values: Buffer,
+    positions: Option<Buffer>,
+    size: usize,
+}
+
+impl Results {
+    pub(super) fn new(job: &Job, tiling: &Tiling) -> Self {
+        let (len, size) = (tiling.outputs * tiling.lanes, job.reducer.holds.size());
+        let positions = job.reducer.locates.then(|| Buffer::new(len * size_of::<i64>()));
+        Self { values: Buffer::new(len * size), positions, size }
+    }
+
+    /// The cells from `first` on.
+    fn cells(&mut self, first: usize) -> Cells {
+        let positions = self.positions.as_mut().map_or(std::ptr::null_mut(), Buffer::start);
+        Cells {
+            values: self.values.start().wrapping_add(first * self.size),
+            positions: positions.cast::<i64>().wrapping_add(first),
+        }
+    }
+}
+
+/// One thread's buffers for a plan.
+///
+/// Each unsafe method needs a plan whose offsets are elements of the job's ports and whose outputs
+/// no other thread writes, and results that were made for this tiling.
+pub(super) struct Sweep<'a> {
+    job: &'a Job,
+    tiling: &'a Tiling,
+    plan: &'a Plan,
+    input: Stage,
+    output: Stage,
+}
+
+impl<'a> Sweep<'a> {
+    pub(super) fn new(job: &'a Job, tiling: &'a Tiling, plan: &'a Plan) -> Self {
+        let input = Stage::new(job.input, tiling.outputs * tiling.depth);
+        Self { job, tiling, plan, input, output: Stage::new(job.output, tiling.outputs) }
+    }
+
+    /// Visits each tile of output elements.
+    pub(super) fn for_each_tile(mut self, visit: &mut dyn FnMut(&mut Self, &Tile)) {
+        let (plan, steps) = (self.plan, &self.tiling.steps);
+        let kept = plan.reduced..plan.axes.len();
+        walk(&plan.axes[kept.clone()], &steps[kept], plan.starts, &mut |tile| {
+            visit(&mut self, tile)
+        });
+    }
+
+    /// Reduces all of the plan's workloads for these output elements.
+    pub(super) unsafe fn accumulate(&mut self, kept: &Tile, results: &mut Results) {
+        let (Self { plan, tiling, .. }, reducer) = (&*self, self.job.reducer);
+        let (plan, tiling, outputs, cells) = (*plan, *tiling, kept.len(), results.cells(0));
+        // SAFETY: the caller's promise. The tiling sized the results and the stage for its tiles.
+        unsafe {
+            (reducer.reset)(cells, outputs * tiling.lanes);
+            walk(&plan.axes[..plan.reduced], &tiling.steps, kept.offsets, &mut |reduced| {
+                if tiling.is_across {
+                    (reducer.across)(&self.matrix(reduced, kept, &reduced.offsets), cells);
+                } else {
+                    for matrix in
+                        side_by_side(self.matrix(kept, reduced, &reduced.offsets), tiling.lanes)
+                    {
+                        (reducer.down)(&matrix, cells);
+                    }
+                }
+            });
+            for half in (0..tiling.lanes.ilog2()).rev().map(|bit| 1 << bit) {
+                (reducer.merge)(cells, results.cells(half * outputs), half * outputs, half as i64);
+            }
+        }
+    }
+
+    /// The input's tile with a row for each position in `rows`, where it lies if that is possible.
+    unsafe fn matrix(
+        &mut self,
+        columns: &Tile,
+        rows: &Tile,
+        offsets: &[isize; MAX_OPERANDS],
+    ) -> Matrix {
+        let (port, width) = (&self.job.input, columns.len());
+        let route = self.input.route(columns.dims(INPUT).chain(rows.dims(INPUT)));
+        let (start, stride) = match *route.legs() {
+            [Leg { len, from, to }, next]
+                if (len, from) == (width, to) && port.is_direct() && self.tiling.lanes == 1 =>
+            {
+                (port.start.wrapping_offset(offsets[INPUT]), next.from)
+            }
+            // SAFETY: the caller's promise.
+            _ => (
+                unsafe { self.input.load(offsets[INPUT], &route) },
+                (width * port.used_size()) as isize,
+            ),
+        };
+        Matrix {
+            start,
+            rows: rows.len(),
+            width,
+            stride,
+            position: offsets[POSITION] as i64,
+            step: 1,
+        }
+    }
+
+    /// Folds the results of a later part of the plan into those of an earlier one.
+    pub(super) unsafe fn merge(&self, kept: &Tile, earlier: &mut Results, later: &mut Results) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.job.reducer.merge)(earlier.cells(0), later.cells(0), kept.len(), 0) };
+    }
+
+    /// Writes finished results to the output.
+    pub(super) unsafe fn store(&mut self, kept: &Tile, results: &mut Results) {
+        let cells = results.cells(0);
+        let values = if self.job.reducer.locates { cells.positions.cast() } else { cells.values };
+        let route = self.output.route(kept.dims(OUTPUT));
+        // SAFETY: the caller's promise, and a job with a divisor holds `f64`.
+        unsafe {
+            if let Some(divisor) = self.job.divisor {
+                let sums = std::slice::from_raw_parts_mut(values.cast::<f64>(), kept.len());
+                sums.iter_mut().for_each(|sum| *sum /= divisor);
+            }
+            self.output.store(kept.offsets[OUTPUT], &route, values);
+        }
+    }
+}
+
+/// A packed matrix with each `lanes` rows read as one, and then the rows left over as one more.
+fn side_by_side(matrix: Matrix, lanes: usize) -> impl Iterator<Item = Matrix> {
+    let (rows, rest) = (matrix.rows >> lanes.ilog2(), matrix.rows & (lanes - 1));
+    let (width, stride) = (matrix.width * lanes, matrix.stride * lanes as isize);
+    let whole = Matrix { rows, width, stride, step: lanes as i64, ..matrix };
+    let left_over = Matrix {
+        start: matrix.start.wrapping_offset(rows as isize * stride),
+        rows: usize::from(rest > 0),
+        width: matrix.width * rest,
+        position: matrix.position + (rows * lanes) as i64,
+        ..whole
+    };
+    [whole, left_over].into_iter().filter(|matrix| matrix.rows > 0)
+}
