@@ -3,6 +3,8 @@
 //! The package passes only outputs that overlap no other argument. As with NumPy's own functions,
 //! an array must not be changed by another thread during a call.
 
+mod views;
+
 use std::ptr::NonNull;
 
 use numpy::npyffi::NPY_ARRAY_WRITEABLE;
