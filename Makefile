@@ -1,33 +1,60 @@
 PYTHON ?= python3
 VENV := .venv
-BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(SCRIPTS)
 SOURCES := Cargo.toml Cargo.lock $(shell find crates -name '*.rs' -o -name Cargo.toml)
+# The oldest supported release, the newest, and none.
+TORCH_VERSIONS ?= torch==2.6.* torch none
 
-.PHONY: demo test lint bench
+# Rust's tests compile while Python's install and run.
+MAKEFLAGS += --jobs=2
+
+.PHONY: demo test test-rust test-python test-torch-versions lint lint-rust lint-python bench
 
 demo: $(VENV)/built
 	$(BIN)/python examples/segment_lidar.py $(ARGS)
 
-test: $(VENV)/built
-	cargo test --workspace --exclude strewn-py
-	$(BIN)/python -m pytest -q
+test: test-python test-rust
 
-lint: $(VENV)/built
+test-rust:
+	cargo test --quiet --workspace --exclude strewn-py
+
+test-python: $(VENV)/built
+	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --backend=portable
+
+# One wheel file, in a new environment for each version.
+test-torch-versions: $(VENV)/installed
+	rm -rf dist
+	$(BIN)/maturin build --release --out dist
+	set -ef; for version in $(TORCH_VERSIONS); do \
+		$(PYTHON) -m venv --clear $(VENV)-torch; \
+		$(VENV)-torch/$(SCRIPTS)/python -m pip install -q --no-compile $$(find dist -name '*.whl') \
+			pytest 'laspy[lazrs]' matplotlib tqdm $${version#none}; \
+		$(VENV)-torch/$(SCRIPTS)/python -m pytest -q; \
+	done
+
+lint: lint-python lint-rust
+
+lint-rust: $(VENV)/installed
 	cargo fmt --check
-	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --workspace --all-targets -- -D warnings
+	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --quiet --workspace --all-targets -- -D warnings
+
+lint-python: $(VENV)/installed
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
 bench: $(VENV)/built
-	cargo bench -p strewn
-	$(BIN)/python benchmarks/unet.py $(ARGS)
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 $(VENV)/installed: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q -r requirements-dev.txt
+	$(BIN)/python -m pip install -q --no-compile -r requirements-dev.txt
 	touch $@
 
 $(VENV)/built: $(VENV)/installed pyproject.toml $(SOURCES)
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release
 	touch $@
+
+-include gpu.mk

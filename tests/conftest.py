@@ -1,3 +1,4 @@
+import importlib.util
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,9 @@ import pytest
 import strewn
 
 pytest_plugins = ["backend_plugin"]
+
+if not importlib.util.find_spec("torch"):
+    collect_ignore = ["minkowski"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
