@@ -19,3 +19,13 @@ class Segments(NamedTuple):
     sources: Tensor
     labels: Tensor
     label_count: int
+
+
+class Stencil(NamedTuple):
+    """A filter on the sphere in one direction: psi's values, and Rust's `sphere::Taps`."""
+
+    values: Tensor
+    starts: Tensor
+    sources: Tensor
+    entries: Tensor
+    """For each basis function and tap, an index into the values, or -1 for none."""
