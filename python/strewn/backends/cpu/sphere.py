@@ -1,0 +1,33 @@
+"""Convolution on the sphere."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from strewn import _native
+from strewn.backends.cpu.tensors import empty, packed, view, wide, wide_type
+from strewn.backends.plans import Stencil
+
+
+def _plan(stencil: Stencil) -> tuple[np.ndarray, ...]:
+    return packed(stencil.values.double()), *map(packed, stencil[1:])
+
+
+def convolve(
+    fields: Tensor, weight: Tensor, bias: Tensor | None, stencil: Stencil, shape: Sequence[int]
+) -> Tensor:
+    """Filter with each basis function and mix the results, onto a grid of `shape`."""
+    out = empty((len(fields), len(weight), *shape), fields.dtype)
+    groups, shift = fields.shape[1] // weight.shape[1], None if bias is None else wide(bias)
+    _native.sphere_convolve(packed(fields), wide(weight), shift, groups, _plan(stencil), view(out))
+    return out
+
+
+def weight_gradient(fields: Tensor, gradient: Tensor, stencil: Stencil, groups: int) -> Tensor:
+    """The gradient of `convolve` in its weight, in the type that it was summed in."""
+    shape = (gradient.shape[1], fields.shape[1] // groups, len(stencil.entries))
+    out = empty(shape, wide_type(fields.dtype))
+    operands = packed(fields), packed(gradient)
+    _native.sphere_weight_gradient(*operands, groups, _plan(stencil), view(out))
+    return out

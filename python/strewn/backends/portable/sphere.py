@@ -1,0 +1,140 @@
+"""Convolution on the sphere: a contraction with psi and a matrix product, by blocks of channels."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from strewn.backends.cpu.tensors import wide_type
+from strewn.backends.plans import Stencil
+from strewn.backends.portable.tensors import wide, without_autocast
+
+WIDENED_VALUES = 1 << 26
+"""About the most values that exist at once with an axis for the basis functions."""
+GATHERED_VALUES = 1 << 24
+"""About the most values that are gathered for one product."""
+
+Contract = Callable[[Tensor], Tensor]
+"""Takes (planes, latitudes, longitudes) to (planes, functions, output points)."""
+Contraction = Callable[[Stencil, Sequence[int], Sequence[int], torch.dtype], Contract]
+"""Prepares a stencil for two grids and the type of the sums."""
+
+
+def tap_values(stencil: Stencil, dtype: torch.dtype) -> Tensor:
+    """The value of each basis function at each tap."""
+    return pad(stencil.values.detach().to(dtype), (0, 1))[stencil.entries]
+
+
+def channel_blocks(groups: int, width: int, size: int) -> Iterator[tuple[slice, slice]]:
+    """Slices of the groups and of the channels in them, if one channel widens to `size` values."""
+    channels = max(WIDENED_VALUES // max(size, 1), 1)
+    step = max(channels // width, 1)
+    for group, channel in itertools.product(range(0, groups, step), range(0, width, channels)):
+        yield slice(group, group + step), slice(channel, channel + channels)
+
+
+def _similar_lines(counts: list[int], most_taps: int) -> Iterator[slice]:
+    """Cuts descending tap counts into batches that need little padding."""
+    first = 0
+    for line, count in enumerate(counts):
+        is_full = (line + 1 - first) * counts[first] > most_taps
+        if line > first and (is_full or 3 * count < 2 * counts[first]):
+            yield slice(first, line)
+            first = line
+    yield slice(first, len(counts))
+
+
+def gathering(
+    stencil: Stencil, source: Sequence[int], target: Sequence[int], dtype: torch.dtype
+) -> Contract:
+    """Contracts by gathering the shifted row of each tap, for one batched product a set of lines."""
+    period = min(source[1], target[1])
+    step, phases = source[1] // period, target[1] // period
+    # Each input row is dealt into `step` lines, stored twice over so that a shift is a slice.
+    # One more tap, which reads a line of zeros, pads short lines without spreading a NaN.
+    rows, longitudes = stencil.sources.long() // source[1], stencil.sources % source[1]
+    places = (rows * step + longitudes % step) * 2 * period + longitudes // step
+    places = pad(places, (0, 1), value=2 * math.prod(source))
+    values = pad(tap_values(stencil, dtype), (0, 1))
+    counts, order = stencil.starts.diff().sort(descending=True, stable=True)
+    known_counts = counts.tolist()
+
+    def contract(planes: Tensor) -> Tensor:
+        count, width = len(planes), len(planes) * period
+        lines = planes.to(dtype).unflatten(2, (period, step)).permute(1, 3, 2, 0)
+        table = pad(lines.repeat(1, 1, 2, 1).flatten(), (0, width)).unfold(0, width, count)
+        out = table.new_zeros((len(order), len(values), width))
+        most_taps = max(GATHERED_VALUES // width, 1)
+        for batch in _similar_lines(known_counts, most_taps):
+            chosen, longest = order[batch], known_counts[batch.start]
+            for first in range(0, longest, most_taps):
+                along = torch.arange(first, min(first + most_taps, longest), device=out.device)
+                taps = (stencil.starts[chosen, None] + along).where(along < counts[batch, None], -1)
+                out[chosen] += values[:, taps].transpose(0, 1) @ table[places[taps]]
+        by_phase = out.view(target[0], phases, len(values), period, count)
+        return by_phase.permute(4, 2, 0, 3, 1).flatten(2)
+
+    return contract
+
+
+def _contracted_blocks(
+    fields: Tensor, stencil: Stencil, shape: Sequence[int], groups: int, contraction: Contraction
+) -> Iterator[tuple[slice, slice, Tensor]]:
+    """Slices of groups and channels, with (batch, groups, channels * functions, points)."""
+    if not len(fields):
+        return
+    contract = contraction(stencil, fields.shape[2:], shape, wide_type(fields.dtype))
+    grouped = fields.detach().unflatten(1, (groups, -1))
+    size = len(fields) * len(stencil.entries) * math.prod(shape)
+    for some, channels in channel_blocks(groups, grouped.shape[2], size):
+        block = grouped[:, some, channels]
+        contracted = contract(block.flatten(0, 2))
+        yield some, channels, contracted.reshape(*block.shape[:2], -1, math.prod(shape))
+
+
+def finished(sums: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """Fields with their bias, rounded once."""
+    return (sums if bias is None else sums.add_(wide(bias)[:, None, None])).to(dtype)
+
+
+def convolve(
+    fields: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stencil: Stencil,
+    shape: Sequence[int],
+    contraction: Contraction = gathering,
+) -> Tensor:
+    """Filter with each basis function and mix the results, onto a grid of `shape`."""
+    groups = fields.shape[1] // weight.shape[1]
+    matrices = wide(weight).unflatten(0, (groups, -1))
+    sums = matrices.new_zeros((len(fields), len(weight), *shape))
+    grouped = sums.flatten(2).unflatten(1, (groups, -1))
+    with without_autocast(fields.device):
+        for some, channels, block in _contracted_blocks(
+            fields, stencil, shape, groups, contraction
+        ):
+            grouped[:, some] += matrices[None, some, :, channels].flatten(3) @ block
+    return finished(sums, bias, fields.dtype)
+
+
+def weight_gradient(
+    fields: Tensor,
+    gradient: Tensor,
+    stencil: Stencil,
+    groups: int,
+    contraction: Contraction = gathering,
+) -> Tensor:
+    """The gradient of `convolve` in its weight, in the type that it was summed in."""
+    shape, size = gradient.shape[2:], len(stencil.entries)
+    grouped = wide(gradient).flatten(2).unflatten(1, (groups, -1))
+    out = grouped.new_zeros((groups, grouped.shape[2], fields.shape[1] // groups, size))
+    with without_autocast(fields.device):
+        for some, channels, block in _contracted_blocks(
+            fields, stencil, shape, groups, contraction
+        ):
+            out[some, :, channels] = (grouped[:, some] @ block.mT).sum(0).unflatten(2, (-1, size))
+    return out.flatten(0, 1)

@@ -1,0 +1,54 @@
+"""Discrete-continuous (DISCO) convolutions on the sphere, with torch-harmonics' interface."""
+
+from strewn import backends
+from strewn._torch import torch
+from strewn.disco import filter_basis, quadrature
+from strewn.disco.conversion import convert
+from strewn.disco.convolution import (
+    DiscreteContinuousConv,
+    DiscreteContinuousConvS2,
+    DiscreteContinuousConvTransposeS2,
+)
+from strewn.disco.filter_basis import (
+    FilterBasis,
+    FourierBesselFilterBasis,
+    HarmonicFilterBasis,
+    PiecewiseLinearFilterBasis,
+    ZernikeFilterBasis,
+    get_filter_basis,
+)
+from strewn.disco.psi import preprocess_psi
+from strewn.disco.quadrature import precompute_latitudes, precompute_longitudes
+
+__all__ = [
+    "DiscreteContinuousConv",
+    "DiscreteContinuousConvS2",
+    "DiscreteContinuousConvTransposeS2",
+    "FilterBasis",
+    "FourierBesselFilterBasis",
+    "HarmonicFilterBasis",
+    "PiecewiseLinearFilterBasis",
+    "ZernikeFilterBasis",
+    "convert",
+    "cuda_kernels_is_available",
+    "filter_basis",
+    "get_filter_basis",
+    "optimized_kernels_is_available",
+    "precompute_latitudes",
+    "precompute_longitudes",
+    "preprocess_psi",
+    "quadrature",
+]
+
+
+def optimized_kernels_is_available() -> bool:
+    """True: the CPU kernels are part of every installation."""
+    return True
+
+
+def cuda_kernels_is_available() -> bool:
+    """Whether CUDA tensors get Triton kernels. If not, they get plain PyTorch operations."""
+    try:
+        return torch.cuda.is_available() and backends.name_for(torch.device("cuda")) == "triton"
+    except RuntimeError:
+        return False
