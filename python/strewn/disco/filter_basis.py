@@ -51,7 +51,7 @@ class FilterBasis:
     def compute_support_vals(
         self, r: Tensor, phi: Tensor, r_cutoff: float
     ) -> tuple[Tensor, Tensor]:
-        """Sample the functions, on a disc of radius `r_cutoff`, wherever their supports hold a point.
+        """Sample each function, on a disc of radius `r_cutoff`, at the points in its support.
 
         Returns a row of indices for each sample (the function, then the point's place in `r`), in
         ascending order, and the values.

@@ -127,4 +127,6 @@ def convolve(
 
     `weight` is (output channels, input channels / groups, basis functions).
     """
-    return _CONVOLVE(match_weights(fields, weight, bias), weight, bias, plan, shape)
+    if not fields.is_meta:  # which has no autocast to ask about
+        fields = match_weights(fields, weight, bias)
+    return _CONVOLVE(fields, weight, bias, plan, shape)

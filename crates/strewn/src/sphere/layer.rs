@@ -12,10 +12,10 @@ use crate::{Float, Result};
 /// first cache.
 pub(super) const DEPTH: usize = 64;
 
-/// The time that one step of a product takes for each column, in multiply-adds. Loading the source
-/// is hidden only behind enough rows.
+/// The time that one step of a product takes for each column, in multiply-adds. An unaligned load
+/// of the source is hidden only behind enough rows.
 pub(super) fn step_cost(rows: usize) -> f64 {
-    rows as f64 + 0.9 / rows as f64
+    (rows as f64).max(2.4)
 }
 
 /// A stencil and an input, with the sizes of the output.

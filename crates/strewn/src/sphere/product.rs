@@ -85,10 +85,13 @@ impl<T: Float> Kernel<T> for Multiply<'_, T> {
         assert!(rows_fit(rows, self.pitch, width, self.out.len()));
         assert!(offsets.fit(width, source.len()));
         let mut first = 0;
-        for tiles_left in (1..=rows.div_ceil(TALL)).rev() {
-            // Tiles of nearly equal height, since a low one is bound by its loads.
-            let height =
-                if rows - first >= 3 * TALL { TALL } else { (rows - first).div_ceil(tiles_left) };
+        while first < rows {
+            // Tiles of fewer than three rows are bound by their loads, and those of four by latency.
+            let height = match rows - first {
+                7 => 4,
+                8 | 10 => 5,
+                left => left.min(TALL),
+            };
             // SAFETY: these rows are among those that the assertions cover.
             unsafe {
                 match height {
@@ -127,8 +130,8 @@ impl<T: Float> Multiply<'_, T> {
                 let mut column = 0;
                 macro_rules! tiles {
                     ($($vectors:literal),+) => {$(
-                        // Sums, a row of the source and a broadcast scalar; one row needs no copy.
-                        if const { ROWS == 1 || (ROWS + 1) * $vectors < 8 * L::PANEL && $vectors <= 4 } {
+                        // Sums, a row of the source and two scalars; one row needs no copy.
+                        if const { ROWS == 1 || (ROWS + 1) * $vectors + 2 <= 8 * L::PANEL && $vectors <= 4 } {
                             while column + $vectors * L::LANES <= width {
                                 let source = source.as_ptr().wrapping_add(column);
                                 let tile = Tile { scalars, stride, source, offsets: offsets.list };

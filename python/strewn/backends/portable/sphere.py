@@ -50,7 +50,7 @@ def _similar_lines(counts: list[int], most_taps: int) -> Iterator[slice]:
 def gathering(
     stencil: Stencil, source: Sequence[int], target: Sequence[int], dtype: torch.dtype
 ) -> Contract:
-    """Contracts by gathering the shifted row of each tap, for one batched product a set of lines."""
+    """Contracts by gathering each tap's shifted row, with one product for a batch of lines."""
     period = min(source[1], target[1])
     step, phases = source[1] // period, target[1] // period
     # Each input row is dealt into `step` lines, stored twice over so that a shift is a slice.
