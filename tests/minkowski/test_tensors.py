@@ -162,3 +162,14 @@ def test_the_managers_maps_list_the_naive_pairs_and_are_copies():
     fine, parents = manager.stride_map(key, coarse)
     assert fine.tolist() == list(range(len(x)))
     assert ref.sites(cells[parents]) == [ref.cell(site, [2] * 3) for site in ref.sites(x.C)]
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_large_sums_joins_and_relus_are_torchs_to_the_second_derivative(inplace):
+    x = ref.cloud(15, 300, count=600, side=20)
+    y = ref.like(x, x.F.sin())
+    ours = me.cat(me.MinkowskiReLU(inplace)(x + y), y, x).F
+    theirs = torch.cat([(x.F + y.F).relu(), y.F, x.F], 1)
+    ref.assert_same_values_and_gradients(ours, theirs, [x.F])
+    slopes = [torch.autograd.grad(z.cos().sum(), x.F, create_graph=True)[0] for z in (ours, theirs)]
+    ref.assert_same_values_and_gradients(*slopes, [x.F])

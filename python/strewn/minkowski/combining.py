@@ -1,13 +1,13 @@
 """Joins tensors that have the same coordinates."""
 
 import functools
-import operator
 from typing import Any
 
 import torch
 from torch import nn
 
 from strewn.minkowski.tensor import Tensor
+from strewn.ops.elementwise import add, concatenate
 
 
 def _operands(given: tuple[Any, ...]) -> tuple[Any, list[torch.Tensor]]:
@@ -21,13 +21,13 @@ def _operands(given: tuple[Any, ...]) -> tuple[Any, list[torch.Tensor]]:
 
 
 def _total(features: list[torch.Tensor]) -> torch.Tensor:
-    return functools.reduce(operator.add, features)
+    return functools.reduce(add, features)
 
 
 def cat(*sparse_tensors: Any) -> Any:
     """Concatenate the channels."""
     first, features = _operands(sparse_tensors)
-    return first._with_features(torch.cat(features, 1))
+    return first._with_features(concatenate(features))
 
 
 def sum(*sparse_tensors: Any) -> Any:

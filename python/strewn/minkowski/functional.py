@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from strewn.minkowski.tensor import Tensor
+from strewn.ops import elementwise
 
 
 def _wrap_tensor(input: Tensor, F: torch.Tensor) -> Tensor:
@@ -22,6 +23,11 @@ def _wrap(name: str, is_loss: bool = False) -> Callable[..., Any]:
     wrapper.__name__ = wrapper.__qualname__ = name
     wrapper.__doc__ = f"`torch.nn.functional.{name}` on the features of `input`."
     return wrapper
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`torch.nn.functional.relu` on the features of `input`."""
+    return _wrap_tensor(input, elementwise.relu(input.F, inplace))
 
 
 alpha_dropout = _wrap("alpha_dropout")
@@ -42,7 +48,6 @@ log_softmax = _wrap("log_softmax")
 logsigmoid = _wrap("logsigmoid")
 normalize = _wrap("normalize")
 prelu = _wrap("prelu")
-relu = _wrap("relu")
 relu6 = _wrap("relu6")
 rrelu = _wrap("rrelu")
 selu = _wrap("selu")

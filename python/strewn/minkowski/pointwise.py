@@ -8,6 +8,7 @@ from torch import nn
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
 from strewn.minkowski.tensor import Self
 from strewn.ops.convolution import convolve, linear
+from strewn.ops.elementwise import relu
 from strewn.ops.normalization import scale_channels
 
 
@@ -65,6 +66,18 @@ class MinkowskiNonlinearityBase(MinkowskiModuleBase):
         return f"{type(self).__name__}({self.module.extra_repr()})"
 
 
+class MinkowskiReLU(MinkowskiNonlinearityBase):
+    """`torch.nn.ReLU` on the features, with the same arguments."""
+
+    MODULE = nn.ReLU
+
+    def forward(self, input: Self) -> Self:
+        """Map a sparse tensor or field."""
+        if not is_plain(self.module, nn.ReLU):
+            return super().forward(input)
+        return input._with_features(relu(input.F, bool(self.module.inplace)))
+
+
 def _wrap(module: type[nn.Module]) -> type[MinkowskiNonlinearityBase]:
     summary = f"`torch.nn.{module.__name__}` on the features, with the same arguments."
     members = {"MODULE": module, "__doc__": summary, "__module__": __name__}
@@ -86,7 +99,6 @@ MinkowskiLogSigmoid = _wrap(nn.LogSigmoid)
 MinkowskiLogSoftmax = _wrap(nn.LogSoftmax)
 MinkowskiPReLU = _wrap(nn.PReLU)
 MinkowskiRReLU = _wrap(nn.RReLU)
-MinkowskiReLU = _wrap(nn.ReLU)
 MinkowskiReLU6 = _wrap(nn.ReLU6)
 MinkowskiSELU = _wrap(nn.SELU)
 MinkowskiSiLU = _wrap(nn.SiLU)

@@ -10,6 +10,7 @@ from strewn.minkowski.arguments import as_matrix
 from strewn.minkowski.enums import SparseTensorQuantizationMode
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager, default_manager
+from strewn.ops.elementwise import add
 
 Self = TypeVar("Self", bound="Tensor")
 Operator = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -223,7 +224,7 @@ class Tensor:
         return self
 
     def __add__(self: Self, other: "Tensor | torch.Tensor") -> Self:
-        return self._binary_functor(other, operator.add)
+        return self._binary_functor(other, add)
 
     def __sub__(self: Self, other: "Tensor | torch.Tensor") -> Self:
         return self._binary_functor(other, operator.sub)

@@ -6,8 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn import _native
+
 CPU = torch.device("cpu")
 HALF_TYPES = (torch.float16, torch.bfloat16)
+
+_RECYCLED_TYPES = {torch.float32: np.float32, torch.float64: np.float64, torch.int64: np.int64}
 
 
 def view(tensor: Tensor) -> np.ndarray:
@@ -38,10 +42,17 @@ def wide(tensor: Tensor) -> np.ndarray:
     return packed(tensor.detach().float() if tensor.dtype in HALF_TYPES else tensor)
 
 
+def is_recycled(shape: tuple[int, ...], dtype: torch.dtype) -> bool:
+    """Whether such an output reuses memory that earlier ones have faulted in."""
+    return dtype in _RECYCLED_TYPES and 1 << 20 <= math.prod(shape) * dtype.itemsize < 1 << 63
+
+
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """An output, or MemoryError."""
+    size = math.prod(shape) * dtype.itemsize
+    if is_recycled(shape, dtype):
+        return torch.from_numpy(_native.allocate(size).view(_RECYCLED_TYPES[dtype]).reshape(shape))
     try:
         return torch.empty(shape, dtype=dtype, device=CPU)
     except RuntimeError as error:
-        size = math.prod(shape) * dtype.itemsize
         raise MemoryError(f"cannot allocate {size} bytes for shape {shape}") from error
