@@ -45,6 +45,8 @@ def _gather_gemm(
     ROWS: tl.constexpr,
     INPUTS: tl.constexpr,
     OUTPUTS: tl.constexpr,
+    INPUT_STRIDE: tl.constexpr,
+    OUTPUT_STRIDE: tl.constexpr,
     PRECISION: tl.constexpr,
 ):
     PANELS: tl.constexpr = (WIDTH + OUTPUTS - 1) // OUTPUTS
@@ -71,7 +73,7 @@ def _gather_gemm(
         offset = tl.where(is_mirrored != 0, volume - 1 - offset, offset)
         matrix = weights + (offset.to(tl.int64) * GROUPS + group) * (WIDTH * DEPTH)
         right = tl.load(
-            matrix + columns[None, :] * DEPTH + channels[:, None],
+            matrix + channels[:, None] * INPUT_STRIDE + columns[None, :] * OUTPUT_STRIDE,
             is_channel[:, None] & is_column[None, :],
             0.0,
         )
@@ -166,11 +168,14 @@ def convolve(
     forward = pairs.forward if isinstance(pairs, Transposed) and pairs.centre is not None else pairs
     tiles = tiles_of(forward)
     number, rows = tiles.targets.shape
-    # Hopper reads TF32 operands straight from shared memory only if their sums run along a row.
-    weights = features.new_empty(volume, groups, width, depth).copy_(matrices.mT)
     is_half = dtype.itemsize == 2
     inputs = _side(depth, 64 if is_half and not 0 < depth % 64 <= 32 else 32)
     outputs = _side(width, rows if is_half else 64)
+    settings = _settings(dtype, rows, outputs)
+    # Hopper's TF32 instructions need the input channels adjacent, and plain multiplies the output
+    # channels, or their reads of shared memory collide. Half types take either.
+    is_by_input = matrices.stride(2) == 1 if is_half else settings["PRECISION"] == "tf32"
+    weights = (matrices.mT if is_by_input else matrices).to(dtype).contiguous()
     out = features.new_empty(pairs.targets, groups * width)
     launch(
         _gather_gemm,
@@ -184,7 +189,9 @@ def convolve(
         ROWS=rows,
         INPUTS=inputs,
         OUTPUTS=outputs,
-        **_settings(dtype, rows, outputs),
+        INPUT_STRIDE=1 if is_by_input else width,
+        OUTPUT_STRIDE=depth if is_by_input else 1,
+        **settings,
     )
     return out
 
