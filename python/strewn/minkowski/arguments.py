@@ -78,7 +78,8 @@ def as_int32(coordinates: Any) -> Tensor:
     if matrix.dtype is torch.bool or matrix.is_complex():
         raise TypeError(f"the coordinates have dtype {matrix.dtype}, but must be real numbers")
     if matrix.dtype is not torch.int32 and matrix.element_size() >= 4 and matrix.numel():
-        for bound in torch.aminmax(matrix if matrix.is_signed() else matrix.double()):
+        exact = matrix if matrix.is_signed() else matrix.double()
+        for bound in torch.stack(torch.aminmax(exact)).tolist():
             if int(bound) not in INT32:
                 raise OverflowError(f"the coordinate {int(bound)} overflows int32")
     return matrix.int()

@@ -15,11 +15,13 @@ def _check_axes(shape: Sequence[int]) -> None:
         raise ValueError(f"the shape {tuple(shape)} is not (batch, channels, and spatial axes)")
 
 
-def dense_coordinates(shape: Sequence[int]) -> torch.Tensor:
+def dense_coordinates(
+    shape: Sequence[int], *, device: torch.device | str | None = None
+) -> torch.Tensor:
     """The coordinates of every cell of a (batch, channels, ...) tensor, last axis fastest."""
     _check_axes(shape)
-    ranges = [torch.arange(size, dtype=torch.int32) for size in (shape[0], *shape[2:])]
-    return torch.cartesian_prod(*ranges)
+    sizes = shape[0], *shape[2:]
+    return torch.cartesian_prod(*(torch.arange(n, dtype=torch.int32, device=device) for n in sizes))
 
 
 def to_sparse(
@@ -41,7 +43,9 @@ def to_sparse(
         coordinates = (cells != 0).any(-1).nonzero()
     elif coordinates.numel() and int(coordinates.min()) < 0:
         raise IndexError(f"the coordinate {int(coordinates.min())} is outside the dense tensor")
-    return SparseTensor(cells[coordinates.long().unbind(1)], coordinates, device=device)
+    return SparseTensor(
+        cells[coordinates.to(x.device, torch.int64).unbind(1)], coordinates, device=device
+    )
 
 
 def to_sparse_all(
@@ -49,7 +53,8 @@ def to_sparse_all(
 ) -> SparseTensor:
     """Every cell of a (batch, channels, ...) tensor. `coordinates` may be cached ones for it."""
     _check_axes(dense_tensor.shape)
-    coordinates = dense_coordinates(dense_tensor.shape) if coordinates is None else coordinates
+    if coordinates is None:
+        coordinates = dense_coordinates(dense_tensor.shape, device=dense_tensor.device)
     return SparseTensor(dense_tensor.movedim(1, -1).flatten(0, -2), coordinates)
 
 

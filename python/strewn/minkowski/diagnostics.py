@@ -1,25 +1,44 @@
 """What this installation runs on, and MinkowskiEngine's questions about CUDA."""
 
+import importlib.util
 import platform
 from typing import Any
 
 import torch
 
 import strewn
-from strewn import _native
+from strewn import _native, backends
 
 
 def print_diagnostics() -> None:
-    """Print the versions, vector instructions and threads in use."""
+    """Print the versions, devices and threads, and each device's back end and the reason for it."""
     print(f"strewn {strewn.__version__}, torch {torch.__version__}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
-    print(f"back end: cpu, with {_native.instruction_set()} instructions")
+    print(f"vector instructions: {_native.instruction_set()}")
     print(f"threads: {strewn.get_num_threads()}, from the {_native.thread_pool_name()} pool")
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    print(f"GPUs: {', '.join(gpus) or 'none'}; {_triton_version()}")
+    for kind in ("cpu", "cuda"):
+        print(f"back end for {kind.upper()} tensors: {_backend_for(kind)}")
+
+
+def _triton_version() -> str:
+    if not importlib.util.find_spec("triton"):
+        return "triton is not installed"
+    return f"triton {importlib.import_module('triton').__version__}"
+
+
+def _backend_for(kind: str) -> str:
+    try:
+        name, reason = backends.choose(kind)
+    except RuntimeError as error:
+        name, reason = "none", str(error)
+    return f"{name} ({reason})"
 
 
 def is_cuda_available() -> bool:
-    """Whether strewn can run on a CUDA device. It has only CPU kernels."""
-    return False
+    """Whether strewn can run on a CUDA device. It can wherever PyTorch can."""
+    return torch.cuda.is_available()
 
 
 def cuda_version() -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from strewn.backends.portable.checks import check_devices
 from strewn.minkowski import matrices, resampling
 from strewn.minkowski.broadcast import broadcast
 from strewn.minkowski.enums import BroadcastMode, ConvolutionMode, PoolingMode
@@ -51,6 +52,7 @@ def _window(
 ) -> Window:
     target = key.name if key is not None and key.is_key_set() else None
     store, expand = input.coordinate_manager.store, kernel.expand_coordinates
+    check_devices(store[input._name].device, input)
     window = Window.place(store, kernel, input._name, target, transposed, expand)
     _fill(key, window.target)
     return window
@@ -154,7 +156,7 @@ class MinkowskiDirectMaxPoolingFunction(_Composite):
         out_nrows: int,
         is_sorted: bool = False,
     ) -> Tensor:
-        edges = matrices.matrix_edges(out_map, in_map, (out_nrows, len(in_feat)))
+        edges = matrices.matrix_edges(out_map, in_map, (out_nrows, len(in_feat)), in_feat.device)
         return edges.by_source().reduce(in_feat, "max")
 
 
@@ -270,4 +272,4 @@ class MinkowskiSPMMAverageFunction(_Composite):
         mat: Tensor,
         cuda_spmm_alg: int = 1,
     ) -> Tensor:
-        return matrices.matrix_edges(rows, cols, size).reduce(mat, "mean")
+        return matrices.matrix_edges(rows, cols, size, mat.device).reduce(mat, "mean")

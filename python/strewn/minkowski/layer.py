@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from strewn.backends import select
+from strewn.backends.portable.checks import check_devices
 from strewn.minkowski.arguments import as_int32
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey
@@ -32,6 +33,7 @@ class KernelLayer(MinkowskiModuleBase):
 
     def _window(self, input: SparseTensor, sites: Sites) -> Window:
         kernel, manager = self.kernel_generator, require_sparse(input).coordinate_manager
+        check_devices(manager.store[input._name].device, input)
         if sites is None:
             target = None
         elif isinstance(sites, CoordinateMapKey):

@@ -65,7 +65,7 @@ class CoordinateManager:
         """Add continuous coordinates."""
         points = as_points(coordinates)
         stride = self.grid_for(points, tensor_stride)
-        if points.numel() and not all(bound.isfinite() for bound in torch.aminmax(points)):
+        if points.numel() and not torch.stack(torch.aminmax(points)).isfinite().all():
             row, column = (~points.isfinite()).nonzero()[0].tolist()
             value = float(points[row, column])
             raise ValueError(f"coordinates[{row}, {column}] is {value}, but must be finite")

@@ -9,9 +9,10 @@ from strewn.ops.edges import Column, Edges
 from strewn.ops.precision import match_weights
 
 
-def matrix_edges(rows: Tensor, cols: Tensor, size: Sequence[int]) -> Edges:
-    """An edge from each entry's column to its row."""
-    return Edges(Column(cols.clone(), int(size[1])), Column(rows.clone(), int(size[0])))
+def matrix_edges(rows: Tensor, cols: Tensor, size: Sequence[int], device: torch.device) -> Edges:
+    """An edge from each entry's column to its row, on the dense operand's device."""
+    rows, cols = rows.to(device, copy=True), cols.to(device, copy=True)
+    return Edges(Column(cols, int(size[1])), Column(rows, int(size[0])))
 
 
 @torch.compiler.disable
@@ -25,7 +26,8 @@ def spmm(
     cuda_spmm_alg: int = 1,
 ) -> Tensor:
     """The matrix of shape `size` with `vals` at (`rows`, `cols`), times `mat`."""
-    return matrix_edges(rows, cols, size).reduce(match_weights(mat, vals), "sum", vals[:, None])
+    edges = matrix_edges(rows, cols, size, mat.device)
+    return edges.reduce(match_weights(mat, vals), "sum", vals[:, None])
 
 
 @torch.compiler.disable
@@ -33,6 +35,7 @@ def spmm_average(
     rows: Tensor, cols: Tensor, size: Sequence[int], mat: Tensor, cuda_spmm_alg: int = 1
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The mean of the rows of `mat` that each row names, and that matrix's entries and values."""
-    edges = matrix_edges(rows, cols, size)
+    edges = matrix_edges(rows, cols, size, mat.device)
+    rows, cols = edges.targets.values, edges.sources.values
     product, counts = edges.reduce(mat, "mean"), edges.segments.offsets.diff()
     return product, torch.stack([rows, cols]).long(), (1 / counts[rows].double()).to(mat.dtype)

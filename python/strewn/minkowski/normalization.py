@@ -48,6 +48,9 @@ class MinkowskiBatchNorm(nn.Module):
         if group is None and not is_plain(bn, nn.BatchNorm1d):
             return input._with_features(bn(input.F))
         check_width(self, input, bn.num_features)
+        if group is None and not input.F.is_cpu and len(input) > 1:
+            # On a GPU, torch's fused kernels replace a dozen small launches.
+            return input._with_features(bn(input.F))
         if bn.training or bn.running_mean is None or bn.running_var is None:
             statistics = measure(input.F, group)
             if statistics.rows == 1:

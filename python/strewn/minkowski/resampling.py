@@ -23,7 +23,7 @@ def prune(input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
             f"the mask has shape {tuple(mask.shape)}, but needs one value for each of the input's "
             f"{len(input)} rows: compute it from a tensor with the same coordinates"
         )
-    remaining, kept = store[input._name].prune(mask.reshape(-1))
+    remaining, kept = store[input._name].prune(mask.reshape(-1).to(input.device))
     name = store.add(remaining, "pruned", fresh=True)
     return SparseTensor._on(input, name, gather_rows(input.F, kept))
 

@@ -184,7 +184,7 @@ class SparseTensor(Tensor):
         are divided by the tensor stride if `contract_stride` is set.
         """
         layout = grids.Layout(self.C, self.tensor_stride, min_coordinate, contract_stride)
-        return layout.dense(self._F, shape), layout.least, layout.stride
+        return layout.dense(self._F, shape), layout.least, layout.stride.cpu()
 
     def sparse(
         self,
@@ -198,7 +198,7 @@ class SparseTensor(Tensor):
         """
         origin = grids.least_coordinate(self.C) if min_coords is None else min_coords
         layout = grids.Layout(self.C, self.tensor_stride, origin, contract_coords)
-        return layout.coo(self._F, max_coords), layout.least, layout.stride
+        return layout.coo(self._F, max_coords), layout.least, layout.stride.cpu()
 
 
 def require_sparse(tensor: Any) -> SparseTensor:

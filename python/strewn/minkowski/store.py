@@ -10,6 +10,7 @@ from torch import Tensor
 from strewn._native import Region
 from strewn.backends import select
 from strewn.backends.cpu.coordinates import CoordinateMap, Insertion, Stride
+from strewn.backends.portable.checks import check_devices
 from strewn.minkowski.arguments import per_axis
 from strewn.minkowski.keys import Name
 from strewn.ops.convolution import Neighbours
@@ -69,6 +70,7 @@ class MapStore:
     def add(self, new: CoordinateMap, label: str = "", fresh: bool = False) -> Name:
         """Name a map by `label` if that is free at its stride, and by a fresh string otherwise."""
         with self._lock:
+            check_devices(next(iter(self.maps.values()), new).device, new)
             name = Name(new.tensor_stride, label)
             if fresh or name in self.maps:
                 name = self.fresh_name(*name)

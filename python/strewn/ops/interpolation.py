@@ -19,7 +19,7 @@ class Interpolation(NamedTuple):
     @staticmethod
     def of(voxels: CoordinateMap, points: Tensor) -> "Interpolation":
         """Find the corners of each point's cell."""
-        offsets, rows, weights = voxels.interpolation(points)
+        offsets, rows, weights = voxels.interpolation(points.to(voxels.device))
         return Interpolation(Edges.grouped(offsets, Column(rows, len(voxels))), weights)
 
     def terms(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -17,8 +17,8 @@ _RECYCLED_TYPES = {torch.float32: np.float32, torch.float64: np.float64, torch.i
 def view(tensor: Tensor) -> np.ndarray:
     """The same memory, with its strides. bfloat16 becomes two opaque bytes."""
     if not tensor.is_cpu:
-        raise NotImplementedError(
-            f"strewn has no kernels for {tensor.device}: move the data to the CPU"
+        raise RuntimeError(
+            f"the operands are on both cpu and {tensor.device}: move one with .to(device)"
         )
     if tensor.requires_grad:
         tensor = tensor.detach()

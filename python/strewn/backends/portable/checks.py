@@ -3,6 +3,8 @@
 On a GPU an index out of range is an assertion that ends the process's CUDA context, or a wild read.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -36,9 +38,9 @@ def check_floats(first: Tensor, *others: Tensor | None) -> None:
             raise TypeError(f"an operand is {found}, but must be float{64 if is_double else 32}")
 
 
-def check_devices(device: torch.device, *tensors: Tensor | None) -> None:
-    """Refuse operands that are not all on `device`."""
-    for each in tensors:
+def check_devices(device: torch.device, *operands: Any) -> None:
+    """Refuse tensors or maps that are not all on `device`."""
+    for each in operands:
         if each is not None and each.device != device:
             raise RuntimeError(
                 f"the operands are on both {device} and {each.device}: move one with .to(device)"

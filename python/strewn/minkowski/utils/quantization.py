@@ -13,7 +13,7 @@ Array = np.ndarray | Tensor
 
 
 def _like(values: Tensor, given: Any) -> Any:
-    return values if isinstance(given, Tensor) else values.numpy()
+    return values.to(given.device) if isinstance(given, Tensor) else values.cpu().numpy()
 
 
 def _distinct(voxels: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,6 +40,7 @@ def _agreed(labels: Tensor, unique: Tensor, inverse: Tensor, ignore_label: int) 
         limits = None if labels.dtype is torch.bool else torch.iinfo(labels.dtype)
         fits = limits is not None and limits.min < 0 and limits.min <= ignore_label <= limits.max
         labels = labels if fits else labels.long()
+    unique, inverse = unique.to(labels.device), inverse.to(labels.device)
     chosen = labels[unique]
     differs = labels != chosen[inverse]
     chosen[inverse[differs.flatten(1).any(1) if differs.dim() > 1 else differs]] = ignore_label
@@ -55,14 +56,15 @@ def sparse_quantize(
     return_inverse: bool = False,
     return_maps_only: bool = False,
     quantization_size: Any = None,
-    device: torch.device | str = "cpu",
+    device: torch.device | str | None = None,
 ) -> Any:
     """The distinct values of `floor(coordinates / quantization_size)`, in first-point order.
 
     Returns the voxels, then those given or asked for of: each voxel's first point's features; its
     label, or `ignore_label` if its points disagree; that first point's row; and each point's voxel.
     A lone result is not wrapped in a tuple. With `return_maps_only`, only the last two. The voxels
-    and maps are tensors, except that NumPy coordinates with labels give NumPy results.
+    and maps are tensors, except that NumPy coordinates with labels give NumPy results. The work is
+    done on `device`, by default the coordinates' own; features and labels stay where they are.
     """
     if return_inverse and not (return_index or return_maps_only):
         raise ValueError("return_inverse needs return_index")
@@ -72,7 +74,7 @@ def sparse_quantize(
             raise ValueError(f"there are {len(values)} {name}, but {len(points)} coordinates")
     voxels = _voxels(points, quantization_size)
     unique, inverse = _distinct(voxels)
-    kind = points if labels is None else coordinates
+    kind = points if labels is None or isinstance(coordinates, Tensor) else coordinates
     maps = [_like(unique, kind)] * (return_index or return_maps_only)
     maps += [_like(inverse, kind)] * return_inverse
     results = []
