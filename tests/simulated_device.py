@@ -57,7 +57,9 @@ def _run(operation, arguments, keywords):
     if not (has_ours or stays):
         return operation(*arguments, **keywords)
     # Inference mode lets composite operations through whole.
-    is_composite = operation.has_kernel_for_dispatch_key(_KEYS.CompositeImplicitAutograd)
+    is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(
+        operation.name(), _KEYS.CompositeImplicitAutograd
+    )
     if is_composite or operation.namespace != "aten":
         key = _KEYS.CompositeImplicitAutograd if is_composite else _KEYS.PrivateUse1
         with _Factories():
@@ -120,5 +122,7 @@ def running():
     backend_registration._setup_privateuseone_for_python_backend(NAME, _Module())
     # `torch.tensor(data, device=...)` then copies by an operation that can be intercepted.
     torch._C._set_only_lift_cpu_tensors(True)
+    library = torch.library.Library("_", "IMPL")
+    library.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     with _Factories():
         yield torch.device(NAME, 0)

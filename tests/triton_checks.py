@@ -3,6 +3,8 @@
 Importing this module skips the importing test file where torch or Triton is missing.
 """
 
+import contextlib
+import dataclasses
 import inspect
 import json
 import os
@@ -14,6 +16,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -28,6 +31,72 @@ FLOAT_TYPES = [torch.float32, torch.float16] + [torch.bfloat16] * (not INTERPRET
 
 SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
 """What one block may have. Code for sm_80 must also fit the smaller sm_86 and sm_89."""
+
+
+@contextlib.contextmanager
+def checked_memory():
+    """Fill new tensors with NaN or huge integers, and in the interpreter check every access.
+
+    An access must lie inside an argument, and what a program writes no other may read or write.
+    That is what a GPU needs and the interpreter, which runs programs in turn, does not.
+    """
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    with pytest.MonkeyPatch.context() as patch:
+        if INTERPRETED:
+            _watch_interpreter(patch)
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
+        try:
+            yield
+        finally:
+            torch._C._set_deterministic_algorithms(was_deterministic)
+
+
+def _watch_interpreter(patch):
+    from triton.runtime import interpreter
+
+    builder, run = interpreter.interpreter_builder, interpreter.GridExecutor.__call__
+    accesses, programs = {"load": [], "store": []}, {}
+
+    def watched(kind, mask_at):
+        access = getattr(builder, f"create_masked_{kind}")
+
+        def record(*operands):
+            addresses, mask = np.broadcast_arrays(operands[0].data, operands[mask_at].data)
+            addresses = addresses[mask.astype(bool)].astype(np.int64)
+            program = programs.setdefault(tuple(builder.grid_idx), len(programs))
+            accesses[kind].append(np.stack([addresses, np.full_like(addresses, program)]))
+            return access(*operands)
+
+        return record
+
+    def checked(executor, *arguments, **settings):
+        for listed in accesses.values():
+            listed[:] = [np.empty((2, 0), np.int64)]
+        run(executor, *arguments, **settings)
+        tensors = [each for each in (*arguments, *settings.values()) if torch.is_tensor(each)]
+        _check_accesses(tensors, *(np.concatenate(each, 1) for each in accesses.values()))
+
+    # Half of the interpreter's time goes on overflow assertions that it then leaves out.
+    patch.setattr(builder, "options", dataclasses.replace(builder.options, sanitize_overflow=False))
+    patch.setattr(builder, "create_masked_load", watched("load", 1))
+    patch.setattr(builder, "create_masked_store", watched("store", 2))
+    patch.setattr(interpreter.GridExecutor, "__call__", checked)
+
+
+def _check_accesses(tensors, loads, stores):
+    """`loads` and `stores` hold addresses above the programs that used them."""
+    addresses, programs = np.concatenate([loads, stores], 1)
+    is_inside = np.zeros(len(addresses), bool)
+    for each in tensors:
+        last = sum((size - 1) * step for size, step in zip(each.shape, each.stride(), strict=True))
+        places = addresses - each.data_ptr()
+        is_inside |= (places >= 0) & (places <= last * each.element_size()) & (each.numel() > 0)
+    assert is_inside.all(), "a kernel reached outside its arguments"
+    if stores.size:
+        written, writers = stores[:, stores[0].argsort()]
+        nearest = np.minimum(written.searchsorted(addresses), len(written) - 1)
+        is_shared = (written[nearest] == addresses) & (writers[nearest] != programs)
+        assert not is_shared.any(), "one program used what another wrote"
 
 
 class Compiled(NamedTuple):
