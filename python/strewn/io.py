@@ -30,6 +30,9 @@ class Cloud(dict[str, np.ndarray]):
         """The same arrays and metadata in another dict."""
         return Cloud(self)
 
+    def __or__(self, columns: Mapping[str, ArrayLike]) -> "Cloud":  # type: ignore[override]
+        return Cloud({**self, **columns}, self.metadata)
+
     def select(self, rows: np.ndarray | Sequence[int] | slice) -> "Cloud":
         """The points that a mask, indices or a slice pick, with the same metadata."""
         return Cloud({name: values[rows] for name, values in self.items()}, self.metadata)
@@ -92,7 +95,7 @@ def write(
     - `format`: as for `read`, in place of the extension;
     - `encoding`: binary (the default) or ascii, big_endian for PLY, or compressed for PCD.
 
-    Raises OSError if the file cannot be written, and ValueError if the format cannot hold the cloud.
+    Raises OSError if it cannot be written, and ValueError if its format cannot hold the cloud.
     """
     if "positions" not in cloud:
         raise ValueError("the cloud has no 'positions'")

@@ -23,13 +23,18 @@ mod las;
 mod names;
 mod options;
 mod output;
+mod pcd;
+mod ply;
 mod records;
 mod source;
+mod sweep;
+mod text;
 
 use std::path::Path;
 
 pub use attribute::Attribute;
 pub use cloud::{Cloud, Metadata};
+use error::ensure;
 pub use error::{Cause, Error};
 pub use options::{Encoding, Format, ReadOptions, WriteOptions};
 pub use output::write_atomically;
@@ -48,8 +53,19 @@ pub fn read(
 ) -> Result<Cloud<'static>, Error> {
     let read = || {
         let source = Source::open(path)?;
-        let _ = options;
-        las::read(&source, exec)
+        ensure!(source.len() > 0, "it is empty");
+        let known = options.format.or(Format::from_contents(&source.head(1024)?));
+        match known.map_or_else(|| Format::from_extension(path), Ok)? {
+            Format::Las | Format::Laz => las::read(&source, exec),
+            Format::Ply => ply::read(&source, exec),
+            Format::Pcd => pcd::read(&source, exec),
+            format @ (Format::Kitti | Format::Nuscenes) => {
+                sweep::read(&source, format, options, exec)
+            }
+            Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => {
+                text::read(&source, options, exec)
+            }
+        }
     };
     read().map_err(|cause| Error::new(path, cause))
 }
@@ -66,8 +82,14 @@ pub fn write(
     exec: &dyn Executor,
 ) -> Result<(), Error> {
     let format = options.format.map_or_else(|| Format::from_path(path), Ok)?;
+    let encoding = options.encoding_of(format).map_err(|cause| Error::new(path, cause))?;
     write_atomically(path, |file| match format {
         Format::Las | Format::Laz => las::write(file, cloud, format == Format::Laz, exec),
-        _ => Err(error::malformed!("{format} files cannot be written")),
+        Format::Ply => ply::write(file, cloud, encoding, exec),
+        Format::Pcd => pcd::write(file, cloud, encoding, exec),
+        Format::Kitti | Format::Nuscenes => sweep::write(file, cloud, format, exec),
+        Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => {
+            text::write(file, cloud, format, exec)
+        }
     })
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::error::{Cause, Error, excerpt, malformed};
+use crate::error::{Cause, Error, ensure, excerpt, malformed};
 
 /// What settles a file that is ambiguous. Messages name these fields.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -31,6 +31,21 @@ pub struct WriteOptions {
     pub format: Option<Format>,
     /// How PLY or PCD stores its values. The default is [`Encoding::Binary`].
     pub encoding: Option<Encoding>,
+}
+
+impl WriteOptions {
+    pub(crate) fn encoding_of(&self, format: Format) -> Result<Encoding, Cause> {
+        let Some(encoding) = self.encoding else { return Ok(Encoding::Binary) };
+        let exists = match format {
+            Format::Ply => encoding != Encoding::Compressed,
+            Format::Pcd => encoding != Encoding::BigEndian,
+            Format::Las | Format::Kitti | Format::Nuscenes => encoding == Encoding::Binary,
+            Format::Laz => encoding == Encoding::Compressed,
+            Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => encoding == Encoding::Ascii,
+        };
+        ensure!(exists, "the {format} format has no {encoding} encoding");
+        Ok(encoding)
+    }
 }
 
 /// Defines an enum whose variants are printed and parsed by name, in any letter case.
@@ -116,6 +131,21 @@ impl Format {
     /// If it names none.
     pub fn from_path(path: &Path) -> Result<Self, Error> {
         Self::from_extension(path).map_err(|cause| Error::new(path, cause))
+    }
+
+    /// The format that the first bytes of a file announce.
+    pub(crate) fn from_contents(head: &[u8]) -> Option<Self> {
+        let starts = |with: &[u8]| {
+            head.get(..with.len()).is_some_and(|start| start.eq_ignore_ascii_case(with))
+        };
+        if head.starts_with(b"LASF") && head.contains(&0) {
+            Some(Self::Las)
+        } else if starts(b"ply\n") || starts(b"ply\r") {
+            Some(Self::Ply)
+        } else {
+            let has_fields = memchr::memmem::find(head, b"\nFIELDS ").is_some();
+            (starts(b"# .pcd") || (starts(b"version ") && has_fields)).then_some(Self::Pcd)
+        }
     }
 
     pub(crate) fn from_extension(path: &Path) -> Result<Self, Cause> {

@@ -74,10 +74,16 @@ impl Codec {
         Ok(Self { record, is_chunked: !bytes.starts_with(&[1, 0]), ..usual })
     }
 
-    pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
+    /// Gives a container this codec's record, with the version number of the one it had.
+    pub(super) fn describe(&self, container: &mut Container) -> Result<()> {
+        const WRITER_VERSION: Range<usize> = 4..8;
         let mut bytes = Vec::new();
         self.record.write_to(&mut bytes)?;
-        Ok(bytes)
+        if let Some(version) = container.find(CODEC).find_map(|own| own.get(WRITER_VERSION)) {
+            bytes[WRITER_VERSION].copy_from_slice(version);
+        }
+        container.replace(CODEC, "LASzip compression", bytes);
+        Ok(())
     }
 
     pub(super) fn chunk_size(&self) -> usize {

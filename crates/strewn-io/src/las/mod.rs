@@ -9,6 +9,7 @@ mod plan;
 mod read;
 mod write;
 
+pub(crate) use fields::standard_names;
 pub(crate) use read::read;
 pub(crate) use write::write;
 

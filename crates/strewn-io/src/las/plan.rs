@@ -10,7 +10,7 @@ use super::fields::{
 use super::header::{FIRST_EXTENDED_FORMAT, MINOR_VERSION, POINT_FORMAT, POINT_LEN};
 use crate::error::{Result, ensure, malformed};
 use crate::names::{self, Taken};
-use crate::records::{Field, Packer, Values};
+use crate::records::{Field, Packer, Values, check_field_count};
 use crate::{Attribute, Cloud};
 
 /// The packer of a cloud's records, which the container is changed to describe.
@@ -50,26 +50,28 @@ pub(super) fn arrange<'a>(
             added
                 .push((Extra::new(&name, attribute.dtype(), EXACT_NOTE), Values::of(attribute, 0)));
         }
-        placed.extend(given.map(Attribute::name));
+        placed.extend(given.map(|given| (given.name(), 0)));
         packer.fields.push((field, Values::of(attribute, 0)));
     }
 
     let before: Vec<_> = old.iter().filter_map(|extra| extra.descriptor).collect();
     let mut extras = Vec::new();
     for extra in old {
-        let Some(attribute) = cloud.attribute(&extra.field.name) else { continue };
-        if holds(&extra.field, attribute) && placed.insert(attribute.name()) {
+        let Some((attribute, first)) = still_held(&extra.field, cloud) else { continue };
+        if !placed.contains(&(attribute.name(), first)) {
+            placed.extend((first..first + extra.field.width).map(|lane| (attribute.name(), lane)));
             names.claim(&extra.field.name, usize::MAX);
-            extras.push((extra, Values::of(attribute, 0)));
+            extras.push((extra, Values::of(attribute, first)));
         }
     }
-    for attribute in cloud.attributes().iter().filter(|new| !placed.contains(new.name())) {
+    for attribute in cloud.attributes() {
         let width = attribute.width();
-        let stem = Taken::default()
-            .claim(attribute.name(), NAME_BYTES - names::of_lane("", width, width).len());
-        for lane in 0..width {
+        let room = NAME_BYTES - names::of_lane("", width, width).len();
+        let stem = Taken::default().claim(attribute.name(), room);
+        for lane in (0..width).filter(|&lane| !placed.contains(&(attribute.name(), lane))) {
             let name = names.claim(&names::of_lane(&stem, lane, width), NAME_BYTES);
             extras.push((Extra::new(&name, attribute.dtype(), ""), Values::of(attribute, lane)));
+            check_field_count(extras.len())?;
         }
     }
     extras.append(&mut added);
@@ -99,10 +101,16 @@ fn scalar<'a, 'b>(cloud: &'a Cloud<'b>, name: &str) -> Option<&'a Attribute<'b>>
     cloud.attribute(name).filter(|attribute| attribute.width() == 1 && !attribute.is_text())
 }
 
-/// Whether the extra bytes of the cloud's own file can still store the attribute.
-fn holds(field: &Field, attribute: &Attribute<'_>) -> bool {
-    let fits = |lane| Values::of(attribute, lane).misfit(field.limits(lane)).is_none();
-    attribute.width() == field.width && (0..field.width).all(fits)
+/// The attribute that extra bytes of the cloud's own file were read into, and their first lane in
+/// it, if they can still store it.
+fn still_held<'a, 'b>(field: &Field, cloud: &'a Cloud<'b>) -> Option<(&'a Attribute<'b>, usize)> {
+    let whole = cloud.attribute(&field.name).filter(|whole| whole.width() == field.width);
+    let (attribute, first) = whole.map(|whole| (whole, 0)).or_else(|| {
+        let (name, lane) = names::split_lane(&field.name).filter(|_| field.width == 1)?;
+        Some((cloud.attribute(name).filter(|joined| lane < joined.width())?, lane))
+    })?;
+    let fits = |lane| Values::of(attribute, first + lane).misfit(field.limits(lane)).is_none();
+    (0..field.width).all(fits).then_some((attribute, first))
 }
 
 /// The header's point format, or the first of its kind and version that adds a field for more of

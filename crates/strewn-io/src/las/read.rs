@@ -6,7 +6,7 @@ use super::compression::Codec;
 use super::container::Container;
 use super::fields::{self, EXACT_NOTE, EXACT_PREFIX, Extra, NO_POSITION_NOTE};
 use super::header::{POINT_LEN, Summary};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::records::{self, Block, Layout};
 use crate::source::Source;
 use crate::{Cloud, names};
@@ -17,6 +17,10 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
     let mut fields = fields::standard(header.point_format())?.0;
     fields.extend(extras.iter().map(|extra| extra.field.clone()));
     let (axes, len, count) = (fields::axes(header), header.get(POINT_LEN), header.count()?);
+    ensure!(
+        count > 0 || header.is_compressed() || points.len() < len,
+        "the header claims no points, but records follow it: its writer did not finish"
+    );
     let layout = Layout { axes, fields, len, is_big_endian: false };
 
     let (mut cloud, summaries) = if header.is_compressed() {

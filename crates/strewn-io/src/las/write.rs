@@ -35,7 +35,7 @@ pub(crate) fn write(
     let packer = plan::arrange(&mut container, old_extras, cloud, &defaults, unplaced.as_ref())?;
     let codec = compress.then(|| Codec::new(&container.header)).transpose()?;
     if let Some(codec) = &codec {
-        container.replace(CODEC, "LASzip compression", codec.to_bytes()?);
+        codec.describe(&mut container)?;
         container.header.set(POINT_FORMAT, container.header.point_format() | COMPRESSED);
     } else {
         container.remove(|record| record.is(CODEC));

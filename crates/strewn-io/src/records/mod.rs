@@ -7,10 +7,13 @@ mod unpack;
 use numbers::{Lane, Limits};
 pub(crate) use pack::{Packer, Values};
 use strewn::DType;
-pub(crate) use unpack::{Block, decode_blocks, read};
+pub(crate) use unpack::{Block, block_rows, decode_blocks, read};
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, excerpt, malformed};
+use crate::names;
 
+/// A file may have this many columns.
+pub(crate) const MAX_FIELDS: usize = 4096;
 /// The mask of a field that has whole bytes.
 pub(crate) const WHOLE: u8 = 0xff;
 /// Records are converted about this many bytes at a time, which stay in the cache.
@@ -90,8 +93,45 @@ pub(crate) struct Layout {
     pub(crate) is_big_endian: bool,
 }
 
+impl Layout {
+    /// Finds the position among fields as a file names them, and gives the rest standard names.
+    pub(crate) fn of_named(fields: Vec<Field>, len: usize, is_big_endian: bool) -> Result<Self> {
+        let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
+        let axes = require_axes(&names)?;
+        let is_scalar = axes.iter().all(|&axis| fields[axis].width == 1);
+        ensure!(is_scalar, "x, y and z must each have one value for a point");
+        let rest = fields.iter().enumerate().filter(|(index, _)| !axes.contains(index));
+        let mut rest: Vec<_> = rest.map(|(_, field)| field.clone()).collect();
+        names::standardise(&mut rest.iter_mut().map(|field| &mut field.name).collect::<Vec<_>>());
+        Ok(Self { axes: axes.map(|axis| fields[axis].clone()), fields: rest, len, is_big_endian })
+    }
+}
+
+/// Puts the fields one after another, and returns the size of their record.
+pub(crate) fn close_up(fields: &mut [Field]) -> usize {
+    fields.iter_mut().fold(0, |start, field| {
+        field.start = start;
+        field.end()
+    })
+}
+
+/// Which of these columns are x, y and z.
+pub(crate) fn require_axes(names: &[impl AsRef<str>]) -> Result<[usize; 3]> {
+    match names::find_axes(names) {
+        [Some(x), Some(y), Some(z)] => Ok([x, y, z]),
+        found => {
+            let axis = names::AXES[found.iter().position(Option::is_none).unwrap_or(0)];
+            let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
+            Err(malformed!("none of the columns {} is {axis}", excerpt(&names.join(", "))))
+        }
+    }
+}
+
+/// The byte order of records that are made in memory.
+pub(crate) const IS_NATIVE_BIG: bool = cfg!(target_endian = "big");
+
 fn is_foreign(is_big_endian: bool) -> bool {
-    is_big_endian != cfg!(target_endian = "big")
+    is_big_endian != IS_NATIVE_BIG
 }
 
 /// The number of records of this size that make about `bytes`.
@@ -109,7 +149,6 @@ pub(crate) fn storable(dtype: DType) -> DType {
 }
 
 pub(crate) fn check_field_count(count: usize) -> Result<()> {
-    const MAX_FIELDS: usize = 4096;
     ensure!(count <= MAX_FIELDS, "it has more than {MAX_FIELDS} columns, which is the limit");
     Ok(())
 }

@@ -1,13 +1,16 @@
 //! From columns to records.
 
+use std::io::Write;
 use std::ops::Range;
 
+use strewn::exec::Executor;
 use strewn::{DType, memory};
 
 use super::numbers::{self, Lane, Limits};
 use super::{BLOCK_BYTES, Field, STEP_BYTES, WHOLE, is_foreign, rows_in};
-use crate::Attribute;
 use crate::error::Result;
+use crate::names::AXES;
+use crate::{Attribute, output};
 
 /// Consecutive lanes of a column, which a field is filled from.
 #[derive(Clone, Copy)]
@@ -26,6 +29,12 @@ impl<'a> Values<'a> {
     pub(crate) fn of_axis(positions: &'a [[f64; 3]], axis: usize) -> Self {
         let first = Lane { dtype: DType::F64, start: 8 * axis, stride: 24 };
         Self { bytes: bytemuck::cast_slice(positions), first }
+    }
+
+    /// The same values from a later lane on.
+    pub(crate) fn lane(self, lane: usize) -> Self {
+        let start = self.first.start + lane * self.first.dtype.size();
+        Self { first: Lane { start, ..self.first }, ..self }
     }
 
     /// The first row whose first value `limits` do not allow, and that value.
@@ -48,6 +57,29 @@ impl<'a> Packer<'a> {
         let field = Field { start: self.len, ..field };
         self.len = field.end();
         self.fields.push((field, values));
+    }
+
+    /// Starts with x, y and z, in `f32` if that loses nothing and else in `f64`.
+    pub(crate) fn of_positions(positions: &'a [[f64; 3]]) -> Self {
+        let is_single = |value: &f64| f64::from(*value as f32) == *value || value.is_nan();
+        let is_single = positions.as_flattened().iter().all(is_single);
+        let (dtype, mut packer) =
+            (if is_single { DType::F32 } else { DType::F64 }, Self::default());
+        for (axis, name) in AXES.into_iter().enumerate() {
+            packer.append(Field::new(name, dtype, 1, 0), Values::of_axis(positions, axis));
+        }
+        packer
+    }
+
+    /// Writes the records of `rows` rows.
+    pub(crate) fn write(
+        &self,
+        file: &mut dyn Write,
+        rows: usize,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        let emit = |records: Vec<u8>| Ok(file.write_all(&records)?);
+        output::stream(rows, self.block_rows(), exec, |rows| self.pack(rows), emit)
     }
 
     /// The number of rows that one task should pack.
@@ -89,7 +121,7 @@ impl<'a> Packer<'a> {
             return;
         }
         for lane in 0..field.width {
-            let from = Lane { start: first.start + lane * first.dtype.size(), ..first };
+            let from = values.lane(lane).first;
             let to = field.lane(lane, self.len);
             if from.dtype == to.dtype && field.units.is_empty() {
                 numbers::copy(bytes, from, records, to);

@@ -110,6 +110,12 @@ pub(crate) fn decode_blocks<T: Send>(
     Ok((Cloud { attributes, ..Cloud::new(positions) }, results))
 }
 
+/// The number of records in each task. All but the last are equal.
+pub(crate) fn block_rows(count: usize, record_len: usize) -> Vec<usize> {
+    let size = rows_in(BLOCK_BYTES, record_len);
+    (0..count).step_by(size).map(|first| size.min(count - first)).collect()
+}
+
 /// Reads `count` records from these bytes of a file, and shows each block of them to `inspect`.
 pub(crate) fn read<T: Send>(
     source: &Source,
@@ -124,10 +130,9 @@ pub(crate) fn read<T: Send>(
         count <= room,
         "the header claims {count} points, but the file has room for {room}: it is truncated or corrupt"
     );
-    let size = rows_in(BLOCK_BYTES, layout.len);
-    let rows: Vec<_> = (0..count).step_by(size).map(|first| size.min(count - first)).collect();
+    let rows = block_rows(count, layout.len);
     decode_blocks(layout, &rows, exec, |number, block| {
-        let start = bytes.start + number * size * layout.len;
+        let start = bytes.start + number * rows[0] * layout.len;
         let mut records = source.read(start..start + rows[number] * layout.len)?;
         let result = inspect(&records);
         block.push(&mut records);

@@ -1,0 +1,158 @@
+//! The fields and the counts that a file declares.
+
+use std::collections::HashMap;
+
+use strewn::DType;
+
+use crate::Encoding;
+use crate::error::{Result, ensure, excerpt, malformed};
+use crate::records::{Field, check_field_count};
+use crate::text::lines;
+
+/// No header is longer.
+pub(super) const MAX_BYTES: usize = 1 << 20;
+/// No field has more values for a point.
+pub(super) const MAX_COUNT: usize = 1 << 16;
+const KEYWORDS: [&str; 10] = [
+    "VERSION",
+    "FIELDS",
+    "COLUMNS",
+    "SIZE",
+    "TYPE",
+    "COUNT",
+    "WIDTH",
+    "HEIGHT",
+    "VIEWPOINT",
+    "POINTS",
+];
+pub(super) const ENCODINGS: [(&str, Encoding); 3] = [
+    ("ascii", Encoding::Ascii),
+    ("binary", Encoding::Binary),
+    ("binary_compressed", Encoding::Compressed),
+];
+
+pub(super) struct Header {
+    /// In the order of a binary record, padding included.
+    pub(super) fields: Vec<Field>,
+    pub(super) count: usize,
+    pub(super) height: usize,
+    pub(super) viewpoint: Option<String>,
+    pub(super) encoding: Encoding,
+    /// Its size in bytes, and in lines.
+    pub(super) len: usize,
+    pub(super) lines: usize,
+}
+
+pub(super) fn type_letter(dtype: DType) -> &'static str {
+    match dtype {
+        _ if dtype.is_float() => "F",
+        _ if dtype.is_signed() => "I",
+        _ => "U",
+    }
+}
+
+type Entries = HashMap<String, Vec<String>>;
+
+impl Header {
+    pub(super) fn parse(head: &[u8]) -> Result<Self> {
+        let mut entries = Entries::new();
+        for ((words, len), number) in lines::header(head).zip(1..) {
+            let bad = || {
+                malformed!(
+                    "line {number} of the PCD header, {}, is truncated or corrupt",
+                    excerpt(&words.join(" "))
+                )
+            };
+            let Some((keyword, rest)) =
+                words.split_first().filter(|(first, _)| !first.starts_with('#'))
+            else {
+                continue;
+            };
+            let keyword = keyword.to_ascii_uppercase();
+            if KEYWORDS.contains(&keyword.as_str()) {
+                entries.insert(keyword, rest.to_vec());
+                continue;
+            }
+            let name = rest.first().filter(|_| keyword == "DATA").ok_or_else(bad)?;
+            let encoding = ENCODINGS
+                .iter()
+                .find(|known| name.eq_ignore_ascii_case(known.0))
+                .ok_or_else(bad)?
+                .1;
+            let (count, height) = shape(&entries)?;
+            let viewpoint = entries.get("VIEWPOINT").map(|words| words.join(" "));
+            return Ok(Self {
+                fields: fields(&entries)?,
+                count,
+                height,
+                viewpoint,
+                encoding,
+                len,
+                lines: number,
+            });
+        }
+        Err(malformed!("the PCD header has no DATA line: the file is truncated or corrupt"))
+    }
+}
+
+/// The number of points, and of the rows that they are organised in.
+fn shape(entries: &Entries) -> Result<(usize, usize)> {
+    let number = |keyword: &str| {
+        let text = entries.get(keyword).map(|words| words.join(" "));
+        let parse = |text: String| {
+            text.parse::<usize>()
+                .map_err(|_| malformed!("{keyword} is {}, not a count", excerpt(&text)))
+        };
+        text.map(parse).transpose()
+    };
+    let (width, height) = (number("WIDTH")?, number("HEIGHT")?.unwrap_or(1).max(1));
+    match (width.map(|width| width.saturating_mul(height)), number("POINTS")?) {
+        (None, None) => Err(malformed!("the PCD header has neither POINTS nor WIDTH")),
+        (None | Some(0), Some(points)) => Ok((points, 1)),
+        (Some(cells), points) => {
+            let points = points.unwrap_or(cells);
+            ensure!(
+                points == cells,
+                "the header claims {points} points, but WIDTH times HEIGHT is {cells}: it is corrupt"
+            );
+            Ok((points, height))
+        }
+    }
+}
+
+fn fields(entries: &Entries) -> Result<Vec<Field>> {
+    let names = entries.get("FIELDS").or(entries.get("COLUMNS"));
+    let names = names.ok_or_else(|| malformed!("the PCD header has no FIELDS"))?;
+    check_field_count(names.len())?;
+    let entry = |keyword: &str, index: usize, default: &'static str| {
+        let Some(words) = entries.get(keyword) else { return Ok(default) };
+        ensure!(
+            words.len() == names.len(),
+            "{keyword} has {} entries, for {} FIELDS",
+            words.len(),
+            names.len()
+        );
+        Ok(words[index].as_str())
+    };
+    let mut fields: Vec<Field> = Vec::new();
+    for (index, name) in names.iter().enumerate() {
+        let (size, letter, count) =
+            (entry("SIZE", index, "4")?, entry("TYPE", index, "F")?, entry("COUNT", index, "1")?);
+        let is_it = |dtype: &DType| {
+            letter.eq_ignore_ascii_case(type_letter(*dtype))
+                && size.parse() == Ok(dtype.size())
+                && *dtype != DType::Bool
+        };
+        let described = DType::ALL
+            .into_iter()
+            .find(is_it)
+            .zip(count.parse().ok().filter(|&count| count <= MAX_COUNT));
+        let (dtype, count) = described.ok_or_else(|| {
+            let [name, letter, size, count] = [name, letter, size, count].map(excerpt);
+            malformed!("the field {name} cannot have TYPE {letter}, SIZE {size} and COUNT {count}")
+        })?;
+        let start = fields.last().map_or(0, Field::end);
+        fields.extend((count > 0).then(|| Field::new(name, dtype, count, start)));
+    }
+    Ok(fields)
+}

@@ -1,0 +1,104 @@
+//! Reads PCD.
+
+use strewn::exec::Executor;
+use strewn::{DType, memory};
+
+use super::header::{self, Header};
+use super::{CHANNELS, PADDING, lzf};
+use crate::error::{Result, ensure, malformed};
+use crate::records::{self, Field, IS_NATIVE_BIG, Layout};
+use crate::source::Source;
+use crate::text::{lines, typed};
+use crate::{Cloud, Encoding};
+
+pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {
+    let header = Header::parse(&source.head(header::MAX_BYTES)?)?;
+    let mut cloud = match header.encoding {
+        Encoding::Ascii => read_ascii(source, &header, exec)?,
+        Encoding::Compressed => read_compressed(source, &header, exec)?,
+        _ => {
+            let (layout, bytes) = (layout(&header.fields, false)?, header.len..source.len());
+            records::read(source, bytes, header.count, &layout, exec, |_| ())?.0
+        }
+    };
+    let shape = format!("{} {}", header.count / header.height, header.height);
+    cloud.metadata.insert(super::SHAPE.into(), shape.into_bytes());
+    cloud
+        .metadata
+        .extend(header.viewpoint.map(|pose| (super::VIEWPOINT.into(), pose.into_bytes())));
+    Ok(cloud)
+}
+
+/// Leaves out the padding, and splits a packed colour into its channels.
+fn layout(stored: &[Field], is_big_endian: bool) -> Result<Layout> {
+    let mut fields = Vec::new();
+    for field in stored.iter().filter(|field| field.name != PADDING) {
+        let channels: &[usize] = match field.name.to_ascii_lowercase().as_str() {
+            "rgb" if field.width == 1 && field.dtype.size() == 4 => &[2, 1, 0],
+            "rgba" if field.width == 1 && field.dtype.size() == 4 => &[2, 1, 0, 3],
+            _ => &[],
+        };
+        let start = |byte: usize| field.start + if is_big_endian { 3 - byte } else { byte };
+        fields.extend(
+            channels.iter().map(|&byte| Field::new(CHANNELS[byte], DType::U8, 1, start(byte))),
+        );
+        fields.extend(channels.is_empty().then(|| field.clone()));
+    }
+    Layout::of_named(fields, stored.last().map_or(0, Field::end), is_big_endian)
+}
+
+fn read_ascii(source: &Source, header: &Header, exec: &dyn Executor) -> Result<Cloud<'static>> {
+    let bytes = source.read(0..source.len())?;
+    let file = &*lines::decode(&bytes);
+    let mut rest = file.trim_end_matches('\0');
+    (0..header.lines).for_each(|_| _ = lines::take(&mut rest));
+    let mut fields = header.fields.clone();
+    // Writers disagree on whether padding has values in text.
+    let first = lines::of(rest).find(|line| typed::is_filled(line)).unwrap_or_default();
+    if first.split_ascii_whitespace().count() < fields.iter().map(|field| field.width).sum() {
+        fields.retain(|field| field.name != PADDING);
+    }
+    typed::widen_axes(&mut fields)?;
+    typed::read(file, rest, header.count, &fields, &layout(&fields, IS_NATIVE_BIG)?, exec)
+}
+
+/// The data is its two sizes, and then one column after another, compressed together.
+fn read_compressed(
+    source: &Source,
+    header: &Header,
+    exec: &dyn Executor,
+) -> Result<Cloud<'static>> {
+    let (mut fields, count, start) = (header.fields.clone(), header.count, header.len + 8);
+    let sizes = if count == 0 { vec![0; 8] } else { source.read(header.len..start)? };
+    let [coded, size] = [0, 1].map(|index| u32::from_le_bytes(sizes.as_chunks().0[index]) as usize);
+    // Writers also disagree on whether padding has a column.
+    if count.checked_mul(records::close_up(&mut fields)) != Some(size) {
+        fields.retain(|field| field.name != PADDING);
+        records::close_up(&mut fields);
+    }
+    let layout = layout(&fields, false)?;
+    ensure!(
+        count.checked_mul(layout.len) == Some(size) && size / lzf::MAX_RATIO <= coded,
+        "the header claims {count} points, which the compressed data does not hold: it is corrupt"
+    );
+    let mut columns = memory::zeros(size)?;
+    if count > 0 {
+        lzf::decompress(&source.read(start..start.saturating_add(coded))?, &mut columns)
+            .ok_or_else(|| malformed!("the compressed data is corrupt"))?;
+    }
+    let rows = records::block_rows(count, layout.len);
+    let decoded = records::decode_blocks(&layout, &rows, exec, |number, block| {
+        let mut records = memory::zero_rows(rows[number], layout.len)?;
+        for field in &fields {
+            let size = field.end() - field.start;
+            let values =
+                columns[count * field.start + number * rows[0] * size..].chunks_exact(size);
+            for (record, value) in records.chunks_exact_mut(layout.len).zip(values) {
+                record[field.start..][..size].copy_from_slice(value);
+            }
+        }
+        block.push(&mut records);
+        Ok(())
+    });
+    Ok(decoded?.0)
+}

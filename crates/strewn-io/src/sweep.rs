@@ -1,0 +1,127 @@
+//! The `.bin` sweeps of KITTI and nuScenes: rows of `f32`, with no header to say how wide.
+
+use std::io::Write;
+
+use strewn::DType;
+use strewn::exec::Executor;
+
+use crate::error::{Result, ensure, excerpt, malformed};
+use crate::records::numbers::Limits;
+use crate::records::{self, Field, Layout, Packer, Values};
+use crate::source::Source;
+use crate::{Cloud, Format, ReadOptions};
+
+const COLUMNS: [&str; 5] = ["x", "y", "z", "intensity", "ring"];
+/// The values that show whether a file is what its name suggests.
+const SAMPLE: usize = 8400;
+/// Writing may move a position by this much, which `f32` manages within 16 km of the sensor.
+const TOLERANCE: f64 = 0.0005;
+
+fn columns(format: Format) -> &'static [&'static str] {
+    &COLUMNS[..if format == Format::Kitti { 4 } else { 5 }]
+}
+
+pub(crate) fn read(
+    source: &Source,
+    format: Format,
+    options: &ReadOptions,
+    exec: &dyn Executor,
+) -> Result<Cloud<'static>> {
+    let names: Vec<&str> = match (&options.columns, options.format) {
+        (Some(names), _) => names.iter().map(|name| name.trim()).collect(),
+        (None, Some(_)) => columns(format).to_vec(),
+        (None, None) => columns(confirm(source, format)?).to_vec(),
+    };
+    records::check_field_count(names.len())?;
+    let fields = names.iter().enumerate().filter(|(_, name)| **name != "_");
+    let fields = fields.map(|(index, name)| Field::new(name, DType::F32, 1, 4 * index));
+    let (layout, len) = (Layout::of_named(fields.collect(), 4 * names.len(), false)?, source.len());
+    ensure!(
+        len.is_multiple_of(layout.len),
+        "its {len} bytes are not whole rows of {} float32 values: it is truncated, or needs the `columns` option",
+        names.len()
+    );
+    Ok(records::read(source, 0..len, len / layout.len, &layout, exec, |_| ())?.0)
+}
+
+/// The format that the values bear out. Many data sets use `.bin` for rows of other widths.
+fn confirm(source: &Source, named: Format) -> Result<Format> {
+    let head = source.head(4 * SAMPLE)?;
+    let values: Vec<f32> =
+        head.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+    let wild = values.iter().filter(|value| value.is_finite() && value.abs() > 1e12).count();
+    ensure!(
+        wild * 20 <= values.len(),
+        "its values are not those of a float32 sweep: it is corrupt, or needs the `format` option"
+    );
+    let divides = |width: usize| source.len().is_multiple_of(4 * width);
+    let is_whole = |value: &f32| value.fract() == 0.0;
+    let has_rings =
+        values.iter().skip(4).step_by(5).all(|ring| is_whole(ring) && (0.0..256.0).contains(ring));
+    if divides(5)
+        && has_rings
+        && (!divides(4) || (values.len() > 20 && !values.iter().step_by(5).all(is_whole)))
+    {
+        return Ok(Format::Nuscenes);
+    }
+    // A value is most like the one above it in its own column.
+    let roughness = |width: usize| -> f32 {
+        let steps = values
+            .iter()
+            .zip(values.iter().skip(width))
+            .map(|(above, below)| (above - below).abs());
+        steps.filter(|step| step.is_finite()).sum()
+    };
+    let usual = columns(named).len();
+    let is_better = |&width: &usize| {
+        values.len() >= 256 && divides(width) && 3.0 * roughness(width) < roughness(usual)
+    };
+    match (3..8).find(is_better) {
+        Some(width) => Err(malformed!(
+            "its rows seem to have {width} values, not the {usual} of the {named} format: set the `columns` or `format` option"
+        )),
+        None => Ok(named),
+    }
+}
+
+pub(crate) fn write(
+    file: &mut dyn Write,
+    cloud: &Cloud<'_>,
+    format: Format,
+    exec: &dyn Executor,
+) -> Result<()> {
+    let names = columns(format);
+    ensure!(!cloud.is_empty(), "the {format} format cannot hold a cloud with no points");
+    let lost = cloud
+        .attributes()
+        .iter()
+        .find(|held| !names.contains(&held.name()) || held.width() > 1 || held.is_text());
+    if let Some(lost) = lost {
+        let (names, lost) = (names.join(", "), excerpt(lost.name()));
+        return Err(malformed!(
+            "the {format} format holds only {names}, and would lose {lost}: use another format"
+        ));
+    }
+    let moves = |value: &&f64| (f64::from(**value as f32) - **value).abs() > TOLERANCE;
+    if let Some(value) = cloud.positions().as_flattened().iter().find(moves) {
+        return Err(malformed!(
+            "the {format} format holds float32, which would round the coordinate {value:?}: use another format"
+        ));
+    }
+    let mut packer = Packer { len: 4 * names.len(), ..Packer::default() };
+    for (index, name) in names.iter().enumerate() {
+        let values = match cloud.attribute(name) {
+            Some(attribute) => Values::of(attribute, 0),
+            None if index < 3 => Values::of_axis(cloud.positions(), index),
+            None => continue,
+        };
+        let limits = Limits { rounds: values.first.dtype.is_float(), ..Limits::of(DType::F32) };
+        if let Some((_, value)) = values.misfit(limits) {
+            return Err(malformed!(
+                "the {format} format holds float32, which would round the {name} {value}"
+            ));
+        }
+        packer.fields.push((Field::new(name, DType::F32, 1, 4 * index), values));
+    }
+    packer.write(file, cloud.len(), exec)
+}

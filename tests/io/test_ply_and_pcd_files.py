@@ -1,0 +1,218 @@
+"""PLY, PCD and `.bin` files that are put together here byte by byte."""
+
+import struct
+
+import numpy as np
+import pytest
+from file_checks import assert_holds, assert_refused, saved
+
+from strewn import io
+
+POSITIONS = [[1.5, 2.0, -3.0], [4.0, 5.25, 6.0]]
+XYZ = "property float x\nproperty float y\nproperty float z\n"
+ORDERS = {"ascii": None, "binary_little_endian": "<", "binary_big_endian": ">"}
+
+
+def ply(encoding, declarations, rows, newline="\n"):
+    """`rows` are pairs of a `struct` format and its values."""
+    header = f"ply\nformat {encoding} 1.0\ncomment by é\n{declarations}end_header\n"
+    if encoding == "ascii":
+        header += "".join(" ".join(map(str, values)) + "\n" for _, values in rows)
+        rows = []
+    body = b"".join(struct.pack(ORDERS[encoding] + kinds, *values) for kinds, values in rows)
+    return header.replace("\n", newline).encode() + body
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ORDERS)
+def test_the_vertices_of_a_mesh_are_found_among_its_other_elements(tmp_path, encoding, newline):
+    declarations = (
+        "element face 2\nproperty list uchar int vertex_indices\nproperty short kind\n"
+        "element camera 1\nproperty double focus\n"
+        "element vertex 2\nproperty int16 scalar_Intensity\nproperty float Z\nproperty double X\n"
+        "property float32 Y\nproperty float nx\n"
+        "element edge 1\nproperty list ushort uchar ends\n"
+    )
+    rows = [("B3ih", [3, 0, 1, 0, 9]), ("Bh", [0, 9]), ("d", [0.5])]
+    rows += [("hfdff", [-7, z, x, y, 0.5]) for x, y, z in POSITIONS] + [("H2B", [2, 0, 1])]
+    file = ply(encoding, declarations, rows, newline)
+    cloud = io.read(saved(tmp_path, "mesh.ply", file))
+    assert list(cloud) == ["positions", "intensity", "normal_x"]
+    assert_holds(cloud, {"positions": POSITIONS, "intensity": [-7, -7], "normal_x": [0.5, 0.5]})
+    assert_refused(saved(tmp_path, "mesh.ply", file.rstrip(b"\r\n")[:-1]), "1 of 'edge'")
+
+
+@pytest.mark.parametrize("encoding", ORDERS)
+def test_a_list_of_each_vertex_is_padded(tmp_path, encoding):
+    declarations = f"element vertex 2\n{XYZ}property list uchar uint views\n"
+    rows = [("3fB2I", [*POSITIONS[0], 2, 7, 8]), ("3fBI", [*POSITIONS[1], 1, 9])]
+    cloud = io.read(saved(tmp_path, "dense.ply", ply(encoding, declarations, rows)))
+    assert_holds(cloud, {"positions": POSITIONS, "views": [[7, 8], [9, 0]], "views_count": [2, 1]})
+
+
+def test_text_keeps_the_digits_of_positions_declared_as_float(tmp_path):
+    position = [665187.522077, 5648349.895035, 241.767693]
+    path = saved(tmp_path, "a.ply", ply("ascii", f"element vertex 1\n{XYZ}", [("", position)]))
+    assert io.read(path)["positions"].tolist() == [position]
+
+
+@pytest.mark.parametrize("encoding", ORDERS)
+@pytest.mark.parametrize(
+    ("declarations", "cause"),
+    [
+        (f"element vertex 4000000000\n{XYZ}", "claims 4000000000 points"),
+        (f"element vertex 1\n{XYZ}", "more"),
+        (f"element vertex -2\n{XYZ}", "line 4 of the PLY header"),
+        (f"element vertex 2\n{XYZ}element face 4000000000\nproperty list uchar int i\n", "face"),
+        (f"element vertex 2\n{XYZ.replace('z', 'w')}", "none of the columns 'x, y, w' is z"),
+        (f"element vertex 2\n{XYZ.replace('float', 'real')}", "line 5 of the PLY header"),
+        (f"element face 2\n{XYZ}", "no vertex element"),
+    ],
+)
+def test_a_lying_ply_header_is_refused(tmp_path, encoding, declarations, cause):
+    file = ply(encoding, declarations, [("3f", position) for position in POSITIONS])
+    assert_refused(saved(tmp_path, "bad.ply", file), cause)
+
+
+def test_written_ply_uses_the_names_and_types_that_other_readers_know(tmp_path):
+    source = saved(tmp_path, "a.ply", ply("ascii", f"element vertex 1\n{XYZ}", [("", [1, 2, 3])]))
+    io.write(
+        source, io.read(source) | {"normal_x": np.float32([0.1]), "my label": [7]}, encoding="ascii"
+    )
+    declarations = f"element vertex 1\n{XYZ}property float nx\nproperty int my_label\n"
+    assert source.read_bytes() == ply("ascii", declarations, [("", [1.0, 2.0, 3.0, 0.1, 7])])
+
+
+PCD = (
+    "# .PCD v0.7\nVERSION 0.7\nFIELDS X Y Z _ rgb ReturnNumber fpfh\nSIZE 4 4 8 1 4 1 2\n"
+    "TYPE F F F U F U I\nCOUNT 1 1 1 3 1 1 2\nWIDTH 1\nHEIGHT 2\nVIEWPOINT 1 2 3 1 0 0 0\n"
+    "POINTS 2\nDATA {}\n"
+)
+PCD_TYPES = ["<f4", "<f4", "<f8", "3u1", "<u4", "u1", "2<i2"]
+PCD_ROWS = [
+    (*POSITIONS[0], [0] * 3, 0x4080E0, 1, [5, -6]),
+    (*[np.nan] * 3, [0] * 3, 0x010203, 2, [7, 8]),
+]
+
+
+def pcd(encoding, padding=True):
+    rows = np.array(PCD_ROWS, ",".join(PCD_TYPES).replace("2<", "<2"))
+    columns = [rows[name] for name in rows.dtype.names if padding or name != "f3"]
+    if encoding == "ascii":
+        columns = [column.view("<f4") if column.dtype == "<u4" else column for column in columns]
+        lines = [
+            " ".join(str(value) for cell in row for value in np.ravel(cell))
+            for row in zip(*columns, strict=True)
+        ]
+        body = "\n".join(lines).encode()
+    elif encoding == "binary":
+        body = rows.tobytes()
+    else:
+        data = b"".join(column.tobytes() for column in columns)
+        coded = b"".join(bytes([0, byte]) for byte in data)
+        body = struct.pack("<2I", len(coded), len(data)) + coded
+    return PCD.format(encoding).encode() + body
+
+
+@pytest.mark.parametrize("padding", [True, False])
+@pytest.mark.parametrize("encoding", ["ascii", "binary", "binary_compressed"])
+def test_an_organised_pcd_with_padding_and_packed_colour(tmp_path, encoding, padding):
+    expected = {
+        "positions": [POSITIONS[0], [np.nan] * 3],
+        "red": [0x40, 1],
+        "green": [0x80, 2],
+        "blue": [0xE0, 3],
+        "return_number": [1, 2],
+        "fpfh": [[5, -6], [7, 8]],
+    }
+    cloud = io.read(saved(tmp_path, "in.pcd", pcd(encoding, padding)))
+    assert list(cloud) == list(expected)
+    assert_holds(cloud, expected)
+    io.write(tmp_path / "out.pcd", cloud)
+    written = (tmp_path / "out.pcd").read_bytes()
+    assert b"FIELDS x y z rgb return_number fpfh\n" in written
+    assert b"WIDTH 1\nHEIGHT 2\nVIEWPOINT 1 2 3 1 0 0 0\n" in written
+
+
+def test_pcd_keywords_in_lower_case_with_the_optional_ones_missing(tmp_path):
+    path = saved(
+        tmp_path, "a.PCD", "fields x y z\r\npoints 2\r\ndata ASCII\r\n1.5 2 -3\r\n4 5.25 6"
+    )
+    assert io.read(path)["positions"].tolist() == POSITIONS
+
+
+def test_lzf_copies_may_overlap_themselves(tmp_path):
+    coded = b"\x03" + struct.pack("<f", 1.5) + b"\xe0\x23\x03"
+    header = b"FIELDS x y z\nPOINTS 4\nDATA binary_compressed\n" + struct.pack(
+        "<2I", len(coded), 48
+    )
+    assert (
+        io.read(saved(tmp_path, "a.pcd", header + coded))["positions"].tolist() == [[1.5] * 3] * 4
+    )
+    assert_refused(saved(tmp_path, "a.pcd", header + coded[:-1] + b"\x04"), "data is corrupt")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary", "binary_compressed"])
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b" 2\nVIEWPOINT 1 2 3 1 0 0 0\nPOINTS 2", b" 4000000000", "claims 4000000000 points"),
+        (b"POINTS 2", b"POINTS 4000000000", "WIDTH times HEIGHT is 2"),
+        (b"SIZE 4 4", b"SIZE 4", "SIZE has 6 entries"),
+        (b"SIZE 4", b"SIZE 3", "field 'X' cannot have"),
+        (b"1 1 2\n", b"1 1 2000000000\n", "field 'fpfh' cannot have"),
+        (b"DATA ", b"DATA un", "line 11 of the PCD header"),
+    ],
+)
+def test_a_lying_pcd_header_is_refused(tmp_path, encoding, old, new, cause):
+    assert_refused(saved(tmp_path, "bad.pcd", pcd(encoding).replace(old, new)), cause)
+
+
+def sweep(width):
+    """A ring of a spinning sensor, in a number of rows that any width divides."""
+    angle = np.linspace(0, 6, 840)
+    columns = [
+        20 * np.cos(angle),
+        20 * np.sin(angle),
+        angle / 9 - 2,
+        angle / 6,
+        np.arange(840) % 32,
+        angle,
+    ]
+    return np.stack(columns[:width], 1).astype("<f4")
+
+
+@pytest.mark.parametrize(("name", "width"), [("a.bin", 4), ("a.pcd.bin", 5), ("renamed.BIN", 5)])
+def test_kitti_and_nuscenes_sweeps_are_told_apart(tmp_path, name, width):
+    rows = sweep(width)
+    cloud = io.read(saved(tmp_path, name, rows.tobytes()))
+    assert list(cloud) == ["positions", "intensity", "ring"][: width - 2]
+    np.testing.assert_array_equal(np.column_stack(list(cloud.values())), rows)
+    io.write(tmp_path / "out.bin", cloud, format="kitti" if width == 4 else "nuscenes")
+    assert (tmp_path / "out.bin").read_bytes() == rows.tobytes()
+
+
+@pytest.mark.parametrize("width", [3, 6])
+def test_a_sweep_of_another_width_needs_its_columns_named(tmp_path, width):
+    path = saved(tmp_path, "a.bin", sweep(width).tobytes())
+    assert_refused(path, f"seem to have {width} values.*`columns`")
+    cloud = io.read(path, columns=["x", "y", "z", "_", "_", "_"][:width])
+    assert list(cloud) == ["positions"]
+    np.testing.assert_array_equal(cloud["positions"], sweep(3))
+
+
+def test_bytes_that_are_no_sweep_are_refused(tmp_path):
+    assert_refused(saved(tmp_path, "a.bin", np.random.default_rng(0).bytes(1600)), "not those of")
+    assert_refused(saved(tmp_path, "a.bin", sweep(4).tobytes()[:-3]), "not whole rows of 4")
+
+
+@pytest.mark.parametrize(
+    ("cloud", "cause"),
+    [
+        ({"positions": POSITIONS, "classification": [1, 2]}, "would lose 'classification'"),
+        ({"positions": [[6277548.17, 0, 0]]}, "would round the coordinate 6277548.17"),
+    ],
+)
+def test_a_sweep_is_not_written_at_a_loss(tmp_path, cloud, cause):
+    with pytest.raises(ValueError, match=cause):
+        io.write(tmp_path / "a.bin", cloud)
