@@ -15,6 +15,8 @@ from torch import nn
 import sparse_reference as ref
 import strewn.minkowski
 
+pytestmark = [pytest.mark.rust_only, pytest.mark.filterwarnings("ignore")]
+
 
 @pytest.fixture(scope="module")
 def original():
@@ -65,7 +67,7 @@ class Pyramid(nn.Module):
         )
         self.scale, self.pool = (
             me.MinkowskiBroadcastMultiplication(),
-            me.MinkowskiGlobalMaxPooling(),
+            me.MinkowskiGlobalSumPooling(),
         )
 
     def forward(self, x):

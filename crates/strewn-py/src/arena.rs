@@ -17,6 +17,8 @@ crate::exports!(allocate, empty_cache);
 
 /// The least size of a segment. Pages that were never written cost nothing.
 const SEGMENT_BYTES: usize = 64 << 20;
+/// An arena larger than this offers its unused pages to the system.
+const KEPT_BYTES: usize = 1 << 30;
 const ALIGNMENT: usize = 64;
 
 /// Only locked while attached to the interpreter, so a fork never finds it held.
@@ -105,10 +107,10 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let mut segments = segments();
-        let is_small = segments.len() == 1 && segments[0].whole.len() == SEGMENT_BYTES;
+        let is_large = segments.iter().map(|each| each.whole.len()).sum::<usize>() > KEPT_BYTES;
         if let Some(segment) = segments.iter_mut().find(|each| each.whole.contains(&self.0.start)) {
             segment.give_back(self.0.clone());
-            if segment.is_unused() && !is_small {
+            if segment.is_unused() && is_large {
                 segment.offer_pages();
             }
         }

@@ -13,6 +13,7 @@ from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Operator, Tensor
+from strewn.ops.elementwise import copy
 from strewn.ops.interpolation import Interpolation
 from strewn.ops.rows import gather_rows, scatter_rows
 
@@ -69,7 +70,7 @@ class SparseTensor(Tensor):
             self._F = scatter_rows(self._F, inverse, len(new), mode is Mode.UNWEIGHTED_AVERAGE)
         else:
             # An in-place layer must not overwrite the caller's data.
-            self._F = self._F.clone(memory_format=torch.contiguous_format)
+            self._F = copy(self._F)
 
     def initialize_coordinates(
         self,

@@ -23,10 +23,6 @@ def _gains(*tensors: Tensor) -> bool:
     )
 
 
-def _copy(part: Tensor) -> Tensor:
-    return part if torch.is_grad_enabled() else empty(part.shape, part.dtype).copy_(part)
-
-
 class _Add(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
@@ -45,7 +41,7 @@ class _Concatenate(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        return tuple(map(_copy, gradient.split(ctx.widths, 1)))
+        return tuple(map(copy, gradient.split(ctx.widths, 1)))
 
 
 class _Relu(torch.autograd.Function):
@@ -74,6 +70,13 @@ def add(left: Tensor, right: Tensor) -> Tensor:
 def concatenate(parts: Sequence[Tensor]) -> Tensor:
     """The matrices side by side."""
     return _Concatenate.apply(*parts) if _gains(*parts) else torch.cat(list(parts), 1)
+
+
+def copy(features: Tensor) -> Tensor:
+    """A contiguous copy."""
+    if _gains(features):
+        return empty(features.shape, features.dtype).copy_(features)
+    return features.clone(memory_format=torch.contiguous_format)
 
 
 def relu(features: Tensor, inplace: bool = False) -> Tensor:
