@@ -19,17 +19,23 @@ pub fn quantize<T: Float>(
     let dimension = points.width().saturating_sub(1);
     check_dimension(dimension)?;
     check_per_axis("tensor stride", tensor_stride, dimension, 1)?;
-    build_rows(exec, points.rows(), points.width(), |row, cell| {
-        let point = points.row(row);
-        cell[0] = floor(point[0].to_f64() + 0.5).ok_or_else(|| no_cell(row, 0, point[0]))?;
-        for (column, &size) in (1..).zip(tensor_stride) {
-            let unit = floor(point[column].to_f64());
-            let coarse = |unit: i32| unit.checked_sub(unit.rem_euclid(size));
-            let found = if size == 1 { unit } else { unit.and_then(coarse) };
-            cell[column] = found.ok_or_else(|| no_cell(row, column, point[column]))?;
-        }
-        Ok(())
-    })
+    build_rows(
+        exec,
+        points.rows(),
+        points.width(),
+        #[inline(always)]
+        |row, cell| {
+            let point = &points.row(row)[..cell.len()];
+            cell[0] = floor(point[0].to_f64() + 0.5).ok_or_else(|| no_cell(row, 0, point[0]))?;
+            for (column, &size) in (1..).zip(&tensor_stride[..cell.len() - 1]) {
+                let unit = floor(point[column].to_f64());
+                let coarse = |unit: i32| unit.checked_sub(unit.rem_euclid(size));
+                let found = if size == 1 { unit } else { unit.and_then(coarse) };
+                cell[column] = found.ok_or_else(|| no_cell(row, column, point[column]))?;
+            }
+            Ok(())
+        },
+    )
 }
 
 /// The index of the voxel that holds each point: `floor(point / size)` in the points' own

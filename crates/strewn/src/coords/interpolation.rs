@@ -1,6 +1,6 @@
 //! Multilinear interpolation between voxels and points.
 
-use super::{CoordinateMap, MAX_DIMENSION, Region, quantize};
+use super::{CoordinateMap, MAX_DIMENSION, Region, quantize, with_width};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
 use crate::segment::running_totals;
@@ -76,18 +76,28 @@ impl<T: Float> Interpolation<T> {
                     shared.2.part(first, len),
                 )
             };
-            let (mut shares, mut next) = ([0.0; 1 << MAX_DIMENSION], 0);
-            for ((point, end), found) in range.zip(ends).zip(found_in(chunk).chunks_exact(volume)) {
-                corner_weights(points.row(point), cells.row(point), &inverses, &mut shares);
-                for (&row, &share) in found.iter().zip(&shares) {
-                    // A missing corner is written and then overwritten, which needs no guessing.
-                    if next < len {
-                        (rows[next], weights[next]) = (row as u32, T::from_f64(share));
+            with_width(
+                points.width(),
+                #[inline(always)]
+                |width| {
+                    let (mut shares, mut next, volume) =
+                        ([0.0; 1 << MAX_DIMENSION], 0, 1 << (width - 1));
+                    let corners = found_in(chunk).chunks_exact(volume);
+                    for ((point, end), found) in range.clone().zip(&mut *ends).zip(corners) {
+                        let (position, cell) =
+                            (&points.row(point)[1..width], &cells.row(point)[1..width]);
+                        corner_weights(position, cell, &inverses[..width - 1], &mut shares);
+                        for (&row, &share) in found[..volume].iter().zip(&shares) {
+                            // A missing corner is written and then overwritten, which needs no guessing.
+                            if next < len {
+                                (rows[next], weights[next]) = (row as u32, T::from_f64(share));
+                            }
+                            next += usize::from(row >= 0);
+                        }
+                        *end = (first + next) as u32;
                     }
-                    next += usize::from(row >= 0);
-                }
-                *end = (first + next) as u32;
-            }
+                },
+            );
         });
         Ok(Self { offsets, rows, weights })
     }
@@ -98,7 +108,7 @@ impl<T: Float> Interpolation<T> {
 fn corner_weights<T: Float>(point: &[T], cell: &[i32], inverses: &[f64], weights: &mut [f64]) {
     weights[0] = 1.0;
     for (axis, inverse) in inverses.iter().enumerate() {
-        let along = (point[axis + 1].to_f64() - f64::from(cell[axis + 1])) * inverse;
+        let along = (point[axis].to_f64() - f64::from(cell[axis])) * inverse;
         for corner in (0..1 << axis).rev() {
             let whole = weights[corner];
             (weights[2 * corner], weights[2 * corner + 1]) = (whole * (1.0 - along), whole * along);

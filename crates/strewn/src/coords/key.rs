@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::MAX_DIMENSION;
+use super::{MAX_DIMENSION, with_width};
 use crate::Rows;
 use crate::exec::{self, Chunks, Executor};
 
@@ -15,7 +15,7 @@ pub(super) trait Key: Pod + Ord + Send + Sync {
     /// `value * 2^shift`, in two's complement.
     fn shifted(value: i64, shift: u32) -> Self;
     fn plus(self, other: Self) -> Self;
-    /// At least the 16 bits from `shift` upward.
+    /// At least the 32 bits from `shift` upward.
     fn bits_from(self, shift: u32) -> usize;
 }
 
@@ -42,7 +42,7 @@ macro_rules! native_keys {
 native_keys!(u64, u128);
 
 /// Most significant word first. Holds nine columns of 34 bits: the whole `i32` range, and the
-/// reach of any offset on both sides.
+/// reach of any offset on both sides. Or it holds nine of 32 bits, and a row number.
 pub(super) type WideKey = [u64; 5];
 
 impl Key for WideKey {
@@ -193,8 +193,9 @@ pub(super) struct Packing {
 }
 
 impl Packing {
-    pub(super) fn new(extent: Extent) -> Self {
-        let mut packing = Self { fields: Default::default(), bits: 0 };
+    /// The lowest `spare_bits` of every key stay zero.
+    pub(super) fn new(extent: Extent, spare_bits: u32) -> Self {
+        let mut packing = Self { fields: Default::default(), bits: spare_bits };
         for (field, span) in packing.fields.iter_mut().zip(extent.0).rev() {
             let dropped = span.varying.trailing_zeros().min(63);
             *field = Field { low: span.low, dropped, position: packing.bits };
@@ -209,9 +210,19 @@ impl Packing {
 
     #[inline(always)]
     pub(super) fn key<K: Key>(&self, coordinate: &[i32]) -> K {
-        coordinate.iter().zip(&self.fields).fold(K::zeroed(), |key, (&value, field)| {
-            key.plus(K::shifted((i64::from(value) - field.low) >> field.dropped, field.position))
-        })
+        with_width(
+            coordinate.len(),
+            #[inline(always)]
+            |width| {
+                coordinate[..width].iter().zip(&self.fields).fold(
+                    K::zeroed(),
+                    |key, (&value, field)| {
+                        let steps = (i64::from(value) - field.low) >> field.dropped;
+                        key.plus(K::shifted(steps, field.position))
+                    },
+                )
+            },
+        )
     }
 
     pub(super) fn offset_key<K: Key>(&self, offset: &[i32]) -> K {

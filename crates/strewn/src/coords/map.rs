@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::key::Extent;
 use super::sort::Sorted;
-use super::{KernelMap, Region, check_dimension, check_per_axis};
+use super::{KernelMap, Region, check_dimension, check_per_axis, with_width};
 use crate::error::{Error, Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
@@ -56,7 +56,7 @@ impl CoordinateMap {
         let order = exec::fill_with(exec, unique.len(), number_of_run)?;
         let inverse = sorted.label_rows(exec, |run| order[run])?;
         let map = Self {
-            coordinates: take_rows(coordinates, &unique, exec)?,
+            coordinates: take_rows(coordinates, unique.len(), |at| unique[at], exec)?,
             tensor_stride: tensor_stride.to_vec(),
             order: Arc::new(order),
             extent: sorted.extent,
@@ -93,23 +93,29 @@ impl CoordinateMap {
         sorted: Sorted,
         exec: &dyn Executor,
     ) -> Result<Insertion> {
-        let has_repeats = sorted.runs.len() < coordinates.rows();
-        let (inverse, unique) = if has_repeats {
+        let (inverse, unique) = if sorted.runs.len() < coordinates.rows() {
             first_occurrences(&sorted, exec)?
         } else {
             let every_row = || exec::fill_with(exec, coordinates.rows(), |row| row as u32);
             (every_row()?, every_row()?)
         };
-        let map = Self {
-            coordinates: exec::fill_with(exec, coordinates.data().len(), |at| {
-                coordinates.data()[at]
-            })?,
+        let map = Self::of_every_row(coordinates, tensor_stride, sorted, exec)?;
+        Ok(Insertion { map, unique, inverse })
+    }
+
+    fn of_every_row(
+        coordinates: Rows<'_, i32>,
+        tensor_stride: &[i32],
+        sorted: Sorted,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        Ok(Self {
+            coordinates: take_rows(coordinates, coordinates.rows(), |row| row as u32, exec)?,
             tensor_stride: tensor_stride.to_vec(),
+            has_repeats: sorted.runs.len() < coordinates.rows(),
             order: Arc::new(sorted.order),
             extent: sorted.extent,
-            has_repeats,
-        };
-        Ok(Insertion { map, unique, inverse })
+        })
     }
 
     /// The origin map: one row `(batch, 0, ...)` for each batch number among `coordinates`, in
@@ -169,7 +175,7 @@ impl CoordinateMap {
             numbers[self.order[places[at] as usize] as usize]
         })?;
         let map = Self {
-            coordinates: take_rows(self.coordinates(), &kept, exec)?,
+            coordinates: take_rows(self.coordinates(), kept.len(), |at| kept[at], exec)?,
             tensor_stride: self.tensor_stride.clone(),
             order: Arc::new(order),
             ..*self
@@ -220,13 +226,18 @@ impl CoordinateMap {
         exec: &dyn Executor,
     ) -> Result<Vec<i32>> {
         self.expect_width("queries", queries.width())?;
-        let queries = Self::insert_keeping_rows(queries, &self.tensor_stride, exec)?.map;
+        let sorted = Self::sort(queries, &self.tensor_stride, exec)?;
+        let queries = Self::of_every_row(queries, &self.tensor_stride, sorted, exec)?;
         let (matches, volume) =
             (KernelMap::between(self, &queries, region, exec)?, region.volume());
-        let mut rows = exec::fill_with(exec, queries.len().saturating_mul(volume), |_| -1)?;
+        let mut rows = memory::zero_rows(queries.len(), volume)?;
         let slots = SharedMut::new(&mut rows);
         exec::for_each(exec, matches.tiles().len(), &|number| {
             let (tile, targets) = (&matches.tiles()[number], matches.tile_targets(number));
+            for &query in targets {
+                // SAFETY: a target belongs to one tile.
+                unsafe { slots.part(query as usize * volume, volume) }.fill(-1);
+            }
             for (offset, pairs) in matches.groups(tile) {
                 for (&source, &slot) in tile.sources[pairs.clone()].iter().zip(&tile.slots[pairs]) {
                     let query = targets[usize::from(slot)] as usize;
@@ -280,19 +291,26 @@ impl CoordinateMap {
     /// Each coordinate rounded down to a multiple of `size`; a size of zero gives zero.
     fn cells(&self, size: &[i32], exec: &dyn Executor) -> Result<Vec<i32>> {
         let fine = self.coordinates();
-        build_rows(exec, self.len(), fine.width(), |row, cell| {
-            let coordinate = fine.row(row);
-            cell[0] = coordinate[0];
-            for ((cell, &value), &size) in cell[1..].iter_mut().zip(&coordinate[1..]).zip(size) {
-                *cell = if size & (size - 1) == 0 {
-                    value & -size
-                } else {
-                    let floor = value.checked_sub(value.rem_euclid(size));
-                    floor.ok_or_else(|| overflow(coordinate, "rounded down to its cell"))?
-                };
-            }
-            Ok(())
-        })
+        build_rows(
+            exec,
+            self.len(),
+            fine.width(),
+            #[inline(always)]
+            |row, cell| {
+                let (coordinate, size) = (&fine.row(row)[..cell.len()], &size[..cell.len() - 1]);
+                cell[0] = coordinate[0];
+                for ((cell, &value), &size) in cell[1..].iter_mut().zip(&coordinate[1..]).zip(size)
+                {
+                    *cell = if size & (size - 1) == 0 {
+                        value & -size
+                    } else {
+                        let floor = value.checked_sub(value.rem_euclid(size));
+                        floor.ok_or_else(|| overflow(coordinate, "rounded down to its cell"))?
+                    };
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Every site of the grid `tensor_stride` whose window holds a row of this map: the output of
@@ -311,7 +329,7 @@ impl CoordinateMap {
         let on_grid = select(exec, sites.rows(), |row| {
             sites.row(row)[1..].iter().zip(tensor_stride).all(|(value, size)| value % size == 0)
         })?;
-        let kept = take_rows(sites, &on_grid, exec)?;
+        let kept = take_rows(sites, on_grid.len(), |at| on_grid[at], exec)?;
         Ok(Self::insert(Rows::new(&kept, on_grid.len(), sites.width())?, tensor_stride, exec)?.map)
     }
 
@@ -373,14 +391,25 @@ pub(super) fn positions_of(rows: &[u32], len: usize, exec: &dyn Executor) -> Res
     Ok(positions)
 }
 
-fn take_rows(from: Rows<'_, i32>, rows: &[u32], exec: &dyn Executor) -> Result<Vec<i32>> {
-    build_rows(exec, rows.len(), from.width(), |at, row| {
-        row.copy_from_slice(from.row(rows[at] as usize));
-        Ok(())
-    })
+fn take_rows(
+    from: Rows<'_, i32>,
+    count: usize,
+    number: impl Fn(usize) -> u32 + Sync,
+    exec: &dyn Executor,
+) -> Result<Vec<i32>> {
+    build_rows(
+        exec,
+        count,
+        from.width(),
+        #[inline(always)]
+        |at, row| {
+            row.copy_from_slice(&from.row(number(at) as usize)[..row.len()]);
+            Ok(())
+        },
+    )
 }
 
-/// A matrix whose rows `fill(row number, row)` writes.
+/// A matrix whose rows `fill(row number, row)` writes. Inlined, that may know the row's length.
 pub(super) fn build_rows(
     exec: &dyn Executor,
     rows: usize,
@@ -390,8 +419,17 @@ pub(super) fn build_rows(
     let mut values = memory::zero_rows(rows, width)?;
     let (slots, chunks) = (SharedMut::new(&mut values), Chunks::by_cost(rows, width));
     exec::try_map(exec, chunks.count(), |chunk| {
-        // SAFETY: a row belongs to one chunk.
-        chunks.range(chunk).try_for_each(|row| fill(row, unsafe { slots.part(row * width, width) }))
+        with_width(
+            width,
+            #[inline(always)]
+            |width| {
+                for row in chunks.range(chunk) {
+                    // SAFETY: a row belongs to one chunk.
+                    fill(row, unsafe { slots.part(row * width, width) })?;
+                }
+                Ok(())
+            },
+        )
     })?;
     Ok(values)
 }

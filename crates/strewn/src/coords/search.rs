@@ -5,9 +5,12 @@ use super::key::{Key, Packing, with_key_type};
 use super::{CoordinateMap, Region};
 use crate::Result;
 use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::simd::prefetch;
 
 /// How many keys one step of the merge compares without a branch.
 const WINDOW: usize = 4;
+/// How early a coordinate is fetched, as sorted order jumps about in memory.
+const ROWS_AHEAD: usize = 32;
 
 /// For each tile of `target`'s sorted rows, the rows of `source` at each of the region's offsets.
 pub(super) fn find_neighbours(
@@ -17,7 +20,7 @@ pub(super) fn find_neighbours(
     tiling: Chunks,
     exec: &dyn Executor,
 ) -> Result<Vec<Tile>> {
-    let packing = Packing::new(target.extent.reaching(region.offsets()).union(source.extent));
+    let packing = Packing::new(target.extent.reaching(region.offsets()).union(source.extent), 0);
     with_key_type!(packing, K => search::<K>(source, target, region, &packing, tiling, exec))
 }
 
@@ -78,6 +81,11 @@ fn sorted_keys<K: Key>(
 ) -> Result<Vec<K>> {
     let (coordinates, order) = (map.coordinates(), &map.order[..]);
     exec::fill_with(exec, map.len() + WINDOW, |at| {
+        if let Some(&later) = order.get(at + ROWS_AHEAD) {
+            prefetch(
+                coordinates.data().as_ptr().wrapping_add(later as usize * coordinates.width()),
+            );
+        }
         order.get(at).map_or(K::MAX, |&row| packing.key(coordinates.row(row as usize)))
     })
 }

@@ -1,5 +1,7 @@
 //! Sorts coordinates and finds the equal ones.
 
+use std::ops::Range;
+
 use super::key::{Extent, Key, Packing, with_key_type};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::segment::{counting_sort, select};
@@ -20,12 +22,17 @@ pub(super) struct Sorted {
 impl Sorted {
     pub(super) fn new(coordinates: Rows<'_, i32>, exec: &dyn Executor) -> Result<Self> {
         let extent = Extent::of(coordinates, exec);
-        let packing = Packing::new(extent);
+        // A key carries its row number in its lowest bits, so that only one array moves.
+        let row_bits = coordinates.rows().next_power_of_two().ilog2();
+        let packing = Packing::new(extent, row_bits);
         with_key_type!(packing, K => {
-            let key = |row| packing.key::<K>(coordinates.row(row));
-            let keys = exec::fill_with(exec, coordinates.rows(), key)?;
-            let (keys, order) = radix_sort(keys, packing.bits(), exec)?;
-            let runs = select(exec, keys.len(), |at| at == 0 || keys[at] != keys[at - 1])?;
+            let numbered = |row| packing.key::<K>(coordinates.row(row)).plus(K::shifted(row as i64, 0));
+            let keys = exec::fill_with(exec, coordinates.rows(), numbered)?;
+            let keys = &radix_sort(keys, row_bits..packing.bits(), exec)?[..];
+            let row = move |at: usize| keys[at].bits_from(0) & ((1 << row_bits) - 1);
+            let bare = move |at: usize| keys[at].plus(K::shifted(-(row(at) as i64), 0));
+            let runs = select(exec, keys.len(), move |at| at == 0 || bare(at) != bare(at - 1))?;
+            let order = exec::fill_with(exec, keys.len(), move |at| row(at) as u32)?;
             Ok(Self { order, runs, extent })
         })
     }
@@ -52,32 +59,22 @@ impl Sorted {
     }
 }
 
-/// Groups by each digit in turn, lowest first. Returns the sorted keys and where each came from.
-fn radix_sort<K: Key>(
-    mut keys: Vec<K>,
-    bits: u32,
-    exec: &dyn Executor,
-) -> Result<(Vec<K>, Vec<u32>)> {
-    let len = keys.len();
-    let mut rows = exec::fill_with(exec, len, |row| row as u32)?;
+/// Sorts by some bits of the keys, grouping by each digit in turn, lowest first.
+fn radix_sort<K: Key>(mut keys: Vec<K>, bits: Range<u32>, exec: &dyn Executor) -> Result<Vec<K>> {
     if keys.is_sorted() {
-        return Ok((keys, rows));
+        return Ok(keys);
     }
-    let passes = bits.div_ceil(MAX_DIGIT_BITS.min(len.ilog2() + 1));
-    let digit_bits = bits.div_ceil(passes);
-    let (mut next_keys, mut next_rows) = (memory::zeros(len)?, memory::zeros(len)?);
-    for shift in (0..bits).step_by(digit_bits as usize) {
-        let (from_keys, from_rows) = (&keys[..], &rows[..]);
-        let (to_keys, to_rows) = (SharedMut::new(&mut next_keys), SharedMut::new(&mut next_rows));
-        let digit = move |at: usize| from_keys[at].bits_from(shift) & ((1 << digit_bits) - 1);
+    let (len, width) = (keys.len(), bits.end - bits.start);
+    let passes = width.div_ceil(MAX_DIGIT_BITS.min(len.ilog2() + 1));
+    let digit_bits = width.div_ceil(passes);
+    let mut next = memory::zeros(len)?;
+    for shift in bits.step_by(digit_bits as usize) {
+        let (from, to) = (&keys[..], SharedMut::new(&mut next));
+        let digit = move |at: usize| from[at].bits_from(shift) & ((1 << digit_bits) - 1);
         // SAFETY: each position is given out once.
-        let place = move |at: usize, position| unsafe {
-            to_keys.set(position, from_keys[at]);
-            to_rows.set(position, from_rows[at]);
-        };
+        let place = move |at: usize, position| unsafe { to.set(position, from[at]) };
         counting_sort(exec, len, 1 << digit_bits, digit, place)?;
-        std::mem::swap(&mut keys, &mut next_keys);
-        std::mem::swap(&mut rows, &mut next_rows);
+        std::mem::swap(&mut keys, &mut next);
     }
-    Ok((keys, rows))
+    Ok(keys)
 }
