@@ -17,6 +17,7 @@ from MinkowskiEngine.utils.gradcheck import gradcheck
 from MinkowskiEngine.utils.quantization import sparse_quantize
 from MinkowskiEngineBackend._C import ConvolutionMode, RegionType
 from MinkowskiSparseTensor import SparseTensor
+from utils.init import kaiming_normal_
 
 assert ME.__version__ == "0.5.4"
 assert importlib.util.find_spec("MinkowskiEngine.MinkowskiPooling")
@@ -33,6 +34,7 @@ model = torch.nn.Sequential(
     BasicBlock(8, 8, dimension=3),
     MinkowskiAvgPooling(2, 2, dimension=3),
 )
+kaiming_normal_(model[0].kernel)
 voxels = sparse_quantize(torch.rand(500, 3), quantization_size=0.125)
 x = SparseTensor(torch.ones(len(voxels), 1), ME.utils.batched_coordinates([voxels]))
 y = MEF.relu(model(x))

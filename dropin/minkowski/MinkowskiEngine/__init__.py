@@ -1,6 +1,7 @@
 """`strewn.minkowski` under MinkowskiEngine's name and submodule paths."""
 
 import sys
+from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from types import ModuleType
@@ -53,12 +54,24 @@ def _register_paths() -> None:
     for topic in _TOPICS:
         module = sys.modules[f"{__name__}.{topic}"] = _topic_module(topic)
         globals().setdefault(topic, module)
-        if topic.startswith("Minkowski"):
-            # The original puts its folder on `sys.path`, and programs import from there.
-            sys.modules.setdefault(topic, module)
     for name, module in list(sys.modules.items()):
         if name.startswith(("strewn.minkowski.utils", "strewn.minkowski.modules")):
             sys.modules[name.replace("strewn.minkowski", __name__)] = module
 
 
+class _BareNames(MetaPathFinder, Loader):
+    """The original appends its folder to `sys.path`, so programs import its modules by bare name.
+
+    As there, a program's own modules come first.
+    """
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        is_ours = path is None and f"{__name__}.{name}" in sys.modules
+        return ModuleSpec(name, self) if is_ours else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(vars(sys.modules[f"{__name__}.{module.__name__}"]) | vars(module))
+
+
 _register_paths()
+sys.meta_path.append(_BareNames())

@@ -15,3 +15,7 @@ from strewn.minkowski import (
     get_gpu_memory_info,
     is_cuda_available,
 )
+from strewn.minkowski.utils.quantization import quantize, quantize_label
+
+quantize_np = quantize_th = quantize
+quantize_label_np = quantize_label_th = quantize_label
