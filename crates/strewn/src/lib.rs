@@ -41,3 +41,7 @@ pub use element::{Accumulator, Element, Float, Index};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use rows::{MAX_ROWS, Rows, RowsMut};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
