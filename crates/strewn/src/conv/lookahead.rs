@@ -38,7 +38,8 @@ impl Lookahead {
         let rows = &rows[..rows.len().min(MAX_LINES / per_row.max(1))];
         let known = self.lines.len();
         self.lines.resize(known + rows.len() * per_row, first);
-        for line in 0..per_row {
+        // A tile with no pairs has no rows, and so no first line to start from.
+        for line in 0..per_row.min(rows.len() * per_row) {
             let first = first.wrapping_add((line * LINE).min(bytes - 1));
             for (slot, &row) in self.lines[known + line..].iter_mut().step_by(per_row).zip(rows) {
                 *slot = first.wrapping_add(row as usize * stride);
