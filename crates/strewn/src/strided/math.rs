@@ -14,9 +14,9 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     coefficients[1..].iter().fold(coefficients[0], |sum, &next| sum * x + next)
 }
 
-/// e to the power of `x`.
+/// e to the power of `x`, with no branch or call, so that a loop around it vectorises.
 #[inline(always)]
-pub(crate) fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     /// Adding this rounds to an integer, and leaves it in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
     /// The logarithm of two in two parts. The first is short, so its multiples are exact.
