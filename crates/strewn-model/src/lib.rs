@@ -1,1 +1,38 @@
-//! The saved-model format and its runtime.
+//! Runs a trained sparse network without Python.
+//!
+//! A model is one safetensors file, written by `strewn.export`: the weights, the graph, and
+//! perhaps a [`Task`] that says how a point cloud becomes the network's input and its output
+//! becomes labels. [`Model::open`] checks all of it, folds batch norm into the convolutions, and
+//! packs their weights once.
+//!
+//! ```
+//! use strewn::{Rows, exec::Serial};
+//! use strewn_model::{Model, Workspace};
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.safetensors");
+//! let model = Model::open(path, &Serial)?;
+//! let coordinates = [0, 4, 4, 1, 0, 5, 4, 1]; // a batch number and three axes
+//! let features = [0.0, 0.3, 0.5, 0.2, 0.9, 0.5];
+//! let outputs = model.run(
+//!     Rows::new(&features, 2, model.channels())?,
+//!     Rows::new(&coordinates, 2, 1 + model.dimension())?,
+//!     &mut Workspace::default(),
+//!     &Serial,
+//! )?;
+//! assert_eq!(outputs[0].features().rows(), 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+pub mod features;
+mod format;
+mod model;
+mod program;
+mod runtime;
+mod segment;
+
+pub use error::{Error, Result};
+pub use format::{Class, FORMAT_VERSION, Task, Tensor, Tensors, Values, encode};
+pub use model::Model;
+pub use runtime::{Output, Workspace};
+pub use segment::{Segmenter, Tiles};

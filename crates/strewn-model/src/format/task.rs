@@ -1,0 +1,73 @@
+//! What turns a point cloud into a network's input, and its output into labels.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+
+use crate::error::{Result, ensure};
+use crate::features::Feature;
+
+/// How a model labels a point cloud.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Task {
+    /// The side of a voxel, in the cloud's units.
+    pub voxel_size: f64,
+    /// The network's input channels, in order.
+    pub features: Vec<Feature>,
+    /// The channels of the network's first output, in order. The highest gives a point's class.
+    pub classes: Vec<Class>,
+}
+
+/// One of the classes that a model tells apart.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Class {
+    /// What people call it.
+    pub name: String,
+    /// The number that stands for it in a file.
+    pub code: u16,
+}
+
+impl Task {
+    /// The most classes that a task may have, which leaves a code free for unlabelled points.
+    pub const MAX_CLASSES: usize = u16::MAX as usize;
+
+    /// The code of a point that gets no label and had none: zero, or if that is a class's code, the
+    /// first free one from 255 upward.
+    pub fn unlabelled_code(&self) -> u16 {
+        let taken: HashSet<_> = self.classes.iter().map(|class| class.code).collect();
+        let mut candidates = [0].into_iter().chain(255..=u16::MAX).chain(1..255);
+        candidates.find(|code| !taken.contains(code)).unwrap_or(0)
+    }
+
+    /// Refuses a task that does not fit a network with these axes, inputs and scores.
+    pub(crate) fn check(&self, dimension: usize, channels: usize, scores: usize) -> Result<()> {
+        let (size, features, classes) = (self.voxel_size, self.features.len(), self.classes.len());
+        ensure!(
+            size > 0.0 && size.is_finite(),
+            Format,
+            "the voxel size is {size}, but must be positive and finite"
+        );
+        ensure!(
+            dimension == 3,
+            Format,
+            "labelling a point cloud takes a network of dimension 3, not {dimension}"
+        );
+        ensure!(
+            features == channels,
+            Format,
+            "{features} features are named, but the network takes {channels} channels"
+        );
+        ensure!(
+            classes == scores,
+            Format,
+            "{classes} classes are named, but the network's first output has {scores} channels"
+        );
+        let most = Self::MAX_CLASSES;
+        ensure!((1..=most).contains(&classes), Format, "{classes} classes are not 1 to {most}");
+        self.features.iter().try_for_each(Feature::check)
+    }
+}

@@ -1,0 +1,126 @@
+//! A network that is ready to run.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use strewn::exec::Executor;
+use strewn::{Element, Rows};
+
+use crate::error::{Result, ensure};
+use crate::format::{self, Contents, Task};
+use crate::program::{Matrices, Packed, Schedule, fuse, lower};
+use crate::runtime::{Input, Network, Output, Points, Workspace};
+use crate::segment::Core;
+
+/// A saved network, checked and with its weights packed. Threads may share one.
+#[derive(Debug)]
+pub struct Model {
+    pub(crate) schedule: Schedule,
+    pub(crate) weights: Vec<Packed>,
+    channels: usize,
+    output_names: Vec<String>,
+    task: Option<Task>,
+}
+
+impl Model {
+    /// Opens a file that `strewn.export` wrote.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is not a model, is damaged, or is of a later format version.
+    pub fn open(path: impl AsRef<Path>, exec: &dyn Executor) -> Result<Self> {
+        let mut file = File::open(path)?;
+        let metadata = file.metadata()?;
+        ensure!(metadata.is_file(), Format, "this is not a file");
+        Self::read(&mut file, metadata.len(), exec)
+    }
+
+    /// As [`Model::open`], from the contents of a file.
+    ///
+    /// # Errors
+    /// As for [`Model::open`].
+    pub fn from_bytes(bytes: &[u8], exec: &dyn Executor) -> Result<Self> {
+        Self::read(&mut &*bytes, bytes.len() as u64, exec)
+    }
+
+    fn read(source: &mut dyn Read, len: u64, exec: &dyn Executor) -> Result<Self> {
+        let Contents { graph, task, tensors } = format::read(source, len)?;
+        let (mut program, mut matrices) = lower(&graph, &tensors)?;
+        drop(tensors);
+        if let Some(task) = &task {
+            task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
+        }
+        fuse(&mut program, &mut matrices);
+        let weights = matrices.into_iter().map(|each| Matrices::pack(each, exec));
+        Ok(Self {
+            schedule: Schedule::new(program),
+            weights: weights.collect::<Result<_>>()?,
+            channels: graph.channels,
+            output_names: graph.outputs.into_iter().map(|output| output.name).collect(),
+            task,
+        })
+    }
+
+    /// The number of spatial axes.
+    pub fn dimension(&self) -> usize {
+        self.schedule.program.dimension
+    }
+
+    /// The number of input channels.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The name of each output, in order.
+    pub fn output_names(&self) -> &[String] {
+        &self.output_names
+    }
+
+    /// How the model labels a point cloud, if it was exported with that.
+    pub fn task(&self) -> Option<&Task> {
+        self.task.as_ref()
+    }
+
+    /// Runs the network. Each row of `coordinates` is a batch number and a position in voxels, in
+    /// any number type. Rows in one voxel are merged as they were when the model was exported.
+    ///
+    /// # Errors
+    /// If the shapes do not suit the model, a coordinate is not finite or its voxel overflows
+    /// `i32`, or memory runs out.
+    pub fn run<T: Element>(
+        &self,
+        features: Rows<'_, f32>,
+        coordinates: Rows<'_, T>,
+        workspace: &mut Workspace,
+        exec: &dyn Executor,
+    ) -> Result<Vec<Output>> {
+        self.check_input(features, coordinates.rows(), coordinates.width())?;
+        let points = Points::converted(coordinates, exec)?;
+        let input = Input { points, features: features.data(), core: Core::default() };
+        let network = Network { schedule: &self.schedule, weights: &self.weights };
+        Ok(network.run(input, workspace, &mut |_| {}, exec)?)
+    }
+
+    fn check_input(&self, features: Rows<'_, f32>, rows: usize, columns: usize) -> Result<()> {
+        let (axes, channels) = (self.dimension(), self.channels);
+        ensure!(
+            features.width() == channels,
+            Input,
+            "the features have {} channels, but the model takes {channels}",
+            features.width()
+        );
+        ensure!(
+            columns == axes + 1,
+            Input,
+            "the coordinates have {columns} columns, but need {}: the batch and {axes} axes",
+            axes + 1
+        );
+        ensure!(
+            features.rows() == rows,
+            Input,
+            "the features have {} rows, but the coordinates {rows}",
+            features.rows()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Which plans each step reads, and when a value or a plan is last needed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use strewn::coords::Region;
+
+use super::{Id, Movement, Program, Step, Work};
+
+/// A kernel between two sets of sites: row `u` of the target reads the source's rows `u + offset`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Window {
+    pub(crate) source: Id,
+    pub(crate) target: Id,
+    pub(crate) region: Arc<Region>,
+}
+
+impl Window {
+    /// The window with the same pairs, read the other way.
+    pub(crate) fn reversed(&self) -> Self {
+        Self { source: self.target, target: self.source, region: Arc::new(self.region.mirrored()) }
+    }
+}
+
+/// Something that a run holds for a while.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Value(Id),
+    /// Each row of a set of sites, paired with itself.
+    Identity(Id),
+    /// A window's pairs, for a convolution.
+    Pairs(Window),
+    /// A window's pairs, for a reduction.
+    Edges(Window),
+    /// For each fine row, the coarse row whose cell holds it.
+    Cells {
+        fine: Id,
+        coarse: Id,
+    },
+    /// For each point, the voxels at the corners of its cell.
+    Corners {
+        voxels: Id,
+        points: Id,
+    },
+}
+
+/// A program's live steps.
+#[derive(Debug)]
+pub(crate) struct Schedule {
+    pub(crate) program: Program,
+    pub(crate) turns: Vec<Turn>,
+    last_use: HashMap<Key, usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub(crate) step: Id,
+    pub(crate) plan: Option<Key>,
+    /// What nothing reads after this turn.
+    pub(crate) releases: Vec<Key>,
+}
+
+impl Schedule {
+    pub(crate) fn new(program: Program) -> Self {
+        let (mut turns, mut last_use) = (Vec::new(), HashMap::new());
+        for (turn, (id, step)) in program.live().enumerate() {
+            let plan = plan_of(&program, step);
+            if let Some(key @ Key::Pairs(window)) = &plan
+                && !last_use.contains_key(key)
+                && let Some(reverse) = last_use.get_mut(&Key::Pairs(window.reversed()))
+            {
+                // A transposed layer turns the plan of the layer that it undoes around.
+                *reverse = turn;
+            }
+            let inputs = step.inputs.iter().flat_map(|&input| [input, program.steps[input].sites]);
+            let values = inputs.chain([step.sites]).map(Key::Value);
+            last_use.extend(values.chain(plan.clone()).map(|key| (key, turn)));
+            turns.push(Turn { step: id, plan, releases: Vec::new() });
+        }
+        let results = program.outputs.iter().flat_map(|&id| [id, program.steps[id].sites]);
+        last_use.extend(results.map(|id| (Key::Value(id), turns.len())));
+        for (key, &turn) in &last_use {
+            if let Some(turn) = turns.get_mut(turn) {
+                turn.releases.push(key.clone());
+            }
+        }
+        Self { program, turns, last_use }
+    }
+
+    /// Whether any step reads this.
+    pub(crate) fn uses(&self, key: &Key) -> bool {
+        self.last_use.contains_key(key)
+    }
+}
+
+fn plan_of(program: &Program, step: &Step) -> Option<Key> {
+    let (source, target) = (program.steps[*step.inputs.first()?].sites, step.sites);
+    let window = |region: &Arc<Region>| Window { source, target, region: Arc::clone(region) };
+    Some(match &step.work {
+        Work::Product { region: None, .. } => Key::Identity(target),
+        Work::Product { region: Some(region), .. } => Key::Pairs(window(region)),
+        Work::Move(Movement::Channelwise { region, .. } | Movement::Pool { region, .. }) => {
+            Key::Edges(window(region))
+        }
+        Work::Move(Movement::Reduce { .. }) => Key::Cells { fine: source, coarse: target },
+        Work::Move(Movement::Gather) => Key::Cells { fine: target, coarse: source },
+        Work::Move(Movement::Interpolate) => Key::Corners { voxels: source, points: target },
+        Work::Move(Movement::Splat) => Key::Corners { voxels: target, points: source },
+        _ => return None,
+    })
+}

@@ -1,0 +1,166 @@
+//! Cuts a cloud into overlapping tiles.
+
+use std::collections::HashSet;
+
+use strewn::exec::{self, Executor};
+use strewn::{MAX_ROWS, memory};
+
+use crate::error::{Result, ensure};
+
+/// The cells whose points a tile answers for: on each axis, a start and an end.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Core([[i64; 2]; 3]);
+
+/// What is added to the start and to the end of a core on each axis.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Margin(pub(super) [[i64; 2]; 3]);
+
+impl Core {
+    pub(crate) fn padded(&self, margin: &Margin) -> [[i64; 2]; 3] {
+        [0, 1, 2].map(|axis| [0, 1].map(|end| self.0[axis][end] + margin.0[axis][end]))
+    }
+
+    #[inline]
+    pub(crate) fn holds(&self, cell: [i32; 3]) -> bool {
+        self.0.iter().zip(cell).all(|(&[start, end], at)| (start..end).contains(&at.into()))
+    }
+}
+
+impl Margin {
+    pub(crate) fn around(reach: i64) -> Self {
+        Self([[-reach, reach]; 3])
+    }
+
+    pub(super) fn union(self, other: Self) -> Self {
+        Self([0, 1, 2].map(|axis| {
+            let ([start, end], [other_start, other_end]) = (self.0[axis], other.0[axis]);
+            [start.min(other_start), end.max(other_end)]
+        }))
+    }
+
+    /// The farthest that it reaches beyond a core.
+    pub(super) fn reach(&self) -> i64 {
+        self.0.iter().fold(0, |far, &[start, end]| far.max(-start).max(end))
+    }
+}
+
+/// A core, and the ascending rows within the margin of it.
+pub(crate) struct Tile {
+    pub(crate) core: Core,
+    pub(crate) rows: Vec<u32>,
+    /// How many of the rows are in the core.
+    pub(super) own: usize,
+}
+
+/// Halves a cloud until each part is small enough, so dense places get small tiles and empty ones
+/// get none. Only the parts on the way to one tile exist at a time.
+pub(crate) struct Tiling<'a> {
+    /// Each point's cell.
+    pub(crate) cells: &'a [[i32; 3]],
+    pub(crate) margin: Margin,
+    /// Cores start and end at multiples of this.
+    pub(crate) unit: [i64; 3],
+    /// A core is not cut along an axis on which it is no longer than this.
+    pub(crate) smallest: [i64; 3],
+}
+
+impl Tiling<'_> {
+    /// Calls `visit` on tiles whose cores hold each of `rows` once, and which `fit` if they can.
+    pub(crate) fn visit(
+        &self,
+        rows: Vec<u32>,
+        fits: &dyn Fn(&Tile) -> bool,
+        visit: &mut dyn FnMut(&Tile) -> Result<()>,
+    ) -> Result<()> {
+        let everywhere = Core([[i64::MIN, i64::MAX]; 3]);
+        let mut pending = Vec::from_iter(self.tile(everywhere, &rows)?);
+        drop(rows);
+        while let Some(tile) = pending.pop() {
+            match self.halves(tile.core).filter(|_| !fits(&tile)) {
+                None => visit(&tile)?,
+                Some(halves) => {
+                    for half in halves {
+                        pending.extend(self.tile(half, &tile.rows)?);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The tile of those `rows` that are in `bounds`, with its core drawn tightly around them.
+    fn tile(&self, bounds: Core, rows: &[u32]) -> Result<Option<Tile>> {
+        let cells = || rows.iter().map(|&row| self.cells[row as usize]);
+        let (mut own, mut low, mut high) = (0, [i32::MAX; 3], [i32::MIN; 3]);
+        for cell in cells().filter(|&cell| bounds.holds(cell)) {
+            own += 1;
+            low = [0, 1, 2].map(|axis| low[axis].min(cell[axis]));
+            high = [0, 1, 2].map(|axis| high[axis].max(cell[axis]));
+        }
+        if own == 0 {
+            return Ok(None);
+        }
+        let core = Core([0, 1, 2].map(|axis| {
+            let (unit, block) =
+                (self.unit[axis], |at: i32| i64::from(at).div_euclid(self.unit[axis]));
+            [block(low[axis]) * unit, (block(high[axis]) + 1) * unit]
+        }));
+        let (padded, mut near) = (Core(core.padded(&self.margin)), Vec::new());
+        memory::reserve(&mut near, rows.len())?;
+        near.extend(
+            rows.iter().zip(cells()).filter(|(_, at)| padded.holds(*at)).map(|(row, _)| row),
+        );
+        near.shrink_to_fit();
+        Ok(Some(Tile { core, rows: near, own }))
+    }
+
+    fn halves(&self, core: Core) -> Option<[Core; 2]> {
+        let length = |axis: usize| core.0[axis][1] - core.0[axis][0];
+        let can_be_cut = |&axis: &usize| length(axis) > self.unit[axis].max(self.smallest[axis]);
+        let axis = (0..3).filter(can_be_cut).max_by_key(|&axis| length(axis))?;
+        let cut = core.0[axis][0] + length(axis) / self.unit[axis] / 2 * self.unit[axis];
+        let (mut lower, mut upper) = (core, core);
+        (lower.0[axis][1], upper.0[axis][0]) = (cut, cut);
+        Some([upper, lower])
+    }
+
+    /// About how many cells of a grid `stride` times as coarse hold a row of the tile. Only the
+    /// cells whose hash is small are counted.
+    pub(crate) fn occupied(&self, tile: &Tile, stride: [i32; 3]) -> usize {
+        const ONE_IN: u64 = 64;
+        let shifts = stride.map(i32::ilog2);
+        let hash = |cell: [i32; 3]| {
+            cell.into_iter().zip(shifts).fold(0u64, |hash, (at, shift)| {
+                (hash.rotate_left(29) ^ (at >> shift) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            })
+        };
+        let hashes = tile.rows.iter().map(|&row| hash(self.cells[row as usize]));
+        hashes.filter(|&hash| hash < u64::MAX / ONE_IN).collect::<HashSet<_>>().len()
+            * ONE_IN as usize
+    }
+}
+
+/// The floor of each position's `place`, held inside `i32`.
+pub(crate) fn cells_of(
+    positions: &[[f64; 3]],
+    place: impl Fn([f64; 3]) -> [f64; 3] + Sync,
+    exec: &dyn Executor,
+) -> Result<Vec<[i32; 3]>> {
+    const CHUNK: usize = 1 << 13;
+    let mut cells = memory::zeros(positions.len())?;
+    exec::for_each_chunk_mut(exec, &mut cells, CHUNK, |chunk, part| {
+        for (cell, &position) in part.iter_mut().zip(&positions[chunk * CHUNK..]) {
+            *cell = place(position).map(|value| value.floor() as i32);
+        }
+    });
+    Ok(cells)
+}
+
+/// The rows below `count` that `keep` accepts.
+pub(crate) fn rows_where(count: usize, keep: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
+    ensure!(count <= MAX_ROWS, Input, "{count} points are more than the limit of {MAX_ROWS}");
+    let mut rows = Vec::new();
+    memory::reserve(&mut rows, count)?;
+    rows.extend((0..count).filter(|&row| keep(row)).map(|row| row as u32));
+    Ok(rows)
+}
