@@ -4,14 +4,29 @@ Importing this package needs only NumPy. Its submodules load on first use.
 """
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from strewn import _native
 from strewn._native import __version__
 
-__all__ = ["__version__", "empty_cache", "get_num_threads", "set_num_threads"]
+if TYPE_CHECKING:
+    from strewn._deploy.errors import ExportError
+    from strewn._deploy.exporting import export as export
+    from strewn._deploy.model import Model, load
+
+# `export` is left out, so that `from strewn import *` needs no PyTorch.
+__all__ = [
+    "ExportError",
+    "Model",
+    "__version__",
+    "empty_cache",
+    "get_num_threads",
+    "load",
+    "set_num_threads",
+]
 
 _SUBMODULES = ("disco", "features", "io", "minkowski", "models", "scatter", "strided")
+_DEPLOYMENT = {"ExportError": "errors", "Model": "model", "export": "exporting", "load": "model"}
 
 
 def set_num_threads(count: int | None) -> None:
@@ -33,7 +48,9 @@ def empty_cache() -> None:
     _native.empty_cache()
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name in _DEPLOYMENT:
+        return getattr(importlib.import_module(f"{__name__}._deploy.{_DEPLOYMENT[name]}"), name)
     if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

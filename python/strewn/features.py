@@ -1,37 +1,28 @@
-"""Turns the columns of a point cloud into a network's input.
+"""Turns the columns of a point cloud into a network's input, as a saved model does.
 
-The vocabulary of features is small and named, so that it can be stored beside a model. None depends
-on a file's extent: a point gets the same values in a tile as in the survey that holds it.
+The vocabulary of features is small and named, so that it can be stored in a model. None depends on
+a file's extent: a point gets the same values in a tile as in the survey that holds it.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from strewn import _native
 
 __all__ = ["Attribute", "Constant", "Feature", "Height", "compute", "parse", "voxel_coordinates"]
 
-Cloud = Mapping[str, np.ndarray]
-
-# In voxels. A multiple of any network's coarsest stride, so that its grids do not move either.
-_ALIGNMENT = 1024
-
 
 @dataclass(frozen=True)
 class Attribute:
-    """One of the file's attributes, times `scale`."""
+    """One of the cloud's attributes, in any letter case, or else `x`, `y` or `z`; times `scale`."""
 
     name: str
     scale: float = 1.0
-
-    def values(self, cloud: Cloud) -> np.ndarray:
-        """One value for each point."""
-        if self.name not in cloud or cloud[self.name].ndim != 1:
-            known = ", ".join(name for name, column in cloud.items() if column.ndim == 1)
-            raise ValueError(f"the cloud has no attribute {self.name!r}, only: {known}")
-        return cloud[self.name].astype(np.float64) * self.scale
 
 
 @dataclass(frozen=True)
@@ -39,10 +30,6 @@ class Constant:
     """The same value everywhere, which lets a convolution see which voxels exist."""
 
     value: float = 1.0
-
-    def values(self, cloud: Cloud) -> np.ndarray:
-        """One value for each point."""
-        return np.full(len(cloud["positions"]), self.value)
 
 
 @dataclass(frozen=True)
@@ -55,39 +42,69 @@ class Height:
     distance: float
     scale: float = 1.0
 
-    def values(self, cloud: Cloud) -> np.ndarray:
-        """One value for each point."""
-        positions = np.ascontiguousarray(cloud["positions"], np.float64)
-        return _native.height_above_lowest(positions, self.distance) * self.scale
-
 
 Feature = Attribute | Constant | Height
+
+_KINDS: dict[str, type[Feature]] = {"attribute": Attribute, "constant": Constant, "height": Height}
 
 
 def parse(text: str) -> Feature:
     """Read `height:DISTANCE[:SCALE]`, `constant[:VALUE]` or `ATTRIBUTE[:SCALE]`."""
-    name, *words = text.split(":")
-    try:
-        numbers = [float(word) for word in words]
-        if name in ("height", "constant"):
-            return Height(*numbers) if name == "height" else Constant(*numbers)
-        return Attribute(name, *numbers)
-    except (TypeError, ValueError):
-        forms = "height:DISTANCE[:SCALE], constant[:VALUE] or ATTRIBUTE[:SCALE]"
-        raise ValueError(f"the feature {text!r} is not {forms}") from None
+    return _from_fields(json.loads(_native.parse_feature(text)))
 
 
-def compute(features: Sequence[Feature], cloud: Cloud) -> np.ndarray:
-    """A float32 matrix with one row for each point and one column for each feature."""
-    return np.stack([feature.values(cloud) for feature in features], 1).astype(np.float32)
+def compute(features: Sequence[Feature], cloud: Mapping[str, ArrayLike]) -> np.ndarray:
+    """A float32 matrix with one row for each point and one column for each feature.
+
+    Where a position is not finite, the height is NaN.
+    """
+    positions, columns = _borrowed(cloud, features)
+    described = json.dumps([_fields(feature) for feature in features])
+    values = _native.compute_features(described, positions, columns)
+    return values.reshape(len(positions), len(features))
 
 
-def voxel_coordinates(positions: np.ndarray, voxel_size: float) -> np.ndarray:
+def voxel_coordinates(positions: ArrayLike, voxel_size: float) -> np.ndarray:
     """Positions in voxels, in float64, from a nearby origin that lies on the grid.
 
     Survey coordinates are too large for float32, and in small voxels for int32.
     """
-    if not 0 < voxel_size < np.inf:
-        raise ValueError(f"the voxel size is {voxel_size}, but must be positive and finite")
-    scaled = np.asarray(positions, np.float64) / voxel_size
-    return scaled - np.floor(scaled.min(0) / _ALIGNMENT) * _ALIGNMENT if len(scaled) else scaled
+    return _native.voxel_coordinates(_positions(positions), voxel_size).reshape(-1, 3)
+
+
+def _fields(feature: Feature) -> dict[str, Any]:
+    """A feature as a model file spells it."""
+    kinds = [name for name, kind in _KINDS.items() if isinstance(feature, kind)]
+    if not kinds:
+        raise TypeError(f"a feature is an Attribute, a Constant or a Height, not {feature!r}")
+    fields = {key: value if key == "name" else float(value) for key, value in vars(feature).items()}
+    if not all(np.isfinite(value) for key, value in fields.items() if key != "name"):
+        raise ValueError(f"the numbers of {feature!r} must be finite")
+    return {"kind": kinds[0], **fields}
+
+
+def _from_fields(fields: dict[str, Any]) -> Feature:
+    return _KINDS[fields.pop("kind")](**fields)
+
+
+def _positions(given: ArrayLike) -> np.ndarray:
+    positions = np.require(given, np.float64, "CA")
+    if positions.shape[1:] != (3,):
+        raise ValueError(f"positions have shape {positions.shape}, but must have (points, 3)")
+    return positions
+
+
+def _borrowed(
+    cloud: Mapping[str, ArrayLike], features: Sequence[Feature]
+) -> tuple[np.ndarray, list[tuple[str, np.ndarray]]]:
+    """A cloud as Rust reads it. The columns that no feature needs only lend their names."""
+    if "positions" not in cloud:
+        raise ValueError("the cloud has no 'positions'")
+    needed = {each.name.lower() for each in features if isinstance(each, Attribute)}
+    columns = []
+    for name, given in cloud.items():
+        values = np.asarray(given)
+        if values.ndim == 1 and values.dtype.kind in "biuf":
+            used = values if name.lower() in needed else values[:0]
+            columns.append((name, np.require(used, used.dtype.newbyteorder("="), "CA")))
+    return _positions(cloud["positions"]), columns

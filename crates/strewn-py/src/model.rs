@@ -1,7 +1,215 @@
-//! Bindings.
+//! Saved models, the features that they name, and the command.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use numpy::PyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use strewn::{DType, Element, Rows, memory, with_element};
+use strewn_model::features::{self, Cloud, Column, Feature, VoxelGrid};
+use strewn_model::{Error, Output, Segmenter, Tensor, Tiles, Values, Workspace};
 
-pub(crate) fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::arrays::{Array, Indices, with_float};
+use crate::errors::Raise;
+use crate::threads::run;
+
+crate::exports!(
+    compute_features, encode_model, parse_feature, run_command, save_model, voxel_coordinates; Model
+);
+
+impl Raise for Error {
+    fn raise(self) -> PyErr {
+        match self {
+            Self::Io(cause) => cause.into(),
+            Self::Kernel(cause) => cause.raise(),
+            _ => PyValueError::new_err(self.to_string()),
+        }
+    }
+}
+
+type Floats<'py> = Bound<'py, PyArray1<f32>>;
+type Columns<'py> = Vec<(String, Array<'py>)>;
+
+#[pyclass(frozen, module = "strewn._native")]
+struct Model {
+    model: strewn_model::Model,
+    workspace: Mutex<Workspace>,
+}
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        let with_path = |error| {
+            let cause = match error {
+                Error::Io(cause) => cause.into(),
+                Error::Kernel(cause) => cause.into(),
+                other => strewn_io::Cause::Format(other.to_string()),
+            };
+            strewn_io::Error { path: path.clone(), cause }
+        };
+        run(py, |exec| strewn_model::Model::open(&path, exec).map_err(with_path)).map(Self::new)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, contents: &[u8]) -> PyResult<Self> {
+        run(py, |exec| strewn_model::Model::from_bytes(contents, exec)).map(Self::new)
+    }
+
+    /// The dimension, the input's channels, and the outputs' names.
+    fn signature(&self) -> (usize, usize, Vec<String>) {
+        (self.model.dimension(), self.model.channels(), self.model.output_names().to_vec())
+    }
+
+    /// The voxel size, the JSON of each feature, and each class's name and code.
+    #[expect(clippy::type_complexity, reason = "Python takes it apart at once")]
+    fn task(&self) -> Option<(f64, Vec<String>, Vec<(String, u16)>)> {
+        let task = self.model.task()?;
+        let classes = task.classes.iter().map(|class| (class.name.clone(), class.code));
+        Some((task.voxel_size, task.features.iter().map(as_json).collect(), classes.collect()))
+    }
+
+    /// Each output's values, width and coordinates.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        features: Array<'_>,
+        coordinates: Array<'_>,
+    ) -> PyResult<Vec<(Floats<'py>, usize, Option<Indices<'py>>)>> {
+        let features = features.rows()?;
+        let outputs = if coordinates.dtype == DType::I32 {
+            self.outputs(py, features, coordinates.rows::<i32>()?)?
+        } else {
+            with_float!(coordinates, T => self.outputs(py, features, coordinates.rows::<T>()?)?)
+        };
+        let arrays = outputs.into_iter().map(|output| {
+            let (width, (values, sites)) = (output.features().width(), output.into_parts());
+            (PyArray1::from_vec(py, values), width, sites.map(|s| PyArray1::from_vec(py, s)))
+        });
+        Ok(arrays.collect())
+    }
+
+    /// Each point's class code, or -1.
+    fn segment<'py>(
+        &self,
+        py: Python<'py>,
+        positions: Array<'_>,
+        columns: Columns<'_>,
+        tile: Option<f64>,
+    ) -> PyResult<Indices<'py>> {
+        let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
+        let codes = run(py, |exec| {
+            let mut segmenter =
+                Segmenter::new(&self.model, tile.map_or(Tiles::Automatic, Tiles::Size))?;
+            let (labels, classes) =
+                (segmenter.label(cloud, &mut |_| {}, exec)?, &segmenter.task().classes);
+            let mut codes = memory::zeros(labels.len())?;
+            for (code, label) in codes.iter_mut().zip(labels) {
+                *code = label.map_or(-1, |class| classes[usize::from(class)].code.into());
+            }
+            Ok::<_, Error>(codes)
+        })?;
+        Ok(PyArray1::from_vec(py, codes))
+    }
+}
+
+impl Model {
+    fn new(model: strewn_model::Model) -> Self {
+        Self { model, workspace: Mutex::default() }
+    }
+
+    fn outputs<T: Element>(
+        &self,
+        py: Python<'_>,
+        features: Rows<'_, f32>,
+        coordinates: Rows<'_, T>,
+    ) -> PyResult<Vec<Output>> {
+        run(py, |exec| {
+            // A thread that finds the model's buffers in use brings its own.
+            let (mut kept, mut own) = (self.workspace.try_lock(), Workspace::default());
+            self.model.run(features, coordinates, kept.as_deref_mut().unwrap_or(&mut own), exec)
+        })
+    }
+}
+
+fn as_json(feature: &Feature) -> String {
+    serde_json::to_string(feature).expect("a feature is only strings and numbers")
+}
+
+fn triples<'a>(positions: &'a Array<'_>) -> PyResult<&'a [[f64; 3]]> {
+    Ok(positions.values()?.as_chunks().0)
+}
+
+fn borrowed<'a>(columns: &'a Columns<'_>) -> PyResult<Vec<Column<'a>>> {
+    let column = |(name, array): &'a (String, Array<'_>)| with_element!(array.dtype, T => Ok(Column::new(name, array.values::<T>()?)));
+    columns.iter().map(column).collect()
+}
+
+#[pyfunction]
+fn encode_model<'py>(
+    py: Python<'py>,
+    graph: &str,
+    task: Option<&str>,
+    tensors: BTreeMap<String, Array<'_>>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let copies = tensors.into_iter().map(|(name, array)| {
+        let values = match array.dtype {
+            DType::I32 => memory::copied(array.values()?).map(Values::I32),
+            _ => memory::copied(array.values()?).map(Values::F32),
+        };
+        Ok((name, Tensor { shape: array.shape().to_vec(), values: values.map_err(Raise::raise)? }))
+    });
+    let contents = strewn_model::encode(graph, task, &copies.collect::<PyResult<_>>()?);
+    Ok(PyBytes::new(py, &contents.map_err(Raise::raise)?))
+}
+
+#[pyfunction]
+fn save_model(py: Python<'_>, path: PathBuf, contents: &[u8]) -> PyResult<()> {
+    run(py, |_| strewn_io::write_atomically(&path, |file| file.write_all(contents)))
+}
+
+/// The JSON of the feature that `text` names.
+#[pyfunction]
+fn parse_feature(text: &str) -> PyResult<String> {
+    text.parse().map(|feature| as_json(&feature)).map_err(Error::raise)
+}
+
+/// `features` is a JSON list.
+#[pyfunction]
+fn compute_features<'py>(
+    py: Python<'py>,
+    features: &str,
+    positions: Array<'_>,
+    columns: Columns<'_>,
+) -> PyResult<Floats<'py>> {
+    let features: Vec<Feature> =
+        serde_json::from_str(features).map_err(|cause| PyValueError::new_err(cause.to_string()))?;
+    let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
+    Ok(PyArray1::from_vec(py, run(py, |exec| features::compute(&features, cloud, exec))?))
+}
+
+#[pyfunction]
+fn voxel_coordinates<'py>(
+    py: Python<'py>,
+    positions: Array<'_>,
+    size: f64,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let positions = triples(&positions)?;
+    let places = run(py, |_| {
+        let (grid, mut places) = (VoxelGrid::new(positions, size)?, memory::copied(positions)?);
+        places.iter_mut().for_each(|position| *position = grid.place(*position));
+        Ok::<_, Error>(places)
+    })?;
+    Ok(PyArray1::from_vec(py, places.into_flattened()))
+}
+
+/// Runs the `strewn` command, and returns its exit status.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| strewn_cli::run(arguments))
 }

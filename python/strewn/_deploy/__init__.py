@@ -1,0 +1,1 @@
+"""What is behind `strewn.export` and `strewn.load`. Only exporting needs PyTorch."""

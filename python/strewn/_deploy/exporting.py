@@ -1,0 +1,165 @@
+"""Saves a network for the Rust runtime, once the saved form is seen to compute the same."""
+
+from strewn._torch import torch  # isort: skip
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import strewn.minkowski as me
+from strewn import _native
+from strewn._deploy.errors import ExportError
+from strewn._deploy.model import Model, Output
+from strewn._deploy.recorder import as_array
+from strewn._deploy.recording import named_outputs, record
+from strewn._deploy.samples import Sample
+from strewn.features import Feature, _fields, parse
+from strewn.minkowski.tensor import Tensor
+
+Classes = Sequence[str] | Mapping[str, int | Sequence[int]]
+
+
+def export(
+    model: torch.nn.Module,
+    example: me.SparseTensor | me.TensorField,
+    path: str | os.PathLike[str],
+    *,
+    voxel_size: float | None = None,
+    features: Sequence[Feature | str] | None = None,
+    classes: Classes | None = None,
+    quantization_mode: me.SparseTensorQuantizationMode | None = None,
+) -> None:
+    """Record `model(example)` in evaluation mode, and save it as one safetensors file.
+
+    The file runs on any cloud with the example's dimension and channels, through `strewn.load`,
+    the `strewn-model` crate, or `strewn segment`. To label point clouds it needs all three of:
+
+    - `voxel_size`: the side of a voxel, in the clouds' units;
+    - `features`: what each input channel holds, from `strewn.features` or as text ("red:0.01");
+    - `classes`: the channels of the first output, as names, whose codes count from zero, or as a
+      mapping from name to code. Of several codes for a name, the first is written.
+
+    Rows in one voxel are merged as the example's were; the voxels of a field count as averaged.
+    `quantization_mode` overrides that.
+
+    Raises `strewn.ExportError`, and writes nothing, if a layer does what the format cannot express
+    or uses a tensor of unknown origin, or if the saved model's output differs from PyTorch's on the
+    example or on a second cloud of another size and batch count.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    if not isinstance(example, Tensor):
+        raise TypeError(
+            f"the example must be a SparseTensor or TensorField, not {type(example).__name__}"
+        )
+    if not len(example) or not all(example.tensor_stride):
+        raise ValueError("the example needs at least one row, and a positive tensor stride")
+    task = _task(voxel_size, features, classes)
+    with _evaluating(model, example.device):
+        sample = Sample.of(example, quantization_mode)
+        graph, tensors = record(model, sample)
+        try:
+            contents = _native.encode_model(graph, task, tensors)
+            saved = Model(_native.Model.from_bytes(contents))
+        except ValueError as error:
+            raise ExportError(f"cannot export {type(model).__name__}: {error}") from None
+        _verify(model, saved, sample, "the example")
+        _verify(model, saved, sample.another(), "a second cloud of another size and batch count")
+    _native.save_model(path, contents)
+
+
+def _task(
+    voxel_size: float | None, features: Sequence[Feature | str] | None, classes: Classes | None
+) -> str | None:
+    given = {"voxel_size": voxel_size, "features": features, "classes": classes}
+    missing = [name for name, value in given.items() if value is None]
+    if len(missing) == len(given):
+        return None
+    if voxel_size is None or features is None or classes is None:
+        raise ValueError(f"to label point clouds, the model also needs {' and '.join(missing)}")
+    if isinstance(features, str) or isinstance(classes, str):
+        raise TypeError("features and classes are lists, not single strings")
+    if not 0 < voxel_size < np.inf:
+        raise ValueError(f"the voxel size is {voxel_size}, but must be positive and finite")
+    pairs = (
+        classes.items()
+        if isinstance(classes, Mapping)
+        else zip(classes, range(len(classes)), strict=True)
+    )
+    named = [{"name": str(name), "code": _code(name, codes)} for name, codes in pairs]
+    if len({each["name"] for each in named}) < len(named):
+        raise ValueError(f"the classes {list(classes)} repeat a name")
+    channels = [_fields(parse(each) if isinstance(each, str) else each) for each in features]
+    return json.dumps({"voxel_size": float(voxel_size), "features": channels, "classes": named})
+
+
+def _code(name: str, given: Any) -> int:
+    codes = np.ravel(given)
+    if not len(codes) or codes.dtype.kind not in "iu" or not 0 <= codes[0] < 2**16:
+        raise ValueError(f"the class {name!r} has the code {given!r}, not an integer in 0..65535")
+    return int(codes[0])
+
+
+@contextlib.contextmanager
+def _evaluating(model: torch.nn.Module, device: torch.device) -> Iterator[None]:
+    """Plain eager evaluation. Inference mode is left, as its tensors do not count their changes."""
+    modes = {module: module.training for module in model.modules()}
+    try:
+        model.eval()
+        with (
+            torch.compiler.set_stance("force_eager"),
+            torch.inference_mode(False),
+            torch.no_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
+            yield
+    finally:
+        for module, was_training in modes.items():
+            module.training = was_training
+
+
+def _verify(model: torch.nn.Module, saved: Model, sample: Sample, where: str) -> None:
+    failure = f"cannot export {type(model).__name__}: on {where}"
+    try:
+        input = sample.build(sample.features.clone(), sample.coordinates.clone())
+        expected = named_outputs(model(input))
+    except Exception as error:
+        raise ExportError(f"{failure}, it raises {type(error).__name__}: {error}") from error
+    found = saved.run(as_array(sample.features), as_array(sample.coordinates))
+    if list(found) != list(expected):
+        raise ExportError(f"{failure}, it returns {list(expected)} and not {list(found)}")
+    for name, output in found.items():
+        if difference := _difference(output, expected[name]):
+            raise ExportError(
+                f"{failure}, the saved model's output '{name}' differs from PyTorch's: "
+                f"{difference}. Look for Python code that depends on the number of rows or "
+                "batches, on chance, or on an earlier call. A threshold can also fall between two "
+                "roundings, which a smaller example makes unlikely"
+            )
+
+
+def _difference(found: Output, expected: Tensor | torch.Tensor) -> str:
+    """How an output differs by more than rounding, or nothing."""
+    tensor = expected.F if isinstance(expected, Tensor) else expected
+    ours, theirs = found.features, as_array(tensor).astype(np.float64)
+    theirs = theirs.reshape(-1, 1) if theirs.ndim < 2 else theirs
+    if ours.shape != theirs.shape:
+        return f"its shape is {ours.shape}, not {theirs.shape}"
+    sites = as_array(expected.C) if isinstance(expected, me.SparseTensor) else None
+    if sites is not None and (found.coordinates is None or (found.coordinates != sites).any()):
+        return "its rows lie on other voxels"
+    # An empty window's maximum is the lowest float, which must not set the scale.
+    ordinary = np.abs(theirs) < 1e30
+    scale = np.sqrt(np.mean(np.square(theirs[ordinary]))) if ordinary.any() else 0.0
+    tolerance = 1e-1 if tensor.dtype in (torch.float16, torch.bfloat16) else 1e-3
+    close = np.isclose(ours, theirs, tolerance, tolerance * scale + 1e-7, equal_nan=True)
+    close |= ~ordinary & (np.abs(ours) >= 1e30) & (np.sign(ours) == np.sign(theirs))
+    if close.all():
+        return ""
+    row, column = np.argwhere(~close)[0]
+    first = f"[{row}, {column}] is {ours[row, column]:.6g}, not {theirs[row, column]:.6g}"
+    return f"{(~close).sum()} of {close.size} values differ, and {first}"

@@ -1,0 +1,108 @@
+"""A saved network, run by the Rust runtime on NumPy arrays."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from strewn import _native
+from strewn.features import Feature, _borrowed, _from_fields
+
+SINGLE_OUTPUT = "output"
+
+
+class Output(NamedTuple):
+    """One result of a network."""
+
+    features: np.ndarray
+    """float32, with a row for each input row, voxel or batch."""
+    coordinates: np.ndarray | None
+    """Each row's batch number and voxel in int32, or None if the rows are the input's own."""
+
+
+class Model:
+    """A network that `strewn.export` saved. Get one from `strewn.load`; threads may share it."""
+
+    dimension: int
+    """The number of spatial axes."""
+    channels: int
+    """The number of input channels."""
+    output_names: list[str]
+    """The name of each output, in order."""
+    voxel_size: float | None = None
+    """The side of a voxel, if the model can label point clouds."""
+    features: list[Feature] | None = None
+    """What each input channel holds, if the model can label point clouds."""
+    classes: dict[str, int] | None = None
+    """The name and code of each class, if the model can label point clouds."""
+
+    def __init__(self, native: _native.Model) -> None:
+        self._native = native
+        self.dimension, self.channels, self.output_names = native.signature()
+        if task := native.task():
+            self.voxel_size, self.classes = task[0], dict(task[2])
+            self.features = [_from_fields(json.loads(text)) for text in task[1]]
+
+    def run(self, features: ArrayLike, coordinates: ArrayLike) -> dict[str, Output]:
+        """Every output by name, with the coordinates of its rows.
+
+        `features` is (rows, channels). `coordinates` is (rows, 1 + dimension): the batch number,
+        then the position in voxels, as integers or floats. Rows in one voxel are merged as they
+        were in the example that the model was exported with.
+        """
+        rows, places = _matrix(features, "features"), _matrix(coordinates, "coordinates")
+        exact = places.dtype if places.dtype in (np.int32, np.float32) else np.float64
+        results = self._native.run(
+            np.require(rows, np.float32, "CA"), np.require(places, exact, "CA")
+        )
+        return {
+            name: Output(
+                values.reshape(-1, width),
+                None if sites is None else sites.reshape(-1, 1 + self.dimension),
+            )
+            for name, (values, width, sites) in zip(self.output_names, results, strict=True)
+        }
+
+    def __call__(
+        self, features: ArrayLike, coordinates: ArrayLike
+    ) -> np.ndarray | tuple[np.ndarray, ...] | dict[str, np.ndarray]:
+        """The features of `run`: an array, a tuple or a dict, as the PyTorch model returned."""
+        results = {name: out.features for name, out in self.run(features, coordinates).items()}
+        if self.output_names == [SINGLE_OUTPUT]:
+            return results[SINGLE_OUTPUT]
+        is_sequence = self.output_names == [str(number) for number in range(len(results))]
+        return tuple(results.values()) if is_sequence else results
+
+    def segment(self, cloud: Mapping[str, ArrayLike], tile: float | None = None) -> np.ndarray:
+        """The class code of each point of a cloud such as `strewn.io.read` returns, in int32.
+
+        A point whose position or features are not finite gets -1. A large cloud is run in
+        overlapping tiles, whose side in the cloud's units `tile` sets. That changes no code.
+        """
+        return self._native.segment(*_borrowed(cloud, self.features or []), tile)
+
+    def __repr__(self) -> str:
+        labels = "" if self.classes is None else f", classes={list(self.classes)}"
+        shape = f"dimension={self.dimension}, channels={self.channels}"
+        return f"Model({shape}, outputs={self.output_names}{labels})"
+
+
+def _matrix(values: ArrayLike, name: str) -> np.ndarray:
+    matrix = np.asarray(values)
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"the {name} have dtype {matrix.dtype}, but must be real numbers")
+    if matrix.ndim != 2:
+        raise ValueError(f"the {name} must be a matrix, but have shape {matrix.shape}")
+    return matrix
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file that `strewn.export` wrote. This needs no PyTorch, and runs no code from it.
+
+    Raises OSError if the file cannot be read, and ValueError if it is not a model, is damaged, or
+    is of a later format version.
+    """
+    return Model(_native.Model.open(path))
