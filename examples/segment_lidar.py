@@ -19,6 +19,7 @@ from matplotlib.patches import Patch
 from torch import nn
 from tqdm import trange
 
+import strewn
 import strewn.minkowski as me
 from generated_town import generate_town
 from strewn import features, io
@@ -99,10 +100,14 @@ def augment(tile: Tile, random: np.random.Generator) -> Tile:
     return Tile(turned + random.uniform(0, 16, 3), tile.inputs, tile.labels)
 
 
+def as_field(tile: Tile) -> me.TensorField:
+    coordinates = me.utils.batched_coordinates([tile.voxels], dtype=torch.float64)
+    return me.TensorField(tile.inputs, coordinates)
+
+
 def point_scores(model: nn.Module, tile: Tile) -> torch.Tensor:
     """Average the points of each voxel, run the network, and hand each point its voxel's scores."""
-    coordinates = me.utils.batched_coordinates([tile.voxels], dtype=torch.float64)
-    field = me.TensorField(tile.inputs, coordinates)
+    field = as_field(tile)
     return model(field.sparse()).slice(field).F
 
 
@@ -149,6 +154,9 @@ def draw(tile: Tile, guess: np.ndarray, names: list[str], title: str, path: Path
 
 def report(model: nn.Module, tile: Tile, seconds: float, arguments: argparse.Namespace) -> None:
     torch.save(model.state_dict(), arguments.out / "weights.pt")
+    # `strewn segment model.safetensors FILE -o OUT` labels any file with this, without Python.
+    task = {name: vars(arguments)[name] for name in ("voxel_size", "features", "classes")}
+    strewn.export(model, as_field(tile).sparse(), arguments.out / "model.safetensors", **task)
     with torch.inference_mode():
         guess = point_scores(model.eval(), tile).argmax(1).numpy()
     names = list(arguments.classes)

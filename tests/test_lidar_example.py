@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import strewn
+
 torch = pytest.importorskip("torch")
 pytest.importorskip("matplotlib")
 
@@ -25,6 +27,8 @@ def test_it_learns_a_generated_town_and_says_that_it_is_generated(tmp_path):
     assert metrics["train_seconds"] > 0
     assert (tmp_path / "prediction.png").read_bytes().startswith(b"\x89PNG")
     assert "head.kernel" in torch.load(tmp_path / "weights.pt")
+    classes = strewn.load(tmp_path / "model.safetensors").classes
+    assert classes == {"ground": 2, "vegetation": 3, "building": 6}
 
 
 def test_it_trains_under_torchrun(tmp_path):
