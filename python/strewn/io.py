@@ -93,7 +93,8 @@ def write(
     complete, so `path` may be the file that was read.
 
     - `format`: as for `read`, in place of the extension;
-    - `encoding`: binary (the default) or ascii, big_endian for PLY, or compressed for PCD.
+    - `encoding`: binary or ascii, big_endian for PLY, or compressed for PCD. The default is binary,
+      but ascii for a PCD whose positions need float64.
 
     Raises OSError if it cannot be written, and ValueError if its format cannot hold the cloud.
     """

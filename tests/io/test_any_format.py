@@ -8,8 +8,8 @@ import threading
 
 import numpy as np
 import pytest
-from file_checks import assert_holds, assert_refused, saved, survey
 
+from file_checks import assert_holds, assert_refused, saved, survey
 from strewn import io
 
 BINARY = [
@@ -17,7 +17,7 @@ BINARY = [
     ("laz", None),
     ("ply", None),
     ("ply", "big_endian"),
-    ("pcd", None),
+    ("pcd", "binary"),
     ("pcd", "compressed"),
 ]
 KINDS = [
@@ -119,6 +119,12 @@ def test_a_bad_cloud_leaves_the_old_file(tmp_path, columns, error, cause):
     assert (os.listdir(tmp_path), path.read_text()) == (["cloud.las"], "old")
 
 
+def test_a_bare_name_is_in_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    io.write("cloud.ply", survey())
+    assert os.listdir(tmp_path) == ["cloud.ply"]
+
+
 def test_errors_of_the_system_keep_their_type(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.las"):
         io.read(tmp_path / "absent.las")
@@ -126,6 +132,14 @@ def test_errors_of_the_system_keep_their_type(tmp_path):
         io.write(tmp_path / "absent" / "cloud.las", survey())
     with pytest.raises(OSError, match=tmp_path.name):
         io.read(tmp_path)
+
+
+def has_nameless_files(folder):
+    try:
+        os.close(os.open(folder, os.O_TMPFILE | os.O_WRONLY))
+    except (AttributeError, OSError):
+        return False
+    return True
 
 
 def run_python(program, *arguments):
@@ -157,6 +171,7 @@ def test_a_write_over_the_input_that_stops_halfway_damages_nothing(tmp_path, act
         assert os.listdir(tmp_path) == ["cloud.las"]
     else:
         assert outcome.returncode < 0
+        assert os.listdir(tmp_path) == ["cloud.las"] or not has_nameless_files(tmp_path)
 
 
 @posix_only

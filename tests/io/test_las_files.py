@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 import pytest
-from file_checks import assert_holds, assert_refused, saved, survey
 
+from file_checks import assert_holds, assert_refused, saved, survey
 from strewn import io
 
 laspy = pytest.importorskip("laspy")

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 import pytest
-from file_checks import assert_holds, assert_refused, saved
 
+from file_checks import assert_holds, assert_refused, saved
 from strewn import io
 
 POSITIONS = [[1.5, 2.0, -3.0], [4.0, 5.25, 6.0]]
@@ -139,6 +139,23 @@ def test_pcd_keywords_in_lower_case_with_the_optional_ones_missing(tmp_path):
         tmp_path, "a.PCD", "fields x y z\r\npoints 2\r\ndata ASCII\r\n1.5 2 -3\r\n4 5.25 6"
     )
     assert io.read(path)["positions"].tolist() == POSITIONS
+
+
+@pytest.mark.parametrize(
+    ("x", "size", "encoding"), [(0.5, 4, "binary"), (0.1, 4, "ascii"), (6277548.17, 8, "ascii")]
+)
+def test_pcd_positions_are_exact_in_a_form_that_open3d_reads(tmp_path, x, size, encoding):
+    io.write(tmp_path / "a.pcd", {"positions": [[x, 0, 0]]})
+    assert f"SIZE {size} {size} {size}\n".encode() in (tmp_path / "a.pcd").read_bytes()
+    assert f"DATA {encoding}\n".encode() in (tmp_path / "a.pcd").read_bytes()
+    assert io.read(tmp_path / "a.pcd")["positions"].tolist() == [[x, 0, 0]]
+
+
+def test_ply_stores_the_largest_integers_as_halves(tmp_path):
+    io.write(tmp_path / "a.ply", {"positions": [[1, 2, 3]], "t": [5 - 2**60]})
+    declarations = f"element vertex 1\n{XYZ}property uint t[low]\nproperty int t[high]\n"
+    expected = ply("binary_little_endian", declarations, [("3fIi", [1, 2, 3, 5, -(2**28)])])
+    assert (tmp_path / "a.ply").read_bytes() == expected.replace("comment by é\n".encode(), b"")
 
 
 def test_lzf_copies_may_overlap_themselves(tmp_path):

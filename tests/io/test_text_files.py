@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from file_checks import assert_holds, assert_refused, saved
 
+from file_checks import assert_holds, assert_refused, saved
 from strewn import io
 
 HEADER = "x,y,z,intensity\n"
@@ -70,6 +70,7 @@ VARIANTS = {
     "CloudCompare's header": "//X,Y,Z,Intensity\n3\n" + ROWS,
     "NumPy's header": "# x y z intensity\n" + ROWS,
     "a header with another delimiter": HEADER + ROWS.replace(",", " "),
+    "a row of totals": CLEAN + "Total,12962936.51,0.065,1202\n",
     "another order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.split()),
     "a title": "Survey of 12 May 2024, north field\n\n" + CLEAN,
     "a padded title and no header": "Survey,,,\n,,,\n" + ROWS,
@@ -133,7 +134,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, caus
         (CLEAN + "1,2,3,4,5\n", "line 5: .* has 5 values"),
         (CLEAN.replace("\n", "\r\n") + "1,2,3 m,4", "line 5: '3 m' in column 'z' is not a number"),
         (CLEAN + "1,2,3,high\n", "line 5: 'high' in column 'intensity'"),
-        (CLEAN + "Total,2,3,4\n", "line 5: 'Total' in column 'x'"),
+        (CLEAN + "East,2,3,4\n", "line 5: 'East' in column 'x'"),
         (CLEAN + "#VALUE!,2,3,4\n", "line 5: '#VALUE!' in column 'x'"),
         (CLEAN + '1,2,"170,760",4\n', "line 5: '170,760' .* another decimal mark"),
         ("1.5 oops 3\n4 5 6\n7 8 9\n", "line 1: 'oops' in column 'y'"),
@@ -193,6 +194,11 @@ def test_strings_survive(tmp_path, suffix):
     cloud = {"positions": np.arange(24.0).reshape(8, 3), "field note": notes}
     io.write(tmp_path / f"a.{suffix}", cloud)
     assert_holds(io.read(tmp_path / f"a.{suffix}"), cloud)
+
+
+def test_pts_has_its_own_columns_first_and_the_rest_after_tabs(tmp_path):
+    io.write(tmp_path / "a.pts", {"positions": [[1, 2, 3]], "label": [7], "intensity": [-9]})
+    assert (tmp_path / "a.pts").read_bytes() == b"1 # x y z intensity label\n1.0 2.0 3.0 -9\t7\n"
 
 
 def test_numbers_are_parsed_to_the_nearest_double(tmp_path):

@@ -82,11 +82,11 @@ pub fn write(
     exec: &dyn Executor,
 ) -> Result<(), Error> {
     let format = options.format.map_or_else(|| Format::from_path(path), Ok)?;
-    let encoding = options.encoding_of(format).map_err(|cause| Error::new(path, cause))?;
+    options.check_encoding(format).map_err(|cause| Error::new(path, cause))?;
     write_atomically(path, |file| match format {
         Format::Las | Format::Laz => las::write(file, cloud, format == Format::Laz, exec),
-        Format::Ply => ply::write(file, cloud, encoding, exec),
-        Format::Pcd => pcd::write(file, cloud, encoding, exec),
+        Format::Ply => ply::write(file, cloud, options.encoding.unwrap_or(Encoding::Binary), exec),
+        Format::Pcd => pcd::write(file, cloud, options.encoding, exec),
         Format::Kitti | Format::Nuscenes => sweep::write(file, cloud, format, exec),
         Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => {
             text::write(file, cloud, format, exec)

@@ -29,13 +29,14 @@ pub struct ReadOptions {
 pub struct WriteOptions {
     /// The format, whatever the extension suggests.
     pub format: Option<Format>,
-    /// How PLY or PCD stores its values. The default is [`Encoding::Binary`].
+    /// How PLY or PCD stores its values. The default is [`Encoding::Binary`], but
+    /// [`Encoding::Ascii`] for a PCD whose positions need `f64`.
     pub encoding: Option<Encoding>,
 }
 
 impl WriteOptions {
-    pub(crate) fn encoding_of(&self, format: Format) -> Result<Encoding, Cause> {
-        let Some(encoding) = self.encoding else { return Ok(Encoding::Binary) };
+    pub(crate) fn check_encoding(&self, format: Format) -> Result<(), Cause> {
+        let Some(encoding) = self.encoding else { return Ok(()) };
         let exists = match format {
             Format::Ply => encoding != Encoding::Compressed,
             Format::Pcd => encoding != Encoding::BigEndian,
@@ -44,7 +45,7 @@ impl WriteOptions {
             Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => encoding == Encoding::Ascii,
         };
         ensure!(exists, "the {format} format has no {encoding} encoding");
-        Ok(encoding)
+        Ok(())
     }
 }
 

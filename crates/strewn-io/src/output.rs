@@ -30,13 +30,21 @@ pub fn write_atomically<E: Into<Cause>>(
             }
         }
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let (draft, mut file) = Draft::beside(&target)?;
+        let (draft, mut file) = match nameless::create_beside(&target) {
+            Some(file) => (None, file),
+            None => Draft::beside(&target, |path| File::create_new(path))
+                .map(|(draft, file)| (Some(draft), file))?,
+        };
         if let Some(existing) = existing {
             // Some file systems have no permissions to set.
             let _ = file.set_permissions(existing.permissions());
         }
         write(&mut file).map_err(Into::into)?;
         file.sync_all()?;
+        let draft = match draft {
+            Some(draft) => draft,
+            None => Draft::beside(&target, |path| nameless::link(&file, path))?.0,
+        };
         drop(file);
         Ok(draft.publish(&target)?)
     };
@@ -47,12 +55,13 @@ pub fn write_atomically<E: Into<Cause>>(
 struct Draft(Option<PathBuf>);
 
 impl Draft {
-    fn beside(target: &Path) -> io::Result<(Self, File)> {
+    /// Calls `create` with one name after another, until one is free.
+    fn beside<T>(target: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<(Self, T)> {
         let mut number = 0u64;
         loop {
             let path =
                 target.with_file_name(format!(".strewn-{}-{number}.tmp", std::process::id()));
-            match File::create_new(&path) {
+            match create(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
                 outcome => return outcome.map(|file| (Self(Some(path)), file)),
             }
@@ -71,6 +80,48 @@ impl Drop for Draft {
         if let Some(path) = &self.0 {
             let _ = fs::remove_file(path);
         }
+    }
+}
+
+/// A file that has no name until it is complete, so that even a killed process leaves nothing.
+#[cfg(target_os = "linux")]
+mod nameless {
+    use std::ffi::CString;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::{ffi::OsStrExt, fs::OpenOptionsExt};
+
+    use super::{File, Path, io};
+
+    fn handle(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+
+    /// None if the file system has no such files.
+    pub(super) fn create_beside(target: &Path) -> Option<File> {
+        let folder = target.with_file_name(".");
+        let file = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok()?;
+        Path::new(&handle(&file)).exists().then_some(file)
+    }
+
+    pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
+        let (from, to) = (CString::new(handle(file))?, CString::new(path.as_os_str().as_bytes())?);
+        let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
+        // SAFETY: both strings end in a zero, and outlive the call.
+        let status = unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) };
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod nameless {
+    use super::{ErrorKind, File, Path, io};
+
+    pub(super) fn create_beside(_target: &Path) -> Option<File> {
+        None
+    }
+
+    pub(super) fn link(_file: &File, _path: &Path) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
     }
 }
 

@@ -15,10 +15,16 @@ use crate::{Attribute, Cloud, Encoding, output, text};
 pub(crate) fn write(
     file: &mut dyn Write,
     cloud: &Cloud<'_>,
-    encoding: Encoding,
+    encoding: Option<Encoding>,
     exec: &dyn Executor,
 ) -> Result<()> {
     let (mut packer, mut taken) = (Packer::of_positions(cloud.positions()), Taken::default());
+    // Open3D reads binary `f64` coordinates as zeros, and says nothing.
+    let is_single = packer.fields[0].0.dtype == DType::F32;
+    let encoding = encoding.unwrap_or(if is_single { Encoding::Binary } else { Encoding::Ascii });
+    if encoding == Encoding::Ascii && !is_single && has_single_digits(cloud.positions()) {
+        packer.fields.iter_mut().for_each(|(axis, _)| axis.dtype = DType::F32);
+    }
     let channels = channels(cloud);
     let colour = pack_colour(&channels, encoding)?;
     if let Some(colour) = &colour {
@@ -48,6 +54,13 @@ pub(crate) fn write(
         Encoding::Compressed => write_compressed(file, &packer, cloud.len(), exec),
         _ => packer.write(file, cloud.len(), exec),
     }
+}
+
+/// Whether every coordinate is written as some `f32` is, the only type that PCL's points take.
+fn has_single_digits(positions: &[[f64; 3]]) -> bool {
+    let mut digits = zmij::Buffer::new();
+    let mut finite = positions.as_flattened().iter().filter(|value| value.is_finite());
+    finite.all(|&value| digits.format(value as f32).parse() == Ok(value))
 }
 
 /// The channels that can be packed into one field, from its lowest byte: none, three or four.

@@ -1,6 +1,7 @@
 //! PLY, in ASCII and both byte orders. Of a mesh, the vertices are the points.
 
 mod body;
+mod halves;
 mod header;
 mod read;
 mod write;

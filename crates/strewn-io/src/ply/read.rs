@@ -21,7 +21,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
         Encoding::Ascii => read_ascii(source, &header, vertex, exec)?,
         _ => read_binary(source, &header, vertex, exec)?,
     };
-    cloud.attributes = names::join_lanes(cloud.attributes)?;
+    cloud.attributes = names::join_lanes(super::halves::join(cloud.attributes)?)?;
     cloud.metadata.insert(super::COMMENTS.into(), header.comments.into_bytes());
     Ok(cloud)
 }

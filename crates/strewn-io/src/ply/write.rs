@@ -6,6 +6,7 @@ use std::io::Write;
 use strewn::DType;
 use strewn::exec::Executor;
 
+use super::halves;
 use super::header::{ENCODINGS, TYPES};
 use crate::error::Result;
 use crate::names::{self, NORMALS, Taken};
@@ -30,8 +31,11 @@ pub(crate) fn write(
         records::check_field_count(packer.fields.len().saturating_add(width))?;
         let dtype = classic_type(attribute);
         for lane in 0..width {
-            let name = taken.claim(&names::of_lane(&name, lane, width), usize::MAX);
-            packer.append(Field::new(&name, dtype, 1, 0), Values::of(attribute, lane));
+            let (name, values) = (names::of_lane(&name, lane, width), Values::of(attribute, lane));
+            let whole = dtype.map(|dtype| vec![(name.clone(), dtype, values)]);
+            for (name, dtype, values) in whole.unwrap_or_else(|| halves::split(&name, values)) {
+                packer.append(Field::new(&taken.claim(&name, usize::MAX), dtype, 1, 0), values);
+            }
         }
     }
 
@@ -52,17 +56,15 @@ pub(crate) fn write(
     }
 }
 
-/// Few readers know 64-bit integers, so those are written only if no other type holds the values.
-fn classic_type(attribute: &Attribute<'_>) -> DType {
+/// The type of PLY that holds an attribute, if one does.
+fn classic_type(attribute: &Attribute<'_>) -> Option<DType> {
     let own = records::storable(attribute.dtype());
     let holds = |dtype: &DType| {
         (0..attribute.width())
             .all(|lane| Values::of(attribute, lane).misfit(Limits::of(*dtype)).is_none())
     };
     match own {
-        DType::I64 | DType::U64 => {
-            [DType::I32, DType::U32, DType::F64].into_iter().find(holds).unwrap_or(own)
-        }
-        _ => own,
+        DType::I64 | DType::U64 => [DType::I32, DType::U32, DType::F64].into_iter().find(holds),
+        _ => Some(own),
     }
 }

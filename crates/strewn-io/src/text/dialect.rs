@@ -51,6 +51,17 @@ pub(super) fn stated_count(line: &str) -> Option<usize> {
         .then(|| digits.parse().ok())?
 }
 
+/// The text above a spreadsheet's last row of totals, whose numbers would pass for a point.
+pub(super) fn without_totals(file: &str) -> &str {
+    const LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+    let last = file.rsplit(['\n', '\r']).find(|line| !is_blank(line)).unwrap_or(file);
+    let is_label = |&delimiter: &u8| {
+        let first = cells::split(last, delimiter).next().unwrap_or_default().trim_end_matches(':');
+        LABELS.iter().any(|label| label.eq_ignore_ascii_case(first))
+    };
+    if DELIMITERS[..4].iter().any(is_label) { &file[..lines::offset(file, last)] } else { file }
+}
+
 fn split(line: &str, delimiter: u8) -> Vec<&str> {
     cells::split(line, delimiter).take(MAX_FIELDS + 1).collect()
 }

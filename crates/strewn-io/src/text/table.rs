@@ -4,7 +4,7 @@ use strewn::exec::Executor;
 
 use super::cells::{self, MAX_BYTES};
 use super::columns::{self, Column, Kind};
-use super::dialect::{Dialect, comment, is_blank, stated_count};
+use super::dialect::{Dialect, comment, is_blank, stated_count, without_totals};
 use super::lines::{self, Parsed, Rows};
 use super::number::{Notation, is_numeric};
 use crate::error::{Result, ensure, excerpt};
@@ -21,7 +21,7 @@ pub(crate) fn read(
     ensure!(is_text, "it is not text: it is corrupt, or needs the `format` option");
     let bytes = source.read(0..source.len())?;
     let decoded = lines::decode(&bytes);
-    let file = cells::hide_quoted_breaks(&decoded);
+    let file = cells::hide_quoted_breaks(without_totals(&decoded));
     let dialect = Dialect::detect(&file, options)?;
     let mut columns = columns::describe(&dialect, options.columns.as_deref())?;
 
