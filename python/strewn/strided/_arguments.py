@@ -10,7 +10,7 @@ from numpy import ndarray
 AxisError = getattr(np, "exceptions", np).AxisError
 
 PYTHON_SCALARS = (bool, int, float)
-_KINDS_THAT_HOLD = {bool: "biuf", int: "iuf", float: "f"}
+_KINDS_THAT_HOLD = {bool: "biu", int: "iu", float: ""}
 
 
 def as_array(value: Any) -> ndarray:
@@ -47,6 +47,8 @@ def fits(value: int, dtype: np.dtype) -> bool:
 
 def beside(scalar: float, dtype: np.dtype) -> ndarray:
     """A Python scalar in the dtype of the other operand, or in its own if of a higher kind."""
+    if dtype.kind == "f":
+        return np.array(scalar, dtype)
     if dtype.kind in _KINDS_THAT_HOLD[type(scalar)]:
         return in_dtype(scalar, dtype)
     return in_dtype(scalar, np.dtype(np.int64 if type(scalar) is int else np.float64))

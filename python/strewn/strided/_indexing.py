@@ -65,6 +65,8 @@ def take(
 
 def _split(a: ndarray, index: Any) -> tuple[ndarray, list[_Selector]]:
     """The view that the slices and new axes of `index` make, and what remains to select from it."""
+    if type(index) is ndarray and index.ndim and index.dtype.kind in "biu":
+        return a, [index]
     slices: list[Any] = []
     selectors: list[_Selector] = []
     for entry in index if isinstance(index, tuple) else (index,):

@@ -33,7 +33,8 @@ pub fn copy(source: &View<'_>, out: &mut ViewMut<'_>, exec: &dyn Executor) -> Re
         let steps = piece.tile_shape(ports.len(), TILE_BYTES / to.size());
         walk(&piece.axes, &steps, piece.starts, &mut |tile| {
             let leg = |((len, to), (_, from))| Leg { len, from, to };
-            let route = Route::new(tile.dims(0).zip(tile.dims(1)).map(leg));
+            let route =
+                Route::new(tile.dims(0).zip(tile.dims(1)).map(leg), tile.ahead(1), tile.ahead(0));
             let [target, source] =
                 [0, 1].map(|it| ports[it].start.wrapping_offset(tile.offsets[it]));
             // SAFETY: the tile is in both views, which are apart, and no other tile writes it.
@@ -94,7 +95,7 @@ pub fn unary_in_place(
     target: &mut ViewMut<'_>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let input = *target.operand();
+    let input = target.operand().clone();
     unary(operation, &input, target, exec)
 }
 
@@ -144,7 +145,7 @@ pub fn binary_in_place(
     other: &View<'_>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let input = *target.operand();
+    let input = target.operand().clone();
     binary(operation, &input, other, target, exec)
 }
 

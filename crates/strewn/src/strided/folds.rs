@@ -1,12 +1,15 @@
 //! The inner loops of reductions, which see a matrix of consecutive rows.
 
 use std::array;
+use std::hint::black_box;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::kernel::{with_number, with_types};
 use super::table::{greater, is_nan, lesser};
-use crate::simd::vectorized;
+use crate::memory::LINE;
+use crate::simd::{prefetch, vectorized};
 use crate::{Accumulator, DType, Element};
 
 /// Aligned rows of consecutive elements.
@@ -17,6 +20,8 @@ pub(super) struct Matrix {
     pub(super) width: usize,
     /// The bytes from one row to the next.
     pub(super) stride: isize,
+    /// The bytes from here to the next tile, if it is worth fetching.
+    pub(super) ahead: isize,
     /// How many elements of each result came before these.
     pub(super) position: i64,
     /// How many more came before each further row, when reducing down.
@@ -31,6 +36,14 @@ impl Matrix {
         // SAFETY: the caller's promise.
         unsafe { from_raw_parts(self.start.offset(row as isize * self.stride).cast(), self.width) }
     }
+
+    /// Starts loading the part of the next tile that corresponds to `values` in this one.
+    #[inline(always)]
+    fn fetch_next<T>(&self, values: &[T]) {
+        let next = values.as_ptr().cast::<u8>().wrapping_offset(self.ahead);
+        (0..size_of_val(values).div_ceil(LINE))
+            .for_each(|line| prefetch(next.wrapping_add(line * LINE)));
+    }
 }
 
 /// Results in progress.
@@ -39,6 +52,8 @@ pub(super) struct Cells {
     pub(super) values: *mut u8,
     /// Where each value was found, if that is asked for.
     pub(super) positions: *mut i64,
+    /// Scratch space beside the positions.
+    pub(super) winners: *mut u32,
 }
 
 impl Cells {
@@ -128,6 +143,8 @@ trait Fold {
     type Input: Element;
     type State: Element + From<Self::Input>;
     const IS_ORDERED: bool = false;
+    /// Whether taking an element twice changes nothing.
+    const IS_IDEMPOTENT: bool = false;
 
     fn identity() -> Self::State;
     fn combine(state: Self::State, next: Self::State) -> Self::State;
@@ -177,6 +194,7 @@ struct Extreme<T, const MAX: bool>(PhantomData<T>);
 impl<T: Element, const MAX: bool> Fold for Extreme<T, MAX> {
     type Input = T;
     type State = T;
+    const IS_IDEMPOTENT: bool = true;
 
     #[inline(always)]
     fn identity() -> T {
@@ -216,130 +234,179 @@ unsafe fn reset_located<T: Element, const MAX: bool>(cells: Cells, len: usize) {
 /// How many rows share one load and store of the cells.
 const BAND: usize = 4;
 
-/// Calls `band` with the first row's number on groups of rows, and `single` on each row left over.
+/// Calls `work` with the first row's number, a strip of columns and their elements, for each `N`
+/// of these `rows`. The last row is repeated to fill the last band.
+///
+/// # Safety
+/// The rows must exist and hold elements of `T`.
 #[inline(always)]
-unsafe fn for_each_band<T, S>(
+unsafe fn for_each_band<T, const N: usize>(
     matrix: &Matrix,
-    mut state: S,
-    band: impl Fn(&mut S, usize, [&[T]; BAND]),
-    single: impl Fn(&mut S, usize, [&[T]; 1]),
+    rows: Range<usize>,
+    mut work: impl FnMut(usize, Range<usize>, [&[T]; N]),
 ) {
+    // Short strips spread the prefetches evenly over the work.
+    let strip = if matrix.ahead == 0 { matrix.width } else { 4 * LINE / size_of::<T>() };
+    for first in rows.clone().step_by(N) {
+        // SAFETY: the caller's promise.
+        let band: [&[T]; N] =
+            array::from_fn(|at| unsafe { matrix.row((first + at).min(rows.end - 1)) });
+        let mut columns = 0..0;
+        while columns.end < matrix.width {
+            columns = columns.end..matrix.width.min(columns.end + strip);
+            let band: [&[T]; N] = array::from_fn(|at| &band[at][columns.clone()]);
+            if matrix.ahead != 0 {
+                band.iter().for_each(|row| matrix.fetch_next(row));
+            }
+            work(first, columns.clone(), band);
+        }
+    }
+}
+
+unsafe fn down<F: Fold>(&matrix: &Matrix, cells: Cells) {
+    let banded = if F::IS_IDEMPOTENT { matrix.rows } else { matrix.rows / BAND * BAND };
     vectorized(
         #[inline(always)]
-        move || {
-            // SAFETY: the caller promises elements of `T`, and only rows that exist are asked for.
-            let row = |row| unsafe { matrix.row(row) };
-            let banded = matrix.rows / BAND * BAND;
-            for first in (0..banded).step_by(BAND) {
-                band(
-                    &mut state,
-                    first,
-                    [row(first), row(first + 1), row(first + 2), row(first + 3)],
+        // SAFETY: the promise of a `Reducer`.
+        move || unsafe {
+            let states = cells.values(matrix.width);
+            for_each_band(
+                &matrix,
+                0..banded,
+                #[inline(always)]
+                |_, columns, band| {
+                    fold_band::<F, BAND>(&mut states[columns], band);
+                },
+            );
+            if !F::IS_IDEMPOTENT {
+                for_each_band(
+                    &matrix,
+                    banded..matrix.rows,
+                    #[inline(always)]
+                    |_, columns, row| {
+                        fold_band::<F, 1>(&mut states[columns], row);
+                    },
                 );
-            }
-            for first in banded..matrix.rows {
-                single(&mut state, first, [row(first)]);
             }
         },
     );
 }
 
-unsafe fn down<F: Fold>(matrix: &Matrix, cells: Cells) {
-    #[inline(always)]
-    fn fold<F: Fold, const N: usize>(
-        states: &mut &mut [F::State],
-        _: usize,
-        rows: [&[F::Input]; N],
-    ) {
-        fold_rows::<F, N>(states, rows);
+#[inline(always)]
+fn fold_band<F: Fold, const N: usize>(states: &mut [F::State], band: [&[F::Input]; N]) {
+    assert!(band.iter().all(|row| row.len() == states.len()));
+    for (at, state) in states.iter_mut().enumerate() {
+        // SAFETY: by the assertion. A check in the loop would leave its last vector to scalar code.
+        let element = |row: &[F::Input]| unsafe { *row.get_unchecked(at) };
+        *state = band.iter().fold(*state, |state, row| F::step(state, element(row)));
     }
-    // SAFETY: the promise of a `Reducer`.
-    unsafe { for_each_band(matrix, cells.values(matrix.width), fold::<F, BAND>, fold::<F, 1>) };
+}
+
+/// Notes the winning rows in 32 bits, since more of those fit a vector, and then widens them.
+unsafe fn locate_down<T: Element, const MAX: bool>(&matrix: &Matrix, cells: Cells) {
+    // The compiler turns "keep or replace" into a masked store, which is ten times slower on AMD
+    // processors. Adding a zero that it cannot see prevents that.
+    let zero = black_box(0);
+    vectorized(
+        #[inline(always)]
+        // SAFETY: the promise of a `Reducer`.
+        move || unsafe {
+            let (bests, positions) = cells.both::<T>(matrix.width);
+            cells.winners.write_bytes(0, matrix.width);
+            let winners = from_raw_parts_mut(cells.winners, matrix.width);
+            for_each_band(
+                &matrix,
+                0..matrix.rows,
+                #[inline(always)]
+                |first, columns, band| {
+                    let places =
+                        array::from_fn(|at| ((first + at) as i64 * matrix.step) as u32 + 1);
+                    locate_band::<T, MAX>(
+                        &mut bests[columns.clone()],
+                        &mut winners[columns],
+                        band,
+                        places,
+                    );
+                },
+            );
+            for (position, &mut winner) in positions.iter_mut().zip(winners) {
+                let found = matrix.position - 1 + i64::from(winner);
+                *position = if winner == 0 { *position + zero } else { found };
+            }
+        },
+    );
 }
 
 #[inline(always)]
-fn fold_rows<F: Fold, const N: usize>(states: &mut [F::State], rows: [&[F::Input]; N]) {
-    assert!(rows.iter().all(|row| row.len() == states.len()));
-    for at in 0..states.len() {
-        states[at] = rows.iter().fold(states[at], |state, row| F::step(state, row[at]));
-    }
-}
-
-unsafe fn locate_down<T: Element, const MAX: bool>(matrix: &Matrix, cells: Cells) {
-    #[inline(always)]
-    fn locate<T: Element, const MAX: bool, const N: usize>(
-        (matrix, bests, positions): &mut (&Matrix, &mut [T], &mut [i64]),
-        first: usize,
-        rows: [&[T]; N],
-    ) {
-        let (step, position) = (matrix.step as u32, matrix.position + first as i64 * matrix.step);
-        assert!(positions.len() == bests.len() && rows.iter().all(|row| row.len() == bests.len()));
-        for at in 0..bests.len() {
-            // Within the band a narrow number will do, and more of those fit a vector.
-            let (mut best, mut winner) = (bests[at], u32::MAX);
-            for (number, row) in rows.iter().enumerate() {
-                let wins = beats::<T, MAX>(row[at], best);
-                best = if wins { row[at] } else { best };
-                winner = if wins { number as u32 * step } else { winner };
-            }
-            bests[at] = best;
-            let kept = i64::from(winner as i32) >> 63;
-            positions[at] =
-                (positions[at] & kept) | ((position + i64::from(winner as i32)) & !kept);
+fn locate_band<T: Element, const MAX: bool>(
+    bests: &mut [T],
+    winners: &mut [u32],
+    band: [&[T]; BAND],
+    places: [u32; BAND],
+) {
+    assert!(band.iter().all(|row| row.len() == bests.len()));
+    for (at, cell) in bests.iter_mut().zip(winners).enumerate() {
+        let (mut best, mut winner) = (*cell.0, *cell.1);
+        for (row, place) in band.iter().zip(places) {
+            // SAFETY: by the assertion, as in `fold_band`.
+            let next = unsafe { *row.get_unchecked(at) };
+            let wins = beats::<T, MAX>(next, best);
+            best = if wins { next } else { best };
+            winner = winner.max(if wins { place } else { 0 });
         }
-    }
-    // SAFETY: the promise of a `Reducer`.
-    unsafe {
-        let (bests, positions) = cells.both::<T>(matrix.width);
-        let state = (matrix, bests, positions);
-        for_each_band(matrix, state, locate::<T, MAX, BAND>, locate::<T, MAX, 1>);
+        (*cell.0, *cell.1) = (best, winner);
     }
 }
 
 /// Folds a row in a fixed number of lanes, so that every processor gives the same bits.
 #[inline(always)]
-fn fold_row<F: Fold>(state: F::State, row: &[F::Input]) -> F::State {
+fn fold_row<F: Fold>(matrix: &Matrix, state: F::State, row: &[F::Input]) -> F::State {
     if F::IS_ORDERED {
         return row.iter().fold(state, |state, &next| F::step(state, next));
     }
     let (groups, rest) = row.as_chunks::<32>();
+    matrix.fetch_next(rest);
     let mut wide = [F::identity(); 32];
     for group in groups {
-        fold_rows::<F, 1>(&mut wide, [group]);
+        matrix.fetch_next(group);
+        fold_band::<F, 1>(&mut wide, [group]);
     }
+    // Seeing the lanes stored side by side, the compiler keeps them in whole vectors.
+    let wide = black_box(wide);
     let pair = |at: usize| F::combine(wide[at], wide[at + 16]);
     let mut narrow: [_; 8] = array::from_fn(|at| F::combine(pair(at), pair(at + 8)));
     let (groups, rest) = rest.as_chunks::<8>();
     for group in groups {
-        fold_rows::<F, 1>(&mut narrow, [group]);
+        fold_band::<F, 1>(&mut narrow, [group]);
     }
+    let narrow = black_box(narrow);
     let [a, b, c, d] = array::from_fn(|at| F::combine(narrow[at], narrow[at + 4]));
     let lanes = F::combine(F::combine(a, c), F::combine(b, d));
     F::combine(state, rest.iter().fold(lanes, |state, &next| F::step(state, next)))
 }
 
-unsafe fn across<F: Fold>(matrix: &Matrix, cells: Cells) {
+unsafe fn across<F: Fold>(&matrix: &Matrix, cells: Cells) {
     vectorized(
         #[inline(always)]
         // SAFETY: the promise of a `Reducer`.
-        || unsafe {
+        move || unsafe {
             for (row, state) in cells.values(matrix.rows).iter_mut().enumerate() {
-                *state = fold_row::<F>(*state, matrix.row(row));
+                *state = fold_row::<F>(&matrix, *state, matrix.row(row));
             }
         },
     );
 }
 
 /// Finds each row's extreme first, and searches for it only if it is a new record.
-unsafe fn locate_across<T: Element, const MAX: bool>(matrix: &Matrix, cells: Cells) {
+unsafe fn locate_across<T: Element, const MAX: bool>(&matrix: &Matrix, cells: Cells) {
     vectorized(
         #[inline(always)]
         // SAFETY: the promise of a `Reducer`.
-        || unsafe {
+        move || unsafe {
             let (bests, positions) = cells.both::<T>(matrix.rows);
             for (number, (best, position)) in bests.iter_mut().zip(positions).enumerate() {
                 let row = matrix.row(number);
-                let extreme = fold_row::<Extreme<T, MAX>>(*best, row);
+                let extreme = fold_row::<Extreme<T, MAX>>(&matrix, *best, row);
                 if beats::<T, MAX>(extreme, *best) {
                     (*best, *position) = (extreme, matrix.position + find(row, extreme) as i64);
                 }

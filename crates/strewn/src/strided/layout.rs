@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::plan::Plan;
 use crate::error::{Error, Result, ensure};
 use crate::{DType, memory};
@@ -10,17 +12,16 @@ use crate::{DType, memory};
 /// The most axes that an array may have.
 pub const MAX_DIMS: usize = 32;
 
-/// One value for each axis. Those past the last axis are unused.
-pub(super) type PerAxis<T> = [T; MAX_DIMS];
+/// One value for each axis. Usual arrays need no allocation, and their layouts are cheap to move.
+pub(super) type PerAxis<T> = SmallVec<[T; 4]>;
 
 /// An array's data type, byte order, shape and strides.
 ///
 /// Strides are in bytes, and may be zero or negative. Every layout's size and offsets fit `isize`.
-#[derive(Clone, Copy)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Layout {
     dtype: DType,
     swapped: bool,
-    ndim: usize,
     shape: PerAxis<usize>,
     strides: PerAxis<isize>,
 }
@@ -66,18 +67,16 @@ impl Layout {
     /// [`Error::Shape`] if the shapes do not broadcast. [`Error::Overflow`] if the size does not
     /// fit `isize`.
     pub fn for_result(dtype: DType, inputs: &[&Self]) -> Result<Self> {
-        let (shape, ndim) = common_shape(inputs)?;
-        let mut order: PerAxis<usize> = [0; MAX_DIMS];
-        let mut sorted = 0;
+        let shape = common_shape(inputs)?;
+        let (ndim, mut order) = (shape.len(), PerAxis::new());
         for axis in (0..ndim).rev() {
-            order[sorted] = axis;
-            sorted += 1;
-            sink_last(&mut order[..sorted], |&a, &b| {
+            order.push(axis);
+            sink_last(&mut order, |&a, &b| {
                 let strides = |input: &&Self| [a, b].map(|axis| input.stride_within(ndim, axis));
                 is_faster(inputs.iter().map(strides))
             });
         }
-        Ok(Self::unstrided(dtype, &shape[..ndim])?.packed(order[..ndim].iter().copied()))
+        Ok(Self::unstrided(dtype, &shape)?.packed(order.iter().copied()))
     }
 
     /// This shape with all strides zero.
@@ -90,10 +89,12 @@ impl Layout {
             Overflow,
             "the size of shape {shape:?} in {dtype} overflows"
         );
-        let (strides, swapped) = ([0; MAX_DIMS], false);
-        let mut layout = Self { dtype, swapped, ndim, shape: [0; MAX_DIMS], strides };
-        layout.shape[..ndim].copy_from_slice(shape);
-        Ok(layout)
+        Ok(Self {
+            dtype,
+            swapped: false,
+            shape: PerAxis::from_slice(shape),
+            strides: smallvec![0; ndim],
+        })
     }
 
     fn packed(mut self, innermost_first: impl Iterator<Item = usize>) -> Self {
@@ -108,42 +109,50 @@ impl Layout {
     /// The same layout, with each element's bytes in the other order than this processor's if
     /// `swapped` is set.
     #[must_use]
+    #[inline]
     pub fn with_swapped_bytes(mut self, swapped: bool) -> Self {
         self.swapped = swapped && self.dtype.size() > 1;
         self
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// Whether each element's bytes are in the other order than this processor's.
+    #[inline]
     pub fn has_swapped_bytes(&self) -> bool {
         self.swapped
     }
 
     /// The number of axes.
+    #[inline]
     pub fn ndim(&self) -> usize {
-        self.ndim
+        self.shape.len()
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.shape[..self.ndim]
+        &self.shape
     }
 
     /// The bytes from one element to the next along each axis.
+    #[inline]
     pub fn strides(&self) -> &[isize] {
-        &self.strides[..self.ndim]
+        &self.strides
     }
 
     /// The number of elements.
+    #[inline]
     pub fn len(&self) -> usize {
         self.shape().iter().product()
     }
 
     /// Whether an axis has length zero.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.shape().contains(&0)
     }
@@ -165,7 +174,7 @@ impl Layout {
 
     /// The stride along `axis` of a broadcast to `ndim` axes.
     pub(super) fn stride_within(&self, ndim: usize, axis: usize) -> isize {
-        let own = (axis + self.ndim).checked_sub(ndim);
+        let own = (axis + self.ndim()).checked_sub(ndim);
         own.filter(|&own| self.shape[own] > 1).map_or(0, |own| self.strides[own])
     }
 
@@ -197,7 +206,7 @@ impl Layout {
             return Ok(false);
         }
         let size = self.dtype.size();
-        let mut axes: Vec<_> = self.axes().filter(|&(len, _)| len > 1).collect();
+        let mut axes: PerAxis<_> = self.axes().filter(|&(len, _)| len > 1).collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride.unsigned_abs());
         // An axis that steps over all the faster ones cannot make elements meet.
         let (mut span, mut tangled) = (size, 0);
@@ -225,7 +234,7 @@ impl Layout {
     pub(super) fn axis_set(&self, axes: &[usize]) -> Result<u64> {
         let shape = self.shape();
         axes.iter().try_fold(0, |set, &axis| {
-            ensure!(axis < self.ndim, Argument, "shape {shape:?} has no axis {axis}");
+            ensure!(axis < self.ndim(), Argument, "shape {shape:?} has no axis {axis}");
             ensure!(
                 set >> axis & 1 == 0,
                 Argument,
@@ -237,13 +246,13 @@ impl Layout {
 
     /// The same elements' type and byte order, with other axes.
     pub(super) fn with_axes(&self, axes: impl Iterator<Item = (usize, isize)>) -> Result<Self> {
-        let (shape, strides): (Vec<_>, Vec<_>) = axes.unzip();
+        let (shape, strides): (PerAxis<_>, PerAxis<_>) = axes.unzip();
         Ok(Self::new(self.dtype, &shape, &strides)?.with_swapped_bytes(self.swapped))
     }
 
     pub(super) fn permute(&self, order: &[usize]) -> Result<Self> {
         ensure!(
-            self.axis_set(order)?.count_ones() as usize == self.ndim,
+            self.axis_set(order)?.count_ones() as usize == self.ndim(),
             Argument,
             "the order {order:?} misses an axis of shape {:?}",
             self.shape()
@@ -266,19 +275,20 @@ impl Layout {
             "the range {range:?} is outside axis {axis} of shape {:?}",
             self.shape()
         );
-        let (mut layout, stride) = (*self, self.strides[axis]);
+        let (mut layout, stride) = (self.clone(), self.strides[axis]);
         layout.shape[axis] = range.len().div_ceil(step.unsigned_abs());
         if layout.shape[axis] > 1 {
             layout.strides[axis] = stride * step;
         }
         let first = if step > 0 { range.start } else { range.end.saturating_sub(1) };
-        Ok((layout, if layout.is_empty() { 0 } else { first as isize * stride }))
+        let offset = if layout.is_empty() { 0 } else { first as isize * stride };
+        Ok((layout, offset))
     }
 
     pub(super) fn expect_broadcasts_to(&self, shape: &[usize]) -> Result<()> {
         let mut pairs = self.shape().iter().rev().zip(shape.iter().rev());
         ensure!(
-            self.ndim <= shape.len() && pairs.all(|(&own, &len)| own == len || own == 1),
+            self.ndim() <= shape.len() && pairs.all(|(&own, &len)| own == len || own == 1),
             Shape,
             "shape {:?} does not broadcast to shape {shape:?}",
             self.shape()
@@ -294,32 +304,20 @@ impl Layout {
 
     /// This output of a reduction of `shape`, with an axis of length 1 for each one in `reduced`.
     pub(super) fn with_reduced_axes(&self, shape: &[usize], reduced: u64) -> Result<Self> {
-        let keeps_axes = self.ndim == shape.len();
+        let keeps_axes = self.ndim() == shape.len();
         let expected = reduced_shape(shape, reduced, keeps_axes);
         ensure!(
-            self.shape() == expected,
+            self.shape == expected,
             Shape,
             "the output has shape {:?}, but reducing shape {shape:?} gives {expected:?}",
             self.shape()
         );
-        let mut layout = Self { ndim: shape.len(), ..*self };
         let mut own = self.axes();
-        for axis in 0..shape.len() {
-            let is_present = keeps_axes || reduced >> axis & 1 == 0;
-            (layout.shape[axis], layout.strides[axis]) =
-                is_present.then(|| own.next()).flatten().unwrap_or((1, 0));
-        }
-        Ok(layout)
+        let is_present = |axis: usize| keeps_axes || reduced >> axis & 1 == 0;
+        let next = |axis| is_present(axis).then(|| own.next()).flatten().unwrap_or((1, 0));
+        self.with_axes((0..shape.len()).map(next))
     }
 }
-
-impl PartialEq for Layout {
-    fn eq(&self, other: &Self) -> bool {
-        (self.dtype, self.swapped) == (other.dtype, other.swapped) && self.axes().eq(other.axes())
-    }
-}
-
-impl Eq for Layout {}
 
 impl fmt::Debug for Layout {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -328,12 +326,12 @@ impl fmt::Debug for Layout {
     }
 }
 
-/// The shape that all `layouts` broadcast to, and its number of axes.
-pub(super) fn common_shape(layouts: &[&Layout]) -> Result<(PerAxis<usize>, usize)> {
-    let ndim = layouts.iter().map(|layout| layout.ndim).max().unwrap_or(0);
-    let mut shape = [1; MAX_DIMS];
+/// The shape that all `layouts` broadcast to.
+pub(super) fn common_shape(layouts: &[&Layout]) -> Result<PerAxis<usize>> {
+    let ndim = layouts.iter().map(|layout| layout.ndim()).max().unwrap_or(0);
+    let mut shape: PerAxis<usize> = smallvec![1; ndim];
     for layout in layouts {
-        for (common, &len) in shape[ndim - layout.ndim..].iter_mut().zip(layout.shape()) {
+        for (common, &len) in shape[ndim - layout.ndim()..].iter_mut().zip(layout.shape()) {
             if *common == 1 {
                 *common = len;
             } else if len != 1 && len != *common {
@@ -343,10 +341,10 @@ pub(super) fn common_shape(layouts: &[&Layout]) -> Result<(PerAxis<usize>, usize
             }
         }
     }
-    Ok((shape, ndim))
+    Ok(shape)
 }
 
-pub(super) fn reduced_shape(shape: &[usize], reduced: u64, keep_axes: bool) -> Vec<usize> {
+pub(super) fn reduced_shape(shape: &[usize], reduced: u64, keep_axes: bool) -> PerAxis<usize> {
     let kept = |(axis, &len): (usize, &usize)| match reduced >> axis & 1 {
         0 => Some(len),
         _ => keep_axes.then_some(1),

@@ -68,6 +68,7 @@ mod sweep;
 mod table;
 mod tiles;
 mod transfer;
+mod transposes;
 mod view;
 
 pub use elementwise::{

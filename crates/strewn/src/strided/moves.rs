@@ -1,14 +1,13 @@
 //! Copies a small box of elements from one layout to another.
 //!
-//! This is the only code that knows about short rows, transposes and broadcasts, so every
+//! Only this step knows about short rows, transposes and broadcasts, so every
 //! operation gains from each of its cases, and it is generic over nothing but the element's size.
 
 use bytemuck::Pod;
 
-use crate::simd::{Word, transpose_square, vectorized};
-
-/// A box has no axis of length 1, and at most 2¹⁶ elements.
-const MAX_RANK: usize = 16;
+use super::layout::PerAxis;
+use super::transposes::transposer;
+use crate::simd::{Word, prefetch_row, vectorized};
 
 /// One axis of a copy: its length, and its strides in the source and in the target.
 #[derive(Clone, Copy)]
@@ -21,6 +20,12 @@ pub(super) struct Leg {
 impl Leg {
     const SINGLE: Self = Self { len: 1, from: 0, to: 0 };
 
+    /// The strides of a leg that would continue this one.
+    #[inline(always)]
+    fn end(self) -> (isize, isize) {
+        (self.from.wrapping_mul(self.len as isize), self.to.wrapping_mul(self.len as isize))
+    }
+
     /// The two addresses at each position.
     #[inline(always)]
     fn pairs(self, from: *const u8, to: *mut u8) -> impl Iterator<Item = (*const u8, *mut u8)> {
@@ -28,31 +33,28 @@ impl Leg {
     }
 
     #[inline(always)]
-    fn at(self, at: isize, from: *const u8, to: *mut u8) -> (*const u8, *mut u8) {
+    pub(super) fn at(self, at: isize, from: *const u8, to: *mut u8) -> (*const u8, *mut u8) {
         (from.wrapping_offset(at * self.from), to.wrapping_offset(at * self.to))
     }
 }
 
 /// The axes of a copy, with those that both sides cross evenly merged.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Route {
-    legs: [Leg; MAX_RANK],
-    rank: usize,
+    legs: PerAxis<Leg>,
+    /// The way to the box that comes next, which is fetched while this one is copied.
+    ahead: Leg,
 }
 
 impl Route {
-    /// `legs` starts with the innermost.
+    /// `legs` starts with the innermost. The next box is `from` and `to` bytes further on.
     #[inline(always)]
-    pub(super) fn new(legs: impl Iterator<Item = Leg>) -> Self {
-        let mut route = Self { legs: [Leg::SINGLE; MAX_RANK], rank: 0 };
+    pub(super) fn new(legs: impl Iterator<Item = Leg>, from: isize, to: isize) -> Self {
+        let mut route = Self { legs: PerAxis::new(), ahead: Leg { len: 1, from, to } };
         for leg in legs.filter(|leg| leg.len > 1) {
-            let last = &mut route.legs[route.rank.saturating_sub(1)];
-            let after = |stride: isize| stride.wrapping_mul(last.len as isize);
-            if route.rank > 0 && (leg.from, leg.to) == (after(last.from), after(last.to)) {
-                last.len *= leg.len;
-            } else {
-                route.legs[route.rank] = leg;
-                route.rank += 1;
+            match route.legs.last_mut() {
+                Some(last) if last.end() == (leg.from, leg.to) => last.len *= leg.len,
+                _ => route.legs.push(leg),
             }
         }
         route
@@ -60,17 +62,22 @@ impl Route {
 
     /// From a box with these lengths and strides to consecutive elements.
     #[inline(always)]
-    pub(super) fn packing(size: usize, dims: impl Iterator<Item = (usize, isize)>) -> Self {
+    pub(super) fn packing(
+        size: usize,
+        dims: impl Iterator<Item = (usize, isize)>,
+        ahead: isize,
+    ) -> Self {
         let mut next = size;
-        Self::new(dims.map(|(len, from)| {
+        let leg = |(len, from)| {
             let to = next as isize;
             next *= len;
             Leg { len, from, to }
-        }))
+        };
+        Self::new(dims.map(leg), ahead, 0)
     }
 
     pub(super) fn legs(&self) -> &[Leg] {
-        &self.legs[..self.rank]
+        &self.legs
     }
 
     /// The number of elements.
@@ -83,8 +90,19 @@ impl Route {
         self.legs().iter().all(|leg| leg.from == leg.to)
     }
 
+    /// Whether the source's elements fill the memory from its corner on, in whatever order.
+    pub(super) fn has_dense_source(&self, size: usize) -> bool {
+        let reach = self.legs.iter().map(|leg| (leg.len - 1) * leg.from.unsigned_abs());
+        self.legs.iter().all(|leg| leg.from > 0) && reach.sum::<usize>() == (self.len() - 1) * size
+    }
+
+    /// The same route for a caller that fetches the next box itself.
+    pub(super) fn without_lookahead(self) -> Self {
+        Self { ahead: Leg::SINGLE, ..self }
+    }
+
     pub(super) fn reversed(mut self) -> Self {
-        for leg in &mut self.legs[..self.rank] {
+        for leg in self.legs.iter_mut().chain([&mut self.ahead]) {
             std::mem::swap(&mut leg.from, &mut leg.to);
         }
         self
@@ -94,10 +112,7 @@ impl Route {
     fn take(&mut self, score: impl Fn(&Leg) -> Option<usize>) -> Option<Leg> {
         let scores = self.legs().iter().enumerate().filter_map(|(at, leg)| Some((score(leg)?, at)));
         let (_, at) = scores.max()?;
-        let leg = self.legs[at];
-        self.legs.copy_within(at + 1..self.rank, at);
-        self.rank -= 1;
-        Some(leg)
+        Some(self.legs.remove(at))
     }
 
     fn take_longest(&mut self) -> Leg {
@@ -110,19 +125,20 @@ impl Route {
     /// Every element must be readable in the source and writable in the target, and the two must
     /// not overlap.
     pub(super) unsafe fn copy(mut self, size: usize, from: *const u8, to: *mut u8) {
-        let (plane, legs) = match size {
+        let (plane, [inner, outer]) = match size {
             1 => self.take_plane::<u8>(),
             2 => self.take_plane::<u16>(),
             4 => self.take_plane::<u32>(),
             _ => self.take_plane::<u64>(),
         };
+        let legs = [inner, outer, self.ahead];
         // SAFETY: the plane and the remaining legs make up the caller's box.
         repeat(self.legs(), from, to, &|from, to| unsafe { plane(from, to, legs) });
     }
 
     /// Removes the two legs that can be copied fastest, and gives the loop for them.
     fn take_plane<T: Word>(&mut self) -> (Plane, [Leg; 2]) {
-        let (size, whole) = (size_of::<T>() as isize, *self);
+        let size = size_of::<T>() as isize;
         if let Some(row) = self.take(|leg| (leg.to == size).then_some(0)) {
             if row.from == size {
                 return (rows, [row, self.take_longest()]);
@@ -130,13 +146,16 @@ impl Route {
                 return (repeats::<T>, [row, self.take_longest()]);
             } else if row.from == -size && row.len >= 16 {
                 return (backwards::<T>, [row, self.take_longest()]);
-            } else if let Some(column) = self.take(|leg| (leg.from == size).then_some(leg.len))
-                && let Some(plane) = transposer::<T>(row, column)
+            }
+            let suits =
+                |leg: &Leg| (leg.from == size).then(|| transposer::<T>(row, *leg)).flatten();
+            if let Some(column) = self.take(|leg| suits(leg).map(|_| leg.len))
+                && let Some(plane) = suits(&column)
             {
                 return (plane, [row, column]);
             }
+            self.legs.push(row);
         }
-        *self = whole;
         (singly::<T>, [self.take_longest(), self.take_longest()])
     }
 }
@@ -151,9 +170,9 @@ fn repeat(legs: &[Leg], from: *const u8, to: *mut u8, plane: &impl Fn(*const u8,
     }
 }
 
-/// Copies along two legs, the inner one first. Its caller promises what [`Route::copy`] asks, and
-/// that the legs have the strides for which [`Route::take_plane`] picks it.
-type Plane = unsafe fn(*const u8, *mut u8, [Leg; 2]);
+/// Copies along two legs, the inner one first; the third leads to the next box. Its caller promises
+/// what [`Route::copy`] asks, and the strides for which [`Route::take_plane`] picks it.
+pub(super) type Plane = unsafe fn(*const u8, *mut u8, [Leg; 3]);
 
 /// Evaluates an expression with `$copy` as a function that copies `$bytes` bytes. A short length
 /// takes two moves of a fixed size that meet or overlap, so a loop of them has no call or branch.
@@ -189,16 +208,24 @@ pub(super) unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, byt
 }
 
 /// Rows that are consecutive on both sides.
-unsafe fn rows(from: *const u8, to: *mut u8, [row, outer]: [Leg; 2]) {
+unsafe fn rows(from: *const u8, to: *mut u8, [row, outer, ahead]: [Leg; 3]) {
     let bytes = row.len * row.to as usize;
+    // The processor fetches ahead by itself through long rows, and through rows close together.
+    let apart = outer.from.unsigned_abs().max(outer.to.unsigned_abs());
+    let is_scattered = bytes <= 2048 && apart > 2 * bytes && (ahead.from, ahead.to) != (0, 0);
     with_copier!(bytes, copy => for (from, to) in outer.pairs(from, to) {
+        if is_scattered {
+            let (from, to) = ahead.at(1, from, to);
+            prefetch_row(from, bytes);
+            prefetch_row(to, bytes);
+        }
         // SAFETY: these are one row on each side.
         unsafe { copy(from, to, bytes) };
     });
 }
 
 /// Rows that each repeat one element.
-unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer]: [Leg; 2]) {
+unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg; 3]) {
     #[inline(always)]
     unsafe fn fill<T: Pod, const N: usize>(from: *const u8, to: *mut u8, len: usize, outer: Leg) {
         for (from, to) in outer.pairs(from, to) {
@@ -219,7 +246,7 @@ unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer]: [Leg; 2]) 
     vectorized(
         #[inline(always)]
         // SAFETY: the promise of a `Plane`. A leg has at least two elements.
-        || unsafe {
+        move || unsafe {
             match row.len {
                 ..=4 => fill::<T, 2>(from, to, row.len, outer),
                 5..=8 => fill::<T, 4>(from, to, row.len, outer),
@@ -231,10 +258,10 @@ unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer]: [Leg; 2]) 
 }
 
 /// Rows that the source has in reverse.
-unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer]: [Leg; 2]) {
+unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg; 3]) {
     vectorized(
         #[inline(always)]
-        || {
+        move || {
             for (from, to) in outer.pairs(from, to) {
                 let (from, to) = (from.cast::<T>(), to.cast::<T>());
                 for at in 0..row.len {
@@ -247,94 +274,11 @@ unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer]: [Leg; 2]
 }
 
 /// Any strides.
-unsafe fn singly<T: Pod>(from: *const u8, to: *mut u8, [inner, outer]: [Leg; 2]) {
+unsafe fn singly<T: Pod>(from: *const u8, to: *mut u8, [inner, outer, _]: [Leg; 3]) {
     for (from, to) in outer.pairs(from, to) {
         for (from, to) in inner.pairs(from, to) {
             // SAFETY: these are one element on each side.
             unsafe { to.cast::<T>().write_unaligned(from.cast::<T>().read_unaligned()) };
         }
     }
-}
-
-/// The loop for a `row` that is consecutive in the target and a `column` that is in the source.
-fn transposer<T: Word>(row: Leg, column: Leg) -> Option<Plane> {
-    if row.len.min(column.len) >= T::SIDE {
-        return Some(squares::<T>);
-    }
-    let size = size_of::<T>();
-    macro_rules! narrow {
-        ($($width:literal)+) => {$(
-            // Wider records have squares, so no loop is compiled for them.
-            if const { $width < T::SIDE } && row.len * column.len >= 16 * $width {
-                if column.len == $width && row.from == ($width * size) as isize {
-                    return Some(unzip::<T, $width>);
-                } else if row.len == $width && column.to == ($width * size) as isize {
-                    return Some(zip::<T, $width>);
-                }
-            }
-        )+};
-    }
-    narrow!(2 3 4 5 6 7 8);
-    None
-}
-
-/// Transposes squares in registers. The last along each leg overlaps the one before it.
-unsafe fn squares<T: Word>(from: *const u8, to: *mut u8, [row, column]: [Leg; 2]) {
-    let corners = |leg: Leg| {
-        (0..leg.len.div_ceil(T::SIDE)).map(move |at| (at * T::SIDE).min(leg.len - T::SIDE) as isize)
-    };
-    let square = |from, to| {
-        // SAFETY: a whole square starts at each corner.
-        unsafe { transpose_square::<T>(from, row.from, to, column.to) };
-    };
-    for at in corners(column) {
-        let (from, to) = column.at(at, from, to);
-        for at in corners(row) {
-            let (from, to) = row.at(at, from, to);
-            square(from, to);
-        }
-    }
-}
-
-/// From consecutive records of `N` elements to `N` rows.
-unsafe fn unzip<T: Pod, const N: usize>(from: *const u8, to: *mut u8, [row, column]: [Leg; 2]) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for at in 0..row.len {
-                for field in 0..N {
-                    // SAFETY: these are one element on each side.
-                    unsafe {
-                        let value = from.cast::<T>().add(at * N + field).read_unaligned();
-                        to.offset(field as isize * column.to)
-                            .cast::<T>()
-                            .add(at)
-                            .write_unaligned(value);
-                    }
-                }
-            }
-        },
-    );
-}
-
-/// From `N` rows to consecutive records of `N` elements.
-unsafe fn zip<T: Pod, const N: usize>(from: *const u8, to: *mut u8, [row, column]: [Leg; 2]) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for at in 0..column.len {
-                for field in 0..N {
-                    // SAFETY: these are one element on each side.
-                    unsafe {
-                        let value = from
-                            .offset(field as isize * row.from)
-                            .cast::<T>()
-                            .add(at)
-                            .read_unaligned();
-                        to.cast::<T>().add(at * N + field).write_unaligned(value);
-                    }
-                }
-            }
-        },
-    );
 }

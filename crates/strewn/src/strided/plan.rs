@@ -68,6 +68,10 @@ pub(super) struct Axis {
     pub(super) strides: Offsets,
 }
 
+impl Axis {
+    pub(super) const SINGLE: Self = Self { len: 1, strides: [0; MAX_OPERANDS] };
+}
+
 /// A walk over several arrays at once. Each step is a *workload*: one element of every operand.
 ///
 /// A broadcast input has stride zero along the axes that it lacks, and so has an output along the
@@ -99,8 +103,8 @@ impl Plan {
     /// [`Error::DType`](crate::Error::DType) if the types break `policy`, and
     /// [`Error::Overflow`](crate::Error::Overflow) for too many operands or workloads.
     pub fn new(inputs: &[&Layout], outputs: &[&Layout], policy: DTypePolicy) -> Result<Self> {
-        let (common, ndim) = common_shape(inputs)?;
-        let shape = outputs.first().map_or(&common[..ndim], |output| output.shape());
+        let common = common_shape(inputs)?;
+        let shape = outputs.first().map_or(&common[..], |output| output.shape());
         Self::checked(shape, inputs, outputs, &[], policy)
     }
 
@@ -116,8 +120,13 @@ impl Plan {
         axes: &[usize],
         policy: DTypePolicy,
     ) -> Result<Self> {
-        let (shape, ndim) = common_shape(inputs)?;
-        Self::checked(&shape[..ndim], inputs, outputs, axes, policy)
+        let mut plan = Self::checked(&common_shape(inputs)?, inputs, outputs, axes, policy)?;
+        // A closure must see one output element in each run, even if that has a single workload.
+        if plan.reduced == 0 {
+            plan.axes.insert(0, Axis::SINGLE);
+            plan.reduced = 1;
+        }
+        Ok(plan)
     }
 
     fn checked(
@@ -141,7 +150,7 @@ impl Plan {
         let widened = outputs.iter().map(|output| output.with_reduced_axes(shape, reduced));
         let widened = widened.collect::<Result<Vec<_>>>()?;
         let operands: Vec<_> = widened.iter().chain(inputs.iter().copied()).collect();
-        let layouts = outputs.iter().chain(inputs).map(|&&layout| layout).collect();
+        let layouts = outputs.iter().chain(inputs).map(|&layout| layout.clone()).collect();
         Ok(Self { layouts, outputs: outputs.len(), ..Self::over(shape, &operands, reduced) })
     }
 
@@ -194,7 +203,7 @@ impl Plan {
         self.axes.iter().map(|axis| axis.strides[operand]).collect()
     }
 
-    /// How many of the axes are reduced. They are the innermost.
+    /// How many of the axes are reduced. They are the innermost, and a reduction has at least one.
     pub fn reduced_axes(&self) -> usize {
         self.reduced
     }

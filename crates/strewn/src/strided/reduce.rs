@@ -3,12 +3,12 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::folds::Reducer;
-use super::layout::{Layout, MAX_DIMS, reduced_shape};
+use super::layout::{Layout, PerAxis, reduced_shape};
 use super::plan::Plan;
 use super::snapshot::Snapshot;
 use super::split::for_each_piece;
 use super::stage::Port;
-use super::sweep::{Job, Results, Sweep, Tiling};
+use super::sweep::{INPUT, Job, Results, Sweep, Tiling};
 use super::table::operations;
 use super::view::{View, ViewMut};
 use crate::DType::{self, Bool, F64, I64, U64};
@@ -131,17 +131,19 @@ pub fn reduce(
 
 /// A layout whose offsets count through the `reduced` axes in row-major order.
 fn positions(shape: &[usize], reduced: u64) -> Result<Layout> {
-    let (mut strides, mut count) = ([0; MAX_DIMS], 1);
+    let (mut strides, mut count) = (PerAxis::from_elem(0, shape.len()), 1);
     for axis in (0..shape.len()).rev().filter(|axis| reduced >> axis & 1 == 1) {
         strides[axis] = count;
         count *= shape[axis] as isize;
     }
-    Layout::new(DType::U8, shape, &strides[..shape.len()])
+    Layout::new(DType::U8, shape, &strides)
 }
 
 /// The most output elements of a piece that is split along a reduced axis. Each part has cells for
 /// them all, so this bounds the memory and the merging.
-const FEW_OUTPUTS: usize = 512;
+const FEW_OUTPUTS: usize = 2048;
+/// Cutting between fewer output elements is better only if it leaves the input in whole pages.
+const STRETCH_BYTES: usize = 4096;
 
 /// Cuts the plan into groups of output elements, and a group that is still large into parts of its
 /// reduced axes, whose results are merged in order. The cuts depend on the shape alone.
@@ -154,10 +156,14 @@ unsafe fn share(plan: Plan, job: &Job, exec: &dyn Executor) {
         // SAFETY: the caller's promise.
         return unsafe { complete(&plan, job, &Tiling::new(&plan, job)) };
     }
-    let between_outputs = |piece: &Plan| match piece.workloads() > grain {
-        true if piece.output_elements() > FEW_OUTPUTS => piece.output_cut(),
-        true => piece.clean_cut(piece.reduced..piece.axes.len()),
-        false => None,
+    let between_outputs = |piece: &Plan| {
+        let is_clean = |&axis: &usize| {
+            piece.axes[axis].len / 2 * piece.axes[axis].strides[INPUT].unsigned_abs()
+                >= STRETCH_BYTES
+        };
+        let clean = (piece.reduced..piece.axes.len()).rfind(is_clean);
+        let forced = || piece.output_cut().filter(|_| piece.output_elements() > FEW_OUTPUTS);
+        clean.or_else(forced).filter(|_| piece.workloads() > grain)
     };
     // The outermost axis goes first, which keeps each part's positions consecutive.
     let within_outputs = |piece: &Plan| {

@@ -2,7 +2,6 @@
 
 use std::slice;
 
-use super::layout::Layout;
 use super::plan::{MAX_OPERANDS, Plan};
 use super::stage::{Port, Stage};
 use super::tiles::{TILE_BYTES, Tile, walk};
@@ -12,8 +11,8 @@ use crate::exec::Executor;
 
 /// Consecutive workloads of a plan, with each operand's elements as a plain slice.
 ///
-/// In a plan with reduced axes, they all belong to one output element, so each output's slice has
-/// length 1. Otherwise every slice has the same length.
+/// In a [reduction](Plan::reduction), they all belong to one output element, so each output's slice
+/// has length 1. Otherwise every slice has the same length.
 #[derive(Debug)]
 pub struct Run<'a> {
     plan: &'a Plan,
@@ -108,7 +107,7 @@ impl Plan {
     ) -> Result<()> {
         let written = outputs.iter().map(|output| output.operand());
         let views: Vec<&View<'_>> = written.chain(inputs.iter().copied()).collect();
-        let layouts: Vec<Layout> = views.iter().map(|view| *view.layout()).collect();
+        let layouts: Vec<_> = views.iter().map(|view| view.layout().clone()).collect();
         ensure!(
             (outputs.len(), &layouts) == (self.outputs, &self.layouts),
             Shape,
@@ -160,13 +159,13 @@ impl Plan {
     ) {
         let widest = ports.iter().map(Port::widest_size).max().unwrap_or(1);
         let steps = self.tile_shape(ports.len(), TILE_BYTES / widest);
-        let capacity = steps[..self.axes.len()].iter().product();
+        let capacity = steps.iter().product();
         let mut stages: Vec<_> = ports.iter().map(|&port| Stage::new(port, capacity)).collect();
         let mut operands = [std::ptr::null_mut(); MAX_OPERANDS];
         walk(&self.axes, &steps, self.starts, &mut |tile| {
             let route = |stage: &Stage, operand: usize| {
                 let skipped = if operand < outputs { self.reduced } else { 0 };
-                stage.route(tile.dims(operand).skip(skipped))
+                stage.route(tile.dims(operand).skip(skipped), tile.ahead(operand))
             };
             for (operand, stage) in stages.iter_mut().enumerate() {
                 let (offset, route) = (tile.offsets[operand], route(stage, operand));

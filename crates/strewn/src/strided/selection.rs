@@ -78,7 +78,7 @@ impl Selection {
         let restrided = outer.clone().chain(picked.axes().map(still)).chain(inner.clone());
         let restrided = array.with_axes(restrided)?;
         let offset_layout = picked.with_axes(picked.axes().chain(inner.map(|_| (1, 0))))?;
-        Ok(Self { array: *array, restrided, offsets, offset_layout })
+        Ok(Self { array: array.clone(), restrided, offsets, offset_layout })
     }
 
     /// The shape of the selected elements.
@@ -244,9 +244,9 @@ fn combine(
     let vectors = masks.iter().map(|mask| Layout::contiguous(DType::I64, &[mask.len()]));
     let vectors = vectors.collect::<Result<Vec<_>>>()?;
     let layouts: Vec<_> = indices.iter().map(|(view, _)| view.layout()).chain(&vectors).collect();
-    let (shape, ndim) =
+    let shape =
         common_shape(&layouts).map_err(|cause| Error::Selection(format!("index {cause}")))?;
-    let layout = Layout::contiguous(DType::I64, &shape[..ndim])?;
+    let layout = Layout::contiguous(DType::I64, &shape)?;
     let mut offsets = match masks.pop_if(|mask| mask.len() == layout.len()) {
         Some(offsets) => offsets,
         None => memory::zeros(layout.len())?,

@@ -103,8 +103,8 @@ impl Stage {
     }
 
     #[inline(always)]
-    pub(super) fn route(&self, dims: impl Iterator<Item = (usize, isize)>) -> Route {
-        Route::packing(self.port.stored.size(), dims)
+    pub(super) fn route(&self, dims: impl Iterator<Item = (usize, isize)>, ahead: isize) -> Route {
+        Route::packing(self.port.stored.size(), dims, ahead)
     }
 
     /// The tile's own address, if it is already packed.
@@ -125,7 +125,7 @@ impl Stage {
         // SAFETY: the caller's promise, and each buffer has room for `len` aligned elements.
         unsafe {
             if in_place.is_none() {
-                route.copy(self.port.stored.size(), self.port.start.offset(offset), values);
+                route.clone().copy(self.port.stored.size(), self.port.start.offset(offset), values);
                 self.swap_bytes(values, len);
             }
             if let Some([convert, _]) = self.casts {
@@ -159,7 +159,7 @@ impl Stage {
             if in_place != Some(values) {
                 self.swap_bytes(values, len);
                 let size = self.port.stored.size();
-                route.reversed().copy(size, values, self.port.start.offset(offset));
+                route.clone().reversed().copy(size, values, self.port.start.offset(offset));
             }
         }
     }

@@ -5,9 +5,9 @@
 //! short rows after a transpose, and few outputs after laying several rows side by side.
 
 use super::folds::{Cells, Matrix, Reducer};
-use super::layout::{MAX_DIMS, PerAxis};
-use super::moves::Leg;
-use super::plan::{MAX_OPERANDS, Plan};
+use super::layout::PerAxis;
+
+use super::plan::Plan;
 use super::stage::{Buffer, Port, Stage};
 use super::tiles::{TILE_BYTES, Tile, step_within, walk};
 
@@ -18,8 +18,10 @@ pub(super) const OUTPUT: usize = 2;
 
 /// From this length on, a row repays the folding of its lanes into one.
 const LONG_ROW: usize = 128;
+/// Fewer output elements do not fill enough vectors.
+const NARROW: usize = 64;
 /// The most cells that rows laid side by side may fill.
-const SIDE_BY_SIDE: usize = 512;
+const SIDE_BY_SIDE: usize = 256;
 
 /// A reduction's operands and loops.
 pub(super) struct Job {
@@ -46,7 +48,7 @@ impl Tiling {
         let (axes, room) = (&plan.axes, TILE_BYTES / job.input.widest_size());
         let stride = |axis: usize| axes[axis].strides[INPUT].unsigned_abs();
         let (mut reduced, mut kept) = (0..plan.reduced, plan.reduced..axes.len());
-        let (mut steps, mut outputs, mut depth) = ([1; MAX_DIMS], 1, 1);
+        let (mut steps, mut outputs, mut depth) = (PerAxis::from_elem(1, axes.len()), 1, 1);
         let mut is_across = plan.output_elements() == 1;
         // The tile grows in the input's memory order. Each kind of axis stops at the first that does
         // not fit whole, so the positions in a tile are consecutive.
@@ -68,7 +70,7 @@ impl Tiling {
             next.start = if steps[axis] < len { next.end } else { axis + 1 };
             is_across |= outputs == 1 && depth >= LONG_ROW;
         }
-        let lanes = match is_across || job.reducer.is_ordered {
+        let lanes = match is_across || outputs >= NARROW || job.reducer.is_ordered {
             true => 1,
             false => 1 << (SIDE_BY_SIDE / outputs).min(depth / 8).max(1).ilog2(),
         };
@@ -79,23 +81,26 @@ impl Tiling {
 /// The cells of one tile of output elements.
 pub(super) struct Results {
     values: Buffer,
-    positions: Option<Buffer>,
+    /// The positions and the winners.
+    places: Option<[Buffer; 2]>,
     size: usize,
 }
 
 impl Results {
     pub(super) fn new(job: &Job, tiling: &Tiling) -> Self {
         let (len, size) = (tiling.outputs * tiling.lanes, job.reducer.holds.size());
-        let positions = job.reducer.locates.then(|| Buffer::new(len * size_of::<i64>()));
-        Self { values: Buffer::new(len * size), positions, size }
+        let places = || [size_of::<i64>(), size_of::<u32>()].map(|size| Buffer::new(len * size));
+        Self { values: Buffer::new(len * size), places: job.reducer.locates.then(places), size }
     }
 
     /// The cells from `first` on.
     fn cells(&mut self, first: usize) -> Cells {
-        let positions = self.positions.as_mut().map_or(std::ptr::null_mut(), Buffer::start);
+        let starts = |places: &mut [Buffer; 2]| places.each_mut().map(Buffer::start);
+        let [positions, winners] = self.places.as_mut().map_or([std::ptr::null_mut(); 2], starts);
         Cells {
             values: self.values.start().wrapping_add(first * self.size),
             positions: positions.cast::<i64>().wrapping_add(first),
+            winners: winners.cast::<u32>().wrapping_add(first),
         }
     }
 }
@@ -135,14 +140,11 @@ impl<'a> Sweep<'a> {
         unsafe {
             (reducer.reset)(cells, outputs * tiling.lanes);
             walk(&plan.axes[..plan.reduced], &tiling.steps, kept.offsets, &mut |reduced| {
+                let matrix = self.matrix(kept, reduced);
                 if tiling.is_across {
-                    (reducer.across)(&self.matrix(reduced, kept, &reduced.offsets), cells);
+                    (reducer.across)(&matrix, cells);
                 } else {
-                    for matrix in
-                        side_by_side(self.matrix(kept, reduced, &reduced.offsets), tiling.lanes)
-                    {
-                        (reducer.down)(&matrix, cells);
-                    }
+                    side_by_side(matrix, tiling.lanes).for_each(|it| (reducer.down)(&it, cells));
                 }
             });
             for half in (0..tiling.lanes.ilog2()).rev().map(|bit| 1 << bit) {
@@ -151,35 +153,32 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// The input's tile with a row for each position in `rows`, where it lies if that is possible.
-    unsafe fn matrix(
-        &mut self,
-        columns: &Tile,
-        rows: &Tile,
-        offsets: &[isize; MAX_OPERANDS],
-    ) -> Matrix {
-        let (port, width) = (&self.job.input, columns.len());
-        let route = self.input.route(columns.dims(INPUT).chain(rows.dims(INPUT)));
+    /// The input's tile, where it lies if that is possible.
+    unsafe fn matrix(&mut self, kept: &Tile, reduced: &Tile) -> Matrix {
+        let (columns, rows) = if self.tiling.is_across { (reduced, kept) } else { (kept, reduced) };
+        let (port, width, offset) = (&self.job.input, columns.len(), reduced.offsets[INPUT]);
+        let ahead =
+            Some(reduced.ahead(INPUT)).filter(|&ahead| ahead != 0).unwrap_or(kept.ahead(INPUT));
+        let mut route = self.input.route(columns.dims(INPUT).chain(rows.dims(INPUT)), ahead);
+        // The copy of a dense tile is as large as the tile, so the fold can fetch the next one in step.
+        let is_mirrored = port.is_direct() && route.has_dense_source(port.stored_size());
+        if is_mirrored {
+            route = route.without_lookahead();
+        }
+        let (source, may_have_gaps) = (port.start.wrapping_offset(offset), self.tiling.lanes == 1);
         let (start, stride) = match *route.legs() {
-            [Leg { len, from, to }, next]
-                if (len, from) == (width, to) && port.is_direct() && self.tiling.lanes == 1 =>
+            [row, next]
+                if (row.len, row.from) == (width, row.to) && port.is_direct() && may_have_gaps =>
             {
-                (port.start.wrapping_offset(offsets[INPUT]), next.from)
+                (source, next.from)
             }
             // SAFETY: the caller's promise.
-            _ => (
-                unsafe { self.input.load(offsets[INPUT], &route) },
-                (width * port.used_size()) as isize,
-            ),
+            _ => (unsafe { self.input.load(offset, &route) }, (width * port.used_size()) as isize),
         };
-        Matrix {
-            start,
-            rows: rows.len(),
-            width,
-            stride,
-            position: offsets[POSITION] as i64,
-            step: 1,
-        }
+        let next = source.wrapping_offset(ahead).addr().wrapping_sub(start.addr()) as isize;
+        let ahead = if ahead != 0 && (is_mirrored || start == source) { next } else { 0 };
+        let position = reduced.offsets[POSITION] as i64;
+        Matrix { start, rows: rows.len(), width, stride, ahead, position, step: 1 }
     }
 
     /// Folds the results of a later part of the plan into those of an earlier one.
@@ -192,7 +191,7 @@ impl<'a> Sweep<'a> {
     pub(super) unsafe fn store(&mut self, kept: &Tile, results: &mut Results) {
         let cells = results.cells(0);
         let values = if self.job.reducer.locates { cells.positions.cast() } else { cells.values };
-        let route = self.output.route(kept.dims(OUTPUT));
+        let route = self.output.route(kept.dims(OUTPUT), kept.ahead(OUTPUT));
         // SAFETY: the caller's promise, and a job with a divisor holds `f64`.
         unsafe {
             if let Some(divisor) = self.job.divisor {

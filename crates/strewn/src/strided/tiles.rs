@@ -1,5 +1,7 @@
 //! Cuts a plan into boxes that fit the first-level cache, and visits them.
 
+use smallvec::smallvec;
+
 use super::layout::{MAX_DIMS, PerAxis};
 use super::plan::{Axis, Offsets, Plan};
 use crate::memory::LINE;
@@ -16,12 +18,21 @@ pub(super) struct Tile<'a> {
     pub(super) extents: PerAxis<usize>,
     /// Each operand's offset at the corner.
     pub(super) offsets: Offsets,
+    /// The axis that the walk mostly advances along, if there is more than one box.
+    advancing: Option<usize>,
 }
 
 impl Tile<'_> {
     /// The number of workloads.
     pub(super) fn len(&self) -> usize {
-        self.extents[..self.axes.len()].iter().product()
+        self.extents.iter().product()
+    }
+
+    /// How far one operand's next box probably is from this one.
+    pub(super) fn ahead(&self, operand: usize) -> isize {
+        let step =
+            |at: usize| self.axes[at].strides[operand].wrapping_mul(self.extents[at] as isize);
+        self.advancing.map_or(0, step)
     }
 
     /// The length and one operand's stride along each axis.
@@ -35,10 +46,11 @@ pub(super) fn walk(axes: &[Axis], steps: &[usize], starts: Offsets, visit: &mut 
     if axes.iter().any(|axis| axis.len == 0) {
         return;
     }
-    let mut tile = Tile { axes, corner: [0; MAX_DIMS], extents: [1; MAX_DIMS], offsets: starts };
-    for (at, axis) in axes.iter().enumerate() {
-        tile.extents[at] = steps[at].min(axis.len);
-    }
+    let extents: PerAxis<_> =
+        axes.iter().zip(steps).map(|(axis, &step)| step.min(axis.len)).collect();
+    let advancing = axes.iter().zip(steps).position(|(axis, &step)| step < axis.len);
+    let mut tile =
+        Tile { axes, corner: smallvec![0; axes.len()], extents, offsets: starts, advancing };
     'tiles: loop {
         visit(&tile);
         for (at, axis) in axes.iter().enumerate() {
@@ -75,8 +87,8 @@ impl Plan {
     /// Each operand first gets a few cache lines along its own fastest axes, which is what blocks a
     /// transpose. The innermost axes take what is left, so short ones are joined into long runs.
     pub(super) fn tile_shape(&self, operands: usize, room: usize) -> PerAxis<usize> {
-        let volume = |steps: &PerAxis<usize>| steps[..self.axes.len()].iter().product::<usize>();
-        let mut steps = [1; MAX_DIMS];
+        let volume = |steps: &PerAxis<usize>| steps.iter().product::<usize>();
+        let mut steps: PerAxis<usize> = smallvec![1; self.axes.len()];
         if self.axes.len() > 1 && self.workloads() > room {
             let blocks = [4 * LINE, 2 * LINE, LINE].map(|bytes| self.covering(operands, bytes));
             steps = blocks.into_iter().find(|steps| volume(steps) <= room).unwrap_or(steps);
@@ -90,7 +102,7 @@ impl Plan {
 
     /// The smallest box that spans `bytes` of neighbouring elements in every operand.
     fn covering(&self, operands: usize, bytes: usize) -> PerAxis<usize> {
-        let mut steps = [1; MAX_DIMS];
+        let mut steps: PerAxis<usize> = smallvec![1; self.axes.len()];
         for (step, axis) in steps.iter_mut().zip(&self.axes) {
             for stride in axis.strides[..operands].iter().filter(|&&stride| stride != 0) {
                 *step = (*step).max(step_within(axis.len, bytes / stride.unsigned_abs()));

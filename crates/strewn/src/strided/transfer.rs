@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::moves::with_copier;
-use super::plan::{Axis, MAX_OPERANDS, Plan};
+use super::plan::{Axis, Plan};
 use super::stage::Port;
 use super::view::View;
 use crate::simd::prefetch;
@@ -47,12 +47,14 @@ impl<'a> Transfer<'a> {
         /// How many workloads ahead the array is fetched, since the processor cannot guess.
         const AHEAD: isize = 16;
         let (bytes, covered) = self.unit(plan);
-        let single = Axis { len: 1, strides: [0; MAX_OPERANDS] };
-        let [inner, outer] = [0, 1].map(|at| *plan.axes.get(covered + at).unwrap_or(&single));
-        let (offsets, array, packed) = (self.offsets, self.array.start, self.packed.start);
-        let [to_next_offset, to_next_packed, to_next_element, ..] = inner.strides;
-        let is_scattered = to_next_offset != 0;
-        with_copier!(bytes, copy => plan.for_each_block(covered + 2, &mut |at| {
+
+        let [inner, outer] = [0, 1].map(|at| *plan.axes.get(covered + at).unwrap_or(&Axis::SINGLE));
+        with_copier!(bytes, copy => plan.for_each_block(covered + 2, &mut |&at| {
+            // Copies, which no write below can change, and which so stay in registers.
+            let (offsets, array, packed) = (self.offsets, self.array.start, self.packed.start);
+            let (inner, outer, bytes, share) = (inner, outer, bytes, share.clone());
+            let [to_next_offset, to_next_packed, to_next_element, ..] = inner.strides;
+            let is_scattered = to_next_offset != 0 && inner.len > AHEAD as usize;
             for row in 0..outer.len as isize {
                 let start = |operand: usize| at[operand] + row * outer.strides[operand];
                 let (mut entry, mut packed) = (start(OFFSETS), packed.wrapping_offset(start(PACKED)));

@@ -27,7 +27,7 @@ impl Scalar for bool {
 /// An array to read. Its constructor proved that every element is inside its buffer.
 ///
 /// It dereferences to its [`Layout`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct View<'a> {
     start: *mut u8,
     layout: Layout,
@@ -85,6 +85,7 @@ impl<'a> View<'a> {
     /// # Safety
     /// Every element must be readable for `'a`, and nothing but the operation that is given this
     /// view may write one meanwhile. Booleans other than 0 and 1 must not be copied into a `[bool]`.
+    #[inline]
     pub unsafe fn from_raw_parts(start: *const u8, layout: Layout) -> Self {
         Self { start: start.cast_mut(), layout, borrow: PhantomData }
     }
@@ -140,8 +141,8 @@ impl<'a> View<'a> {
     ///
     /// # Errors
     /// [`Error::Argument`](crate::Error::Argument) unless `order` names each axis once.
-    pub fn permute(self, order: &[usize]) -> Result<Self> {
-        Ok(Self { layout: self.layout.permute(order)?, ..self })
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        Ok(Self { layout: self.layout.permute(order)?, ..*self })
     }
 
     /// Every `step`th position of `range` along `axis`. A negative step starts from its end.
@@ -149,9 +150,9 @@ impl<'a> View<'a> {
     /// # Errors
     /// [`Error::Selection`](crate::Error::Selection) if the range is outside the axis.
     /// [`Error::Argument`](crate::Error::Argument) if there is no such axis, or the step is zero.
-    pub fn slice(self, axis: usize, range: Range<usize>, step: isize) -> Result<Self> {
+    pub fn slice(&self, axis: usize, range: Range<usize>, step: isize) -> Result<Self> {
         let (layout, offset) = self.layout.slice(axis, range, step)?;
-        Ok(Self { start: self.start.wrapping_offset(offset), layout, ..self })
+        Ok(Self { start: self.start.wrapping_offset(offset), layout, ..*self })
     }
 
     /// Repeats the elements to fill `shape`, by NumPy's rules and with no copy.
@@ -159,14 +160,14 @@ impl<'a> View<'a> {
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if the view does not broadcast to `shape`.
     /// [`Error::Overflow`](crate::Error::Overflow) if that shape is too large.
-    pub fn broadcast(self, shape: &[usize]) -> Result<Self> {
-        Ok(Self { layout: self.layout.broadcast(shape)?, ..self })
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        Ok(Self { layout: self.layout.broadcast(shape)?, ..*self })
     }
 
     /// Undoes broadcasting: axes of stride zero get length 1.
-    pub(super) fn without_repeats(self) -> Result<Self> {
+    pub(super) fn without_repeats(&self) -> Result<Self> {
         let once = |(len, stride): (usize, _)| (if stride == 0 { len.min(1) } else { len }, stride);
-        Ok(Self { layout: self.with_axes(self.axes().map(once))?, ..self })
+        Ok(Self { layout: self.with_axes(self.axes().map(once))?, ..*self })
     }
 
     /// The address of the first element.
@@ -187,6 +188,7 @@ impl<'a> View<'a> {
 impl Deref for View<'_> {
     type Target = Layout;
 
+    #[inline]
     fn deref(&self) -> &Layout {
         &self.layout
     }
@@ -237,6 +239,7 @@ impl<'a> ViewMut<'a> {
     /// # Safety
     /// Every element must be readable and writable for `'a`, and nothing but the operation that is
     /// given this view may use one meanwhile.
+    #[inline]
     pub unsafe fn from_raw_parts(start: *mut u8, layout: Layout) -> Result<Self> {
         Self::disjoint(View { start, layout, borrow: PhantomData })
     }
@@ -253,12 +256,12 @@ impl<'a> ViewMut<'a> {
 
     /// The same elements, to read.
     pub fn view(&self) -> View<'_> {
-        self.0
+        self.0.clone()
     }
 
     /// The same elements for a shorter time, to slice or permute without giving up this view.
     pub fn reborrow(&mut self) -> ViewMut<'_> {
-        ViewMut(self.0, PhantomData)
+        ViewMut(self.0.clone(), PhantomData)
     }
 
     /// As [`View::permute`].
@@ -286,6 +289,7 @@ impl<'a> ViewMut<'a> {
 impl Deref for ViewMut<'_> {
     type Target = Layout;
 
+    #[inline]
     fn deref(&self) -> &Layout {
         &self.0.layout
     }
