@@ -100,7 +100,7 @@ def write(
     """
     if "positions" not in cloud:
         raise ValueError("the cloud has no 'positions'")
-    positions = np.require(cloud["positions"], np.float64, "CA")
+    positions = np.require(cloud["positions"], np.float64, ["C", "A"])
     if positions.shape[1:] != (3,):
         raise ValueError(f"positions have shape {positions.shape}, but must have (points, 3)")
     columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
@@ -118,6 +118,6 @@ def _column(name: str, values: np.ndarray) -> tuple[str, str, int, np.ndarray]:
         raise TypeError(f"{name!r} is of {values.dtype}, not of real numbers or strings")
     if values.ndim != 1 and (values.ndim != 2 or is_text):
         raise ValueError(f"{name!r} has shape {values.shape}, not a value or a row for each point")
-    values = np.require(values, values.dtype.newbyteorder("="), "CA")
+    values = np.require(values, values.dtype.newbyteorder("="), ["C", "A"])
     width = values.itemsize if is_text else int(np.prod(values.shape[1:]))
     return name, _TEXT if is_text else values.dtype.name, width, values.reshape(-1).view(np.uint8)
