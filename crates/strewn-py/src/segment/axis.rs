@@ -72,7 +72,7 @@ impl<'a> Recipe<'a> {
         Ok(Self { form, index, index_shape, shape, axis, groups })
     }
 
-    fn partition(&self, exec: &dyn Executor) -> Result<Partition> {
+    fn partition(&self, exec: &dyn Executor) -> Result<Partition<'a>> {
         let Self { form, index_shape, shape, axis, groups, .. } = *self;
         match self.index {
             Integers::Narrow(i) => {
@@ -189,7 +189,7 @@ fn statistic_of_axis(
         let (source, out, epsilon) = (source.values::<T>()?, out.values()?, T::from_f64(epsilon));
         run(py, |exec| {
             let plan = recipe.partition(exec)?;
-            let (keys, width) = (plan.keys()?, plan.width());
+            let (keys, width) = (&*plan.keys(exec)?, plan.width());
             let source = Rows::new(source, plan.rows(), width)?;
             let rows = if statistic.ends_with("softmax") { plan.rows() } else { plan.groups() };
             let out = RowsMut::new(out, rows, width)?;

@@ -1,7 +1,10 @@
 //! Indices that are known to be in range.
 
+use std::borrow::Cow;
+use std::fmt::Debug;
 use std::ops::Range;
 
+use super::Segments;
 use crate::exec::{self, Chunks, Executor};
 use crate::rows::check_row_count;
 use crate::simd::vectorized;
@@ -19,7 +22,7 @@ pub(crate) fn check_indices<I: Index>(
     exec::try_map(exec, chunks.count(), check).map(drop)
 }
 
-pub(super) fn check_range<I: Index>(
+fn check_range<I: Index>(
     name: &'static str,
     indices: &[I],
     range: Range<usize>,
@@ -37,6 +40,29 @@ pub(super) fn check_range<I: Index>(
             Err(Error::Index { name, position: range.start + at, value: part[at].into(), len })
         }
     }
+}
+
+/// Copies a range of indices to `keys`, and refuses the first that is not in `0..len`.
+pub(super) fn narrow_indices<I: Index>(
+    name: &'static str,
+    indices: &[I],
+    range: Range<usize>,
+    len: usize,
+    keys: &mut [u32],
+) -> Result<()> {
+    let (part, last) = (&indices[range.clone()], len as i64 - 1);
+    let signs = vectorized(
+        #[inline(always)]
+        move || {
+            let mut signs = 0;
+            for (key, &index) in keys.iter_mut().zip(part) {
+                let index: i64 = index.into();
+                (*key, signs) = (index as u32, signs | index | last.wrapping_sub(index));
+            }
+            signs
+        },
+    );
+    if signs < 0 { check_range(name, indices, range, len) } else { Ok(()) }
 }
 
 /// One more than the greatest index, or zero if none is above -1.
@@ -95,8 +121,7 @@ impl Keys {
             let range = chunks.range(chunk);
             // SAFETY: chunks do not overlap.
             let keys = unsafe { slots.part(range.start, range.len()) };
-            keys.iter_mut().zip(&index[range.clone()]).for_each(|(to, &at)| *to = at.into() as u32);
-            check_range(name, index, range, groups)
+            narrow_indices(name, index, range, groups, keys)
         })?;
         Ok(Self { lists, list_of_batch: vec![0], len: index.len(), groups })
     }
@@ -107,10 +132,15 @@ impl Keys {
         Ok(self)
     }
 
-    /// Whether each batch's keys ascend. Shuffled keys are found out at once.
-    pub(super) fn is_sorted(&self, exec: &dyn Executor) -> bool {
-        self.lists[..self.len.min(self.lists.len()).min(64)].is_sorted()
-            && super::runs::check_sorted("index", &self.lists, self.len, exec).is_ok()
+    /// The groups that have rows, and keys into that list.
+    pub(super) fn compacted(&self, exec: &dyn Executor) -> Result<(Vec<u32>, Self)> {
+        let flat = self.flat(exec)?;
+        let mut used = crate::memory::copied(&flat)?;
+        used.sort_unstable();
+        used.dedup();
+        let rank = |row: usize| used.partition_point(|&group| group < flat[row]) as u32;
+        let (lists, groups) = (exec::fill_with(exec, flat.len(), rank)?, used.len());
+        Ok((used, Self { lists, list_of_batch: vec![0], len: flat.len(), groups }))
     }
 
     /// The number of rows, over all batches.
@@ -145,7 +175,7 @@ impl Keys {
     }
 
     /// The group of each row, numbered over all batches.
-    pub(super) fn flat(&self, exec: &dyn Executor) -> Result<std::borrow::Cow<'_, [u32]>> {
+    pub(super) fn flat(&self, exec: &dyn Executor) -> Result<Cow<'_, [u32]>> {
         if self.batches() == 1 {
             return Ok(self.of_batch(0).into());
         }
@@ -158,5 +188,88 @@ impl Keys {
             });
         });
         Ok(flat.into())
+    }
+}
+
+/// How many batches there are, and the rows and groups in each.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) batches: usize,
+    pub(super) len: usize,
+    pub(super) groups: usize,
+}
+
+impl Sizes {
+    pub(super) fn all_rows(self) -> usize {
+        self.batches * self.len
+    }
+
+    pub(super) fn all_groups(self) -> usize {
+        self.batches * self.groups
+    }
+}
+
+/// Keys, or an index that becomes keys as it is read.
+pub(super) trait KeySource: Debug + Send + Sync {
+    fn sizes(&self) -> Sizes;
+    /// The keys of some of a batch's rows, which may be put in `buffer`.
+    fn read<'a>(
+        &'a self,
+        batch: usize,
+        rows: Range<usize>,
+        buffer: &'a mut [u32],
+    ) -> Result<&'a [u32]>;
+    fn checked(&self, exec: &dyn Executor) -> Result<Cow<'_, Keys>>;
+    /// The groups as runs, if each batch's keys ascend.
+    fn runs(&self, exec: &dyn Executor) -> Result<Option<Segments<'static>>>;
+}
+
+impl KeySource for Keys {
+    fn sizes(&self) -> Sizes {
+        Sizes { batches: self.batches(), len: self.len, groups: self.groups }
+    }
+
+    fn read<'a>(&'a self, batch: usize, rows: Range<usize>, _: &'a mut [u32]) -> Result<&'a [u32]> {
+        Ok(&self.of_batch(batch)[rows])
+    }
+
+    fn checked(&self, _: &dyn Executor) -> Result<Cow<'_, Keys>> {
+        Ok(Cow::Borrowed(self))
+    }
+
+    fn runs(&self, exec: &dyn Executor) -> Result<Option<Segments<'static>>> {
+        Segments::if_sorted(&self.lists, self.len, &self.list_of_batch, self.groups, exec)
+    }
+}
+
+/// One batch whose index has not been checked. For narrow rows, a copy of the index would cost as
+/// much as the reduction.
+#[derive(Debug)]
+pub(super) struct Unchecked<'a, I> {
+    pub(super) index: &'a [I],
+    pub(super) groups: usize,
+}
+
+impl<I: Index> KeySource for Unchecked<'_, I> {
+    fn sizes(&self) -> Sizes {
+        Sizes { batches: 1, len: self.index.len(), groups: self.groups }
+    }
+
+    fn read<'a>(
+        &'a self,
+        _: usize,
+        rows: Range<usize>,
+        buffer: &'a mut [u32],
+    ) -> Result<&'a [u32]> {
+        let keys = &mut buffer[..rows.len()];
+        narrow_indices("index", self.index, rows, self.groups, keys).map(|()| &*keys)
+    }
+
+    fn checked(&self, exec: &dyn Executor) -> Result<Cow<'_, Keys>> {
+        Keys::new(self.index, self.groups, exec).map(Cow::Owned)
+    }
+
+    fn runs(&self, exec: &dyn Executor) -> Result<Option<Segments<'static>>> {
+        Segments::if_sorted(self.index, self.index.len(), &[0], self.groups, exec)
     }
 }

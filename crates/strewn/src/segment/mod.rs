@@ -5,10 +5,12 @@
 //! [`Partition`] does the same along any axis of an array, with an index that broadcasts.
 
 mod edge_products;
+mod fold;
 mod gather;
 mod gather_reduce;
 mod grouping;
 mod keys;
+mod output;
 mod partition;
 mod place;
 mod reducer;
@@ -16,6 +18,7 @@ mod runs;
 mod scatter;
 mod segments;
 mod statistics;
+mod tally;
 mod terms;
 
 pub use edge_products::edge_products;
@@ -24,9 +27,10 @@ pub use gather_reduce::{reduce, reduce_weighted, sum_selected};
 pub(crate) use grouping::{counting_sort, group, running_totals, select};
 pub(crate) use keys::check_indices;
 pub use keys::{Keys, groups_needed};
+pub use output::Output;
 pub use partition::{Form, Partition};
 pub use place::{clear, place_at_arguments};
-pub use reducer::{Output, Reduction};
+pub use reducer::Reduction;
 pub use scatter::scatter;
 pub use segments::Segments;
 pub use statistics::{log_softmax, log_sum_exp, softmax, squared_deviations};

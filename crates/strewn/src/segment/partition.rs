@@ -1,9 +1,13 @@
 //! Groups along one axis of an array of any shape, seen as groups of rows.
 
+use std::borrow::Cow;
+
 use bytemuck::Pod;
 
 use super::gather::gather_runs;
-use super::{Keys, Output, Reduction, Segments, check_indices, gather, reduce, scatter};
+use super::keys::{KeySource, Unchecked};
+use super::scatter::scatter_by;
+use super::{Keys, Output, Reduction, Segments, check_indices, gather, reduce};
 use crate::error::{Error, Result, ensure};
 use crate::exec::{self, Chunks, Executor};
 use crate::rows::check_row_count;
@@ -65,9 +69,9 @@ impl Form {
 /// assert_eq!(sums, [2, 4, 20, 40]);
 /// # Ok::<(), strewn::Error>(())
 /// ```
-#[derive(Debug, Clone)]
-pub struct Partition {
-    members: Members,
+#[derive(Debug)]
+pub struct Partition<'a> {
+    members: Members<'a>,
     /// Positions along the axis.
     len: usize,
     /// Rows at each position, which is more than one if the index varies over later axes.
@@ -75,22 +79,23 @@ pub struct Partition {
     width: usize,
 }
 
-#[derive(Debug, Clone)]
-enum Members {
-    Keyed(Keys),
+#[derive(Debug)]
+enum Members<'a> {
+    Keyed(Box<dyn KeySource + 'a>),
     Runs(Segments<'static>),
 }
 
-impl Partition {
+impl<'a> Partition<'a> {
     /// Divides `axis` of an array of `shape` into `groups` groups, by a contiguous index and its
     /// shape, which broadcast as [`Form::align`] says.
     ///
     /// # Errors
-    /// If the index does not broadcast, is out of range, or is out of the order that its form
-    /// promises. [`Error::Overflow`] for more than [`MAX_ROWS`](crate::MAX_ROWS) rows or groups.
+    /// If the index does not broadcast, or is out of the order that its form promises.
+    /// [`Error::Overflow`] for more than [`MAX_ROWS`](crate::MAX_ROWS) rows or groups. An index out
+    /// of range is refused either here or by each use, before that writes anything.
     pub fn new<I: Index>(
         form: Form,
-        (index, index_shape): (&[I], &[usize]),
+        (index, index_shape): (&'a [I], &[usize]),
         shape: &[usize],
         axis: usize,
         groups: usize,
@@ -125,9 +130,14 @@ impl Partition {
                 groups,
                 exec,
             )?),
+            _ if is_plain && list_of_batch.len() == 1 => {
+                check_row_count("rows", len)?;
+                check_row_count("groups", groups)?;
+                Members::Keyed(Box::new(Unchecked { index, groups }))
+            }
             _ if is_plain => {
                 let keys = Keys::new(index, groups, exec)?;
-                Members::Keyed(Keys { list_of_batch, len, ..keys }.within_limits()?)
+                Members::Keyed(Box::new(Keys { list_of_batch, len, ..keys }.within_limits()?))
             }
             _ => {
                 check_indices("index", index, groups, exec)?;
@@ -142,7 +152,9 @@ impl Partition {
                 let positions = [lists, len, aligned[axis], stride];
                 let lists = lane_keys(index, positions, &places, groups, exec)?;
                 let (len, groups) = (len * lanes, groups * lanes);
-                Members::Keyed(Keys { lists, list_of_batch, len, groups }.within_limits()?)
+                Members::Keyed(Box::new(
+                    Keys { lists, list_of_batch, len, groups }.within_limits()?,
+                ))
             }
         };
         Ok(Self { members, len, lanes, width })
@@ -151,7 +163,7 @@ impl Partition {
     /// The number of rows in the array.
     pub fn rows(&self) -> usize {
         match &self.members {
-            Members::Keyed(keys) => keys.rows(),
+            Members::Keyed(keys) => keys.sizes().all_rows(),
             Members::Runs(runs) => runs.source_rows(),
         }
     }
@@ -159,7 +171,7 @@ impl Partition {
     /// The number of rows in the reduced array.
     pub fn groups(&self) -> usize {
         match &self.members {
-            Members::Keyed(keys) => keys.groups(),
+            Members::Keyed(keys) => keys.sizes().all_groups(),
             Members::Runs(runs) => runs.groups(),
         }
     }
@@ -173,9 +185,9 @@ impl Partition {
     ///
     /// # Errors
     /// [`Error::Argument`] if the groups were found as runs, which [`Form::Index`] never does.
-    pub fn keys(&self) -> Result<&Keys> {
+    pub fn keys(&self, exec: &dyn Executor) -> Result<Cow<'_, Keys>> {
         match &self.members {
-            Members::Keyed(keys) => Ok(keys),
+            Members::Keyed(keys) => keys.checked(exec),
             Members::Runs(_) => Err(Error::Argument("these groups have no keys".into())),
         }
     }
@@ -195,7 +207,7 @@ impl Partition {
         let mut arguments = output.arguments.take();
         let output = Output { arguments: arguments.as_deref_mut(), ..output };
         match &self.members {
-            Members::Keyed(keys) => scatter(source, keys, reduction, output, exec)?,
+            Members::Keyed(keys) => scatter_by(source, &**keys, reduction, output, exec)?,
             Members::Runs(runs) => reduce(source, runs, reduction, output, exec)?,
         }
         if let Some(arguments) = arguments.filter(|_| self.rows() != self.len) {
@@ -233,7 +245,7 @@ impl Partition {
     ) -> Result<()> {
         source.expect_shape("the source", self.groups(), self.width)?;
         match &self.members {
-            Members::Keyed(keys) => gather(source, keys, out, exec),
+            Members::Keyed(keys) => gather(source, &*keys.checked(exec)?, out, exec),
             Members::Runs(runs) => gather_runs(source, runs, out, exec),
         }
     }

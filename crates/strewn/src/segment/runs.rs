@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::keys::check_range;
+use super::keys::narrow_indices;
 use super::{Keys, Segments, check_indices, running_totals};
 use crate::error::{Error, Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
@@ -46,12 +46,28 @@ impl Segments<'static> {
             let range = chunks.range(chunk);
             // SAFETY: chunks do not overlap.
             let offsets = unsafe { slots.part(range.start, range.len()) };
-            let pairs = offsets.iter_mut().zip(&pointers[range.clone()]);
-            pairs.for_each(|(offset, &pointer)| *offset = pointer.into() as u32);
-            check_range("indptr", pointers, range.clone(), rows + 1)?;
+            narrow_indices("indptr", pointers, range.clone(), rows + 1, offsets)?;
             check_order("indptr", pointers, range, len)
         })?;
         Self::from_offset_lists(offsets, len - 1, list_of_batch, rows, exec)
+    }
+
+    /// As [`Self::from_sorted_lists`], or nothing if they are not sorted.
+    pub(super) fn if_sorted<I: Index>(
+        index: &[I],
+        len: usize,
+        list_of_batch: &[u32],
+        groups: usize,
+        exec: &dyn Executor,
+    ) -> Result<Option<Self>> {
+        // A shuffled index is found out at once.
+        if !index[..index.len().min(len).min(64)].is_sorted() {
+            return Ok(None);
+        }
+        match Self::from_sorted_lists(index, len, list_of_batch, groups, exec) {
+            Err(Error::Argument(_)) => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     /// Batches of `len` rows, each of which picks one of the sorted lists of `len` indices.
@@ -172,12 +188,7 @@ pub(super) fn check_pointers(pointers: &[u32], rows: usize, exec: &dyn Executor)
 }
 
 /// Refuses the first value that is below the one before it in its list of `len`.
-pub(super) fn check_sorted<I: Index>(
-    name: &str,
-    lists: &[I],
-    len: usize,
-    exec: &dyn Executor,
-) -> Result<()> {
+fn check_sorted<I: Index>(name: &str, lists: &[I], len: usize, exec: &dyn Executor) -> Result<()> {
     let chunks = Chunks::of_size(lists.len(), 4 * Chunks::GRAIN);
     let check = |chunk| check_order(name, lists, chunks.range(chunk), len);
     exec::try_map(exec, chunks.count(), check).map(drop)

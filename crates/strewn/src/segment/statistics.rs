@@ -1,13 +1,16 @@
 //! Softmax, log-sum-exp and squared deviations over groups, with no temporary of the input's size.
 
+use std::ops::Range;
+
 use super::gather::copy_keyed_rows;
-use super::reducer::Add;
+use super::reducer::{Add, pick};
 use super::scatter::Route;
 use super::terms::Centred;
 use super::{Keys, Output, Reduction};
 use crate::exec::{self, Chunks, Executor};
-use crate::simd::vectorized;
-use crate::{DType, Float, Result, Rows, RowsMut, memory};
+use crate::memory::Aligned;
+use crate::simd::{prefetch_row, vectorized};
+use crate::{DType, Float, Result, Rows, RowsMut};
 
 /// Writes `exp(x)` over the sum of its group's, for each value `x` of `source`.
 ///
@@ -22,7 +25,7 @@ pub fn softmax<T: Float>(
     let groups = Groups::new(source, keys, exec)?;
     let (peaks, sums) = groups.exponential_sums(T::ZERO)?;
     groups.map_rows(
-        [&peaks, &sums],
+        [&peaks[..], &sums[..]],
         out,
         #[inline(always)]
         |value, peak, sum| exp(value - peak) / sum,
@@ -44,7 +47,7 @@ pub fn log_softmax<T: Float>(
     let (peaks, sums) = groups.exponential_sums(T::ZERO)?;
     let logarithms = exec::fill_with(exec, sums.len(), |at| ln(sums[at] + epsilon))?;
     groups.map_rows(
-        [&peaks, &logarithms],
+        [&peaks[..], &logarithms[..]],
         out,
         #[inline(always)]
         |value, peak, logarithm| value - peak - logarithm,
@@ -106,12 +109,17 @@ struct Groups<'a, T> {
 impl<'a, T: Float> Groups<'a, T> {
     fn new(source: Rows<'a, T>, keys: &'a Keys, exec: &'a dyn Executor) -> Result<Self> {
         source.expect_shape("the source", keys.rows(), source.width())?;
-        Ok(Self { source, keys, route: Route::choose::<T>(keys, source.width(), exec)?, exec })
+        Ok(Self {
+            source,
+            keys,
+            route: Route::choose(keys, source.width(), size_of::<T>(), exec)?,
+            exec,
+        })
     }
 
     /// A row for each group.
-    fn table(&self) -> Result<Vec<T>> {
-        memory::zero_rows(self.keys.groups(), self.source.width())
+    fn table(&self) -> Result<Aligned<T>> {
+        Aligned::zeros(self.keys.groups(), self.source.width())
     }
 
     fn output<'b>(&self, table: &'b mut [T]) -> Result<Output<'b, T>> {
@@ -127,12 +135,13 @@ impl<'a, T: Float> Groups<'a, T> {
     ) -> Result<()> {
         let centres = Rows::new(centres, self.keys.groups(), self.source.width())?;
         let term = Centred { source: self.source, centres, function };
-        self.route.run::<T, Add>(term, reduction, output, self.exec)
+        let writer = self.route.writer(self.source, reduction, output)?;
+        self.route.run::<T, Add>(term, &writer, self.exec)
     }
 
     /// Each group's maximum, which is `unbounded` if all its values are negative infinity, and its
     /// sum of `exp(x - maximum)`.
-    fn exponential_sums(&self, unbounded: T) -> Result<(Vec<T>, Vec<T>)> {
+    fn exponential_sums(&self, unbounded: T) -> Result<(Aligned<T>, Aligned<T>)> {
         let (mut peaks, mut sums) = (self.table()?, self.table()?);
         let output = Output { unbounded, ..self.output(&mut peaks)? };
         self.route.reduce(self.source, Reduction::Max, output, self.exec)?;
@@ -151,40 +160,104 @@ impl<'a, T: Float> Groups<'a, T> {
         &self,
         tables: [&[T]; 2],
         out: RowsMut<'_, T>,
-        function: impl Fn(T, T, T) -> T + Sync,
+        function: impl Fn(T, T, T) -> T + Copy + Sync,
     ) -> Result<()> {
-        /// The tables' rows are first laid out beside this many values, so that the arithmetic is
-        /// one flat loop at any width.
-        const TILE: usize = 1024;
-        let width = self.source.width();
-        out.as_rows().expect_shape("the output", self.keys.rows(), width)?;
-        let out = exec::SharedMut::new(out.into_data());
-        let (rows, tile) = (self.keys.rows() * width.min(1), (TILE / width.max(1)).max(1));
-        let (chunks, bytes) = (Chunks::by_cost(rows, width), width * size_of::<T>());
-        let scratch = || memory::zero_rows::<T>(tile.min(rows), width);
-        exec::try_for_each_with(self.exec, chunks.count(), scratch, |second, chunk| {
-            let rows = chunks.range(chunk);
-            for start in rows.clone().step_by(tile) {
-                let rows = start..rows.end.min(start + tile);
-                let values = &self.source.data()[start * width..rows.end * width];
-                // SAFETY: chunks do not overlap.
-                let out = unsafe { out.part(start * width, values.len()) };
-                let second = &mut second[..values.len()];
-                for (table, to) in tables.into_iter().zip([&mut *out, &mut *second]) {
-                    let (from, to) = (bytemuck::cast_slice(table), bytemuck::cast_slice_mut(to));
-                    copy_keyed_rows(from, bytes, self.keys, rows.clone(), to);
+        let (source, keys, width) = (self.source, self.keys, self.source.width());
+        out.as_rows().expect_shape("the output", keys.rows(), width)?;
+        let chunks = Chunks::by_cost(keys.rows(), width);
+        exec::for_each_chunk_mut(
+            self.exec,
+            out.into_data(),
+            chunks.size() * width,
+            |chunk, out| {
+                let rows = chunks.range(chunk);
+                let values = &source.data()[rows.start * width..rows.end * width];
+                if width < BLOCK {
+                    return map_narrow(values, width, (keys, rows), tables, out, function);
                 }
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for ((out, &value), &second) in out.iter_mut().zip(values).zip(&*second) {
-                            *out = function(value, *out, second);
-                        }
-                    },
-                );
+                keys.visit(rows.clone(), |row, keys, first_group| {
+                    let (first, tables) =
+                        ((row - rows.start) * width, tables.map(|t| &t[first_group * width..]));
+                    let (values, out) = (&values[first..], &mut out[first..]);
+                    vectorized(
+                        #[inline(always)]
+                        move || map_wide(values, width, keys, tables, out, function),
+                    );
+                });
+            },
+        );
+        Ok(())
+    }
+}
+
+/// The columns in a vector.
+const BLOCK: usize = 8;
+
+/// The tables' rows are first laid out beside the values, so that the arithmetic is one flat loop.
+fn map_narrow<T: Float>(
+    values: &[T],
+    width: usize,
+    (keys, rows): (&Keys, Range<usize>),
+    tables: [&[T]; 2],
+    out: &mut [T],
+    function: impl Fn(T, T, T) -> T + Copy,
+) {
+    const TILE: usize = 1024;
+    let (mut second, tile) = ([T::ZERO; TILE], TILE / width);
+    let parts = out.chunks_mut(tile * width).zip(values.chunks(tile * width));
+    for (start, (out, values)) in rows.clone().step_by(tile).zip(parts) {
+        let second = &mut second[..values.len()];
+        for (table, to) in tables.into_iter().zip([&mut *out, &mut *second]) {
+            let (from, to) = (bytemuck::cast_slice(table), bytemuck::cast_slice_mut(to));
+            copy_keyed_rows(
+                from,
+                width * size_of::<T>(),
+                keys,
+                start..rows.end.min(start + tile),
+                to,
+            );
+        }
+        vectorized(
+            #[inline(always)]
+            move || {
+                for ((out, &value), &second) in out.iter_mut().zip(values).zip(&*second) {
+                    *out = function(value, *out, second);
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn map_wide<T: Float>(
+    values: &[T],
+    width: usize,
+    keys: &[u32],
+    [first, second]: [&[T]; 2],
+    out: &mut [T],
+    function: impl Fn(T, T, T) -> T,
+) {
+    const LOOKAHEAD: usize = 8;
+    let block = |row: &[T], at: usize| -> [T; BLOCK] {
+        row[at..][..BLOCK].try_into().expect("it is a block")
+    };
+    for (row, &key) in keys.iter().enumerate() {
+        if let Some(&coming) = keys.get(row + LOOKAHEAD) {
+            for table in [first, second] {
+                prefetch_row(table.as_ptr().wrapping_add(coming as usize * width), width.min(128));
             }
-            Ok(())
-        })
+        }
+        for done in (0..width).step_by(BLOCK) {
+            // The last block steps back over columns that are done.
+            let column = done.min(width - BLOCK);
+            let (own, group) = (row * width + column, key as usize * width + column);
+            let (mut values, first, second) =
+                (block(values, own), block(first, group), block(second, group));
+            for lane in 0..BLOCK {
+                values[lane] = function(values[lane], first[lane], second[lane]);
+            }
+            out[own..][..BLOCK].copy_from_slice(&values);
+        }
     }
 }
 
@@ -211,7 +284,7 @@ fn exp_f32(power: f32) -> f32 {
     /// The result is built this many binary places too large, so that a subnormal rounds once.
     const HEADROOM: u32 = 32;
     let vanishes = power < -104.0;
-    let power = if vanishes { 0.0 } else { power };
+    let power = pick(vanishes, 0.0, power);
     let rounded = power * std::f32::consts::LOG2_E + ROUNDER;
     let doublings = rounded - ROUNDER;
     let x = power - doublings * LN_2[0] - doublings * LN_2[1];
@@ -219,7 +292,8 @@ fn exp_f32(power: f32) -> f32 {
     let high = (1.0 / 24.0 + x * (1.0 / 120.0)) + square * (1.0 / 720.0 + x * (1.0 / 5040.0));
     let series = 1.0 + (x + square * ((0.5 + x * (1.0 / 6.0)) + square * high));
     let scale = f32::from_bits(rounded.to_bits().wrapping_add(127 + HEADROOM) << 23);
-    if vanishes { 0.0 } else { series * scale * (1.0 / (1u64 << HEADROOM) as f32) }
+    let unscale = 1.0 / (1u64 << HEADROOM) as f32;
+    series * scale * f32::from_bits(unscale.to_bits() & u32::from(vanishes).wrapping_sub(1))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What an entry contributes to its group.
 
-use crate::simd::prefetch_row;
+use crate::memory::LINE;
+use crate::simd::prefetch;
 use crate::{Accumulator, Element, Float, Rows};
 
 /// One entry of a plan.
@@ -25,25 +26,37 @@ pub(super) trait Term<T: Element>: Copy + Sync {
         self.source().width()
     }
 
+    /// Starts loading a block of a source row, which need not exist.
     #[inline(always)]
-    fn prefetch(self, source: usize) {
-        // The processor follows a longer row by itself.
-        const MOST_BYTES: usize = 512;
-        let rows = self.source();
-        let first = rows.data().as_ptr().wrapping_add(source * rows.width());
-        prefetch_row(first, rows.width().min(MOST_BYTES / size_of::<T>()));
+    fn prefetch<const N: usize>(self, source: usize, column: usize) {
+        prefetch_block::<T, N>(self.source(), source, column);
+    }
+
+    /// Starts loading what a label picks.
+    #[inline(always)]
+    fn prefetch_label(self, _label: u32, _column: usize) {}
+}
+
+#[inline(always)]
+fn prefetch_block<T, const N: usize>(rows: Rows<'_, T>, row: usize, column: usize) {
+    let first = rows.data().as_ptr().wrapping_add(row.wrapping_mul(rows.width()) + column);
+    for line in 0..(N * size_of::<T>()).div_ceil(LINE) {
+        prefetch(first.wrapping_byte_add(line * LINE));
+    }
+    if N > 1 {
+        prefetch(first.wrapping_add(N - 1));
     }
 }
 
 #[inline(always)]
-pub(super) fn block<T, const N: usize>(rows: Rows<'_, T>, row: usize, column: usize) -> &[T; N] {
+fn block<T, const N: usize>(rows: Rows<'_, T>, row: usize, column: usize) -> &[T; N] {
     let first = row * rows.width() + column;
     rows.data()[first..first + N].try_into().expect("the range is N long")
 }
 
 /// `[value(0), value(1), ...]`, in a form that always inlines.
 #[inline(always)]
-pub(super) fn lanes<A: Accumulator, const N: usize>(value: impl Fn(usize) -> A) -> [A; N] {
+fn lanes<A: Accumulator, const N: usize>(value: impl Fn(usize) -> A) -> [A; N] {
     let mut values = [A::ZERO; N];
     for (lane, slot) in values.iter_mut().enumerate() {
         *slot = value(lane);
@@ -125,6 +138,11 @@ impl<T: Element, const PER_COLUMN: bool> Term<T> for Weighted<'_, T, PER_COLUMN>
     #[inline(always)]
     fn span(self) -> usize {
         self.span
+    }
+
+    #[inline(always)]
+    fn prefetch_label(self, label: u32, column: usize) {
+        prefetch_block::<T, 1>(self.weights, label as usize, if PER_COLUMN { column } else { 0 });
     }
 }
 
