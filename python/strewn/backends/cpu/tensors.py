@@ -29,7 +29,7 @@ def view(tensor: Tensor) -> np.ndarray:
 
 def packed(tensor: Tensor) -> np.ndarray:
     """A contiguous view, of a copy if need be."""
-    return view(tensor.detach().contiguous())
+    return view(tensor if tensor.is_contiguous() else tensor.detach().contiguous())
 
 
 def wide_type(dtype: torch.dtype) -> torch.dtype:
