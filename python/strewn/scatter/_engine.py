@@ -1,9 +1,13 @@
 """What the public functions run on: tensors and arrays if PyTorch is installed, or else arrays."""
 
-import importlib.util
 from typing import TYPE_CHECKING
 
-HAS_TORCH = importlib.util.find_spec("torch") is not None
+try:
+    import strewn._torch  # noqa: F401
+except ImportError:
+    HAS_TORCH = False
+else:
+    HAS_TORCH = True
 
 if HAS_TORCH or TYPE_CHECKING:
     from torch import Tensor

@@ -84,10 +84,11 @@ impl<'a> Route<'a> {
         if width == 0 || groups == 0 {
             return grouped();
         }
-        // A private copy must be much smaller than the rows that it takes.
-        let least_rows = (4 * groups).max(CHUNK_VALUES / width.max(8)).max(16);
-        let copies =
-            1 << (len / least_rows).clamp(1, MAX_PARTIALS.div_ceil(batches.max(1))).ilog2();
+        // A private copy must be much smaller than the rows that it takes, though two pay sooner.
+        let affordable = (len / groups / 16).max(2 * usize::from(len >= groups));
+        let useful = len / (CHUNK_VALUES / width.max(8)).max(16);
+        let most = MAX_PARTIALS.div_ceil(batches.max(1)).min(affordable).min(useful);
+        let copies = 1 << most.max(1).ilog2();
         let direct = Self::Direct(keys, Chunks::at_most(len, copies));
         if (batches * (len + groups)).saturating_mul(width) <= TINY_VALUES {
             return Ok(direct);

@@ -214,8 +214,10 @@ fn add_rows<T: Element, R: Reducer, F: Term<T>, const WIDTH: usize>(
     values: &mut [T::Wide],
     arguments: &mut [u32],
 ) {
-    let width = if WIDTH > 0 { WIDTH } else { term.source().width() };
-    let is_far = size_of_val(values) > CACHED_BYTES;
+    let width = term.source().width();
+    // This makes the width a constant in the term too.
+    assert!(WIDTH == 0 || width == WIDTH);
+    let is_far = size_of_val(values) > 2 * CACHED_BYTES;
     for (at, &key) in rows.keys.iter().enumerate() {
         if is_far && let Some(&coming) = rows.keys.get(at + LOOKAHEAD) {
             prefetch(values.as_ptr().wrapping_add(coming as usize * width));

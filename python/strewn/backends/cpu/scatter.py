@@ -7,11 +7,7 @@ import torch
 from torch import Tensor
 
 from strewn import _axes, _native
-from strewn.backends.cpu.tensors import empty, view, wide, wide_type
-
-
-def _packed(tensor: Tensor) -> np.ndarray:
-    return view(tensor if tensor.is_contiguous() else tensor.detach().contiguous())
+from strewn.backends.cpu.tensors import empty, packed, view, wide, wide_type
 
 
 def _index(index: Tensor, shape: tuple[int, ...], axis: int) -> np.ndarray:
@@ -51,7 +47,7 @@ def reduce(
     with_arguments: bool,
 ) -> tuple[Tensor, Tensor | None]:
     """Reduce each group along `dim`, into `out` if it is given."""
-    values = _packed(src)
+    values = packed(src)
     axis = _axes.axis_of(dim, values.ndim)
     keys = _index(index, values.shape, axis)
     if out is None:
@@ -70,7 +66,7 @@ def gather(
     src: Tensor, index: Tensor, dim: int, size: int | None, form: str, out: Tensor | None
 ) -> Tensor:
     """Copy each group's value to its positions along `dim`, into `out` if it is given."""
-    values = _packed(src)
+    values = packed(src)
     axis = _axes.axis_of(dim, values.ndim)
     keys = _index(index, values.shape, axis)
     if out is None:
@@ -105,6 +101,6 @@ def place(values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
     out = empty(_axes.with_length(values.shape, axis, size), values.dtype)
     batches, width = math.prod(values.shape[:axis]), math.prod(values.shape[axis + 1 :])
     shape = (batches * values.shape[axis], width)
-    matrices = _packed(values).reshape(shape), _packed(arguments).reshape(shape)
+    matrices = packed(values).reshape(shape), packed(arguments).reshape(shape)
     _native.place_at_arguments(*matrices, batches, view(out).reshape(batches * size, width))
     return out

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from strewn import _axes
 from strewn.backends import select
-from strewn.ops.scatter.registration import Definition, register
+from strewn.ops.scatter.registration import Definition, Tensors, register
 
 _START = "Tensor src, Tensor index, int dim, SymInt? size"
 
@@ -63,12 +63,12 @@ def _copy(initial: Tensor | None) -> Tensor | None:
     )
 
 
-def fake_output(src: Tensor, dim: int, length: int | None) -> Tensor:
+def fake_output(src: Tensor, dim: int, length: int | torch.SymInt | None) -> Tensor:
     """An output of this length along `dim`, where None is one that the index's values decide."""
-    shape = list(src.shape)
+    shape: list[int | torch.SymInt] = list(src.shape)
     if length is None:
-        length = torch.library.get_ctx().new_dynamic_size()  # type: ignore[assignment]
-    shape[_axes.axis_of(dim, src.dim())] = length  # type: ignore[assignment]
+        length = torch.library.get_ctx().new_dynamic_size()
+    shape[_axes.axis_of(dim, src.dim())] = length
     return src.new_empty(shape)
 
 
@@ -153,21 +153,39 @@ class _Reduce(Definition):
         return reduce_now(*inputs[:6], _copy(inputs[6]), False)[0]  # type: ignore[call-arg]
 
     @staticmethod
-    def fake(src, index, dim, size, form, reduction, initial):
+    def fake(
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        size: int | None,
+        form: str,
+        reduction: str,
+        initial: Tensor | None,
+    ) -> Tensor:
         if initial is not None:
             size = initial.shape[dim]
         elif form == "csr":
-            size = torch.sym_max(index.shape[-1] - 1, 0)
+            return fake_output(src, dim, torch.sym_max(index.shape[-1] - 1, 0))
         return fake_output(src, dim, size)
 
     @staticmethod
-    def keep(ctx, output, src, index, dim, size, form, reduction, initial):
+    def keep(
+        ctx: Any,
+        output: Any,
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        size: int | None,
+        form: str,
+        reduction: str,
+        initial: Tensor | None,
+    ) -> Tensors:
         ctx.division, ctx.reduction = (dim, output.shape[dim], form, src.shape[dim]), reduction
         ctx.overwrites = form == "csr" and src.numel() > 0
         return (index, src, initial) if reduction == "mul" else (index,)
 
     @staticmethod
-    def backward(ctx, gradient):
+    def backward(ctx: Any, gradient: Tensor) -> Tensors:
         index, *factors = ctx.saved_tensors
         groups, dtype = Groups(index, *ctx.division), gradient.dtype
         if ctx.reduction == "mean":
@@ -186,7 +204,7 @@ class _Reduce(Definition):
         return of_src, None, None, None, None, None, of_initial
 
     @staticmethod
-    def tangent(ctx, of_src, *others):
+    def tangent(ctx: Any, of_src: Tensor, *others: Any) -> Tensor:
         index, *factors = ctx.saved_tensors
         groups, of_initial = Groups(index, *ctx.division), others[-1]
         if not factors:
@@ -217,19 +235,29 @@ class _Extreme(Definition):
         return reduce_now(*inputs[:6], _copy(inputs[6]), True)  # type: ignore[call-arg]
 
     @staticmethod
-    def fake(*inputs):
+    def fake(*inputs: Any) -> tuple[Tensor, Tensor]:
         values = _Reduce.fake(*inputs)
         return values, torch.empty_like(values, dtype=torch.int64)
 
     @staticmethod
-    def keep(ctx, output, src, index, dim, size, form, reduction, initial):
+    def keep(
+        ctx: Any,
+        output: Any,
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        size: int | None,
+        form: str,
+        reduction: str,
+        initial: Tensor | None,
+    ) -> Tensors:
         ctx.mark_non_differentiable(output[1])
         ctx.dim, ctx.length = dim, src.shape[dim]
         ctx.competes = initial is not None and (form != "csr" or src.numel() == 0)
         return (output[1],)
 
     @staticmethod
-    def backward(ctx, gradient):
+    def backward(ctx: Any, gradient: Tensor) -> Tensors:
         (arguments,) = ctx.saved_tensors
         of_src = of_initial = None
         if ctx.needs_input_grad[0]:
@@ -239,7 +267,7 @@ class _Extreme(Definition):
         return of_src, None, None, None, None, None, of_initial
 
     @staticmethod
-    def tangent(ctx, of_src, *others):
+    def tangent(ctx: Any, of_src: Tensor, *others: Any) -> Tensors:
         (arguments,) = ctx.saved_tensors
         taken = _take(of_src, arguments, ctx.dim)
         return taken.where(arguments != ctx.length, others[-1]) if ctx.competes else taken, None
@@ -250,24 +278,26 @@ class _Place(Definition):
     batch = batch_in_front
 
     @staticmethod
-    def kernel(values, arguments, dim, size):
+    def kernel(values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
         return select("scatter", values.device).place(values, arguments, dim, size)
 
     @staticmethod
-    def fake(values, arguments, dim, size):
+    def fake(values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
         return fake_output(values, dim, size)
 
     @staticmethod
-    def keep(ctx, output, values, arguments, dim, size):
+    def keep(
+        ctx: Any, output: Any, values: Tensor, arguments: Tensor, dim: int, size: int
+    ) -> Tensors:
         ctx.dim, ctx.size = dim, size
         return (arguments,)
 
     @staticmethod
-    def backward(ctx, gradient):
+    def backward(ctx: Any, gradient: Tensor) -> Tensors:
         return _take(gradient, ctx.saved_tensors[0], ctx.dim), None, None, None
 
     @staticmethod
-    def tangent(ctx, of_values, *_):
+    def tangent(ctx: Any, of_values: Tensor, *_: Any) -> Tensor:
         return place(of_values, ctx.saved_tensors[0], ctx.dim, ctx.size)
 
 
@@ -276,11 +306,15 @@ class _Gather(Definition):
     batch = batch_in_front
 
     @staticmethod
-    def kernel(src, index, dim, size, form, initial):
+    def kernel(
+        src: Tensor, index: Tensor, dim: int, size: int | None, form: str, initial: Tensor | None
+    ) -> Tensor:
         return gather_now(src, index, dim, size, form, _copy(initial))
 
     @staticmethod
-    def fake(src, index, dim, size, form, initial):
+    def fake(
+        src: Tensor, index: Tensor, dim: int, size: int | None, form: str, initial: Tensor | None
+    ) -> Tensor:
         if initial is not None:
             size = initial.shape[dim]
         elif size is None and form != "csr":
@@ -288,12 +322,21 @@ class _Gather(Definition):
         return fake_output(src, dim, size)
 
     @staticmethod
-    def keep(ctx, output, src, index, dim, size, form, initial):
+    def keep(
+        ctx: Any,
+        output: Any,
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        size: int | None,
+        form: str,
+        initial: Tensor | None,
+    ) -> Tensors:
         ctx.division = dim, src.shape[dim], form, output.shape[dim]
         return (index,)
 
     @staticmethod
-    def backward(ctx, gradient):
+    def backward(ctx: Any, gradient: Tensor) -> Tensors:
         groups = Groups(ctx.saved_tensors[0], *ctx.division)
         of_src = groups.reduce(gradient) if ctx.needs_input_grad[0] else None
         of_initial = None
@@ -305,7 +348,7 @@ class _Gather(Definition):
         return of_src, None, None, None, None, of_initial
 
     @staticmethod
-    def tangent(ctx, of_src, *others):
+    def tangent(ctx: Any, of_src: Tensor, *others: Any) -> Tensor:
         dim, _, form, length = ctx.division
         return gather(of_src, ctx.saved_tensors[0], dim, length, form, others[-1])
 

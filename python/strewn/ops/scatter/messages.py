@@ -1,5 +1,7 @@
 """Weighted sums along edges that are given as two index vectors."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from strewn.backends.cpu.tensors import empty
 from strewn.ops.edges import Column, Edges
 from strewn.ops.rows import divide_by_counts
 from strewn.ops.scatter import axis
-from strewn.ops.scatter.registration import Definition, register
+from strewn.ops.scatter.registration import Definition, Tensors, register
 
 
 def edges_of(src: Tensor, sources: Tensor, targets: Tensor, size: int | None) -> Edges:
@@ -30,7 +32,14 @@ class _EdgeSum(Definition):
     )
 
     @staticmethod
-    def kernel(src, sources, targets, weights, size, mean):
+    def kernel(
+        src: Tensor,
+        sources: Tensor,
+        targets: Tensor,
+        weights: Tensor | None,
+        size: int | None,
+        mean: bool,
+    ) -> Tensor:
         segments, reduction = (
             edges_of(src, sources, targets, size).segments,
             "mean" if mean else "sum",
@@ -38,16 +47,32 @@ class _EdgeSum(Definition):
         return select("segments", src.device).gather_reduce(src, weights, segments, reduction)[0]
 
     @staticmethod
-    def fake(src, sources, targets, weights, size, mean):
+    def fake(
+        src: Tensor,
+        sources: Tensor,
+        targets: Tensor,
+        weights: Tensor | None,
+        size: int | None,
+        mean: bool,
+    ) -> Tensor:
         return axis.fake_output(src, 0, size)
 
     @staticmethod
-    def keep(ctx, output, src, sources, targets, weights, size, mean):
+    def keep(
+        ctx: Any,
+        output: Any,
+        src: Tensor,
+        sources: Tensor,
+        targets: Tensor,
+        weights: Tensor | None,
+        size: int | None,
+        mean: bool,
+    ) -> Tensors:
         ctx.rows, ctx.size, ctx.mean = src.shape[0], output.shape[0], mean
         return None if weights is None else src, sources, targets, weights
 
     @staticmethod
-    def backward(ctx, gradient):
+    def backward(ctx: Any, gradient: Tensor) -> Tensors:
         src, sources, targets, weights = ctx.saved_tensors
         if ctx.mean:
             counts = axis.Groups(targets, 0, ctx.size, "index", targets.shape[0]).counts(1)
@@ -60,7 +85,9 @@ class _EdgeSum(Definition):
         return of_src, None, None, of_weights, None, None
 
     @staticmethod
-    def tangent(ctx, of_src, _sources, _targets, of_weights, *_):
+    def tangent(
+        ctx: Any, of_src: Tensor, _sources: None, _targets: None, of_weights: Tensor | None, *_: Any
+    ) -> Tensor:
         src, sources, targets, weights = ctx.saved_tensors
         change = edge_sum(of_src, sources, targets, weights, ctx.size, ctx.mean)
         if weights is None:
@@ -75,28 +102,36 @@ class _EdgeProducts(Definition):
     )
 
     @staticmethod
-    def kernel(left, sources, right, targets, runs):
+    def kernel(left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, runs: int) -> Tensor:
         backend = select("segments", left.device)
         return backend.edge_products(left, sources, right, targets, runs).to(left.dtype)
 
     @staticmethod
-    def fake(left, sources, right, targets, runs):
+    def fake(left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, runs: int) -> Tensor:
         return left.new_empty(sources.shape[0], runs)
 
     @staticmethod
-    def keep(ctx, output, left, sources, right, targets, runs):
+    def keep(
+        ctx: Any,
+        output: Any,
+        left: Tensor,
+        sources: Tensor,
+        right: Tensor,
+        targets: Tensor,
+        runs: int,
+    ) -> Tensors:
         ctx.runs = runs
         return left, sources, right, targets
 
     @staticmethod
-    def backward(ctx, weights):
+    def backward(ctx: Any, weights: Tensor) -> Tensors:
         left, sources, right, targets = ctx.saved_tensors
         of_left = edge_sum(right, targets, sources, weights, left.shape[0], False)
         of_right = edge_sum(left, sources, targets, weights, right.shape[0], False)
         return of_left, None, of_right, None, None
 
     @staticmethod
-    def tangent(ctx, of_left, _sources, of_right, *_):
+    def tangent(ctx: Any, of_left: Tensor, _sources: None, of_right: Tensor, *_: Any) -> Tensor:
         left, sources, right, targets = ctx.saved_tensors
         return torch.add(
             edge_products(of_left, sources, right, targets, ctx.runs),

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+Tensors = tuple[Tensor | None, ...]
+
 _LIBRARY = torch.library.Library("strewn", "FRAGMENT")
 _ORDINARY = (Tensor, torch.nn.Parameter)
 
@@ -19,9 +21,9 @@ class Definition:
     """Computes the outputs."""
     fake: ClassVar[Callable[..., Any]]
     """Gives outputs of the right shape and type."""
-    keep: ClassVar[Callable[..., tuple[Tensor | None, ...]]]
+    keep: ClassVar[Callable[..., Tensors]]
     """Given the context, the outputs and then the inputs, returns the tensors to save."""
-    backward: ClassVar[Callable[..., tuple[Tensor | None, ...]]]
+    backward: ClassVar[Callable[..., Tensors]]
     """Given the context and the first output's gradient, returns one for each input."""
     tangent: ClassVar[Callable[..., Any]]
     """Given the context and the inputs' tangents, returns the outputs'."""
@@ -62,13 +64,13 @@ def register(definition: type[Definition]) -> Callable[..., Any]:
     """Registers an operator, and returns a function that calls it in the cheapest right way."""
     name = definition.schema.partition("(")[0]
 
-    def setup_context(ctx: Any, inputs: tuple, output: Any) -> tuple[Tensor | None, ...]:
+    def setup_context(ctx: Any, inputs: tuple, output: Any) -> Tensors:
         ctx.input_count = len(inputs)
         saved = definition.keep(ctx, output, *inputs)
         ctx.save_for_backward(*saved)
         return saved
 
-    def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Tensors:
         return (None,) * ctx.input_count if gradient is None else definition.backward(ctx, gradient)
 
     def forward(ctx: Any, *inputs: Any) -> Any:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from strewn.backends import select
 from strewn.ops.scatter import axis
-from strewn.ops.scatter.registration import Definition, register
+from strewn.ops.scatter.registration import Definition, Tensors, register
 
 _OF_EACH_GROUP = ("logsumexp", "deviations")
 _NEGLIGIBLE_EPS = 1e-10
@@ -49,18 +49,31 @@ class _Statistic(Definition):
     batch = axis.batch_in_front
 
     @staticmethod
-    def kernel(src, index, dim, size, name, eps):
+    def kernel(
+        src: Tensor, index: Tensor, dim: int, size: int | None, name: str, eps: float
+    ) -> Tensor:
         if name != "total":
             return select("scatter", src.device).statistic(src, index, dim, size, name, eps)
         sums = axis.reduce_now(src, index, dim, size, "index", "sum", None, False)[0]
         return axis.gather_now(sums, index, dim, src.shape[dim], "index", None)
 
     @staticmethod
-    def fake(src, index, dim, size, name, eps):
+    def fake(
+        src: Tensor, index: Tensor, dim: int, size: int | None, name: str, eps: float
+    ) -> Tensor:
         return axis.fake_output(src, dim, size if name in _OF_EACH_GROUP else src.shape[dim])
 
     @staticmethod
-    def keep(ctx, output, src, index, dim, size, name, eps):
+    def keep(
+        ctx: Any,
+        output: Any,
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        size: int | None,
+        name: str,
+        eps: float,
+    ) -> Tensors:
         ctx.statistic, ctx.eps = name, eps
         if name in _OF_EACH_GROUP:
             ctx.along = dim, output.shape[dim]
@@ -69,7 +82,7 @@ class _Statistic(Definition):
         return index, None if name == "total" else output
 
     @staticmethod
-    def backward(ctx, gradient):
+    def backward(ctx: Any, gradient: Tensor) -> Tensors:
         index, saved = ctx.saved_tensors
         if ctx.statistic in _OF_EACH_GROUP:
             partials, groups = _partials(saved, ctx, index)
@@ -83,7 +96,7 @@ class _Statistic(Definition):
         return result.to(gradient.dtype), None, None, None, None, None
 
     @staticmethod
-    def tangent(ctx, change, *_):
+    def tangent(ctx: Any, change: Tensor, *_: Any) -> Tensor:
         index, saved = ctx.saved_tensors
         if ctx.statistic == "total":
             return _total(change, ctx, index)
