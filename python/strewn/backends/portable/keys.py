@@ -128,9 +128,9 @@ def search(keys: SortedKeys, queries: list[Tensor], steps: np.ndarray) -> Tensor
     parts = upload(steps, table.device)[..., None].split(at_once, 1)
     for rows, moves in zip(table.split(at_once), parts, strict=True):
         places, missing = _locate(levels[0], queries[0] + moves[0])
-        for word in range(1, len(levels)):
-            wanted = places * keys.radices[word] + (queries[word] + moves[word])
-            places, differs = _locate(levels[word], wanted)
+        for at in range(1, len(levels)):
+            wanted = places * keys.radices[at] + (queries[at] + moves[at])
+            places, differs = _locate(levels[at], wanted)
             missing |= differs
         rows.copy_(keys.rows[places]).masked_fill_(missing, -1)
     return table

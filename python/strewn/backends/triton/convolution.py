@@ -4,6 +4,8 @@ Weights are rounded to the features' type, as autocast does for dense layers. fl
 portable back end.
 """
 
+# mypy: disable-error-code="no-untyped-def, import-untyped, import-not-found"
+
 import itertools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The portable maps, with a neighbour search that needs no temporaries."""
 
+# mypy: disable-error-code="no-untyped-def, import-untyped, import-not-found"
+
 import numpy as np
 import triton
 import triton.language as tl

@@ -9,6 +9,8 @@ on its offsets alone, so results repeat bit for bit.
 A minimum is the maximum of the negated values. A maximum holds the *place* of the entry it took.
 """
 
+# mypy: disable-error-code="no-untyped-def, import-untyped, import-not-found"
+
 import math
 from typing import Any
 
@@ -39,7 +41,7 @@ def _take(held, places, values, at, is_value, SIGN: tl.constexpr):
     if SIGN == 0:
         held += values
     else:
-        is_better = is_value & ~(values <= held) & (held == held)
+        is_better = is_value & (held == held) & ((values > held) | (values != values))
         held, places = tl.where(is_better, values, held), tl.where(is_better, at, places)
     return held, places
 
@@ -300,12 +302,10 @@ def reduce_terms(
     below = base = 0
     for level, pieces in enumerate(levels[1:]):
         grid, block = _blocks(pieces, _PIECE, width)
-        own = owners, pieces, _PIECE**level, below, base
-        launch(
-            _reduce_pieces, grid, device, *shared, *own, OF_ENTRIES=not level, **settings, **block
-        )
+        operands = *shared, owners, pieces, _PIECE**level, below, base
+        launch(_reduce_pieces, grid, device, *operands, OF_ENTRIES=not level, **settings, **block)
         below, base = base, base + pieces
     grid, block = _blocks(count, entries // max(count, 1), width)
-    own = out, taken, count, entries, label_count, int(reduce == "mean"), missing
-    launch(_reduce_groups, grid, device, *shared, *own, **settings, **block)
+    ending = out, taken, count, entries, label_count, int(reduce == "mean"), missing
+    launch(_reduce_groups, grid, device, *shared, *ending, **settings, **block)
     return out, taken

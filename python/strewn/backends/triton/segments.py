@@ -1,5 +1,7 @@
 """Gather-reduce with no per-edge temporary. Integers, float64 and products stay portable."""
 
+# mypy: disable-error-code="no-untyped-def, import-untyped, import-not-found"
+
 import torch
 import triton
 import triton.language as tl

@@ -3,6 +3,8 @@
 A tile multiplies only for the offsets that one of its targets has.
 """
 
+# mypy: disable-error-code="no-untyped-def, import-untyped, import-not-found"
+
 from typing import NamedTuple
 
 import torch
