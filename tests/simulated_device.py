@@ -19,6 +19,7 @@ waits = []
 """The operations so far that would have synchronised."""
 
 _KEYS = torch._C.DispatchKey
+_COMPOSITE = _KEYS.CompositeImplicitAutograd
 _WAITING = {"_local_scalar_dense", "_unique2", "bincount", "equal", "is_nonzero", "masked_select"}
 _WAITING |= {"allclose", "nonzero", "unique_consecutive", "unique_dim"}
 _INDEXING = {"index", "index_put", "_index_put_impl"}
@@ -54,16 +55,16 @@ def _run(operation, arguments, keywords):
     tensors = [each for each in tree_leaves((arguments, keywords)) if torch.is_tensor(each)]
     has_ours, wanted = any(isinstance(each, _Disguised) for each in tensors), keywords.get("device")
     stays = has_ours if wanted is None else wanted.type == NAME
+    if operation.namespace == "strewn":
+        keys = torch._C.DispatchKeySet(_KEYS.PrivateUse1 if has_ours else _KEYS.CPU)
+        with _Factories():
+            return operation.redispatch(keys, *arguments, **keywords)
     if not (has_ours or stays):
         return operation(*arguments, **keywords)
     # Inference mode lets composite operations through whole.
-    is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(
-        operation.name(), _KEYS.CompositeImplicitAutograd
-    )
-    if is_composite or operation.namespace != "aten":
-        key = _KEYS.CompositeImplicitAutograd if is_composite else _KEYS.PrivateUse1
+    if torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), _COMPOSITE):
         with _Factories():
-            return operation._op_dk(key, *arguments, **keywords)
+            return operation._op_dk(_COMPOSITE, *arguments, **keywords)
     name = operation._opname.rstrip("_")
     _check_devices(name, arguments, tensors)
     if _waits(name, arguments, keywords, has_ours, stays):

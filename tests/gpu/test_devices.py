@@ -14,7 +14,7 @@ from torch import nn
 
 import sparse_reference as ref
 import strewn.minkowski as me
-from strewn import backends
+from strewn import backends, disco, scatter
 from strewn.minkowski.matrices import spmm_average
 from strewn.models import MinkUNet
 
@@ -164,6 +164,55 @@ def test_an_operation_keeps_its_results_on_the_device(on_device, device, name):
         results = flattened(OPERATIONS[name](x := cloud(place)))
         losses = [each.sin().sum() for each in results if each.requires_grad]
         return results, torch.autograd.grad(sum(losses), x.F) if losses else ()
+
+    assert_as_on_the_cpu(on_device, device, work)
+
+
+def _planned(rows, index, _):
+    with rows.device:
+        plan = scatter.EdgePlan(index.flip(0), index, len(rows))
+    return plan.gather_scatter(rows, rows[:, 0], "max"), plan.scatter(rows, "mean")
+
+
+REDUCTIONS = {
+    **{
+        name: lambda rows, index, _, name=name: getattr(scatter, f"scatter_{name}")(rows, index, 0)
+        for name in ("sum", "mul", "mean", "min", "std", "softmax", "log_softmax", "logsumexp")
+    },
+    "an index for each value": lambda rows, index, _: scatter.scatter_max(rows, (rows > 0).long()),
+    "out": lambda rows, index, _: scatter.scatter(rows, index, 0, rows[:16].clone(), reduce="max"),
+    "coo": lambda rows, index, _: scatter.segment_coo(rows, index.sort().values, reduce="mean"),
+    "csr": lambda rows, _, pointers: scatter.segment_min_csr(rows, pointers),
+    "gather coo": lambda rows, index, _: scatter.gather_coo(rows, index.sort().values),
+    "gather csr": lambda rows, _, pointers: scatter.gather_csr(rows[:3], pointers)[2:],
+    "messages": lambda rows, index, _: scatter.gather_scatter(rows, index, index.flip(0), rows),
+    "planned messages": _planned,
+}
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_a_scatter_function_keeps_its_results_on_the_device(on_device, device, name):
+    given = FEATURES, COORDINATES[:, 1].long(), torch.tensor([2, 9, 9, 150])
+
+    def work(place):
+        rows, index, pointers = (each.to(place, copy=True) for each in given)
+        results = flattened(REDUCTIONS[name](rows.requires_grad_(), index, pointers))
+        return results, torch.autograd.grad(results[0].sin().sum(), rows)
+
+    assert_as_on_the_cpu(on_device, device, work)
+
+
+@pytest.mark.parametrize("kind", ["Conv", "ConvTranspose"])
+def test_a_layer_on_the_sphere_moves_with_its_module(on_device, device, kind):
+    torch.manual_seed(0)
+    grids = [(9, 16), (5, 8)][:: 1 if kind == "Conv" else -1]
+    layer = getattr(disco, f"DiscreteContinuous{kind}S2")(4, 6, *grids, (3, 2), groups=2)
+    fields = torch.randn(2, 4, *grids[0])
+
+    def work(place):
+        x = fields.to(place, copy=True).requires_grad_()
+        y = (moved := copy.deepcopy(layer).to(place))(x)
+        return y, torch.autograd.grad(y.sin().sum(), [x, *moved.parameters()])
 
     assert_as_on_the_cpu(on_device, device, work)
 
