@@ -4,6 +4,8 @@ import pytest
 import torch
 
 import sparse_reference as ref
+import strewn.minkowski as me
+from strewn import backends
 from strewn._native import Region
 
 ERRORS = {torch.float32: 2e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
@@ -77,6 +79,14 @@ def compare(rust, backend, kind, count, inputs, outputs, groups, dtype):
 def test_convolution_and_its_gradients(rust, backend, kind, count, inputs, outputs, groups):
     for dtype in backend.float_types:
         compare(rust, backend, kind, count, inputs, outputs, groups, dtype)
+
+
+def test_an_in_place_layer_may_follow_a_grouped_convolution_of_one_row(portable):
+    layer = me.MinkowskiConvolution(4, 6, 3, groups=2, dimension=3).to(portable.device)
+    with backends.forced("portable"):
+        x = me.SparseTensor(torch.ones(1, 4), ref.voxels(0, 1), device=portable.device)
+        layer(x).F.mul_(2).sum().backward()
+    assert layer.kernel.grad.sum() == 2 * 2 * 6
 
 
 def test_the_larger_tiles_and_several_pieces_to_an_offset(rust, triton, monkeypatch):

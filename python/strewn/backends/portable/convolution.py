@@ -110,4 +110,5 @@ def _product(rows: Tensor, matrices: Tensor) -> Tensor:
     if len(matrices) == 1:
         return rows.mm(matrices[0])
     by_group = rows.unflatten(1, matrices.shape[:2]).transpose(0, 1)
-    return by_group.bmm(matrices).transpose(0, 1).flatten(1).contiguous()
+    # Autograd would refuse an in-place layer after an output that it knows to be a view.
+    return by_group.bmm(matrices).transpose(0, 1).flatten(1).contiguous().detach()

@@ -171,6 +171,7 @@ def convolve(
     tiles = tiles_of(forward)
     number, rows = tiles.targets.shape
     is_half = dtype.itemsize == 2
+    # Slices of 64 channels only where they pad no more than slices of 32.
     inputs = _side(depth, 64 if is_half and not 0 < depth % 64 <= 32 else 32)
     outputs = _side(width, rows if is_half else 64)
     settings = _settings(dtype, rows, outputs)
