@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import machine
 import scenes
-import torch
+import strewn
 from case import Builder, Case
 from sparse_engines import Minkowski, Spconv, engine, u_net
-
-import strewn
 from strewn import backends, scatter
 
 Call = Callable[[], object]
@@ -160,7 +160,7 @@ def main() -> None:
     source, target = torch.randn(2, int(scale * 2**28) + 1, device=device)
     bandwidth = 2 * source.nbytes / seconds(partial(target.copy_, source), device)
     del source, target
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else machine.describe()
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     triton = importlib.import_module("triton").__version__
     print(f"{name}; strewn {strewn.__version__}, torch {torch.__version__}, triton {triton}")
     print(f"Copy: {bandwidth / 1e9:.0f} GB/s. The last two columns are for the faster back end.\n")

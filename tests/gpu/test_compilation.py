@@ -49,7 +49,9 @@ def launches():
     segments.gather_reduce(torch.ones(1, 100, dtype=F16), torch.ones(1, 4), groups(9, 9), "min")
     segments.sum_selected(torch.ones(1, 3), torch.ones(1, 3, dtype=torch.int64), groups(9, 1))
     ends = torch.ones(1, 64, dtype=F16), torch.zeros(5, dtype=torch.int32)
-    segments.edge_products(*ends, *ends, 4)
+    # Triton makes a constant of an argument that is one: first the runs, then their length.
+    for runs in (1, 64):
+        segments.edge_products(*ends, *ends, runs)
 
 
 @pytest.fixture(scope="module")

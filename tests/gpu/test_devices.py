@@ -269,6 +269,16 @@ def test_mixed_devices_are_refused_by_name(device):
         me.SparseTensor(FEATURES, COORDINATES, coordinate_manager=x.coordinate_manager)
 
 
+def test_the_simulated_device_refuses_what_it_should(device):
+    if device.type == "cuda":
+        pytest.skip("the device is real")
+    rows, index = FEATURES.to(device), torch.zeros(len(FEATURES), dtype=torch.int64, device=device)
+    with pytest.raises(RuntimeError, match="same device"):
+        rows + FEATURES
+    with pytest.raises(RuntimeError, match="no fixed order"):
+        rows.index_add(0, index, rows)
+
+
 def test_the_host_waits_only_to_build_maps(device):
     if device.type == "cuda":
         pytest.skip("waits are counted by the simulated device")
