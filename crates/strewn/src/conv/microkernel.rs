@@ -28,6 +28,15 @@ pub(crate) trait Operands<T>: Copy {
     /// # Safety
     /// `step` must be below the depth.
     unsafe fn vectors(self, step: usize, width: usize) -> *const T;
+    /// One vector of those values.
+    ///
+    /// # Safety
+    /// `address` must be that of a vector among the values of `step`.
+    #[inline(always)]
+    unsafe fn load<L: Lanes<T>>(self, lanes: L, _step: usize, address: *const T) -> L::Vector {
+        // SAFETY: the caller's promise.
+        unsafe { lanes.load(address) }
+    }
 }
 
 /// Evaluates an expression with `$constant` as a panel's number of vectors, `1..=$lanes::PANEL`.
@@ -73,9 +82,9 @@ pub(crate) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const V
         }
         for step in 0..operands.depth() {
             let first = operands.vectors(step, VECTORS * L::LANES);
-            let mut right = [lanes.load(first); VECTORS];
+            let mut right = [operands.load(lanes, step, first); VECTORS];
             for vector in 1..VECTORS {
-                right[vector] = lanes.load(first.add(vector * L::LANES));
+                right[vector] = operands.load(lanes, step, first.add(vector * L::LANES));
             }
             for row in 0..ROWS {
                 let left = lanes.splat(*operands.scalar(step, row));

@@ -41,6 +41,8 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     /// Runs an `#[inline(always)]` closure with the instructions enabled.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
     fn splat(self, value: T) -> Self::Vector;
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b + c`.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// # Safety
@@ -67,6 +69,16 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     #[inline(always)]
     fn splat(self, value: V::Element) -> V {
         V::simd_from(self.0, value)
+    }
+
+    #[inline(always)]
+    fn add(self, a: V, b: V) -> V {
+        a + b
+    }
+
+    #[inline(always)]
+    fn sub(self, a: V, b: V) -> V {
+        a - b
     }
 
     #[inline(always)]
