@@ -152,7 +152,8 @@ def stored_psi(layer, values=None):
     psi = torch.zeros(
         layer.weight.shape[2], coarse, fine * max(layer.nlon_in, layer.nlon_out)
     ).double()
-    psi[tuple(layer.psi_idx)] = layer.psi_vals.double() if values is None else values
+    places = layer.psi_ker_idx, layer.psi_row_idx, layer.psi_col_idx
+    psi[places] = layer.psi_vals.double() if values is None else values
     return psi.unflatten(2, (fine, -1))
 
 

@@ -6,13 +6,14 @@
 
 use std::ops::Range;
 
-use super::layer::{Convolution, DEPTH, Layer, step_cost};
+use super::layer::{Convolution, DEPTH, Layer};
 use super::pieces::{Piece, STRIP, balance, blocks};
-use super::product::{Offsets, Product, evenly, pitch};
+use super::product::{Product, evenly, pitch, step_cost};
 use super::stencil::Line;
+use super::steps::Offsets;
 use super::window::Window;
 use crate::exec::{self, Executor};
-use crate::memory::Aligned;
+use crate::memory::{self, Aligned};
 use crate::{Float, Result};
 
 /// The cost for one output point and one group of folding.
@@ -23,8 +24,8 @@ fn folded_cost<T: Float>(layer: &Layer<'_, T>, taps: usize) -> f64 {
     layer.inputs as f64 * (applying + folding / layer.stencil.period as f64)
 }
 
-fn folds<T: Float>(layer: &Layer<'_, T>, taps: usize) -> bool {
-    folded_cost(layer, taps) < layer.contracted_cost(taps)
+fn folds<T: Float>(layer: &Layer<'_, T>, line: Line<'_, T>) -> bool {
+    folded_cost(layer, line.offsets.len()) < layer.contracted_cost(line)
 }
 
 /// The channels that are folded together.
@@ -34,7 +35,21 @@ fn folded_block<T>(layer: &Layer<'_, T>, taps: usize) -> usize {
 
 /// The cost of each output row, for one group.
 pub(super) fn row_costs<T: Float>(layer: &Layer<'_, T>) -> Vec<f64> {
-    layer.stencil.row_costs(|taps| folded_cost(layer, taps).min(layer.contracted_cost(taps)))
+    layer
+        .stencil
+        .row_costs(|line| folded_cost(layer, line.offsets.len()).min(layer.contracted_cost(line)))
+}
+
+/// The weights by group, block of input channels and output channel, so that mixing reads in order.
+fn packed<T: Float>(Convolution { layer, weights, .. }: &Convolution<'_, T>) -> Result<Vec<T>> {
+    let (mut packed, row_len) = (Vec::new(), layer.inputs * layer.stencil.size);
+    memory::reserve(&mut packed, weights.len())?;
+    for group in weights.chunks(layer.outputs * row_len) {
+        for block in blocks(0..row_len, layer.contracted_block() * layer.stencil.size) {
+            group.chunks(row_len).for_each(|row| packed.extend_from_slice(&row[block.clone()]));
+        }
+    }
+    Ok(packed)
 }
 
 pub(super) fn run<T: Float>(
@@ -45,17 +60,19 @@ pub(super) fn run<T: Float>(
     let layer = &convolution.layer;
     let units = layer.batch * layer.groups;
     let count = Convolution::<T>::piece_count(units, exec.threads());
-    let pieces = balance(costs, layer.stencil.period, STRIP, count);
+    let pieces = balance(costs, layer.stencil.period, STRIP / 2, count);
     let task = |worker: &mut Worker<'_, T>, task: usize| {
         // SAFETY: the pieces do not overlap, and each task has another piece or another unit.
         unsafe { worker.run(task / pieces.len(), &pieces[task % pieces.len()]) };
         Ok(())
     };
-    exec::try_for_each_with(exec, units * pieces.len(), || Worker::new(convolution), task)
+    let packed = packed(convolution)?;
+    exec::try_for_each_with(exec, units * pieces.len(), || Worker::new(convolution, &packed), task)
 }
 
 struct Worker<'a, T> {
     convolution: &'a Convolution<'a, T>,
+    packed: &'a [T],
     window: Window<'a, T>,
     /// One output row of a group, by channel and phase.
     sums: Aligned<T>,
@@ -71,15 +88,16 @@ struct Worker<'a, T> {
 }
 
 impl<'a, T: Float> Worker<'a, T> {
-    fn new(convolution: &'a Convolution<'a, T>) -> Result<Self> {
+    fn new(convolution: &'a Convolution<'a, T>, packed: &'a [T]) -> Result<Self> {
         let layer = &convolution.layer;
         let stencil = layer.stencil;
         let depth = layer.contracted_block() * stencil.size;
         let lines = (0..stencil.output.latitudes).flat_map(|row| stencil.lines(row));
-        let folded = lines.map(|line| line.offsets.len()).filter(|&taps| folds(layer, taps));
+        let folded = lines.filter(|&line| folds(layer, line)).map(|line| line.offsets.len());
         let folded_width = folded.map(|taps| folded_block(layer, taps) * pitch(taps)).max();
         Ok(Self {
             convolution,
+            packed,
             window: Window::new(stencil, layer.inputs)?,
             sums: Aligned::zeros(layer.outputs, layer.row_pitch())?,
             contracted: Aligned::zeros(depth, pitch(STRIP))?,
@@ -94,14 +112,17 @@ impl<'a, T: Float> Worker<'a, T> {
     /// No other task may have this piece of this unit.
     unsafe fn run(&mut self, unit: usize, piece: &Piece) {
         let Convolution { layer, weights, .. } = self.convolution;
-        let weights = &weights[unit % layer.groups * (weights.len() / layer.groups)..];
+        let first = unit % layer.groups * (weights.len() / layer.groups);
         self.window.restart(layer.inputs);
         for row in piece.rows.clone() {
             self.window.read(row, layer.source, unit * layer.inputs);
             for (phase, line) in layer.stencil.lines(row).enumerate() {
-                let apply =
-                    if folds(layer, line.offsets.len()) { Self::fold } else { Self::contract };
-                apply(self, line, weights, phase * layer.line_pitch(), piece.columns.clone());
+                let (origin, columns) = (phase * layer.line_pitch(), piece.columns.clone());
+                if folds(layer, line) {
+                    self.fold(line, &weights[first..], origin, columns);
+                } else {
+                    self.contract(line, &self.packed[first..], origin, columns);
+                }
             }
             for (channel, sums) in self.sums.chunks(layer.row_pitch()).enumerate() {
                 // SAFETY: the caller's promise.
@@ -128,7 +149,10 @@ impl<'a, T: Float> Worker<'a, T> {
                 let mixing = Product {
                     rows: layer.outputs,
                     width: strip.len(),
-                    scalars: (&weights[channels.start * size..], layer.inputs * size),
+                    scalars: (
+                        &weights[channels.start * size * layer.outputs..],
+                        channels.len() * size,
+                    ),
                     source: &self.contracted,
                     offsets: Offsets::new(&self.contracted_rows[..channels.len() * size]),
                 };

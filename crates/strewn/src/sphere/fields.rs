@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Shape;
 use crate::error::ensure;
 use crate::exec::SharedMut;
-use crate::simd::vectorized;
+use crate::simd::{prefetch_row, vectorized};
 use crate::{Accumulator, Element, Result};
 
 /// The size of a batch of fields.
@@ -101,6 +101,8 @@ pub(super) trait Sink<T>: Sync {
 impl<E: Element> Source<E::Wide> for Fields<'_, E> {
     fn read(&self, plane: usize, row: usize, phases: usize, lines: &mut [E::Wide], pitch: usize) {
         let row = &self.data[self.extent.start(plane, row)..][..self.extent.shape.longitudes];
+        // The next channel comes next, and lies too far away for the processor to guess.
+        prefetch_row(row.as_ptr().wrapping_add(self.extent.shape.points()), row.len().min(256));
         // The usual ratios have loops of their own, which vectorise.
         vectorized(
             #[inline(always)]

@@ -3,20 +3,15 @@
 use super::Stencil;
 use super::fields::{Extent, Lines, Sink, Source};
 use super::pieces::Piece;
-use super::product::pitch;
+use super::product::{pitch, step_cost};
+use super::stencil::Line;
 use crate::conv::check_groups;
 use crate::error::ensure;
 use crate::{Float, Result};
 
-/// About how many rows of a product are made and then consumed at once, so that they stay in the
-/// first cache.
-pub(super) const DEPTH: usize = 64;
-
-/// The time that one step of a product takes for each column, in multiply-adds. An unaligned load
-/// of the source is hidden only behind enough rows.
-pub(super) fn step_cost(rows: usize) -> f64 {
-    (rows as f64).max(2.4)
-}
+/// About how many rows of a product are made and then consumed at once, so that they stay in
+/// cache.
+pub(super) const DEPTH: usize = 96;
 
 /// A stencil and an input, with the sizes of the output.
 pub(super) struct Layer<'a, T> {
@@ -73,9 +68,10 @@ impl<'a, T: Float> Layer<'a, T> {
     }
 
     /// The cost for one output point and one group of contracting with psi and then mixing.
-    pub(super) fn contracted_cost(&self, taps: usize) -> f64 {
+    pub(super) fn contracted_cost(&self, line: Line<'_, T>) -> f64 {
         let size = self.stencil.size;
-        let contraction = (taps + 2) as f64 * step_cost(size);
+        let plain = line.offsets.len() as f64 * step_cost(size);
+        let contraction = line.mirror.map_or(plain, |mirror| mirror.cost()) + 2.0 * step_cost(size);
         self.inputs as f64 * (contraction + size as f64 * step_cost(self.outputs))
     }
 }

@@ -4,9 +4,11 @@
 
 use std::ops::Range;
 
-use super::layer::{Convolution, Layer, step_cost};
+use super::layer::{Convolution, Layer};
 use super::pieces::{Piece, STRIP, balance, blocks};
-use super::product::{Offsets, Product, evenly};
+use super::product::{Product, evenly, step_cost};
+use super::stencil::Line;
+use super::steps::Offsets;
 use super::window::Window;
 use crate::exec::{self, Executor};
 use crate::memory::Aligned;
@@ -22,7 +24,7 @@ pub(super) fn row_costs<T: Float>(layer: &Layer<'_, T>) -> Option<Vec<f64>> {
     let thinning = stencil.input.points() as f64 / stencil.output.points() as f64;
     // Storing a mixture and continuing it around the sphere costs as much as a few channels.
     let mixing = 1.1 * (layer.inputs + 4) as f64 * thinning;
-    let cost = |taps: usize| mixtures * (mixing + taps as f64 * step_cost(1));
+    let cost = |line: Line<'_, T>| mixtures * (mixing + line.offsets.len() as f64 * step_cost(1));
     (stencil.layout.phases == 1).then(|| stencil.row_costs(cost))
 }
 

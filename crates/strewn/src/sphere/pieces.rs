@@ -23,7 +23,8 @@ pub(super) fn blocks(whole: Range<usize>, size: usize) -> impl Iterator<Item = R
 }
 
 /// About `count` pieces that cover rows with these costs, in lines of `width` columns. A row that
-/// outweighs a piece is cut at multiples of `grain` columns.
+/// outweighs a piece is cut at multiples of `grain` columns. The dearest come first, so that no
+/// thread is left alone with one at the end.
 pub(super) fn balance(costs: &[f64], width: usize, grain: usize, count: usize) -> Vec<Piece> {
     let target = (costs.iter().sum::<f64>() / count as f64).max(SMALLEST_COST);
     let (mut pieces, mut first) = (Vec::new(), 0);
@@ -34,10 +35,14 @@ pub(super) fn balance(costs: &[f64], width: usize, grain: usize, count: usize) -
         }
         let parts = if end == first + 1 { ((cost / target) as usize).max(1) } else { 1 };
         let columns = blocks(0..width, width.div_ceil(parts).next_multiple_of(grain));
-        pieces.extend(columns.map(|columns| Piece { rows: first..end, columns }));
+        let priced = |columns: Range<usize>| {
+            (cost * columns.len() as f64, Piece { rows: first..end, columns })
+        };
+        pieces.extend(columns.map(priced));
         first = end;
     }
-    pieces
+    pieces.sort_by(|a, b| b.0.total_cmp(&a.0));
+    pieces.into_iter().map(|(_, piece)| piece).collect()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! many. Contracting with psi, mixing channels and folding the two are all a [`Product`], which
 //! differ only in their table of offsets.
 
+use super::steps::{Offsets, Steps};
 use crate::Float;
 use crate::conv::microkernel::{Operands, TALL, accumulate};
 use crate::simd::{Kernel, Lanes, TileShape};
@@ -23,21 +24,10 @@ pub(super) fn evenly(count: usize, pitch: usize) -> Vec<usize> {
     (0..count).map(|row| row * pitch).collect()
 }
 
-/// Where the rows of an operand start, and the furthest of those, which bounds all reads at once.
-#[derive(Clone, Copy)]
-pub(super) struct Offsets<'a> {
-    list: &'a [usize],
-    furthest: usize,
-}
-
-impl<'a> Offsets<'a> {
-    pub(super) fn new(list: &'a [usize]) -> Self {
-        Self { list, furthest: list.iter().copied().max().unwrap_or(0) }
-    }
-
-    fn fit(self, width: usize, len: usize) -> bool {
-        self.list.is_empty() || self.furthest.saturating_add(width) <= len
-    }
+/// The time that one step of a product takes for each column, in multiply-adds. An unaligned load
+/// of the source is hidden only behind enough rows.
+pub(super) fn step_cost(rows: usize) -> f64 {
+    (rows as f64).max(2.4)
 }
 
 fn rows_fit(rows: usize, pitch: usize, width: usize, len: usize) -> bool {
@@ -48,17 +38,17 @@ fn rows_fit(rows: usize, pitch: usize, width: usize, len: usize) -> bool {
 ///
 /// Each sum runs through the steps in order, so its bits do not depend on `rows` or `width`.
 #[derive(Clone, Copy)]
-pub(super) struct Product<'a, T> {
+pub(super) struct Product<'a, T, S> {
     pub(super) rows: usize,
     /// The columns wanted. They are read and written in whole vectors.
     pub(super) width: usize,
     /// The matrix, and the distance between its rows.
     pub(super) scalars: (&'a [T], usize),
     pub(super) source: &'a [T],
-    pub(super) offsets: Offsets<'a>,
+    pub(super) offsets: S,
 }
 
-impl<T: Float> Product<'_, T> {
+impl<T: Float, S: Steps> Product<'_, T, S> {
     /// Writes the result to rows that lie `pitch` apart, or with `adds` adds it to them.
     ///
     /// # Panics
@@ -68,21 +58,21 @@ impl<T: Float> Product<'_, T> {
     }
 }
 
-struct Multiply<'a, T> {
-    product: Product<'a, T>,
+struct Multiply<'a, T, S> {
+    product: Product<'a, T, S>,
     out: &'a mut [T],
     pitch: usize,
     adds: bool,
 }
 
-impl<T: Float> Kernel<T> for Multiply<'_, T> {
+impl<T: Float, S: Steps> Kernel<T> for Multiply<'_, T, S> {
     type Output = ();
 
     fn run<L: Lanes<T>>(mut self, lanes: L) {
         let Product { rows, width, scalars: (scalars, stride), source, offsets } = self.product;
         let width = width.next_multiple_of(L::LANES);
-        assert!(rows_fit(rows, stride, offsets.list.len(), scalars.len()));
-        assert!(rows_fit(rows, self.pitch, width, self.out.len()));
+        assert!(rows_fit(rows, stride, offsets.first().len(), scalars.len()));
+        assert!(rows_fit(offsets.places(rows), self.pitch, width, self.out.len()));
         assert!(offsets.fit(width, source.len()));
         let mut first = 0;
         while first < rows {
@@ -108,7 +98,7 @@ impl<T: Float> Kernel<T> for Multiply<'_, T> {
     }
 }
 
-impl<T: Float> Multiply<'_, T> {
+impl<T: Float, S: Steps> Multiply<'_, T, S> {
     /// Computes `ROWS` rows from `first` on, in the widest tiles that the registers hold.
     ///
     /// # Safety
@@ -121,7 +111,9 @@ impl<T: Float> Multiply<'_, T> {
         width: usize,
     ) {
         let Product { scalars: (scalars, stride), source, offsets, .. } = self.product;
-        let (out, pitch) = (self.out.as_mut_ptr().wrapping_add(first * self.pitch), self.pitch);
+        let (out, pitch) = (self.out.as_mut_ptr(), self.pitch);
+        let out: [_; ROWS] =
+            std::array::from_fn(|row| out.wrapping_add(offsets.place(first + row) * pitch));
         let (scalars, adds) = (scalars.as_ptr().wrapping_add(first * stride), self.adds);
         let zeros = ZEROS.as_ptr().cast::<T>();
         lanes.enter(
@@ -131,11 +123,11 @@ impl<T: Float> Multiply<'_, T> {
                 macro_rules! tiles {
                     ($($vectors:literal),+) => {$(
                         // Sums, a row of the source and two scalars; one row needs no copy.
-                        if const { ROWS == 1 || (ROWS + 1) * $vectors + 2 <= 8 * L::PANEL && $vectors <= 4 } {
+                        if const { ROWS == 1 && !S::IS_PAIRED || (ROWS + 1) * $vectors + 2 <= 8 * L::PANEL && $vectors <= 4 } {
                             while column + $vectors * L::LANES <= width {
                                 let source = source.as_ptr().wrapping_add(column);
-                                let tile = Tile { scalars, stride, source, offsets: offsets.list };
-                                let to = |row: usize| out.wrapping_add(row * pitch + column);
+                                let tile = Tile { scalars, stride, source, offsets };
+                                let to = |row: usize| out[row].wrapping_add(column);
                                 let from = |row| if adds { to(row).cast_const() } else { zeros };
                                 // SAFETY: the caller's promise, and `zeros` holds the widest tile.
                                 unsafe { accumulate::<T, L, ROWS, $vectors>(lanes, tile, from, to) };
@@ -151,17 +143,17 @@ impl<T: Float> Multiply<'_, T> {
 }
 
 #[derive(Clone, Copy)]
-struct Tile<'a, T> {
+struct Tile<T, S> {
     scalars: *const T,
     stride: usize,
     source: *const T,
-    offsets: &'a [usize],
+    offsets: S,
 }
 
-impl<T: Copy> Operands<T> for Tile<'_, T> {
+impl<T: Copy, S: Steps> Operands<T> for Tile<T, S> {
     #[inline(always)]
     fn depth(self) -> usize {
-        self.offsets.len()
+        self.offsets.first().len()
     }
 
     #[inline(always)]
@@ -171,7 +163,13 @@ impl<T: Copy> Operands<T> for Tile<'_, T> {
 
     #[inline(always)]
     unsafe fn vectors(self, step: usize, _: usize) -> *const T {
-        self.source.wrapping_add(self.offsets[step])
+        self.source.wrapping_add(self.offsets.first()[step])
+    }
+
+    #[inline(always)]
+    unsafe fn load<L: Lanes<T>>(self, lanes: L, step: usize, address: *const T) -> L::Vector {
+        // SAFETY: the caller's promise, and the product checked that all its steps fit the source.
+        unsafe { self.offsets.load(lanes, step, address) }
     }
 }
 
@@ -209,7 +207,7 @@ impl<T: Float> Kernel<T> for Correlation<'_, T> {
         lanes.enter(
             #[inline(always)]
             || {
-                for (chunk, some) in offsets.list.chunks(TOGETHER).enumerate() {
+                for (chunk, some) in offsets.first().chunks(TOGETHER).enumerate() {
                     let starts: [usize; TOGETHER] =
                         std::array::from_fn(|at| some[at.min(some.len() - 1)]);
                     let mut sums = [lanes.splat(T::ZERO); TOGETHER];
@@ -236,6 +234,7 @@ impl<T: Float> Kernel<T> for Correlation<'_, T> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::steps::Pairs;
     use super::*;
 
     const SHAPES: [TileShape; 4] =
@@ -262,6 +261,23 @@ mod tests {
                     let sum: f32 = terms.map(|(at, scalar)| scalar * source[at + column]).sum();
                     assert_eq!(out[row * 240 + column], sum + f32::from(adds), "{shape:?}");
                 }
+            }
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_pairs_its_steps_and_places_its_rows() {
+        let (scalars, source) = (numbers(7 * 5), &numbers(400)[..]);
+        let (east, west, places) = (&OFFSETS[..5], &OFFSETS[6..], [9, 0, 2, 3, 5, 6, 8]);
+        let [first, second, rows] = [east, west, &places].map(Offsets::new);
+        for shape in SHAPES {
+            let (mut out, offsets) = ([0.0; 10 * 112], Pairs::<true>::new(first, second, rows));
+            let product = Product { rows: 7, width: 112, scalars: (&scalars, 5), source, offsets };
+            shape.run(Multiply { product, out: &mut out, pitch: 112, adds: false });
+            for (row, at) in (0..7 * 112).map(|at| (at / 112, at % 112)) {
+                let term =
+                    |i: usize| scalars[row * 5 + i] * (source[east[i] + at] - source[west[i] + at]);
+                assert_eq!(out[places[row] * 112 + at], (0..5).map(term).sum::<f32>(), "{shape:?}");
             }
         }
     }

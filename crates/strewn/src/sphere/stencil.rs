@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::product::{Offsets, Product, WIDEST, pitch};
+use super::mirror::Mirror;
+use super::product::{Product, WIDEST, pitch};
+use super::steps::Offsets;
 use super::{Direction, Shape, Taps};
 use crate::error::ensure;
 use crate::exec::{self, Executor};
@@ -27,6 +29,8 @@ pub struct Stencil<T> {
     offsets: Vec<usize>,
     /// A row of taps for each function, and a vector of padding.
     values: Vec<T>,
+    /// Each line again, where symmetry makes it cheaper.
+    mirrors: Vec<Option<Mirror<T>>>,
 }
 
 /// One channel of a [`Window`](super::window::Window): `slots` input rows, each split into `phases`
@@ -58,6 +62,7 @@ pub(super) struct Line<'a, T> {
     pub(super) offsets: &'a [usize],
     /// The first function's values, and the distance to those of the next.
     pub(super) values: (&'a [T], usize),
+    pub(super) mirror: Option<&'a Mirror<T>>,
 }
 
 impl<T: Float> Stencil<T> {
@@ -122,8 +127,35 @@ impl<T: Float> Stencil<T> {
             let (row, phase, shift) = locate(sources[tap]);
             layout.origin(row, phase).wrapping_add_signed(shift)
         })?;
+        let mirrors = exec::try_map(exec, starts.len() - 1, |line| {
+            let own = starts[line] as usize..starts[line + 1] as usize;
+            // The line's meridian must lie on an input's longitude, or halfway between two.
+            let (around, twice) = (input.longitudes as u32, 2 * (line % lines_in_row));
+            if !twice.is_multiple_of(lines_in_row) {
+                return Ok(None);
+            }
+            let reflect = |source: u32| {
+                let longitude = source % around;
+                source - longitude + (around + (twice / lines_in_row) as u32 - longitude) % around
+            };
+            let rows: Vec<_> =
+                (0..size).map(|row| &values[row * sources.len()..][own.clone()]).collect();
+            Mirror::find(&sources[own.clone()], reflect, &offsets[own], &rows)
+        })?;
         let starts = memory::copied(starts)?;
-        Ok(Self { input, output, size, period, layout, bands, reaches, starts, offsets, values })
+        Ok(Self {
+            input,
+            output,
+            size,
+            period,
+            layout,
+            bands,
+            reaches,
+            starts,
+            offsets,
+            values,
+            mirrors,
+        })
     }
 
     /// The lines in an output row.
@@ -133,10 +165,10 @@ impl<T: Float> Stencil<T> {
 
     /// The lines of an output row, by phase.
     pub(super) fn lines(&self, row: usize) -> impl Iterator<Item = Line<'_, T>> {
-        self.starts[row * self.phases()..][..=self.phases()].windows(2).map(|ends| {
-            let (first, end) = (ends[0] as usize, ends[1] as usize);
+        (row * self.phases()..(row + 1) * self.phases()).map(|line| {
+            let (first, end) = (self.starts[line] as usize, self.starts[line + 1] as usize);
             let values = (&self.values[first..], self.taps());
-            Line { offsets: &self.offsets[first..end], values }
+            Line { offsets: &self.offsets[first..end], values, mirror: self.mirrors[line].as_ref() }
         })
     }
 
@@ -145,9 +177,9 @@ impl<T: Float> Stencil<T> {
         self.offsets.len()
     }
 
-    /// The cost of each output row, from the cost of one output with so many taps.
-    pub(super) fn row_costs(&self, cost: impl Fn(usize) -> f64) -> Vec<f64> {
-        let of_row = |row| self.lines(row).map(|line| cost(line.offsets.len())).sum::<f64>();
+    /// The cost of each output row, from the cost of one output of each line.
+    pub(super) fn row_costs(&self, cost: impl Fn(Line<'_, T>) -> f64) -> Vec<f64> {
+        let of_row = |row| self.lines(row).map(&cost).sum::<f64>();
         (0..self.output.latitudes).map(|row| of_row(row) * self.period as f64).collect()
     }
 
@@ -162,9 +194,14 @@ impl<T: Float> Stencil<T> {
         out: &mut [T],
         pitch: usize,
     ) {
-        let (offsets, width) = (Offsets::new(line.offsets), columns.len());
-        for (channel, out) in channels.zip(out.chunks_mut(self.size * pitch)) {
-            let source = &window[channel * self.layout.channel() + columns.start..];
+        let (distance, width) = (self.layout.channel(), columns.len());
+        let sources = channels.map(|channel| &window[channel * distance + columns.start..]);
+        let channels = sources.zip(out.chunks_mut(self.size * pitch));
+        if let Some(mirror) = line.mirror {
+            return mirror.contract(channels, width, pitch);
+        }
+        let offsets = Offsets::new(line.offsets);
+        for (source, out) in channels {
             Product { rows: self.size, width, scalars: line.values, source, offsets }
                 .store(out, pitch, false);
         }

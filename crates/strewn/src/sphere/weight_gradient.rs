@@ -8,10 +8,11 @@
 use std::ops::Range;
 
 use super::fields::Source;
-use super::layer::{Layer, step_cost};
+use super::layer::Layer;
 use super::pieces::{Piece, STRIP, balance, blocks};
-use super::product::{Correlation, Offsets, Product, WIDEST, evenly, pitch};
+use super::product::{Correlation, Product, WIDEST, evenly, pitch, step_cost};
 use super::stencil::Line;
+use super::steps::Offsets;
 use super::window::Window;
 use super::{Fields, Stencil};
 use crate::exec::{self, Chunks, Executor, SharedMut};
@@ -23,7 +24,7 @@ const TASKS: usize = 64;
 /// About how many weights of an output channel a task sums: enough to outweigh transposing.
 const WEIGHTS_IN_TASK: usize = 320;
 /// The most terms that are summed in one run, which keeps the rounding error of a large grid low.
-const LONGEST_RUN: usize = 2048;
+const LONGEST_RUN: usize = 4096;
 
 /// Writes the gradient of [`convolve`](super::convolve) in its weights, given that of its output.
 ///
@@ -61,8 +62,8 @@ fn run<T: Float>(
     // Vectors run along the output channels when contracting, so a narrow group wastes lanes.
     let padded =
         Layer { outputs: layer.outputs.next_multiple_of(Correlation::<T>::lanes()), ..*layer };
-    let contracted = stencil.row_costs(|taps| padded.contracted_cost(taps));
-    let correlated = stencil.row_costs(|taps| correlated_cost(layer, taps));
+    let contracted = stencil.row_costs(|line| padded.contracted_cost(line));
+    let correlated = stencil.row_costs(|line| correlated_cost(layer, line.offsets.len()));
     let correlates = correlated.iter().sum::<f64>() < contracted.iter().sum();
 
     let block = layer.inputs.div_ceil((layer.inputs * stencil.size).div_ceil(WEIGHTS_IN_TASK));
@@ -70,8 +71,12 @@ fn run<T: Float>(
     let parts = layer.groups * channels.len();
     let samples = Chunks::at_most(layer.batch, TASKS.div_ceil(parts));
     let count = TASKS.div_ceil(parts * samples.count().max(1));
-    let pieces =
-        balance(if correlates { &correlated } else { &contracted }, stencil.period, STRIP, count);
+    let pieces = balance(
+        if correlates { &correlated } else { &contracted },
+        stencil.period,
+        STRIP / 2,
+        count,
+    );
     let shares = samples.count() * pieces.len();
 
     // Each part has a total for each share, by output channel, input channel and basis function.
@@ -263,7 +268,7 @@ impl<'a, T: Float> Worker<'a, T> {
         for (row, sums) in self.sums.chunks_mut(self.pitch).enumerate() {
             for (total, lanes) in total[row..].iter_mut().step_by(rows).zip(sums.chunks(self.lanes))
             {
-                *total += lanes.iter().fold(T::ZERO, |sum, &lane| sum + lane);
+                *total += lanes[1..].iter().fold(lanes[0], |sum, &lane| sum + lane);
             }
             sums.fill(T::ZERO);
         }
