@@ -51,6 +51,16 @@ def test_values_and_gradients_are_those_of_the_dense_operator(name, transposed, 
 
 
 @both_layers
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_taken_one_at_a_time_are_those_taken_together(name, transposed):
+    layer = case(name, transposed).double()
+    inputs = random_input(layer), layer.weight
+    loss = layer(inputs[0]).square().sum()
+    apart = torch.autograd.grad(loss, inputs, create_graph=True)
+    assert max(map(distance, apart, torch.autograd.grad(loss, inputs))) < 1e-13
+
+
+@both_layers
 @pytest.mark.parametrize("name", ["wide", "depthwise", "groups"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_types_are_rounded_only_once(name, transposed, dtype):

@@ -66,9 +66,9 @@ def test_a_frozen_weight_or_input_gets_no_gradient(layer):
     x = random_input(layer)
     _, of_x, of_weight, _ = value_and_gradients(layer, x, layer)
     found = value_and_gradients(lambda x: layer(x.detach()) + 0 * x.sum(), x, layer)[2]
-    assert torch.equal(found, of_weight)
+    torch.testing.assert_close(found, of_weight)
     layer.requires_grad_(False)
-    assert torch.equal(value_and_gradients(layer, x, torch.nn.Identity())[1], of_x)
+    torch.testing.assert_close(value_and_gradients(layer, x, torch.nn.Identity())[1], of_x)
 
 
 @pytest.mark.rust_only

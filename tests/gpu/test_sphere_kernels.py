@@ -25,12 +25,14 @@ def stencil_of(layer, device):
 
 
 def results(backend, layer, x, device):
-    """The output, and the weight's gradient for a gradient of cosines."""
+    """The output, the weight's gradient for a gradient of cosines, and both at once."""
     stencil = stencil_of(layer, device)
     x, weight, bias = (each.detach().to(device) for each in (x, layer.weight, layer.bias))
     y = backend.convolve(x, weight, bias, stencil, (layer.nlat_out, layer.nlon_out))
     gradient = torch.arange(y.numel()).cos().view(y.shape).to(y)
-    return y.cpu(), backend.weight_gradient(x, gradient, stencil, layer.groups).cpu()
+    of_weight = backend.weight_gradient(x, gradient, stencil, layer.groups)
+    both = backend.convolve_and_weight_gradient(x, weight, gradient, stencil)
+    return [each.cpu() for each in (y, of_weight, *both)]
 
 
 def check(backend, name, transposed, dtype=torch.float32):
@@ -66,7 +68,7 @@ def test_operands_too_large_for_one_pass_are_cut_up(backend, transposed, monkeyp
 @pytest.mark.parametrize("transposed", [False, True])
 def test_an_empty_batch_launches_nothing(transposed):
     layer = make_layer((2, 3), (5, 8), (3, 4), transposed)
-    y, of_weight = results(kernels, layer, random_input(layer, 0), DEVICE)
+    y, of_weight, *_ = results(kernels, layer, random_input(layer, 0), DEVICE)
     assert y.shape == (0, 3, layer.nlat_out, layer.nlon_out)
     assert torch.equal(of_weight, torch.zeros_like(layer.weight))
 

@@ -13,7 +13,8 @@ use crate::errors::Raise;
 use crate::threads::run;
 
 crate::exports!(
-    psi_footprint, sample_psi, preprocess_psi, psi_taps, sphere_convolve, sphere_weight_gradient;
+    psi_footprint, sample_psi, preprocess_psi, psi_taps, sphere_convolve, sphere_weight_gradient,
+    sphere_convolve_and_weight_gradient;
     SphereGrid, SphereBasis
 );
 
@@ -282,6 +283,29 @@ fn sphere_weight_gradient(
         run(py, |exec| {
             let stencil = Stencil::new(taps, values, size, from, to, exec)?;
             sphere::weight_gradient(input, gradient, groups, &stencil, out, exec)
+        })
+    })
+}
+
+#[pyfunction]
+fn sphere_convolve_and_weight_gradient(
+    input: Array<'_>,
+    weights: Array<'_>,
+    gradient: Array<'_>,
+    groups: usize,
+    plan: Plan<'_>,
+    mut out: Output<'_>,
+    mut of_weights: Output<'_>,
+) -> PyResult<()> {
+    let (py, size, (taps, values)) = (input.py(), basis_size(&weights), plan.borrow()?);
+    let (batch, channels, to) = extent(&out.0)?;
+    with_stored_float!(input.dtype, E => {
+        let ((input, from), (gradient, _)) = (fields::<E>(&input)?, fields(&gradient)?);
+        let (weights, out, of_weights) = (weights.values()?, out.values()?, of_weights.values()?);
+        run(py, |exec| {
+            let stencil = &Stencil::new(taps, values, size, from, to, exec)?;
+            let out = (FieldsMut::new(out, batch, channels, to)?, of_weights);
+            sphere::convolve_and_weight_gradient(input, weights, gradient, groups, stencil, out, exec)
         })
     })
 }

@@ -113,7 +113,8 @@ proptest! {
         let x = integers(batch * inputs * points(input), 2);
         let gradient = integers(batch * outputs * points(output), 3);
         let (weights, bias) = (integers(outputs * case.widths.0 * size, 4), integers(outputs, 1));
-        let mut y: Vec<f32> = (0..gradient.len()).map(|at| bias[at / points(output) % outputs]).collect();
+        let biases = (0..gradient.len()).map(|at| bias[at / points(output) % outputs]);
+        let mut y: Vec<f32> = biases.clone().collect();
         let mut of_weights = vec![0.0; weights.len()];
         case.terms(|from, weight, to, psi| {
             y[to] += psi * weights[weight] * x[from];
@@ -127,9 +128,16 @@ proptest! {
         let out = FieldsMut::new(&mut found, batch, outputs, output)?;
         convolve(x, &weights, Some(&bias), groups, &stencil, out, exec)?;
         prop_assert!(found == y);
-        let (gradient, mut found) = (Fields::new(&gradient, batch, outputs, output)?, vec![f32::NAN; weights.len()]);
+        let gradient = Fields::new(&gradient, batch, outputs, output)?;
+        let mut found = vec![f32::NAN; weights.len()];
         weight_gradient(x, gradient, groups, &stencil, &mut found, exec)?;
         prop_assert!(found == of_weights);
+
+        let mut both = (vec![f32::NAN; y.len()], vec![f32::NAN; weights.len()]);
+        let outputs = (FieldsMut::new(&mut both.0, batch, outputs, output)?, &mut both.1[..]);
+        convolve_and_weight_gradient(x, &weights, gradient, groups, &stencil, outputs, exec)?;
+        both.0.iter_mut().zip(biases).for_each(|(value, bias)| *value += bias);
+        prop_assert!(both == (y, of_weights));
     }
 }
 

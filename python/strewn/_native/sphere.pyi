@@ -45,3 +45,12 @@ def sphere_convolve(
 def sphere_weight_gradient(
     input: ndarray, gradient: ndarray, groups: int, plan: tuple[ndarray, ...], out: ndarray
 ) -> None: ...
+def sphere_convolve_and_weight_gradient(
+    input: ndarray,
+    weights: ndarray,
+    gradient: ndarray,
+    groups: int,
+    plan: tuple[ndarray, ...],
+    out: ndarray,
+    of_weights: ndarray,
+) -> None: ...

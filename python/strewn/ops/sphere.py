@@ -1,4 +1,4 @@
-"""Convolution on the sphere. Each gradient is one of the same two registered operators.
+"""Convolution on the sphere. Each gradient is a convolution again, or its weight's gradient.
 
 A *plan* is seven tensors: psi's values, the taps in the direction of the call, and the taps back.
 """
@@ -46,26 +46,30 @@ def _keep_convolve(ctx: Any, inputs: tuple, output: Tensor) -> None:
 def _convolve_backward(ctx: Any, gradient: Tensor) -> tuple:
     (fields, weight, *plan), gradient = ctx.saved_tensors, gradient.contiguous()
     of_fields = of_weight = of_bias = None
-    if ctx.needs_input_grad[0]:
-        back = _transposed(weight, ctx.groups)
-        of_fields = _CONVOLVE(gradient, back, None, _reversed(plan), ctx.shape)
-    if ctx.needs_input_grad[1]:
-        of_weight = _WEIGHT_GRADIENT(fields, gradient, plan, ctx.groups)
+    for_fields, for_weight = ctx.needs_input_grad[:2]
+    if for_fields and for_weight and not torch.is_grad_enabled():
+        of_fields, of_weight = _GRADIENTS(fields, weight, gradient, plan)
+    else:
+        if for_fields:
+            back = _transposed(weight, ctx.groups)
+            of_fields = _CONVOLVE(gradient, back, None, _reversed(plan), ctx.shape)
+        if for_weight:
+            of_weight = _WEIGHT_GRADIENT(fields, gradient, plan, ctx.groups)
     if ctx.needs_input_grad[2]:
         # Torch splits one long sum by its thread count, but not many short ones.
         of_bias = gradient.sum(3, dtype=wide_type(gradient.dtype)).sum(2).sum(0)
     return of_fields, of_weight, of_bias, [None] * len(plan), None
 
 
+def _costs(contracted: Tensor, other: Tensor, plan: Plan, groups: int) -> tuple[int, int]:
+    """Multiply-adds for each basis function, to apply psi to one field and to meet the other."""
+    channels, period = contracted.shape[1], min(contracted.shape[3], other.shape[3])
+    return channels * len(plan[2]) * period, channels * other.shape[1:].numel() // groups
+
+
 def _weight_gradient(fields: Tensor, gradient: Tensor, plan: Plan, groups: int) -> Tensor:
     backend = select("sphere", fields.device)
-
-    def cost(contracted: Tensor, other: Tensor) -> int:
-        """Multiply-adds for each basis function, if psi is applied to the first of the two."""
-        period = min(contracted.shape[3], other.shape[3])
-        return contracted.shape[1] * (len(plan[2]) * period + other.shape[1:].numel() // groups)
-
-    if cost(fields, gradient) <= cost(gradient, fields):
+    if sum(_costs(fields, gradient, plan, groups)) <= sum(_costs(gradient, fields, plan, groups)):
         return backend.weight_gradient(fields, gradient, Stencil(*plan[:4]), groups)
     swapped = backend.weight_gradient(gradient, fields, Stencil(*_reversed(plan)[:4]), groups)
     return _transposed(swapped, groups).contiguous()
@@ -92,31 +96,57 @@ def _weight_gradient_backward(ctx: Any, weight: Tensor) -> tuple:
     return of_fields, of_gradient, [None] * len(plan), None
 
 
-def _register(name: str, arguments: str, run: Any, like: Any, keep: Any, backward: Any) -> Any:
+def _gradients(
+    fields: Tensor, weight: Tensor, gradient: Tensor, plan: Plan
+) -> tuple[Tensor, Tensor]:
+    """Both first derivatives, which can share a contraction. It has no derivative itself."""
+    groups = fields.shape[1] // weight.shape[1]
+    back, opposite = _transposed(weight, groups), _reversed(plan)
+    if _costs(gradient, fields, plan, groups)[1] > sum(_costs(fields, gradient, plan, groups)):
+        of_fields = _convolve(gradient, back, None, opposite, fields.shape[2:])
+        return of_fields, _weight_gradient(fields, gradient, plan, groups)
+    both = select("sphere", fields.device).convolve_and_weight_gradient
+    of_fields, swapped = both(gradient, back, fields, Stencil(*opposite[:4]))
+    return of_fields, _transposed(swapped, groups).contiguous()
+
+
+def _gradients_like(
+    fields: Tensor, weight: Tensor, gradient: Tensor, plan: Plan
+) -> tuple[Tensor, Tensor]:
+    return fields.new_empty(fields.shape), fields.new_empty(
+        weight.shape, dtype=wide_type(fields.dtype)
+    )
+
+
+def _register(name: str, schema: str, run: Any, like: Any) -> Any:
     # `torch.library.custom_op` would import the compiler on the first call, which takes seconds.
-    qualified = f"strewn::{name}"
-    torch.library.define(qualified, f"({arguments}) -> Tensor")
-    torch.library.impl(qualified, "CompositeExplicitAutograd", run)
-    torch.library.register_fake(qualified, like)
-    torch.library.register_autograd(qualified, backward, setup_context=keep)
+    torch.library.define(f"strewn::{name}", schema)
+    torch.library.impl(f"strewn::{name}", "CompositeExplicitAutograd", run)
+    torch.library.register_fake(f"strewn::{name}", like)
     return getattr(torch.ops.strewn, name).default
 
 
 _CONVOLVE = _register(
     "sphere_convolve",
-    "Tensor fields, Tensor weight, Tensor? bias, Tensor[] plan, SymInt[] shape",
+    "(Tensor fields, Tensor weight, Tensor? bias, Tensor[] plan, SymInt[] shape) -> Tensor",
     _convolve,
     _convolve_like,
-    _keep_convolve,
-    _convolve_backward,
 )
 _WEIGHT_GRADIENT = _register(
     "sphere_weight_gradient",
-    "Tensor fields, Tensor gradient, Tensor[] plan, SymInt groups",
+    "(Tensor fields, Tensor gradient, Tensor[] plan, SymInt groups) -> Tensor",
     _weight_gradient,
     _weight_gradient_like,
-    _keep_weight_gradient,
-    _weight_gradient_backward,
+)
+_GRADIENTS = _register(
+    "sphere_gradients",
+    "(Tensor fields, Tensor weight, Tensor gradient, Tensor[] plan) -> (Tensor, Tensor)",
+    _gradients,
+    _gradients_like,
+)
+torch.library.register_autograd(_CONVOLVE, _convolve_backward, setup_context=_keep_convolve)
+torch.library.register_autograd(
+    _WEIGHT_GRADIENT, _weight_gradient_backward, setup_context=_keep_weight_gradient
 )
 
 

@@ -1,7 +1,8 @@
 //! The convolution, in whichever order of its sums is cheapest.
 
+use super::fields::Source;
 use super::layer::{Convolution, Layer};
-use super::{Fields, FieldsMut, Stencil, direct, mix_first};
+use super::{Fields, FieldsMut, Stencil, direct, mix_first, weight_gradient};
 use crate::error::ensure;
 use crate::exec::Executor;
 use crate::{Element, Float, Result};
@@ -30,11 +31,65 @@ pub fn convolve<E: Element<Wide: Float>>(
     run(&Convolution { layer, weights, bias, sink: &out.shared() }, exec)
 }
 
-fn run<T: Float>(convolution: &Convolution<'_, T>, exec: &dyn Executor) -> Result<()> {
-    let costs = direct::row_costs(&convolution.layer);
-    let total = |costs: &[f64]| costs.iter().sum::<f64>();
-    match mix_first::row_costs(&convolution.layer) {
-        Some(other) if total(&other) < total(&costs) => mix_first::run(convolution, &other, exec),
-        _ => direct::run(convolution, &costs, exec),
+/// [`convolve`] with no bias, and [`weight_gradient`](super::weight_gradient()) for the same input
+/// and `gradient`, which share one contraction where that is cheaper.
+///
+/// Given a layer's output gradient as `input` and its input as `gradient`, with the opposite stencil
+/// and each group's weights transposed, this is the layer's whole backward pass.
+///
+/// # Errors
+/// As for [`convolve`].
+pub fn convolve_and_weight_gradient<E: Element<Wide: Float>>(
+    input: Fields<'_, E>,
+    weights: &[E::Wide],
+    gradient: Fields<'_, E>,
+    groups: usize,
+    stencil: &Stencil<E::Wide>,
+    (out, of_weights): (FieldsMut<'_, E>, &mut [E::Wide]),
+    exec: &dyn Executor,
+) -> Result<()> {
+    ensure!(gradient.extent == out.extent, Shape, "the gradient must have the output's shape");
+    ensure!(
+        of_weights.len() == weights.len(),
+        Shape,
+        "the weights and their gradient differ in size"
+    );
+    let layer = Layer::new(stencil, &input, [input.extent, out.extent], groups, weights.len())?;
+    run_both(
+        &Convolution { layer, weights, bias: None, sink: &out.shared() },
+        &gradient,
+        of_weights,
+        exec,
+    )
+}
+
+/// Whether to mix first, and the cost of each output row in the order chosen.
+fn cheapest<T: Float>(layer: &Layer<'_, T>) -> (bool, Vec<f64>) {
+    let costs = direct::row_costs(layer);
+    match mix_first::row_costs(layer) {
+        Some(other) if other.iter().sum::<f64>() < costs.iter().sum() => (true, other),
+        _ => (false, costs),
     }
+}
+
+fn run<T: Float>(convolution: &Convolution<'_, T>, exec: &dyn Executor) -> Result<()> {
+    match cheapest(&convolution.layer) {
+        (true, costs) => mix_first::run(convolution, &costs, exec),
+        (false, costs) => direct::run(convolution, &costs, exec),
+    }
+}
+
+fn run_both<T: Float>(
+    convolution: &Convolution<'_, T>,
+    gradient: &dyn Source<T>,
+    of_weights: &mut [T],
+    exec: &dyn Executor,
+) -> Result<()> {
+    let layer = &convolution.layer;
+    let mixing = layer.mixing_cost() * layer.stencil.output.points() as f64;
+    let shares = weight_gradient::can_mix(layer) && mixing < cheapest(layer).1.iter().sum();
+    if !shares {
+        run(convolution, exec)?;
+    }
+    weight_gradient::run(layer, gradient, shares.then_some(convolution), of_weights, exec)
 }

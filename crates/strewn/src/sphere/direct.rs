@@ -7,13 +7,14 @@
 use std::ops::Range;
 
 use super::layer::{Convolution, DEPTH, Layer};
+use super::mixer::{Mixer, packed};
 use super::pieces::{Piece, STRIP, balance, blocks};
 use super::product::{Product, evenly, pitch, step_cost};
 use super::stencil::Line;
 use super::steps::Offsets;
 use super::window::Window;
 use crate::exec::{self, Executor};
-use crate::memory::{self, Aligned};
+use crate::memory::Aligned;
 use crate::{Float, Result};
 
 /// The cost for one output point and one group of folding.
@@ -40,18 +41,6 @@ pub(super) fn row_costs<T: Float>(layer: &Layer<'_, T>) -> Vec<f64> {
         .row_costs(|line| folded_cost(layer, line.offsets.len()).min(layer.contracted_cost(line)))
 }
 
-/// The weights by group, block of input channels and output channel, so that mixing reads in order.
-fn packed<T: Float>(Convolution { layer, weights, .. }: &Convolution<'_, T>) -> Result<Vec<T>> {
-    let (mut packed, row_len) = (Vec::new(), layer.inputs * layer.stencil.size);
-    memory::reserve(&mut packed, weights.len())?;
-    for group in weights.chunks(layer.outputs * row_len) {
-        for block in blocks(0..row_len, layer.contracted_block() * layer.stencil.size) {
-            group.chunks(row_len).for_each(|row| packed.extend_from_slice(&row[block.clone()]));
-        }
-    }
-    Ok(packed)
-}
-
 pub(super) fn run<T: Float>(
     convolution: &Convolution<'_, T>,
     costs: &[f64],
@@ -72,13 +61,10 @@ pub(super) fn run<T: Float>(
 
 struct Worker<'a, T> {
     convolution: &'a Convolution<'a, T>,
-    packed: &'a [T],
     window: Window<'a, T>,
-    /// One output row of a group, by channel and phase.
-    sums: Aligned<T>,
+    mixer: Mixer<'a, T>,
     /// A strip of a block of channels, by channel and basis function.
     contracted: Aligned<T>,
-    contracted_rows: Vec<usize>,
     /// The filters of a block of channels, by output channel, input channel and tap.
     folded: Aligned<T>,
     /// Where the stencil has the values of each basis function.
@@ -97,11 +83,9 @@ impl<'a, T: Float> Worker<'a, T> {
         let folded_width = folded.map(|taps| folded_block(layer, taps) * pitch(taps)).max();
         Ok(Self {
             convolution,
-            packed,
             window: Window::new(stencil, layer.inputs)?,
-            sums: Aligned::zeros(layer.outputs, layer.row_pitch())?,
+            mixer: Mixer::new(convolution, packed)?,
             contracted: Aligned::zeros(depth, pitch(STRIP))?,
-            contracted_rows: evenly(depth, pitch(STRIP)),
             folded: Aligned::zeros(layer.outputs, folded_width.unwrap_or(0))?,
             functions: evenly(stencil.size, stencil.taps()),
             taps: Vec::new(),
@@ -121,20 +105,18 @@ impl<'a, T: Float> Worker<'a, T> {
                 if folds(layer, line) {
                     self.fold(line, &weights[first..], origin, columns);
                 } else {
-                    self.contract(line, &self.packed[first..], origin, columns);
+                    self.contract(line, unit, origin, columns);
                 }
             }
-            for (channel, sums) in self.sums.chunks(layer.row_pitch()).enumerate() {
-                // SAFETY: the caller's promise.
-                unsafe { self.convolution.finish(unit, channel, piece, row, sums) };
-            }
+            // SAFETY: the caller's promise.
+            unsafe { self.mixer.finish(unit, piece, row) };
         }
     }
 
     /// Computes some columns of the line that starts at `origin` in the sums, by contracting.
-    fn contract(&mut self, line: Line<'_, T>, weights: &[T], origin: usize, columns: Range<usize>) {
+    fn contract(&mut self, line: Line<'_, T>, unit: usize, origin: usize, columns: Range<usize>) {
         let layer = &self.convolution.layer;
-        let (size, window) = (layer.stencil.size, self.window.values());
+        let window = self.window.values();
         for strip in blocks(columns, STRIP) {
             for channels in blocks(0..layer.inputs, layer.contracted_block()) {
                 let out = &mut self.contracted;
@@ -146,18 +128,7 @@ impl<'a, T: Float> Worker<'a, T> {
                     out,
                     pitch(STRIP),
                 );
-                let mixing = Product {
-                    rows: layer.outputs,
-                    width: strip.len(),
-                    scalars: (
-                        &weights[channels.start * size * layer.outputs..],
-                        channels.len() * size,
-                    ),
-                    source: &self.contracted,
-                    offsets: Offsets::new(&self.contracted_rows[..channels.len() * size]),
-                };
-                let sums = &mut self.sums[origin + strip.start..];
-                mixing.store(sums, layer.row_pitch(), channels.start > 0);
+                self.mixer.add(&self.contracted, unit, channels, origin, strip.clone());
             }
         }
     }
@@ -189,7 +160,7 @@ impl<'a, T: Float> Worker<'a, T> {
                 source: &self.window.values()[first..],
                 offsets: Offsets::new(&self.taps[..channels.len() * taps]),
             };
-            let sums = &mut self.sums[origin + columns.start..];
+            let sums = &mut self.mixer.sums[origin + columns.start..];
             filtering.store(sums, layer.row_pitch(), channels.start > 0);
         }
     }

@@ -9,7 +9,7 @@ use crate::simd::{prefetch_row, vectorized};
 use crate::{Accumulator, Element, Result};
 
 /// The size of a batch of fields.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Extent {
     pub(super) batch: usize,
     pub(super) channels: usize,

@@ -72,7 +72,12 @@ impl<'a, T: Float> Layer<'a, T> {
         let size = self.stencil.size;
         let plain = line.offsets.len() as f64 * step_cost(size);
         let contraction = line.mirror.map_or(plain, |mirror| mirror.cost()) + 2.0 * step_cost(size);
-        self.inputs as f64 * (contraction + size as f64 * step_cost(self.outputs))
+        self.inputs as f64 * contraction + self.mixing_cost()
+    }
+
+    /// The part of that which is mixing.
+    pub(super) fn mixing_cost(&self) -> f64 {
+        (self.inputs * self.stencil.size) as f64 * step_cost(self.outputs)
     }
 }
 

@@ -10,6 +10,7 @@
 //! | output | [`convolve`] with the layer's stencil |
 //! | input gradient | [`convolve`] with the opposite stencil, and each group's weights transposed |
 //! | weight gradient | [`weight_gradient`] |
+//! | both gradients, sooner | [`convolve_and_weight_gradient`], as for the input gradient |
 //!
 //! ```
 //! use strewn::exec::Serial;
@@ -41,6 +42,7 @@ mod grid;
 mod layer;
 mod mirror;
 mod mix_first;
+mod mixer;
 mod normalization;
 mod pieces;
 mod preprocess;
@@ -53,7 +55,7 @@ mod weight_gradient;
 mod window;
 
 pub use basis::Basis;
-pub use convolve::convolve;
+pub use convolve::{convolve, convolve_and_weight_gradient};
 pub use fields::{Fields, FieldsMut};
 pub use grid::{Grid, Quadrature, Shape};
 pub use normalization::Normalization;

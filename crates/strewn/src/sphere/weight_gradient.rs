@@ -8,7 +8,8 @@
 use std::ops::Range;
 
 use super::fields::Source;
-use super::layer::Layer;
+use super::layer::{Convolution, Layer};
+use super::mixer::{Mixer, packed};
 use super::pieces::{Piece, STRIP, balance, blocks};
 use super::product::{Correlation, Product, WIDEST, evenly, pitch, step_cost};
 use super::stencil::Line;
@@ -23,6 +24,8 @@ use crate::{Element, Float, Result};
 const TASKS: usize = 64;
 /// About how many weights of an output channel a task sums: enough to outweigh transposing.
 const WEIGHTS_IN_TASK: usize = 320;
+/// A task that also mixes has a total for all weights of a group, so there must not be more.
+const MOST_MIXED_WEIGHTS: usize = 1 << 18;
 /// The most terms that are summed in one run, which keeps the rounding error of a large grid low.
 const LONGEST_RUN: usize = 4096;
 
@@ -42,7 +45,7 @@ pub fn weight_gradient<E: Element<Wide: Float>>(
     exec: &dyn Executor,
 ) -> Result<()> {
     let layer = Layer::new(stencil, &input, [input.extent, gradient.extent], groups, out.len())?;
-    run(&layer, &gradient, out, exec)
+    run(&layer, &gradient, None, out, exec)
 }
 
 /// The cost for one output point and one group of correlating.
@@ -52,31 +55,39 @@ fn correlated_cost<T: Float>(layer: &Layer<'_, T>, taps: usize) -> f64 {
     (layer.inputs * layer.outputs * taps.next_multiple_of(8)) as f64 * each
 }
 
-fn run<T: Float>(
-    layer: &Layer<'_, T>,
-    gradient: &dyn Source<T>,
-    out: &mut [T],
-    exec: &dyn Executor,
-) -> Result<()> {
-    let stencil = layer.stencil;
+/// Whether to correlate, and the cost of each output row in the way chosen.
+fn cheapest<T: Float>(layer: &Layer<'_, T>) -> (bool, Vec<f64>) {
     // Vectors run along the output channels when contracting, so a narrow group wastes lanes.
     let padded =
         Layer { outputs: layer.outputs.next_multiple_of(Correlation::<T>::lanes()), ..*layer };
-    let contracted = stencil.row_costs(|line| padded.contracted_cost(line));
-    let correlated = stencil.row_costs(|line| correlated_cost(layer, line.offsets.len()));
+    let contracted = layer.stencil.row_costs(|line| padded.contracted_cost(line));
+    let correlated = layer.stencil.row_costs(|line| correlated_cost(layer, line.offsets.len()));
     let correlates = correlated.iter().sum::<f64>() < contracted.iter().sum();
+    (correlates, if correlates { correlated } else { contracted })
+}
 
-    let block = layer.inputs.div_ceil((layer.inputs * stencil.size).div_ceil(WEIGHTS_IN_TASK));
+/// Whether a convolution can be computed along the way, from the same contraction.
+pub(super) fn can_mix<T: Float>(layer: &Layer<'_, T>) -> bool {
+    layer.outputs * layer.inputs * layer.stencil.size <= MOST_MIXED_WEIGHTS && !cheapest(layer).0
+}
+
+/// Also computes `along`, a convolution of the same layer, which must be one that [`can_mix`].
+pub(super) fn run<T: Float>(
+    layer: &Layer<'_, T>,
+    gradient: &dyn Source<T>,
+    along: Option<&Convolution<'_, T>>,
+    out: &mut [T],
+    exec: &dyn Executor,
+) -> Result<()> {
+    let (stencil, (correlates, costs)) = (layer.stencil, cheapest(layer));
+    let cuts =
+        if along.is_some() { 1 } else { (layer.inputs * stencil.size).div_ceil(WEIGHTS_IN_TASK) };
+    let block = layer.inputs.div_ceil(cuts);
     let channels: Vec<_> = blocks(0..layer.inputs, block).collect();
     let parts = layer.groups * channels.len();
     let samples = Chunks::at_most(layer.batch, TASKS.div_ceil(parts));
     let count = TASKS.div_ceil(parts * samples.count().max(1));
-    let pieces = balance(
-        if correlates { &correlated } else { &contracted },
-        stencil.period,
-        STRIP / 2,
-        count,
-    );
+    let pieces = balance(&costs, stencil.period, STRIP / 2, count);
     let shares = samples.count() * pieces.len();
 
     // Each part has a total for each share, by output channel, input channel and basis function.
@@ -89,10 +100,15 @@ fn run<T: Float>(
         let units = samples.range(share / pieces.len()).map(|sample| sample * layer.groups + group);
         // SAFETY: each task has a total of its own.
         let total = unsafe { slots.part(task * total_len, total_len) };
-        worker.run(units, channels.clone(), &pieces[share % pieces.len()], total);
+        // SAFETY: with a mixer there is one block of channels, so tasks differ in units or piece.
+        unsafe { worker.run(units, channels.clone(), &pieces[share % pieces.len()], total) };
         Ok(())
     };
-    let worker = || Worker::new(layer, gradient, block, correlates);
+    let packed = along.map(packed).transpose()?;
+    let worker = || {
+        let mixer = along.zip(packed.as_ref()).map(|(along, packed)| Mixer::new(along, packed));
+        Worker::new(layer, gradient, mixer.transpose()?, block, correlates)
+    };
     exec::try_for_each_with(exec, parts * shares, worker, task)?;
 
     exec::for_each_chunk_mut(exec, out, layer.inputs * stencil.size, |output, weights| {
@@ -111,6 +127,7 @@ fn run<T: Float>(
 struct Worker<'a, T> {
     layer: &'a Layer<'a, T>,
     gradient: &'a dyn Source<T>,
+    mixer: Option<Mixer<'a, T>>,
     correlates: bool,
     window: Window<'a, T>,
     /// One row of the gradient, by channel and phase. Its padding stays zero.
@@ -130,6 +147,7 @@ impl<'a, T: Float> Worker<'a, T> {
     fn new(
         layer: &'a Layer<'a, T>,
         gradient: &'a dyn Source<T>,
+        mixer: Option<Mixer<'a, T>>,
         block: usize,
         correlates: bool,
     ) -> Result<Self> {
@@ -139,6 +157,7 @@ impl<'a, T: Float> Worker<'a, T> {
         Ok(Self {
             layer,
             gradient,
+            mixer,
             correlates,
             window: Window::new(layer.stencil, block)?,
             staged: Aligned::zeros(layer.outputs, layer.row_pitch())?,
@@ -152,7 +171,10 @@ impl<'a, T: Float> Worker<'a, T> {
     }
 
     /// Adds one piece of some input channels of some units to `total`.
-    fn run(
+    ///
+    /// # Safety
+    /// With a mixer, no other task may have this piece of these units.
+    unsafe fn run(
         &mut self,
         units: impl Iterator<Item = usize>,
         channels: Range<usize>,
@@ -170,19 +192,22 @@ impl<'a, T: Float> Worker<'a, T> {
                     self.gradient.read(plane, row, phases, lines, layer.line_pitch());
                 }
                 for (phase, line) in layer.stencil.lines(row).enumerate() {
-                    let add = if self.correlates { Self::correlate } else { Self::contract };
-                    add(
-                        self,
-                        line,
-                        channels.len(),
-                        phase * layer.line_pitch(),
-                        piece.columns.clone(),
-                    );
-                    terms += if self.correlates { line.offsets.len() } else { piece.columns.len() };
+                    let (origin, columns) = (phase * layer.line_pitch(), piece.columns.clone());
+                    if self.correlates {
+                        terms += line.offsets.len();
+                        self.correlate(line, channels.len(), origin, columns);
+                    } else {
+                        terms += columns.len();
+                        self.contract(line, unit, channels.len(), origin, columns);
+                    }
                     if terms >= LONGEST_RUN {
                         self.flush(total);
                         terms = 0;
                     }
+                }
+                if let Some(mixer) = &self.mixer {
+                    // SAFETY: the caller's promise.
+                    unsafe { mixer.finish(unit, piece, row) };
                 }
             }
         }
@@ -193,6 +218,7 @@ impl<'a, T: Float> Worker<'a, T> {
     fn contract(
         &mut self,
         line: Line<'_, T>,
+        unit: usize,
         channels: usize,
         origin: usize,
         columns: Range<usize>,
@@ -222,6 +248,9 @@ impl<'a, T: Float> Worker<'a, T> {
                     offsets: Offsets::new(&self.factor_rows[..strip.len()]),
                 };
                 product.store(&mut self.sums[block.start * size * self.pitch..], self.pitch, true);
+                if let Some(mixer) = &mut self.mixer {
+                    mixer.add(&self.contracted, unit, block, origin, strip.clone());
+                }
             }
         }
     }

@@ -31,3 +31,13 @@ def weight_gradient(fields: Tensor, gradient: Tensor, stencil: Stencil, groups: 
     operands = packed(fields), packed(gradient)
     _native.sphere_weight_gradient(*operands, groups, _plan(stencil), view(out))
     return out
+
+
+def convolve_and_weight_gradient(
+    fields: Tensor, weight: Tensor, gradient: Tensor, stencil: Stencil
+) -> tuple[Tensor, Tensor]:
+    """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
+    outs = empty(gradient.shape, fields.dtype), empty(weight.shape, wide_type(fields.dtype))
+    operands = packed(fields), wide(weight), packed(gradient), fields.shape[1] // weight.shape[1]
+    _native.sphere_convolve_and_weight_gradient(*operands, _plan(stencil), *map(view, outs))
+    return outs

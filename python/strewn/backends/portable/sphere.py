@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -80,10 +81,35 @@ def gathering(
     return contract
 
 
+class _Block(NamedTuple):
+    """Some channels of some groups, contracted: (batch, groups, channels * functions, points)."""
+
+    values: Tensor
+    groups: int
+    some: slice
+    channels: slice
+
+    def _of_fields(self, fields: Tensor) -> Tensor:
+        return fields.flatten(2).unflatten(1, (self.groups, -1))[:, self.some]
+
+    def _of_weight(self, weight: Tensor) -> Tensor:
+        return weight.unflatten(0, (self.groups, -1))[self.some, :, self.channels]
+
+    def mix(self, weight: Tensor, sums: Tensor) -> None:
+        """Add its share of the convolution to `sums`."""
+        with without_autocast(sums.device):
+            self._of_fields(sums).add_(self._of_weight(weight).flatten(2)[None] @ self.values)
+
+    def correlate(self, gradient: Tensor, out: Tensor) -> None:
+        """Write its part of the weight's gradient."""
+        with without_autocast(out.device):
+            products = (self._of_fields(gradient) @ self.values.mT).sum(0)
+        self._of_weight(out).copy_(products.unflatten(2, (-1, out.shape[2])))
+
+
 def _contracted_blocks(
     fields: Tensor, stencil: Stencil, shape: Sequence[int], groups: int, contraction: Contraction
-) -> Iterator[tuple[slice, slice, Tensor]]:
-    """Slices of groups and channels, with (batch, groups, channels * functions, points)."""
+) -> Iterator[_Block]:
     if not len(fields):
         return
     contract = contraction(stencil, fields.shape[2:], shape, wide_type(fields.dtype))
@@ -91,8 +117,8 @@ def _contracted_blocks(
     size = len(fields) * len(stencil.entries) * math.prod(shape)
     for some, channels in channel_blocks(groups, grouped.shape[2], size):
         block = grouped[:, some, channels]
-        contracted = contract(block.flatten(0, 2))
-        yield some, channels, contracted.reshape(*block.shape[:2], -1, math.prod(shape))
+        values = contract(block.flatten(0, 2)).reshape(*block.shape[:2], -1, math.prod(shape))
+        yield _Block(values, groups, some, channels)
 
 
 def finished(sums: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
@@ -109,15 +135,10 @@ def convolve(
     contraction: Contraction = gathering,
 ) -> Tensor:
     """Filter with each basis function and mix the results, onto a grid of `shape`."""
-    groups = fields.shape[1] // weight.shape[1]
-    matrices = wide(weight).unflatten(0, (groups, -1))
+    groups, matrices = fields.shape[1] // weight.shape[1], wide(weight)
     sums = matrices.new_zeros((len(fields), len(weight), *shape))
-    grouped = sums.flatten(2).unflatten(1, (groups, -1))
-    with without_autocast(fields.device):
-        for some, channels, block in _contracted_blocks(
-            fields, stencil, shape, groups, contraction
-        ):
-            grouped[:, some] += matrices[None, some, :, channels].flatten(3) @ block
+    for block in _contracted_blocks(fields, stencil, shape, groups, contraction):
+        block.mix(matrices, sums)
     return finished(sums, bias, fields.dtype)
 
 
@@ -129,12 +150,26 @@ def weight_gradient(
     contraction: Contraction = gathering,
 ) -> Tensor:
     """The gradient of `convolve` in its weight, in the type that it was summed in."""
-    shape, size = gradient.shape[2:], len(stencil.entries)
-    grouped = wide(gradient).flatten(2).unflatten(1, (groups, -1))
-    out = grouped.new_zeros((groups, grouped.shape[2], fields.shape[1] // groups, size))
-    with without_autocast(fields.device):
-        for some, channels, block in _contracted_blocks(
-            fields, stencil, shape, groups, contraction
-        ):
-            out[some, :, channels] = (grouped[:, some] @ block.mT).sum(0).unflatten(2, (-1, size))
-    return out.flatten(0, 1)
+    gradient = wide(gradient)
+    out = gradient.new_zeros((gradient.shape[1], fields.shape[1] // groups, len(stencil.entries)))
+    for block in _contracted_blocks(fields, stencil, gradient.shape[2:], groups, contraction):
+        block.correlate(gradient, out)
+    return out
+
+
+def convolve_and_weight_gradient(
+    fields: Tensor,
+    weight: Tensor,
+    gradient: Tensor,
+    stencil: Stencil,
+    contraction: Contraction = gathering,
+) -> tuple[Tensor, Tensor]:
+    """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
+    groups, shape = fields.shape[1] // weight.shape[1], gradient.shape[2:]
+    blocks = _contracted_blocks(fields, stencil, shape, groups, contraction)
+    matrices, gradient = wide(weight), wide(gradient)
+    sums, of_weight = matrices.new_zeros(gradient.shape), matrices.new_zeros(weight.shape)
+    for block in blocks:
+        block.mix(matrices, sums)
+        block.correlate(gradient, of_weight)
+    return sums.to(fields.dtype), of_weight

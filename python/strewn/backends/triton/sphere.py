@@ -151,3 +151,10 @@ def convolve(
 def weight_gradient(fields: Tensor, gradient: Tensor, stencil: Stencil, groups: int) -> Tensor:
     """The gradient of `convolve` in its weight, in the type that it was summed in."""
     return portable.weight_gradient(fields, gradient, stencil, groups, _contraction)
+
+
+def convolve_and_weight_gradient(
+    fields: Tensor, weight: Tensor, gradient: Tensor, stencil: Stencil
+) -> tuple[Tensor, Tensor]:
+    """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
+    return portable.convolve_and_weight_gradient(fields, weight, gradient, stencil, _contraction)
