@@ -1,4 +1,5 @@
-//! Views and plans against naive loops. The operations are compared with NumPy's in `tests/strided`.
+//! Views and plans against naive loops. The operations are compared with NumPy's in
+//! `tests/strided`.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -109,7 +110,9 @@ proptest! {
     })]
 
     #[test]
-    fn a_closure_meets_each_element_once(shape in shapes(), keys in [keys(), keys(), keys()]) {
+    fn a_closure_meets_each_element_once(
+        shape in shapes(), keys in [keys(), keys(), keys()]
+    ) {
         let [a, b] = [0, 1].map(|it| Placement::new(&shape, &keys[it], READ));
         let out = Placement::new(&shape, &keys[2], WRITTEN);
         let (left, right, mut ours) = (a.values(), b.values(), out.values());
@@ -126,7 +129,9 @@ proptest! {
     }
 
     #[test]
-    fn the_flags_of_split_plans_begin_and_finish_each_sum_once(shape in shapes(), keys in [keys(), keys(), keys()]) {
+    fn the_flags_of_split_plans_begin_and_finish_each_sum_once(
+        shape in shapes(), keys in [keys(), keys(), keys()]
+    ) {
         let (input, axes, output, mut expected) = sums(&shape, &keys);
         let (values, mut ours) = (input.values(), vec![0; output.buffer]);
         let (view, mut out) = (input.view(&values), output.view_mut(&mut ours));
@@ -150,16 +155,38 @@ proptest! {
     }
 
     #[test]
-    fn offsets_and_parts_of_a_plan_cover_its_workloads(shape in shapes(), keys in [keys(), keys(), keys()]) {
+    fn a_position_counts_in_row_major_order_through_the_reduced_axes(
+        shape in shapes(), keys in [keys(), keys()]
+    ) {
+        prop_assume!(!shape.contains(&0));
+        let input = Placement::new(&shape, &keys[0], READ);
+        let (kept, axes): (Vec<_>, Vec<_>) = (0..shape.len()).partition(|&at| keys[1][at] < 128);
+        let values = input.values();
+        let view = input.view(&values);
+        let layout = Reduction::ArgMin.output_layout(&view, &axes, false)?;
+        let mut ours = vec![0i64; layout.len()];
+        let mut out = ViewMut::new(&mut ours, layout.shape())?;
+        strided::reduce(Reduction::ArgMin, &view, &axes, &mut out, &Serial)?;
+        let rows = contents(&view.permute(&[kept, axes].concat())?);
+        let first_least = |row: &[i32]| (0..row.len()).min_by_key(|&at| row[at]).unwrap() as i64;
+        let expected: Vec<_> = rows.chunks(rows.len() / ours.len()).map(first_least).collect();
+        prop_assert_eq!(ours, expected);
+    }
+
+    #[test]
+    fn offsets_and_parts_of_a_plan_cover_its_workloads(
+        shape in shapes(), keys in [keys(), keys(), keys()]
+    ) {
         let (input, axes, output, mut sums) = sums(&shape, &keys);
         let values = input.values();
-        let plan = Plan::reduction(&[&input.view(&values)], &[&output.view_mut(&mut sums)], &axes, AllSame)?;
+        let (view, out) = (input.view(&values), output.view_mut(&mut sums));
+        let plan = Plan::reduction(&[&view], &[&out], &axes, AllSame)?;
         let whole = walk(&plan);
-        let offsets = input.places().into_iter().map(|place| 4 * (place as isize - input.first as isize));
+        let offsets = input.places().into_iter().map(|at| 4 * (at as isize - input.first as isize));
         prop_assert_eq!(sorted(whole.iter().map(|at| at[0]).collect()), sorted(offsets.collect()));
         prop_assert_eq!(plan.output_elements(), output.places().len());
 
-        let elements = (0..plan.output_elements()).map(|element| walk(&plan.output_element(element)));
+        let elements = (0..plan.output_elements()).map(|at| walk(&plan.output_element(at)));
         let elements: Vec<_> = elements.collect();
         prop_assert!(elements.iter().all(|part| part.iter().all(|at| at[1] == part[0][1])));
         prop_assert_eq!(&elements.concat(), &whole);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::kernel::{with_number, with_types};
-use super::table::{greater, is_nan, lesser};
+use super::table::{greater, lesser};
 use crate::memory::LINE;
 use crate::simd::{prefetch, vectorized};
 use crate::{Accumulator, DType, Element};
@@ -32,7 +32,7 @@ impl Matrix {
     /// # Safety
     /// The row must exist and hold elements of `T`.
     #[inline(always)]
-    unsafe fn row<T>(&self, row: usize) -> &[T] {
+    pub(super) unsafe fn row<T>(&self, row: usize) -> &[T] {
         // SAFETY: the caller's promise.
         unsafe { from_raw_parts(self.start.offset(row as isize * self.stride).cast(), self.width) }
     }
@@ -68,7 +68,7 @@ impl Cells {
     /// # Safety
     /// As for [`Self::values`], and there must be as many positions.
     #[inline(always)]
-    unsafe fn both<'a, T>(self, len: usize) -> (&'a mut [T], &'a mut [i64]) {
+    pub(super) unsafe fn both<'a, T>(self, len: usize) -> (&'a mut [T], &'a mut [i64]) {
         // SAFETY: the caller's promise.
         unsafe { (self.values(len), from_raw_parts_mut(self.positions, len)) }
     }
@@ -114,17 +114,6 @@ impl Reducer {
         with_number!(dtype, T => Self::folding::<Extreme<T, MAX>>())
     }
 
-    pub(super) fn position<const MAX: bool>(dtype: DType) -> Self {
-        with_number!(dtype, T => Self {
-            locates: true,
-            reset: reset_located::<T, MAX>,
-            down: locate_down::<T, MAX>,
-            across: locate_across::<T, MAX>,
-            merge: merge_located::<T, MAX>,
-            ..Self::folding::<Extreme<T, MAX>>()
-        })
-    }
-
     fn folding<F: Fold>() -> Self {
         Self {
             reads: F::Input::DTYPE,
@@ -139,7 +128,7 @@ impl Reducer {
     }
 }
 
-trait Fold {
+pub(super) trait Fold {
     type Input: Element;
     type State: Element + From<Self::Input>;
     const IS_ORDERED: bool = false;
@@ -189,7 +178,7 @@ impl<T: Accumulator> Fold for Product<T> {
     }
 }
 
-struct Extreme<T, const MAX: bool>(PhantomData<T>);
+pub(super) struct Extreme<T, const MAX: bool>(PhantomData<T>);
 
 impl<T: Element, const MAX: bool> Fold for Extreme<T, MAX> {
     type Input = T;
@@ -211,28 +200,13 @@ impl<T: Element, const MAX: bool> Fold for Extreme<T, MAX> {
     }
 }
 
-/// Whether `next` replaces an earlier `best`. The first NaN beats everything.
-#[inline(always)]
-fn beats<T: Element, const MAX: bool>(next: T, best: T) -> bool {
-    let is_no_better = if MAX { next <= best } else { next >= best };
-    !is_no_better & !is_nan(best)
-}
-
-unsafe fn reset<F: Fold>(cells: Cells, len: usize) {
+pub(super) unsafe fn reset<F: Fold>(cells: Cells, len: usize) {
     // SAFETY: the promise of a `Reducer`.
     (0..len).for_each(|at| unsafe { cells.values.cast::<F::State>().add(at).write(F::identity()) });
 }
 
-unsafe fn reset_located<T: Element, const MAX: bool>(cells: Cells, len: usize) {
-    // SAFETY: the promise of a `Reducer`. If nothing beats the identity, the first element is it.
-    unsafe {
-        reset::<Extreme<T, MAX>>(cells, len);
-        cells.positions.write_bytes(0, len);
-    }
-}
-
 /// How many rows share one load and store of the cells.
-const BAND: usize = 4;
+pub(super) const BAND: usize = 4;
 
 /// Calls `work` with the first row's number, a strip of columns and their elements, for each `N`
 /// of these `rows`. The last row is repeated to fill the last band.
@@ -240,7 +214,7 @@ const BAND: usize = 4;
 /// # Safety
 /// The rows must exist and hold elements of `T`.
 #[inline(always)]
-unsafe fn for_each_band<T, const N: usize>(
+pub(super) unsafe fn for_each_band<T, const N: usize>(
     matrix: &Matrix,
     rows: Range<usize>,
     mut work: impl FnMut(usize, Range<usize>, [&[T]; N]),
@@ -302,65 +276,9 @@ fn fold_band<F: Fold, const N: usize>(states: &mut [F::State], band: [&[F::Input
     }
 }
 
-/// Notes the winning rows in 32 bits, since more of those fit a vector, and then widens them.
-unsafe fn locate_down<T: Element, const MAX: bool>(&matrix: &Matrix, cells: Cells) {
-    // The compiler turns "keep or replace" into a masked store, which is ten times slower on AMD
-    // processors. Adding a zero that it cannot see prevents that.
-    let zero = black_box(0);
-    vectorized(
-        #[inline(always)]
-        // SAFETY: the promise of a `Reducer`.
-        move || unsafe {
-            let (bests, positions) = cells.both::<T>(matrix.width);
-            cells.winners.write_bytes(0, matrix.width);
-            let winners = from_raw_parts_mut(cells.winners, matrix.width);
-            for_each_band(
-                &matrix,
-                0..matrix.rows,
-                #[inline(always)]
-                |first, columns, band| {
-                    let places =
-                        array::from_fn(|at| ((first + at) as i64 * matrix.step) as u32 + 1);
-                    locate_band::<T, MAX>(
-                        &mut bests[columns.clone()],
-                        &mut winners[columns],
-                        band,
-                        places,
-                    );
-                },
-            );
-            for (position, &mut winner) in positions.iter_mut().zip(winners) {
-                let found = matrix.position - 1 + i64::from(winner);
-                *position = if winner == 0 { *position + zero } else { found };
-            }
-        },
-    );
-}
-
-#[inline(always)]
-fn locate_band<T: Element, const MAX: bool>(
-    bests: &mut [T],
-    winners: &mut [u32],
-    band: [&[T]; BAND],
-    places: [u32; BAND],
-) {
-    assert!(band.iter().all(|row| row.len() == bests.len()));
-    for (at, cell) in bests.iter_mut().zip(winners).enumerate() {
-        let (mut best, mut winner) = (*cell.0, *cell.1);
-        for (row, place) in band.iter().zip(places) {
-            // SAFETY: by the assertion, as in `fold_band`.
-            let next = unsafe { *row.get_unchecked(at) };
-            let wins = beats::<T, MAX>(next, best);
-            best = if wins { next } else { best };
-            winner = winner.max(if wins { place } else { 0 });
-        }
-        (*cell.0, *cell.1) = (best, winner);
-    }
-}
-
 /// Folds a row in a fixed number of lanes, so that every processor gives the same bits.
 #[inline(always)]
-fn fold_row<F: Fold>(matrix: &Matrix, state: F::State, row: &[F::Input]) -> F::State {
+pub(super) fn fold_row<F: Fold>(matrix: &Matrix, state: F::State, row: &[F::Input]) -> F::State {
     if F::IS_ORDERED {
         return row.iter().fold(state, |state, &next| F::step(state, next));
     }
@@ -397,58 +315,10 @@ unsafe fn across<F: Fold>(&matrix: &Matrix, cells: Cells) {
     );
 }
 
-/// Finds each row's extreme first, and searches for it only if it is a new record.
-unsafe fn locate_across<T: Element, const MAX: bool>(&matrix: &Matrix, cells: Cells) {
-    vectorized(
-        #[inline(always)]
-        // SAFETY: the promise of a `Reducer`.
-        move || unsafe {
-            let (bests, positions) = cells.both::<T>(matrix.rows);
-            for (number, (best, position)) in bests.iter_mut().zip(positions).enumerate() {
-                let row = matrix.row(number);
-                let extreme = fold_row::<Extreme<T, MAX>>(&matrix, *best, row);
-                if beats::<T, MAX>(extreme, *best) {
-                    (*best, *position) = (extreme, matrix.position + find(row, extreme) as i64);
-                }
-            }
-        },
-    );
-}
-
-/// The place of the first `wanted`, or of the first NaN.
-#[inline(always)]
-fn find<T: Element>(row: &[T], wanted: T) -> usize {
-    let matches = |&value: &T| (value == wanted) | is_nan(value);
-    let mut skipped = 0;
-    for group in row.as_chunks::<16>().0 {
-        if group.iter().fold(false, |any, value| any | matches(value)) {
-            break;
-        }
-        skipped += group.len();
-    }
-    skipped + row[skipped..].iter().position(matches).unwrap_or(0)
-}
-
 unsafe fn merge<F: Fold>(into: Cells, from: Cells, len: usize, _shift: i64) {
     // SAFETY: the promise of a `Reducer`.
     let (into, from) = unsafe { (into.values(len), from.values(len)) };
     for (state, next) in into.iter_mut().zip(from) {
         *state = F::combine(*state, *next);
-    }
-}
-
-unsafe fn merge_located<T: Element, const MAX: bool>(
-    into: Cells,
-    from: Cells,
-    len: usize,
-    shift: i64,
-) {
-    // SAFETY: the promise of a `Reducer`.
-    let ((bests, positions), (rivals, places)) = unsafe { (into.both(len), from.both(len)) };
-    for at in 0..len {
-        let (best, rival, place) = (bests[at], rivals[at], places[at] + shift);
-        let ties = !beats::<T, MAX>(best, rival);
-        let wins = beats::<T, MAX>(rival, best) | (ties & (place < positions[at]));
-        (bests[at], positions[at]) = if wins { (rival, place) } else { (best, positions[at]) };
     }
 }

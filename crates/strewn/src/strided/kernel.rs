@@ -40,7 +40,8 @@ pub(super) unsafe fn write_each<T>(out: *mut T, len: usize, value: impl Fn(usize
     );
 }
 
-/// Evaluates an expression with `$word` as the unsigned integer of a [`DType`](crate::DType)'s size.
+/// Evaluates an expression with `$word` as the unsigned integer of a [`DType`](crate::DType)'s
+/// size.
 macro_rules! with_word {
     ($dtype:expr, $word:ident => $work:expr) => {
         $crate::strided::kernel::with_types!($dtype.size(), $word => $work;

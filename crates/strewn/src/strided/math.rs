@@ -29,7 +29,8 @@ pub fn exp(x: f32) -> f32 {
     let rest = x - (shifted - ROUNDER) * LN_2[0] - (shifted - ROUNDER) * LN_2[1];
     let terms = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
     let near_one = 1.0 + (rest + rest * rest * polynomial(rest, terms));
-    // Two factors, because one could not be as large as the largest result or as small as the least.
+    // Two factors, because one could not be as large as the largest result or as small as the
+    // least.
     let power = |doublings: i32| f32::from_bits((doublings.wrapping_add(127) as u32) << 23);
     near_one * power(doublings >> 1) * power(doublings - (doublings >> 1))
 }

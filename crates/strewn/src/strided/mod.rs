@@ -1,7 +1,7 @@
 //! Strided iteration: broadcasting, reductions and indexing over any layout.
 //!
-//! A [`View`] or [`ViewMut`] is an array with any strides. The operations take views, follow NumPy's
-//! rules, and give the same bits at any thread count.
+//! A [`View`] or [`ViewMut`] is an array with any strides. The operations take views, follow
+//! NumPy's rules, and give the same bits at any thread count.
 //!
 //! ```
 //! use strewn::exec::Serial;
@@ -54,6 +54,7 @@ mod elementwise;
 mod folds;
 mod kernel;
 mod layout;
+mod locate;
 mod math;
 mod moves;
 mod offsets;

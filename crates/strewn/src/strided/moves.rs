@@ -7,7 +7,8 @@ use bytemuck::Pod;
 
 use super::layout::PerAxis;
 use super::transposes::transposer;
-use crate::simd::{Word, prefetch_row, vectorized};
+use crate::memory::LINE;
+use crate::simd::{Word, prefetch, prefetch_row, vectorized};
 
 /// One axis of a copy: its length, and its strides in the source and in the target.
 #[derive(Clone, Copy)]
@@ -28,8 +29,16 @@ impl Leg {
 
     /// The two addresses at each position.
     #[inline(always)]
-    fn pairs(self, from: *const u8, to: *mut u8) -> impl Iterator<Item = (*const u8, *mut u8)> {
-        (0..self.len as isize).map(move |at| self.at(at, from, to))
+    fn pairs(
+        self,
+        mut from: *const u8,
+        mut to: *mut u8,
+    ) -> impl Iterator<Item = (*const u8, *mut u8)> {
+        (0..self.len).map(move |_| {
+            let pair = (from, to);
+            (from, to) = self.at(1, from, to);
+            pair
+        })
     }
 
     #[inline(always)]
@@ -90,10 +99,12 @@ impl Route {
         self.legs().iter().all(|leg| leg.from == leg.to)
     }
 
-    /// Whether the source's elements fill the memory from its corner on, in whatever order.
-    pub(super) fn has_dense_source(&self, size: usize) -> bool {
+    /// Whether this transposes a source that fills the memory from its corner on.
+    pub(super) fn transposes_dense_source(&self, size: usize) -> bool {
         let reach = self.legs.iter().map(|leg| (leg.len - 1) * leg.from.unsigned_abs());
-        self.legs.iter().all(|leg| leg.from > 0) && reach.sum::<usize>() == (self.len() - 1) * size
+        self.legs.first().is_some_and(|leg| leg.from != leg.to)
+            && self.legs.iter().all(|leg| leg.from > 0)
+            && reach.sum::<usize>() == (self.len() - 1) * size
     }
 
     /// The same route for a caller that fetches the next box itself.
@@ -179,7 +190,8 @@ pub(super) type Plane = unsafe fn(*const u8, *mut u8, [Leg; 3]);
 macro_rules! with_copier {
     ($bytes:expr, $copy:ident => $work:expr) => {
         $crate::strided::moves::with_copier!(@ $bytes, $copy, $work,
-            1 => 1, 2..=3 => 2, 4..=7 => 4, 8..=15 => 8, 16..=31 => 16, 32..=64 => 32, 65..=128 => 64)
+            1 => 1, 2..=3 => 2, 4..=7 => 4, 8..=15 => 8, 16..=31 => 16, 32..=64 => 32,
+            65..=128 => 64)
     };
     (@ $bytes:expr, $copy:ident, $work:expr, $($lengths:pat => $size:literal),+) => {
         match $bytes {
@@ -210,16 +222,20 @@ pub(super) unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, byt
 /// Rows that are consecutive on both sides.
 unsafe fn rows(from: *const u8, to: *mut u8, [row, outer, ahead]: [Leg; 3]) {
     let bytes = row.len * row.to as usize;
-    // The processor fetches ahead by itself through long rows, and through rows close together.
-    let apart = outer.from.unsigned_abs().max(outer.to.unsigned_abs());
-    let is_scattered = bytes <= 2048 && apart > 2 * bytes && (ahead.from, ahead.to) != (0, 0);
-    with_copier!(bytes, copy => for (from, to) in outer.pairs(from, to) {
-        if is_scattered {
-            let (from, to) = ahead.at(1, from, to);
-            prefetch_row(from, bytes);
-            prefetch_row(to, bytes);
+    // The processor fetches ahead by itself through long rows.
+    if (LINE..=2048).contains(&bytes) && (ahead.from, ahead.to) != (0, 0) {
+        for (from, to) in outer.pairs(from, to) {
+            let (next_from, next_to) = ahead.at(1, from, to);
+            prefetch_row(next_from, bytes);
+            prefetch_row(next_to, bytes);
+            // SAFETY: these are one row on each side.
+            unsafe { from.copy_to_nonoverlapping(to, bytes) };
         }
-        // SAFETY: these are one row on each side.
+        return;
+    }
+    with_copier!(bytes, copy => for (from, to) in outer.pairs(from, to) {
+        prefetch(from.wrapping_offset(ahead.from));
+        // SAFETY: as above.
         unsafe { copy(from, to, bytes) };
     });
 }

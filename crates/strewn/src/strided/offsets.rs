@@ -30,7 +30,8 @@ pub(super) fn add_indexed(
     let ports = [target.operand(), indices].map(|view| Port::new(view, DType::I64));
     let has_failed = AtomicBool::new(false);
     Plan::over(shape, &[&target, indices], 0).in_parallel(exec, &|piece| {
-        // SAFETY: the plan is over these views, its pieces share no offset, and the ports give `i64`.
+        // SAFETY: the plan is over these views, its pieces share no offset, and the ports give
+        // `i64`.
         unsafe {
             piece.stage_tiles(&ports, 1, true, &mut |operands, tile| {
                 let offsets = std::slice::from_raw_parts_mut(operands[0].cast::<i64>(), tile.len());

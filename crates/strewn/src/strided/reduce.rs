@@ -97,7 +97,8 @@ impl Reduction {
 /// Reduces `input` over `axes` into `out`, which either lacks those axes or has them with length 1.
 ///
 /// `out` may have any type, and [`Reduction::output_dtype`] is the usual one. Results are converted
-/// to it as by [`copy`](super::copy). Over no elements, a sum is 0, a product is 1 and a mean is NaN.
+/// to it as by [`copy`](super::copy). Over no elements, a sum is 0, a product is 1 and a mean is
+/// NaN.
 ///
 /// # Errors
 /// [`Error::Argument`](crate::Error::Argument) if an axis is repeated or does not exist, or for an

@@ -81,9 +81,9 @@ impl<'a> Run<'a> {
 impl Plan {
     /// Calls `work` on [`Run`]s that cover each workload once.
     ///
-    /// Whatever the layouts, `work` sees aligned slices, so its loops can vectorise. Runs that share
-    /// an output element come in order on one thread, and others come in parallel. Where one run
-    /// ends and the next begins does not depend on the thread count. An output element with no
+    /// Whatever the layouts, `work` sees aligned slices, so its loops can vectorise. Runs that
+    /// share an output element come in order on one thread, and others come in parallel. Where one
+    /// run ends and the next begins does not depend on the thread count. An output element with no
     /// workloads, as in a sum over an empty axis, is left as it is.
     ///
     /// # Errors
@@ -148,8 +148,9 @@ impl Plan {
     /// Calls `visit` on each tile with every operand packed, and then stores the outputs.
     ///
     /// # Safety
-    /// The plan's offsets must be those of elements of `ports`. No other thread may use the elements
-    /// of the first `outputs` ports, and no input may overlap them unless it is [`Port::aliased`].
+    /// The plan's offsets must be those of elements of `ports`. No other thread may use the
+    /// elements of the first `outputs` ports, and no input may overlap them unless it is
+    /// [`Port::aliased`].
     pub(super) unsafe fn stage_tiles(
         &self,
         ports: &[Port],

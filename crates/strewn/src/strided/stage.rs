@@ -89,7 +89,8 @@ pub(super) struct Stage {
     packed: Buffer,
     /// Elements in the used type, if that is another.
     converted: Buffer,
-    /// The offset of the full-sized tile that the buffers hold. A broadcast operand comes back to it.
+    /// The offset of the full-sized tile that the buffers hold. A broadcast operand comes back to
+    /// it.
     held: Option<(isize, *mut u8)>,
     casts: Option<[Kernel; 2]>,
 }
@@ -171,7 +172,9 @@ impl Stage {
             with_word!(self.port.stored, W => {
                 // SAFETY: the caller's promise.
                 let values = unsafe { std::slice::from_raw_parts_mut(values.cast::<W>(), len) };
-                vectorized(#[inline(always)] || values.iter_mut().for_each(|it| *it = it.swap_bytes()));
+                vectorized(#[inline(always)] || for value in values {
+                    *value = value.swap_bytes();
+                });
             });
         }
     }

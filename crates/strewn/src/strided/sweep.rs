@@ -20,8 +20,9 @@ pub(super) const OUTPUT: usize = 2;
 const LONG_ROW: usize = 128;
 /// Fewer output elements do not fill enough vectors.
 const NARROW: usize = 64;
-/// The most cells that rows laid side by side may fill.
-const SIDE_BY_SIDE: usize = 256;
+/// The most cells that rows laid side by side may fill. With more, a band of them is no longer read
+/// nearly in order, and memory is half as fast.
+const SIDE_BY_SIDE: usize = 128;
 
 /// A reduction's operands and loops.
 pub(super) struct Job {
@@ -50,8 +51,8 @@ impl Tiling {
         let (mut reduced, mut kept) = (0..plan.reduced, plan.reduced..axes.len());
         let (mut steps, mut outputs, mut depth) = (PerAxis::from_elem(1, axes.len()), 1, 1);
         let mut is_across = plan.output_elements() == 1;
-        // The tile grows in the input's memory order. Each kind of axis stops at the first that does
-        // not fit whole, so the positions in a tile are consecutive.
+        // The tile grows in the input's memory order. Each kind of axis stops at the first that
+        // does not fit whole, so the positions in a tile are consecutive.
         while !(reduced.is_empty() && kept.is_empty()) {
             let is_reduced = !reduced.is_empty()
                 && (kept.is_empty() || stride(reduced.start) < stride(kept.start));
@@ -160,8 +161,9 @@ impl<'a> Sweep<'a> {
         let ahead =
             Some(reduced.ahead(INPUT)).filter(|&ahead| ahead != 0).unwrap_or(kept.ahead(INPUT));
         let mut route = self.input.route(columns.dims(INPUT).chain(rows.dims(INPUT)), ahead);
-        // The copy of a dense tile is as large as the tile, so the fold can fetch the next one in step.
-        let is_mirrored = port.is_direct() && route.has_dense_source(port.stored_size());
+        // The copy of a dense tile is as large as the tile, so the fold can fetch the next one in
+        // step.
+        let is_mirrored = port.is_direct() && route.transposes_dense_source(port.stored_size());
         if is_mirrored {
             route = route.without_lookahead();
         }

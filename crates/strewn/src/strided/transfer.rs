@@ -57,7 +57,8 @@ impl<'a> Transfer<'a> {
             let is_scattered = to_next_offset != 0 && inner.len > AHEAD as usize;
             for row in 0..outer.len as isize {
                 let start = |operand: usize| at[operand] + row * outer.strides[operand];
-                let (mut entry, mut packed) = (start(OFFSETS), packed.wrapping_offset(start(PACKED)));
+                let mut entry = start(OFFSETS);
+                let mut packed = packed.wrapping_offset(start(PACKED));
                 let mut array = array.wrapping_offset(start(ARRAY));
                 for _ in 0..inner.len {
                     let offset = offsets[entry as usize / size_of::<i64>()];

@@ -84,7 +84,8 @@ impl<'a> View<'a> {
     ///
     /// # Safety
     /// Every element must be readable for `'a`, and nothing but the operation that is given this
-    /// view may write one meanwhile. Booleans other than 0 and 1 must not be copied into a `[bool]`.
+    /// view may write one meanwhile. Booleans other than 0 and 1 must not be copied into a
+    /// `[bool]`.
     #[inline]
     pub unsafe fn from_raw_parts(start: *const u8, layout: Layout) -> Self {
         Self { start: start.cast_mut(), layout, borrow: PhantomData }
