@@ -30,6 +30,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "rust_only: is about the CPU back end, so runs on no other")
+    config.addinivalue_line("markers", "host_memory: expects MemoryError, which no GPU raises")
     if config.getoption("device") == "cuda" and not (torch and torch.cuda.is_available()):
         raise pytest.UsageError("--device=cuda needs a GPU, but PyTorch finds none")
     if config.getoption("backend") == "triton" and not importlib.util.find_spec("triton"):
@@ -41,7 +42,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("backend"):
-        others = [item for item in items if item.get_closest_marker("rust_only")]
+        markers = ["rust_only"] + ["host_memory"] * bool(config.getoption("device"))
+        others = [item for item in items if any(map(item.get_closest_marker, markers))]
         config.hook.pytest_deselected(items=others)
         items[:] = [item for item in items if item not in others]
 

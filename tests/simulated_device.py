@@ -55,7 +55,7 @@ def _run(operation, arguments, keywords):
     tensors = [each for each in tree_leaves((arguments, keywords)) if torch.is_tensor(each)]
     has_ours, wanted = any(isinstance(each, _Disguised) for each in tensors), keywords.get("device")
     stays = has_ours if wanted is None else wanted.type == NAME
-    if operation.namespace == "strewn":
+    if operation.namespace == "strewn" and not any(each.is_meta for each in tensors):
         keys = torch._C.DispatchKeySet(_KEYS.PrivateUse1 if has_ours else _KEYS.CPU)
         with _Factories():
             return operation.redispatch(keys, *arguments, **keywords)

@@ -263,6 +263,7 @@ def test_other_bad_arguments_are_named():
         ss.scatter_softmax(index, index)
 
 
+@pytest.mark.host_memory
 @pytest.mark.parametrize("size", [10**14, 2**63 - 2])
 def test_an_absurd_output_is_a_memory_error(size):
     src, index = torch.ones(2, 4), tensor([0, size])
