@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from case import Case
 
 ENGINES = {"strewn": "strewn.disco", "torch-harmonics": "torch_harmonics"}

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from case import Case
 
+from case import Case
 from strewn import io
 
 POINTS = 500_000

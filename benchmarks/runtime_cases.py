@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scenes
 import torch
+from torch import nn
+
+import scenes
+import strewn
+import strewn.minkowski as me
 from case import Case
 from convolution_cases import U_NET, Call, Model, _flops, _forward
 from sparse_engines import Minkowski, engine
-from torch import nn
-
-import strewn
-import strewn.minkowski as me
 from strewn import features
 
 EAGER = ("strewn.minkowski", "MinkowskiEngine")

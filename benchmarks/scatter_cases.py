@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from case import Builder, Case
 from torch import Tensor
+
+from case import Builder, Case
 
 NODES, EDGES = 40_000, 600_000
 Work = Callable[[Any, Tensor], object]

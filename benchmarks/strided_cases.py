@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from case import Case
 
+from case import Case
 from strewn import strided
 
 Shape = tuple[int, ...]

@@ -1,6 +1,5 @@
 """A program written for MinkowskiEngine, with the imports that published projects use."""
 
-# ruff: noqa: I001
 import importlib.util
 import pickle
 

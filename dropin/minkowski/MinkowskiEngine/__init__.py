@@ -7,6 +7,7 @@ from importlib.util import module_from_spec
 from types import ModuleType
 
 import MinkowskiEngineBackend  # noqa: F401 (refuses to load beside the original)
+
 import strewn.minkowski
 from strewn.minkowski import *  # noqa: F403
 
