@@ -1,4 +1,4 @@
-"""Models and tensors under PyTorch's machinery: copies, files, checkpoints, compilation, threads."""
+"""Models and tensors under copies, files, checkpoints, compilation and threads."""
 
 import copy
 import io
