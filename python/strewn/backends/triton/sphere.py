@@ -4,6 +4,8 @@ A program owns one line of outputs (see Rust's `sphere::Taps`) for a block of co
 through the planes and along the line. Channels are mixed by PyTorch's matrix product.
 """
 
+# mypy: disable-error-code="no-untyped-def, import-untyped, import-not-found"
+
 import math
 from collections.abc import Sequence
 from typing import Any
