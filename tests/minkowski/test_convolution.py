@@ -186,3 +186,12 @@ def test_parameters_have_minkowski_engines_names_and_shapes():
     assert shapes(me.MinkowskiPReLU()) == {"module.weight": (1,)}
     assert "bn.running_var" in shapes(me.MinkowskiBatchNorm(4))
     assert not issubclass(me.MinkowskiConvolutionTranspose, conv)
+
+
+@pytest.mark.parametrize("width", [1, 40])
+def test_outputs_that_no_input_reaches_hold_the_bias(width):
+    x = ref.cloud(8, width)
+    layer = me.MinkowskiConvolution(width, width, 3, bias=True, dimension=3).double()
+    y = layer(x, ref.voxels(9, count=2000, side=20, low=100))
+    assert y.F.equal(layer.bias.expand(len(y), -1))
+    assert not any(each.any() for each in torch.autograd.grad(y.F.sum(), [x.F, layer.kernel]))

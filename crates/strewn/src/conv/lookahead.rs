@@ -36,10 +36,12 @@ impl Lookahead {
         let may_straddle = (first.addr() | stride) % LINE != 0;
         let per_row = bytes.div_ceil(LINE) + usize::from(may_straddle && bytes > size_of::<T>());
         let rows = &rows[..rows.len().min(MAX_LINES / per_row.max(1))];
+        if rows.is_empty() {
+            return;
+        }
         let known = self.lines.len();
         self.lines.resize(known + rows.len() * per_row, first);
-        // A tile with no pairs has no rows, and so no first line to start from.
-        for line in 0..per_row.min(rows.len() * per_row) {
+        for line in 0..per_row {
             let first = first.wrapping_add((line * LINE).min(bytes - 1));
             for (slot, &row) in self.lines[known + line..].iter_mut().step_by(per_row).zip(rows) {
                 *slot = first.wrapping_add(row as usize * stride);
