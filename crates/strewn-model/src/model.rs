@@ -51,6 +51,7 @@ impl Model {
             task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
         }
         fuse(&mut program, &mut matrices);
+        program.sort_voxels();
         let weights = matrices.into_iter().map(|each| Matrices::pack(each, exec));
         Ok(Self {
             schedule: Schedule::new(program),

@@ -162,7 +162,7 @@ impl<'a> Lowering<'a> {
                 if !self.sites(of, Kind::Any)?.is_empty() {
                     divides(self.sites(of, Kind::Voxels)?, &stride)?;
                 }
-                (Derive::Voxels, stride)
+                (Derive::Voxels { sorted: false }, stride)
             }
             Op::Batches {} => {
                 self.sites(exactly::<1>(node)?[0], Kind::Any)?;

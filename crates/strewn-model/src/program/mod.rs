@@ -63,7 +63,10 @@ pub(crate) enum Work {
 #[derive(Debug, Clone)]
 pub(crate) enum Derive {
     Points,
-    Voxels,
+    /// In order of first occurrence, or if `sorted` of coordinate.
+    Voxels {
+        sorted: bool,
+    },
     Batches,
     Expand(Arc<Region>),
     Union,
@@ -153,6 +156,30 @@ impl Program {
     pub(crate) fn live(&self) -> impl DoubleEndedIterator<Item = (Id, &Step)> {
         let readers = self.readers();
         self.steps.iter().enumerate().filter(move |&(id, _)| readers[id] > 0)
+    }
+
+    /// Has the input's voxels numbered in order of coordinate, in which convolutions read and write
+    /// memory in sequence. An output on those voxels is put back in order, but the order of the
+    /// sites made from them cannot be, so nothing may show that.
+    pub(crate) fn sort_voxels(&mut self) {
+        let is_of_points = |step: &Step| {
+            matches!(step.work, Work::Sites(Derive::Voxels { .. }, _)) && step.inputs == [POINTS]
+        };
+        let hides_order = |&output: &Id| {
+            let sites = &self.steps[self.steps[output].sites];
+            is_of_points(sites)
+                || matches!(sites.work, Work::Sites(Derive::Points | Derive::Batches, _))
+        };
+        let takes_first_voxel = |(_, step): (Id, &Step)| {
+            matches!(step.work, Work::Move(Movement::Reduce { reduction: Reduction::First, .. }))
+                && !self.is_on_points(step.inputs[0])
+        };
+        let is_safe = self.outputs.iter().all(hides_order) && !self.live().any(takes_first_voxel);
+        for step in self.steps.iter_mut().filter(|step| is_of_points(step)) {
+            if let Work::Sites(Derive::Voxels { sorted }, _) = &mut step.work {
+                *sorted = is_safe;
+            }
+        }
     }
 
     /// Adds a step that hands each row of `sites` the row of `value` whose cell holds it.

@@ -9,7 +9,7 @@ mod workspace;
 use std::collections::HashMap;
 
 use plans::{Cells, Plan};
-pub(crate) use sites::{Points, Sites};
+pub(crate) use sites::{Points, Sites, take};
 use strewn::conv::{self, Epilogue};
 use strewn::coords::{self, CoordinateMap, Insertion, KernelMap};
 use strewn::exec::Executor;
@@ -84,6 +84,7 @@ impl Network<'_> {
             sites: HashMap::from([(POINTS, Sites::Points(points))]),
             features: HashMap::new(),
             plans: HashMap::new(),
+            numbers: HashMap::new(),
             workspace,
             exec,
         };
@@ -91,7 +92,9 @@ impl Network<'_> {
             run.take_turn(turn)?;
             progress((done + 1) as f64 / self.schedule.turns.len() as f64);
         }
-        (0..self.schedule.program.outputs.len()).map(|number| run.output(number)).collect()
+        let outputs = (0..self.schedule.program.outputs.len()).map(|at| run.output(at)).collect();
+        run.features.into_values().for_each(|buffer| run.workspace.give_back(buffer));
+        outputs
     }
 }
 
@@ -103,6 +106,8 @@ struct Run<'a> {
     sites: HashMap<Id, Sites>,
     features: HashMap<Id, Buffer>,
     plans: HashMap<Key, Plan>,
+    /// For voxels that were sorted, where each row of the format's order went.
+    numbers: HashMap<Id, Vec<u32>>,
     workspace: &'a mut Workspace,
     exec: &'a dyn Executor,
 }
@@ -118,7 +123,9 @@ impl Run<'_> {
             Work::Input => {}
             _ => {
                 let rows = self.sites[&step.sites].len();
-                let mut buffer = if self.network.schedule.program.outputs.contains(&id) {
+                let is_final = self.network.schedule.program.outputs.contains(&id)
+                    && !self.numbers.contains_key(&step.sites);
+                let mut buffer = if is_final {
                     Buffer::Owned(memory::zero_rows(rows, step.width)?)
                 } else {
                     self.workspace.take(rows, step.width)?
@@ -134,6 +141,7 @@ impl Run<'_> {
                 continue;
             };
             self.sites.remove(id);
+            self.numbers.remove(id);
             if let Some(buffer) = self.features.remove(id) {
                 self.workspace.give_back(buffer);
             }
@@ -205,7 +213,12 @@ impl Run<'_> {
         };
         let (sites, link) = match derive {
             Derive::Points => return Ok(()),
-            Derive::Voxels => coarser(from.voxels(stride, exec)?),
+            Derive::Voxels { sorted: false } => coarser(from.voxels(stride, exec)?),
+            Derive::Voxels { sorted: true } => {
+                let (voxels, numbers) = sites::sorted(from.voxels(stride, exec)?, exec)?;
+                self.numbers.insert(id, numbers);
+                coarser(voxels)
+            }
             Derive::Batches => coarser(from.batches(stride, exec)?),
             Derive::Expand(region) => alone(from.map().expand(region, stride, exec)?),
             Derive::Corners => alone(coords::splat_sites(from.points(), exec)?),
@@ -234,16 +247,22 @@ impl Run<'_> {
     fn output(&mut self, number: usize) -> Result<Output> {
         let program = &self.network.schedule.program;
         let (id, later) = (program.outputs[number], &program.outputs[number + 1..]);
+        let (Step { sites, width, .. }, columns) = (self.steps[id].clone(), program.dimension + 1);
+        if let Some(numbers) = self.numbers.get(&sites) {
+            let features = take(self.rows(id), numbers, self.exec)?;
+            let coordinates =
+                Some(take(self.sites[&sites].map().coordinates(), numbers, self.exec)?);
+            return Ok(Output { features, width, coordinates, columns, kept: None });
+        }
         let own = if later.contains(&id) { None } else { self.features.remove(&id) };
         let features =
             own.map_or_else(|| memory::copied(self.rows(id).data()), Buffer::into_vec)?;
-        let (coordinates, kept) = match &self.sites[&self.steps[id].sites] {
+        let (coordinates, kept) = match &self.sites[&sites] {
             Sites::Points(points) => {
                 (None, points.kept.as_deref().map(memory::copied).transpose()?)
             }
             Sites::Cells(map) => (Some(memory::copied(map.coordinates().data())?), None),
         };
-        let (width, columns) = (self.steps[id].width, program.dimension + 1);
         Ok(Output { features, width, coordinates, columns, kept })
     }
 }

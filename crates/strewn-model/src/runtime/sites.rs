@@ -1,8 +1,9 @@
 //! The sets of sites of one run.
 
-use strewn::coords::{self, CoordinateMap, Insertion};
+use strewn::coords::{self, CoordinateMap, Insertion, KernelMap, Region};
 use strewn::exec::{self, Executor};
-use strewn::{Element, Result, Rows, memory};
+use strewn::segment::{Keys, gather};
+use strewn::{Element, Result, Rows, RowsMut, memory};
 
 /// The rows that one task converts.
 const CHUNK: usize = 1 << 13;
@@ -143,6 +144,34 @@ impl Sites {
             }
         }
     }
+}
+
+/// The same voxels in order of coordinate, and the new number of each.
+pub(super) fn sorted(mut voxels: Insertion, exec: &dyn Executor) -> Result<(Insertion, Vec<u32>)> {
+    let (map, ones) = (&voxels.map, vec![1; voxels.map.dimension()]);
+    // A kernel map lists its targets in the order in which a convolution walks them.
+    let order =
+        KernelMap::between(map, map, &Region::cube(&ones, &ones)?, exec)?.pairs(exec)?.targets;
+    let mut numbers = memory::zeros(order.len())?;
+    (0..).zip(&order).for_each(|(number, &row)| numbers[row as usize] = number);
+    let cells = take(map.coordinates(), &order, exec)?;
+    let cells = Rows::new(&cells, order.len(), ones.len() + 1)?;
+    voxels.map = CoordinateMap::insert(cells, map.tensor_stride(), exec)?.map;
+    voxels.unique = take(Rows::new(&voxels.unique, order.len(), 1)?, &order, exec)?;
+    voxels.inverse = take(Rows::new(&numbers, order.len(), 1)?, &voxels.inverse, exec)?;
+    Ok((voxels, numbers))
+}
+
+/// A copy of these rows.
+pub(crate) fn take<T: Element>(
+    from: Rows<'_, T>,
+    rows: &[u32],
+    exec: &dyn Executor,
+) -> Result<Vec<T>> {
+    let mut taken = memory::zero_rows(rows.len(), from.width())?;
+    let out = RowsMut::new(&mut taken, rows.len(), from.width())?;
+    gather(from, &Keys::new(rows, from.rows(), exec)?, out, exec)?;
+    Ok(taken)
 }
 
 fn inside<T: Element>(

@@ -6,15 +6,14 @@ mod tiling;
 
 use footprint::Counts;
 use strewn::exec::Executor;
-use strewn::segment::{Keys, gather};
 use strewn::strided::{self, Reduction, View, ViewMut};
-use strewn::{Rows, RowsMut, memory};
+use strewn::{Rows, memory};
 pub(crate) use tiling::{Core, Margin, Tile, Tiling, cells_of, rows_where};
 
 use crate::error::{Error, Result, ensure};
 use crate::features::{self, Cloud, VoxelGrid, is_finite};
 use crate::program::{Derive, POINTS, Schedule, Work};
-use crate::runtime::{Input, Network, Points};
+use crate::runtime::{Input, Network, Points, take};
 use crate::{Model, Task, Workspace};
 
 /// The memory that automatic tiles aim to keep the network in.
@@ -70,6 +69,7 @@ impl<'a> Segmenter<'a> {
         if !program.is_on_points(program.outputs[0]) {
             program.outputs[0] = program.push_gather(program.outputs[0], POINTS);
         }
+        program.sort_voxels();
         let global =
             program.live().find(|(_, s)| matches!(s.work, Work::Sites(Derive::Batches, _)));
         let tiled = match (tiles, global) {
@@ -110,7 +110,7 @@ impl<'a> Segmenter<'a> {
     }
 
     /// Each point's class, as its place in the task's classes. A point whose position or features
-    /// are not finite has none, and is not seen by the others.
+    /// are not finite has none, and the network does not see it.
     ///
     /// `progress` is called now and then with the share of the work that is done.
     ///
@@ -186,13 +186,6 @@ impl Tiled {
         self.is_automatic
             && (fits(points) || fits(tiling.occupied(tile, footprint::finest(&self.schedule))))
     }
-}
-
-fn take(from: Rows<'_, f32>, rows: &[u32], exec: &dyn Executor) -> Result<Vec<f32>> {
-    let mut taken = memory::zero_rows(rows.len(), from.width())?;
-    let out = RowsMut::new(&mut taken, rows.len(), from.width())?;
-    gather(from, &Keys::new(rows, from.rows(), exec)?, out, exec)?;
-    Ok(taken)
 }
 
 /// The first column of each row's highest score.

@@ -63,7 +63,7 @@ fn behind(margin: Margin, step: &Step, grids: [[i32; 3]; 2]) -> Margin {
                 let (back, on) = (offsets.clone().min().unwrap_or(0), offsets.max().unwrap_or(0));
                 [first + back, last + on + 1]
             }
-            (Work::Sites(Derive::Voxels, _) | Work::Move(Movement::Reduce { .. }), _) => {
+            (Work::Sites(Derive::Voxels { .. }, _) | Work::Move(Movement::Reduce { .. }), _) => {
                 [first, last + own]
             }
             (Work::Sites(Derive::Corners, _) | Work::Move(Movement::Splat), _) => {
