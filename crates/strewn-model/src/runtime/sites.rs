@@ -9,6 +9,7 @@ use strewn::{Element, Result, Rows, RowsMut, memory};
 const CHUNK: usize = 1 << 13;
 
 /// Where the rows of some features are.
+#[expect(clippy::large_enum_variant, reason = "a run has only a few, and most are cells")]
 pub(crate) enum Sites {
     Points(Points),
     Cells(CoordinateMap),

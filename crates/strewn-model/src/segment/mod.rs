@@ -17,7 +17,7 @@ use crate::runtime::{Input, Network, Points, take};
 use crate::{Model, Task, Workspace};
 
 /// The memory that automatic tiles aim to keep the network in.
-const BUDGET_BYTES: f64 = (768u32 << 20) as f64;
+const BUDGET_BYTES: f64 = (512u32 << 20) as f64;
 
 /// How a cloud is cut up. The labels are the same whichever is chosen.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
