@@ -58,8 +58,8 @@ def _classifier(parts: Minkowski) -> nn.Module:
 
 def _labelling(cloud: dict[str, np.ndarray], name: str) -> Call:
     """From positions to each point's class, features included."""
-    parts, inputs = engine("strewn"), [features.Height(30, 0.1), *[features.Constant()] * 3]
-    network = U_NET(parts).eval().requires_grad_(False)
+    inputs = [features.parse(text) for text in ("height:30:0.1", "constant", "z:0.01", "x:0.01")]
+    network = U_NET(engine("strewn")).eval().requires_grad_(False)
 
     def field(rows: slice) -> me.TensorField:
         part = {"positions": cloud["positions"][rows]}

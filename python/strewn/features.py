@@ -88,7 +88,7 @@ def _from_fields(fields: dict[str, Any]) -> Feature:
 
 
 def _positions(given: ArrayLike) -> np.ndarray:
-    positions = np.require(given, np.float64, "CA")
+    positions = np.require(given, np.float64, ["C", "A"])
     if positions.shape[1:] != (3,):
         raise ValueError(f"positions have shape {positions.shape}, but must have (points, 3)")
     return positions
@@ -106,5 +106,5 @@ def _borrowed(
         values = np.asarray(given)
         if values.ndim == 1 and values.dtype.kind in "biuf":
             used = values if name.lower() in needed else values[:0]
-            columns.append((name, np.require(used, used.dtype.newbyteorder("="), "CA")))
+            columns.append((name, np.require(used, used.dtype.newbyteorder("="), ["C", "A"])))
     return _positions(cloud["positions"]), columns

@@ -104,7 +104,9 @@ class Graph:
         ]
         results = [{"name": name, "node": numbers[value.node]} for name, value in outputs.items()]
         graph = {"dimension": self.dimension, "channels": self.channels}
-        return json.dumps(graph | {"nodes": nodes, "outputs": results}, separators=",:"), tensors
+        return json.dumps(
+            graph | {"nodes": nodes, "outputs": results}, separators=(",", ":")
+        ), tensors
 
 
 def floats(values: Any) -> np.ndarray:

@@ -56,7 +56,7 @@ class Model:
         rows, places = _matrix(features, "features"), _matrix(coordinates, "coordinates")
         exact = places.dtype if places.dtype in (np.int32, np.float32) else np.float64
         results = self._native.run(
-            np.require(rows, np.float32, "CA"), np.require(places, exact, "CA")
+            np.require(rows, np.float32, ["C", "A"]), np.require(places, exact, ["C", "A"])
         )
         return {
             name: Output(

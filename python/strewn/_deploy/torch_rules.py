@@ -69,6 +69,20 @@ def _unary(function: str, **parameters: float) -> Rule:
     return lambda input: input.unary(function, **parameters)
 
 
+@rule("clamp", "clip")
+def _clamp(input: Value, min: Any = None, max: Any = None) -> Value:
+    if all(bound is None or np.isscalar(bound) for bound in (min, max)):
+        low, high = None if min == -math.inf else min, None if max == math.inf else max
+        return input.unary("clamp", min=low, max=high)
+    raised = input if min is None else input.binary("maximum", min)
+    return raised if max is None else raised.binary("minimum", max)
+
+
+@rule("linear")
+def _linear(input: Value, weight: np.ndarray, bias: np.ndarray | None = None) -> Value:
+    return input.linear(_constant(weight).T, _constant(bias))
+
+
 RULES |= {name: lambda input, *_, **__: input for name in IDENTITIES}
 RULES |= {name: _unary(name) for name in ("relu", "sigmoid", "silu", "tanh")}
 RULES |= {name: _unary(name) for name in ("abs", "exp", "log", "sin", "cos")}
@@ -100,7 +114,7 @@ RULES |= {
     "rsub": lambda input, other: other - input,
     "rdiv": lambda input, other: other / input,
 }
-for _names, _rule in {
+_SYNONYMS: dict[tuple[str, ...], Rule] = {
     ("maximum", "or", "logical_or"): _binary("maximum"),
     ("minimum", "and", "logical_and"): _binary("minimum"),
     ("gt", "greater"): _binary("greater"),
@@ -112,8 +126,8 @@ for _names, _rule in {
     ("sub",): lambda input, other, alpha=1: input - (other if alpha == 1 else other * alpha),
     ("mul", "rmul", "multiply"): lambda input, other: input * other,
     ("matmul", "mm"): lambda input, other: _linear(input, np.transpose(_constant(other))),
-}.items():
-    rule(*_names)(_rule)
+}
+RULES |= {name: shared for names, shared in _SYNONYMS.items() for name in names}
 
 
 @rule("div", "divide", "truediv", "true_divide")
@@ -128,15 +142,6 @@ def _power(input: Value, exponent: Any) -> Value:
     if isinstance(exponent, Value) or np.size(exponent) != 1:
         raise Unrecordable("its exponent is not one constant number")
     return input.unary("power", exponent=np.asarray(exponent).item())
-
-
-@rule("clamp", "clip")
-def _clamp(input: Value, min: Any = None, max: Any = None) -> Value:
-    if all(bound is None or np.isscalar(bound) for bound in (min, max)):
-        low, high = None if min == -math.inf else min, None if max == math.inf else max
-        return input.unary("clamp", min=low, max=high)
-    raised = input if min is None else input.binary("maximum", min)
-    return raised if max is None else raised.binary("minimum", max)
 
 
 @rule("gelu")
@@ -181,11 +186,6 @@ def _rrelu(
     input: Value, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
 ) -> Value:
     return _dropout(input, 1, training).unary("leaky_relu", slope=(lower + upper) / 2)
-
-
-@rule("linear")
-def _linear(input: Value, weight: np.ndarray, bias: np.ndarray | None = None) -> Value:
-    return input.linear(_constant(weight).T, _constant(bias))
 
 
 @rule("batch_norm")

@@ -66,7 +66,7 @@ impl Picture {
             [across, along].map(|length| ((length / pixel) as usize + 1).clamp(SIDE / 3, SIDE));
         // Dots are as large as it takes to close the gaps between evenly spread points.
         let spacing = ((width * height) as f64 / self.points.len().max(1) as f64).sqrt();
-        let radius = (0.8 * spacing).round().min(4.0) as isize;
+        let radius = (1.2 * spacing).round().min(5.0) as isize;
         let mut top = vec![(f64::NEG_INFINITY, 0); width * height];
         for &([x, y, z], class) in &self.points {
             let column = (x - left - across / 2.0) / pixel + width as f64 / 2.0;
