@@ -103,8 +103,8 @@ fn narrow_rows<T: Element, R: Reducer, F: Term<T>, const N: usize>(
                 };
             }
             for (row, label) in rows[entries.clone()].iter().zip(entries.start as u32..) {
-                for lane in 0..N {
-                    R::update(&mut held.0[lane], &mut held.1[lane], row[lane].widen(), label);
+                for (lane, value) in row.iter().enumerate() {
+                    R::update(&mut held.0[lane], &mut held.1[lane], value.widen(), label);
                 }
             }
         }
