@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::gather::copy_keyed_rows;
-use super::reducer::{Add, pick};
+use super::reducer::Add;
 use super::scatter::Route;
 use super::terms::Centred;
 use super::{Keys, Output, Reduction};
 use crate::exec::{self, Chunks, Executor};
 use crate::memory::Aligned;
 use crate::simd::{prefetch_row, vectorized};
-use crate::{DType, Float, Result, Rows, RowsMut};
+use crate::{DType, Float, Result, Rows, RowsMut, strided};
 
 /// Writes `exp(x)` over the sum of its group's, for each value `x` of `source`.
 ///
@@ -265,49 +265,10 @@ fn ln<T: Float>(value: T) -> T {
     T::from_f64(value.to_f64().ln())
 }
 
-/// `e` to a power that is not positive.
 #[inline(always)]
 fn exp<T: Float>(power: T) -> T {
     T::from_f64(match T::DTYPE {
-        DType::F32 => exp_f32(power.to_f64() as f32).into(),
+        DType::F32 => strided::exp(power.to_f64() as f32).into(),
         _ => power.to_f64().exp(),
     })
-}
-
-/// The C library's `expf` is a call, which keeps a loop scalar. This one has no branch.
-#[inline(always)]
-fn exp_f32(power: f32) -> f32 {
-    /// Adding this rounds to a whole number, which lands in the low bits.
-    const ROUNDER: f32 = (3 << 22) as f32;
-    /// The logarithm of 2 in two parts, the first short enough to multiply exactly.
-    const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
-    /// The result is built this many binary places too large, so that a subnormal rounds once.
-    const HEADROOM: u32 = 32;
-    let vanishes = power < -104.0;
-    let power = pick(vanishes, 0.0, power);
-    let rounded = power * std::f32::consts::LOG2_E + ROUNDER;
-    let doublings = rounded - ROUNDER;
-    let x = power - doublings * LN_2[0] - doublings * LN_2[1];
-    let square = x * x;
-    let high = (1.0 / 24.0 + x * (1.0 / 120.0)) + square * (1.0 / 720.0 + x * (1.0 / 5040.0));
-    let series = 1.0 + (x + square * ((0.5 + x * (1.0 / 6.0)) + square * high));
-    let scale = f32::from_bits(rounded.to_bits().wrapping_add(127 + HEADROOM) << 23);
-    let unscale = 1.0 / (1u64 << HEADROOM) as f32;
-    series * scale * f32::from_bits(unscale.to_bits() & u32::from(vanishes).wrapping_sub(1))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::exp_f32;
-
-    #[test]
-    fn the_exponential_is_within_one_unit_in_the_last_place() {
-        for bits in ((-0.0f32).to_bits()..(-120.0f32).to_bits()).step_by(997) {
-            let power = f32::from_bits(bits);
-            let exact = f64::from(power).exp() as f32;
-            assert!(exp_f32(power).to_bits().abs_diff(exact.to_bits()) <= 1, "{power}");
-        }
-        assert_eq!([exp_f32(0.0), exp_f32(f32::NEG_INFINITY)], [1.0, 0.0]);
-        assert!(exp_f32(f32::NAN).is_nan());
-    }
 }
