@@ -8,6 +8,8 @@ TORCH_VERSIONS ?= torch==2.6.* torch none
 
 # Rust's tests compile while Python's install and run.
 MAKEFLAGS += --jobs=2
+unexport MAKEFLAGS MFLAGS
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 
 .PHONY: demo test test-rust test-python test-torch-versions lint lint-rust lint-python bench
 
@@ -20,8 +22,8 @@ test-rust:
 	cargo test --quiet --workspace --exclude strewn-py
 
 test-python: $(VENV)/built
-	$(BIN)/python -m pytest -q
-	$(BIN)/python -m pytest -q --backend=portable
+	$(PYTEST)
+	$(PYTEST) --backend=portable
 
 # One wheel file, in a new environment for each version.
 test-torch-versions: $(VENV)/installed

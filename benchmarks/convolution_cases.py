@@ -20,7 +20,7 @@ TRAINING = ("strewn", "MinkowskiEngine")
 INFERENCE = (*TRAINING, "spconv")
 
 
-def _forward(model: Model, width: int, voxels: torch.Tensor, is_cold: bool, name: str) -> Call:
+def forward_pass(model: Model, width: int, voxels: torch.Tensor, is_cold: bool, name: str) -> Call:
     parts, features = engine(name), torch.randn(len(voxels), width)
     network = model(parts).eval().requires_grad_(False)
     if is_cold:
@@ -43,7 +43,7 @@ def training_step(model: Model, width: int, voxels: torch.Tensor, name: str) -> 
     return step
 
 
-def _flops(model: Model, width: int, voxels: torch.Tensor) -> float:
+def useful_flops(model: Model, width: int, voxels: torch.Tensor) -> float:
     """Twice the multiply-adds of the pairs that exist."""
     network, counts = model(engine("strewn")).eval(), []
 
@@ -70,8 +70,10 @@ U_NET: Model = partial(u_net, inputs=4, outputs=20)
 
 
 def _inference(name: str, model: Model, width: int, voxels: torch.Tensor, is_cold: bool) -> Case:
-    engines = {each: partial(_forward, model, width, voxels, is_cold, each) for each in INFERENCE}
-    return Case(name, {**engines}, _flops(model, width, voxels))
+    engines = {
+        each: partial(forward_pass, model, width, voxels, is_cold, each) for each in INFERENCE
+    }
+    return Case(name, {**engines}, useful_flops(model, width, voxels))
 
 
 def _other_layer(name: str, voxels: torch.Tensor, make: Callable[[Any], Any], *extra: Any) -> Case:
@@ -90,7 +92,7 @@ def cases(scan: Path | None) -> Iterator[Case]:
     first, second = ("scan", "scan") if scan else ("sweep", "surface")
     yield _inference(f"U-Net forward, {first}", U_NET, 4, sparse, True)
     steps = {each: partial(training_step, U_NET, 4, sparse, each) for each in TRAINING}
-    yield Case(f"U-Net training step, {first}", {**steps}, 3 * _flops(U_NET, 4, sparse))
+    yield Case(f"U-Net training step, {first}", {**steps}, 3 * useful_flops(U_NET, 4, sparse))
     for width in (3, 32, 128):
         yield _inference(f"{width} channels, {first}", _layer(width), width, sparse, False)
     yield _inference(f"64 channels, {second}", _layer(64), 64, dense, False)

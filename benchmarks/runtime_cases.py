@@ -14,7 +14,7 @@ import scenes
 import strewn
 import strewn.minkowski as me
 from case import Case
-from convolution_cases import U_NET, Call, Model, _flops, _forward
+from convolution_cases import U_NET, Call, Model, forward_pass, useful_flops
 from sparse_engines import Minkowski, engine
 from strewn import features
 
@@ -37,8 +37,8 @@ def _network(name: str, model: Model, voxels: torch.Tensor, peers: tuple[str, ..
     engines = {"strewn": partial(_runtime, model, 4, voxels)}
     for peer in peers:
         library = "strewn" if peer == "strewn.minkowski" else peer
-        engines[peer] = partial(_forward, model, 4, voxels, True, library)
-    return Case(name, {**engines}, _flops(model, 4, voxels))
+        engines[peer] = partial(forward_pass, model, 4, voxels, True, library)
+    return Case(name, {**engines}, useful_flops(model, 4, voxels))
 
 
 def _classifier(parts: Minkowski) -> nn.Module:

@@ -8,7 +8,7 @@ use crate::arrays::{Array, Indices, indices, with_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(height_above_lowest, quantize, voxel_indices; CoordinateMap, KernelMap, Region);
+crate::exports!(quantize, voxel_indices; CoordinateMap, KernelMap, Region);
 
 #[pyclass(frozen, eq, hash, module = "strewn._native")]
 #[derive(PartialEq, Eq, Hash)]
@@ -212,17 +212,4 @@ fn voxel_indices<'py>(
         let (points, size) = (points.rows::<T>()?, size.values()?);
         Ok(PyArray1::from_vec(py, run(py, |exec| coords::voxel_indices(points, size, exec))?))
     })
-}
-
-#[pyfunction]
-fn height_above_lowest<'py>(
-    py: Python<'py>,
-    positions: Array<'_>,
-    distance: f64,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let positions = positions.rows()?;
-    Ok(PyArray1::from_vec(
-        py,
-        run(py, |exec| coords::height_above_lowest(positions, distance, exec))?,
-    ))
 }
