@@ -303,8 +303,9 @@ fn tile_pairs(pairs: &Pairs, targets: usize, exec: &dyn Executor) -> Result<Vec<
         let mut last_offset = [u32::MAX; MAX_TILE_ROWS];
         for (offset, bounds) in (0..).zip(ends.windows(2)).filter(|(_, ends)| ends[0] < ends[1]) {
             tile.groups.push((offset, bounds[1]));
-            for at in bounds[0] as usize..bounds[1] as usize {
-                let pair = order[at] as usize;
+            let group = bounds[0] as usize..bounds[1] as usize;
+            for (at, &pair) in group.clone().zip(&order[group]) {
+                let pair = pair as usize;
                 let slot = pairs.targets[pair] as usize - (number << shift);
                 ensure!(
                     std::mem::replace(&mut last_offset[slot], offset) != offset,
