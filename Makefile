@@ -9,6 +9,8 @@ TORCH_VERSIONS ?= torch==2.6.* torch none
 # Rust's tests compile while Python's install and run.
 MAKEFLAGS += --jobs=2
 unexport MAKEFLAGS MFLAGS
+# Packages are installed without bytecode, so the little of it that is used must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 
 .PHONY: demo test test-rust test-python test-torch-versions lint lint-rust lint-python bench

@@ -101,6 +101,12 @@ def test_an_empty_window_of_max_pooling_has_no_gradient():
     assert torch.autograd.grad(y.F, x.F, torch.tensor([[5.0], [7.0]]))[0].tolist() == [[7]]
 
 
+def test_global_max_pooling_of_one_batch_sends_the_gradient_to_the_maximum():
+    x = line([0, 1, 2], [1.0, 5.0, 3.0])
+    me.MinkowskiGlobalMaxPooling()(x).F.sum().backward()
+    assert x.F.grad[:, 0].tolist() == [0, 1, 0]
+
+
 def test_dense_takes_a_minimum_coordinate_of_zero():
     assert line([2]).dense(min_coordinate=0)[0].tolist() == [[[0, 0, 1]]]
 

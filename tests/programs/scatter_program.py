@@ -11,8 +11,11 @@ from torch_scatter.composite.softmax import scatter_softmax
 from torch_scatter.testing import devices, dtypes, tensor
 from torch_scatter.utils import broadcast
 
+# PyTorch 2.16 has no TorchScript, so there the same code runs eagerly.
+script = getattr(torch.jit, "script", lambda code: code)
 
-@torch.jit.script
+
+@script
 class Rows:
     """Compiled on import, with `out` by position and integer data."""
 
@@ -26,7 +29,7 @@ class Rows:
         return scatter_add(torch.ones_like(columns), broadcast(columns, columns, -1), dim_size=3)
 
 
-@torch.jit.script
+@script
 def saved_with_the_original(src: torch.Tensor, index: torch.Tensor, out: torch.Tensor):
     torch.ops.torch_scatter.segment_sum_coo(src.detach(), index, out, None)
     return torch.ops.torch_scatter.scatter_max(src, index, 0, None, None)
@@ -42,8 +45,10 @@ assert scatter_softmax(torch.zeros(3), index).tolist() == [0.5, 0.5, 1]
 
 file, out = io.BytesIO(), torch.zeros(3)
 src = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
-torch.jit.save(saved_with_the_original, file)
-peaks, where = torch.jit.load(io.BytesIO(file.getvalue()))(src, index, out)
+if hasattr(torch.jit, "script"):
+    torch.jit.save(saved_with_the_original, file)
+    saved_with_the_original = torch.jit.load(io.BytesIO(file.getvalue()))
+peaks, where = saved_with_the_original(src, index, out)
 peaks.sum().backward()
 assert (out.tolist(), where.tolist(), src.grad.tolist()) == ([3, 0, 4], [1, 3, 2], [0, 1, 1])
 

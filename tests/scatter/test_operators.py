@@ -12,6 +12,9 @@ from torch import tensor  # noqa: E402
 from strewn import scatter as ss  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this PyTorch no longer has TorchScript"
+)
 INDEX, POINTERS = tensor([0, 0, 1, 3, 3, 3]), tensor([0, 2, 2, 3, 3, 5, 6])
 FUNCTIONS = [name for name in ss.__all__ if name != "EdgePlan"]
 
@@ -34,12 +37,19 @@ def with_gradient(result, src):
     return *results, torch.autograd.grad(total, src)[0]
 
 
+@needs_torchscript
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_every_function_is_scriptable_and_keeps_its_type_under_autocast(name):
+def test_every_function_is_scriptable(name):
     function, (indices, options), src = getattr(ss, name), operands(name), values(6, 2)
     expected = with_gradient(function(src, *indices, **options), src)
     scripted = torch.jit.script(function)
     torch.testing.assert_close(with_gradient(scripted(src, *indices, **options), src), expected)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_function_keeps_its_type_under_autocast(name):
+    function, (indices, options), src = getattr(ss, name), operands(name), values(6, 2)
+    expected = with_gradient(function(src, *indices, **options), src)
     with torch.autocast("cpu"):
         torch.testing.assert_close(with_gradient(function(src, *indices, **options), src), expected)
 
@@ -53,6 +63,7 @@ def test_every_result_may_be_changed_in_place(name):
     torch.testing.assert_close(with_gradient(result, src)[-1], expected)
 
 
+@needs_torchscript
 def test_a_scripted_call_writes_out_and_can_be_saved():
     def pool(src: torch.Tensor, index: torch.Tensor, out: torch.Tensor) -> None:
         ss.scatter(src, index, 0, out, reduce="max")
@@ -63,6 +74,7 @@ def test_a_scripted_call_writes_out_and_can_be_saved():
     assert out.tolist() == [1, 2, 1, 5]
 
 
+@needs_torchscript
 def test_a_trace_follows_new_inputs():
     traced = torch.jit.trace(lambda x, i: ss.scatter_mean(x, i), (torch.ones(6), INDEX))
     assert traced(tensor([2.0, 4.0]), tensor([1, 1])).tolist() == [0, 3]
