@@ -27,7 +27,10 @@ class EdgePlan:
         src_size: int,
         dim_size: int | None = None,
     ) -> None:
-        sources, targets = torch.as_tensor(gather_index), torch.as_tensor(scatter_index)
+        sources, targets = (
+            index if isinstance(index, Tensor) else torch.as_tensor(index)
+            for index in (gather_index, scatter_index)
+        )
         _axes.check_edges([src_size], list(sources.shape), list(targets.shape))
         sizes = int(src_size), int(src_size if dim_size is None else dim_size)
         if min(sizes) < 0:

@@ -4,7 +4,7 @@ use super::{CoordinateMap, MAX_DIMENSION, Region, quantize, with_width};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
 use crate::segment::running_totals;
-use crate::{Float, Result, Rows, memory};
+use crate::{Float, Result, Rows};
 
 /// The corners of a cell of the grid `tensor_stride`, last axis fastest.
 fn corners(tensor_stride: &[i32]) -> Result<Region> {
@@ -60,8 +60,8 @@ impl<T: Float> Interpolation<T> {
         let terms = firsts[chunks.count()];
         check_row_count("interpolation terms", terms)?;
 
-        let mut offsets = memory::zeros(points.rows() + 1)?;
-        let (mut rows, mut weights) = (memory::zeros(terms)?, memory::zeros(terms)?);
+        let mut offsets = exec::zeros(exec, points.rows() + 1)?;
+        let (mut rows, mut weights) = (exec::zeros(exec, terms)?, exec::zeros(exec, terms)?);
         let shared =
             (SharedMut::new(&mut offsets), SharedMut::new(&mut rows), SharedMut::new(&mut weights));
         let inverses: Vec<f64> = stride.iter().map(|&size| f64::from(size).recip()).collect();

@@ -230,14 +230,10 @@ impl CoordinateMap {
         let queries = Self::of_every_row(queries, &self.tensor_stride, sorted, exec)?;
         let (matches, volume) =
             (KernelMap::between(self, &queries, region, exec)?, region.volume());
-        let mut rows = memory::zero_rows(queries.len(), volume)?;
+        let mut rows = exec::fill_with(exec, queries.len().saturating_mul(volume), |_| -1)?;
         let slots = SharedMut::new(&mut rows);
         exec::for_each(exec, matches.tiles().len(), &|number| {
             let (tile, targets) = (&matches.tiles()[number], matches.tile_targets(number));
-            for &query in targets {
-                // SAFETY: a target belongs to one tile.
-                unsafe { slots.part(query as usize * volume, volume) }.fill(-1);
-            }
             for (offset, pairs) in matches.groups(tile) {
                 for (&source, &slot) in tile.sources[pairs.clone()].iter().zip(&tile.slots[pairs]) {
                     let query = targets[usize::from(slot)] as usize;
@@ -382,7 +378,7 @@ fn first_occurrences(sorted: &Sorted, exec: &dyn Executor) -> Result<(Vec<u32>, 
 
 /// For each of `len` rows its position in `rows`, which holds no row twice; zero if it is not there.
 pub(super) fn positions_of(rows: &[u32], len: usize, exec: &dyn Executor) -> Result<Vec<u32>> {
-    let mut positions = memory::zeros(len)?;
+    let mut positions = exec::zeros(exec, len)?;
     let (slots, chunks) = (SharedMut::new(&mut positions), Chunks::by_cost(rows.len(), 1));
     exec::for_each(exec, chunks.count(), &|chunk| {
         // SAFETY: no row occurs twice.
@@ -416,7 +412,7 @@ pub(super) fn build_rows(
     width: usize,
     fill: impl Fn(usize, &mut [i32]) -> Result<()> + Sync,
 ) -> Result<Vec<i32>> {
-    let mut values = memory::zero_rows(rows, width)?;
+    let mut values = exec::zeros(exec, rows.saturating_mul(width))?;
     let (slots, chunks) = (SharedMut::new(&mut values), Chunks::by_cost(rows, width));
     exec::try_map(exec, chunks.count(), |chunk| {
         with_width(

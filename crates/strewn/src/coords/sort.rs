@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::key::{Extent, Key, Packing, with_key_type};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::segment::{counting_sort, select};
-use crate::{Result, Rows, memory};
+use crate::{Result, Rows};
 
 /// The widest digit whose cursors and write streams stay in the first-level cache.
 const MAX_DIGIT_BITS: u32 = 11;
@@ -43,7 +43,7 @@ impl Sorted {
         exec: &dyn Executor,
         label: impl Fn(usize) -> u32 + Sync,
     ) -> Result<Vec<u32>> {
-        let mut labels = memory::zeros(self.order.len())?;
+        let mut labels = exec::zeros(exec, self.order.len())?;
         let slots = SharedMut::new(&mut labels);
         let chunks = Chunks::by_cost(self.order.len(), 1);
         exec::for_each(exec, chunks.count(), &|chunk| {
@@ -67,7 +67,7 @@ fn radix_sort<K: Key>(mut keys: Vec<K>, bits: Range<u32>, exec: &dyn Executor) -
     let (len, width) = (keys.len(), bits.end - bits.start);
     let passes = width.div_ceil(MAX_DIGIT_BITS.min(len.ilog2() + 1));
     let digit_bits = width.div_ceil(passes);
-    let mut next = memory::zeros(len)?;
+    let mut next = exec::zeros(exec, len)?;
     for shift in bits.step_by(digit_bits as usize) {
         let (from, to) = (&keys[..], SharedMut::new(&mut next));
         let digit = move |at: usize| from[at].bits_from(shift) & ((1 << digit_bits) - 1);

@@ -162,11 +162,21 @@ pub(crate) fn fill_with<T: Pod + Send>(
     len: usize,
     value: impl Fn(usize) -> T + Sync,
 ) -> Result<Vec<T>> {
-    let mut values = memory::zeros(len)?;
-    for_each_chunk_mut(exec, &mut values, Chunks::GRAIN, |chunk, part| {
+    let mut values = Vec::<T>::new();
+    memory::reserve(&mut values, len)?;
+    memory::prefer_huge_pages(values.as_ptr().cast(), len * size_of::<T>());
+    let room = &mut values.spare_capacity_mut()[..len];
+    for_each_chunk_mut(exec, room, Chunks::GRAIN, |chunk, part| {
         for (slot, at) in part.iter_mut().zip(chunk * Chunks::GRAIN..) {
-            *slot = value(at);
+            slot.write(value(at));
         }
     });
+    // SAFETY: every chunk has run, and has written each of its slots.
+    unsafe { values.set_len(len) };
     Ok(values)
+}
+
+/// `len` zeros for a parallel loop to overwrite. The allocator would clear them on one thread.
+pub(crate) fn zeros<T: Pod + Send>(exec: &dyn Executor, len: usize) -> Result<Vec<T>> {
+    fill_with(exec, len, |_| T::zeroed())
 }

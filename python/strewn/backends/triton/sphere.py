@@ -20,7 +20,7 @@ from strewn.backends.portable import sphere as portable
 from strewn.backends.portable.tensors import wide, without_autocast
 from strewn.backends.triton.launch import dot_precision, launch
 
-_COLUMNS = 128
+_COLUMNS = 64
 _FUNCTIONS = 16  # the smallest matrix that `tl.dot` takes
 _TAPS = 16
 
