@@ -28,7 +28,13 @@ from strewn.models import MinkUNet
 UNLABELLED = -1
 MOST_POINTS_PER_STEP = 120_000
 CLASSES = ["ground=2", "vegetation=3,4,5", "building=6"]
-FEATURES = ["height:15:0.1", "return_number:0.5", "number_of_returns:0.5", "constant"]
+FEATURES = [
+    "height:15:0.1",
+    "height:2:0.3",
+    "return_number:0.5",
+    "number_of_returns:0.5",
+    "constant",
+]
 COLOURS = ["#c8b68e", "#3f8f4a", "#d1495b", "#3d7ea6", "#8e6bb3", "#edae49", "#5bc0be", "#774936"]
 
 
@@ -54,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--classes", nargs="+", type=parse_class, metavar="NAME=CODES", help=" ".join(CLASSES))
     add("--features", nargs="+", default=FEATURES, metavar="FEATURE", help=" ".join(FEATURES))
     add("--voxel-size", type=float, default=0.5, help="in the files' units (default 0.5)")
-    add("--steps", type=int, help="default 200, or 120 on the generated town")
+    add("--steps", type=int, help="default 250, or 120 on the generated town")
     add("--width", type=float, default=0.25, help="of the usual MinkUNet (default 0.25)")
     add("--seed", type=int, default=0)
     add("--out", type=Path, default=Path("runs/lidar"), metavar="DIR", help="default runs/lidar")
@@ -67,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--classes repeats a name or a code")
     arguments.classes = dict(classes)
     if arguments.steps is None:
-        arguments.steps = 200 if arguments.train else 120
+        arguments.steps = 250 if arguments.train else 120
     if arguments.steps < 1:
         parser.error("--steps must be at least 1")
     return arguments
