@@ -29,7 +29,7 @@ fn segments() -> MutexGuard<'static, Vec<Segment>> {
 }
 
 struct Segment {
-    /// Never borrowed, since blocks point into it.
+    /// Blocks point into its spare capacity.
     _storage: Vec<u8>,
     /// The aligned addresses of the storage.
     whole: Range<usize>,
@@ -39,7 +39,9 @@ struct Segment {
 
 impl Segment {
     fn new(bytes: usize) -> strewn::Result<Self> {
-        let mut storage = memory::zeros::<u8>(bytes.saturating_add(ALIGNMENT))?;
+        let mut storage = Vec::<u8>::new();
+        memory::reserve(&mut storage, bytes.saturating_add(ALIGNMENT))?;
+        memory::prefer_huge_pages(storage.as_ptr(), bytes);
         let start = storage.as_mut_ptr().expose_provenance().next_multiple_of(ALIGNMENT);
         let whole = start..start + bytes;
         Ok(Self { _storage: storage, gaps: vec![whole.clone()], whole })
@@ -67,17 +69,19 @@ impl Segment {
         self.gaps.insert(first, block);
     }
 
-    /// Lets the system take an unused segment's pages if it runs short; until then they stay mapped.
-    fn offer_pages(&self) {
+    /// Gives the gaps' pages to the system: `at_once`, or else only if it runs short.
+    fn release_pages(&self, at_once: bool) {
         #[cfg(target_os = "linux")]
-        {
+        for gap in &self.gaps {
             const PAGE_MULTIPLE: usize = 2 << 20;
-            let start = self.whole.start.next_multiple_of(PAGE_MULTIPLE);
-            let len = (self.whole.end - start) / PAGE_MULTIPLE * PAGE_MULTIPLE;
-            let start = std::ptr::with_exposed_provenance_mut(start);
+            let start = gap.start.next_multiple_of(PAGE_MULTIPLE);
+            let len = gap.end.saturating_sub(start) / PAGE_MULTIPLE * PAGE_MULTIPLE;
+            let advice = if at_once { libc::MADV_DONTNEED } else { libc::MADV_FREE };
             // SAFETY: the pages are this segment's, and no block lives in them.
-            unsafe { libc::madvise(start, len, libc::MADV_FREE) };
+            unsafe { libc::madvise(std::ptr::with_exposed_provenance_mut(start), len, advice) };
         }
+        #[cfg(not(target_os = "linux"))]
+        let _ = at_once;
     }
 }
 
@@ -111,7 +115,7 @@ impl Drop for Block {
         if let Some(segment) = segments.iter_mut().find(|each| each.whole.contains(&self.0.start)) {
             segment.give_back(self.0.clone());
             if segment.is_unused() && is_large {
-                segment.offer_pages();
+                segment.release_pages(false);
             }
         }
     }
@@ -127,8 +131,10 @@ fn allocate(py: Python<'_>, bytes: usize) -> PyResult<Bound<'_, PyArray1<u8>>> {
     Ok(unsafe { PyArray1::borrow_from_array(&ArrayViewMut1::from_shape_ptr(bytes, start), owner) })
 }
 
-/// Returns every unused segment to the system.
+/// Returns the memory that no block uses to the system.
 #[pyfunction]
 fn empty_cache() {
-    segments().retain(|segment| !segment.is_unused());
+    let mut segments = segments();
+    segments.retain(|segment| !segment.is_unused());
+    segments.iter().for_each(|segment| segment.release_pages(true));
 }
