@@ -77,5 +77,5 @@ def cases(scan: Path | None) -> Iterator[Case]:
         return {name: functools.partial(build, module) for name, module in ENGINES.items()}
 
     for name, workload in WORKLOADS.items():
-        yield Case(f"{name}", engines(workload.call), flops=workload.flops())
+        yield Case(name, engines(workload.call), flops=workload.flops())
     yield Case("set-up at 1 degree", engines(Workload(1, FINE, FINE, 0.05).set_up))

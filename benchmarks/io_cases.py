@@ -35,7 +35,7 @@ def _case(name: str, suffix: str, scan: Path | None, **engines: Call) -> Case:
         # The folder is removed when the last reference to it goes.
         return lambda: (timed(), folder)[0]
 
-    return Case(f"{name}", {engine: partial(build, call) for engine, call in engines.items()})
+    return Case(name, {engine: partial(build, call) for engine, call in engines.items()})
 
 
 def _read(path: Path) -> Callable[[], object]:

@@ -22,8 +22,8 @@ _STATUS = Path("/proc/self/status")
 def seconds(call: Call, burst: float = 0.25) -> float:
     """The median time of a call, over a short burst."""
     times: list[float] = []
-    while sum(times) < burst:
-        start = time.perf_counter()
+    end = time.perf_counter() + burst
+    while (start := time.perf_counter()) < end:
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)

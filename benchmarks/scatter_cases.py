@@ -37,7 +37,7 @@ def _case(name: str, shape: tuple[int, int], passes: float, work: Work, in_torch
     engines = {"strewn": builder("strewn.scatter"), "torch_scatter": builder("torch_scatter")}
     if in_torch:
         engines["torch"] = builder(None)
-    return Case(f"{name}", engines, traffic=4 * passes * shape[0] * shape[1])
+    return Case(name, engines, traffic=4 * passes * shape[0] * shape[1])
 
 
 def _sum(library: Any, src: Tensor) -> Tensor:

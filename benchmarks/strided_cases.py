@@ -28,7 +28,7 @@ def _case(
         return partial(others.get(engine.lower(), operation), library, *operands)
 
     engines = ("strewn", "NumPy", "torch")
-    return Case(f"{name}", {it: partial(build, it) for it in engines}, traffic=traffic)
+    return Case(name, {it: partial(build, it) for it in engines}, traffic=traffic)
 
 
 def cases(scan: Path | None) -> Iterator[Case]:
