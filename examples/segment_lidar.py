@@ -60,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--classes", nargs="+", type=parse_class, metavar="NAME=CODES", help=" ".join(CLASSES))
     add("--features", nargs="+", default=FEATURES, metavar="FEATURE", help=" ".join(FEATURES))
     add("--voxel-size", type=float, default=0.5, help="in the files' units (default 0.5)")
-    add("--steps", type=int, help="default 250, or 120 on the generated town")
+    add("--steps", type=int, help="default 200, or 120 on the generated town")
     add("--width", type=float, default=0.25, help="of the usual MinkUNet (default 0.25)")
     add("--seed", type=int, default=0)
     add("--out", type=Path, default=Path("runs/lidar"), metavar="DIR", help="default runs/lidar")
@@ -73,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--classes repeats a name or a code")
     arguments.classes = dict(classes)
     if arguments.steps is None:
-        arguments.steps = 250 if arguments.train else 120
+        arguments.steps = 200 if arguments.train else 120
     if arguments.steps < 1:
         parser.error("--steps must be at least 1")
     return arguments
