@@ -44,6 +44,7 @@ impl fmt::Display for Shape {
 
 /// Where a grid's latitudes lie.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Quadrature {
     /// `equiangular`: equally spaced angles, poles included.
     ClenshawCurtis,

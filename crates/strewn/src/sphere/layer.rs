@@ -92,7 +92,7 @@ pub(super) struct Convolution<'a, T> {
 impl<T: Float> Convolution<'_, T> {
     /// How many pieces keep all threads busy to the end, if each is run so many times.
     pub(super) fn piece_count(runs: usize, threads: usize) -> usize {
-        if threads == 1 { 1 } else { (12 * threads).div_ceil(runs.max(1)) }
+        if threads == 1 { 1 } else { threads.saturating_mul(12).div_ceil(runs.max(1)) }
     }
 
     /// Stores a piece's part of one row of one of a unit's output channels.

@@ -12,6 +12,7 @@ const SMALLEST_DIVISOR: f64 = 1e-9;
 /// What each basis function is divided by. Integrals are quadratures over its stored samples, as
 /// shares of the sphere, and are taken for each latitude of the output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Normalization {
     /// `nodal` or `individual`: the integral of its magnitude.
     Nodal,

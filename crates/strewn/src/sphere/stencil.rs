@@ -87,7 +87,7 @@ impl<T: Float> Stencil<T> {
             starts.len() == output.points() / period + 1
                 && starts.is_sorted()
                 && starts.last().is_some_and(|&end| end as usize == sources.len())
-                && entries.len() == size * sources.len()
+                && entries.len() == size.saturating_mul(sources.len())
                 && sources.iter().all(|&source| (source as usize) < input.points()),
             Argument,
             "these taps do not take {size} basis functions from {input} to {output}"
