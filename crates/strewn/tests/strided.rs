@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use strewn::exec::{Serial, ThreadPool};
+use strewn::exec::{Executor, Serial, ThreadPool};
 use strewn::strided::DTypePolicy::{AllSame, InputsSame, InputsSameBoolOutput, Unchecked};
 use strewn::strided::Operand::{Input, Output};
 use strewn::strided::{
@@ -364,6 +364,46 @@ fn bfloat16_is_computed_wide_and_rounded_once() -> Result<(), Error> {
     // Just above a tie, by less than `f32` can hold.
     strided::fill(&mut ViewMut::new(&mut results[..1], &[])?, (1 << 30) + (1 << 22) + 1, &Serial);
     assert_eq!(results[0].to_f32(), ((1 << 30) + (1 << 23)) as f32);
+    Ok(())
+}
+
+#[test]
+fn integers_wrap_between_all_widths_and_signs() -> Result<(), Error> {
+    let wrap = |value: i64, dtype: DType| {
+        let spare = 64 - 8 * dtype.size();
+        let top = value << spare;
+        if dtype.is_signed() { top >> spare } else { (top as u64 >> spare) as i64 }
+    };
+    let integers = DType::ALL.into_iter().filter(|&it| !it.is_float() && it != DType::Bool);
+    for (first, second) in integers.clone().flat_map(|a| integers.clone().map(move |b| (a, b))) {
+        let (value, mut bytes, mut result) = (-0x1234_5678_1a2b_3c4d_i64, [[0; 8]; 2], [0i64]);
+        let [a, b] = &mut bytes;
+        let mut a = ViewMut::from_bytes(a, 0, Layout::contiguous(first, &[])?)?;
+        let mut b = ViewMut::from_bytes(b, 0, Layout::contiguous(second, &[])?)?;
+        strided::fill(&mut a, value, &Serial);
+        strided::copy(&a.view(), &mut b, &Serial)?;
+        strided::copy(&b.view(), &mut ViewMut::new(&mut result, &[])?, &Serial)?;
+        assert_eq!(result, [wrap(wrap(value, first), second)], "{first} to {second}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_executor_may_claim_any_number_of_threads() -> Result<(), Error> {
+    struct Claims(usize);
+    impl Executor for Claims {
+        fn threads(&self) -> usize {
+            self.0
+        }
+        fn run(&self, _: usize, work: &(dyn Fn() + Sync)) {
+            work();
+        }
+    }
+    for threads in [0, usize::MAX] {
+        let mut values = vec![0u8; 300_000];
+        strided::fill(&mut ViewMut::new(&mut values, &[300_000])?, 1, &Claims(threads));
+        assert!(!values.contains(&0));
+    }
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::kernel::{Kernel, kernel, with_word};
+use super::kernel::{Kernel, kernel, with_types, with_word};
 use crate::{DType, Element, with_element};
 
 /// The kernel that converts `from` to `to`.
@@ -11,8 +11,24 @@ pub(super) fn cast(from: DType, to: DType) -> Kernel {
         (DType::Bool, _) => with_element!(to, T => kernel!(|a: u8| T::from_i32(i32::from(a != 0)))),
         (_, DType::Bool) => with_element!(from, S => kernel!(|a: S| u8::from(a.widen() != 0 as _))),
         _ if from == to => with_word!(to, W => kernel!(|a: W| a)),
-        _ => with_element!(from, S => with_element!(to, T => kernel!(|a: S| a.convert::<T>()))),
+        _ => with_element!(from, S => cast_from::<S>(to)),
     }
+}
+
+fn cast_from<S: Convert>(to: DType) -> Kernel {
+    if const { S::IS_FLOAT } {
+        with_element!(to, T => converter::<S, T>())
+    } else if to.is_float() {
+        with_types!(to, T => converter::<S, T>();
+            DType::F16 => f16, DType::BF16 => bf16, DType::F32 => f32, _ => f64)
+    } else {
+        // An integer wraps to the same bits with or without a sign, so one loop serves both.
+        with_word!(to, T => converter::<S, T>())
+    }
+}
+
+fn converter<S: Convert, T: Convert>() -> Kernel {
+    kernel!(|a: S| a.convert::<T>())
 }
 
 /// Every type is converted through the narrowest of five that holds it exactly.

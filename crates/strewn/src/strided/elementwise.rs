@@ -116,8 +116,9 @@ pub fn binary(
     binary_as(operation, a.dtype(), a, b, out, exec)
 }
 
-/// As [`binary`] on inputs of `dtype`, converting each as it is read. For a half type they are
-/// converted to `f32`, which the arithmetic is done in.
+/// As [`binary`] on inputs of `dtype`, converting each as it is read. They go straight to the type
+/// that the operation works in: `f32` for a half type, `f64` for a quotient of integers, `u8` for a
+/// comparison of booleans, and `bool` for a logical operation.
 ///
 /// # Errors
 /// Those of [`binary`], but the inputs may have any types.

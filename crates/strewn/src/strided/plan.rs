@@ -15,6 +15,7 @@ pub(super) type Offsets = [isize; MAX_OPERANDS];
 
 /// What a plan requires of its operands' data types.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DTypePolicy {
     /// Nothing.
     Unchecked,

@@ -21,7 +21,7 @@ operations! {
         /// Floats are added in `f64`, and integers wrap at 64 bits.
         Sum "sum",
         /// Floats are multiplied one after another, and integers wrap at 64 bits.
-        Prod "prod",
+        Product "prod",
         Mean "mean",
         /// NaN if any element is.
         Min "min",
@@ -72,10 +72,10 @@ impl Reduction {
         let reducer = match self {
             Self::Sum | Self::Mean if in_floats && !dtype.is_float() => Reducer::sum(F64),
             Self::Sum | Self::Mean => Reducer::sum(number),
-            Self::Prod if in_floats && (!dtype.is_float() || out.dtype() == F64) => {
+            Self::Product if in_floats && (!dtype.is_float() || out.dtype() == F64) => {
                 Reducer::product(F64)
             }
-            Self::Prod => Reducer::product(dtype),
+            Self::Product => Reducer::product(dtype),
             Self::Min => Reducer::extreme::<false>(dtype),
             Self::Max => Reducer::extreme::<true>(dtype),
             Self::All => Reducer { reads: Bool, holds: Bool, ..Reducer::extreme::<false>(Bool) },

@@ -19,6 +19,7 @@ use crate::{DType, memory};
 
 /// What a [`Selection`] takes along the next axes.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub enum Selector<'a> {
     /// The whole of one axis, as `:` does in NumPy.
     All,

@@ -146,7 +146,7 @@ impl Plan {
 /// Runs `work` on each piece's number. A thread takes many neighbours at once, because two that
 /// first touch the same huge page would both wait for it to be cleared.
 pub(super) fn for_each_piece(exec: &dyn Executor, pieces: usize, work: &(dyn Fn(usize) + Sync)) {
-    let batches = Chunks::at_most(pieces, 4 * exec.threads());
+    let batches = Chunks::at_most(pieces, exec.threads().saturating_mul(4));
     exec::for_each(exec, batches.count(), &|batch| batches.range(batch).for_each(work));
 }
 

@@ -6,7 +6,6 @@
 
 use super::folds::{Cells, Matrix, Reducer};
 use super::layout::PerAxis;
-
 use super::plan::Plan;
 use super::stage::{Buffer, Port, Stage};
 use super::tiles::{TILE_BYTES, Tile, step_within, walk};

@@ -79,13 +79,14 @@ impl<'a> View<'a> {
 
     /// Views foreign memory whose first element is at `start`.
     ///
-    /// Such a view may overlap an output, and may hold any non-zero byte as true, in the operations
-    /// of this module. [`Plan::run`] allows neither.
+    /// Such a view may overlap an output, and may hold any non-zero byte as true, in the built-in
+    /// operations.
     ///
     /// # Safety
     /// Every element must be readable for `'a`, and nothing but the operation that is given this
     /// view may write one meanwhile. Booleans other than 0 and 1 must not be copied into a
-    /// `[bool]`.
+    /// `[bool]`. A view that is given to [`Plan::run`] must hold no such boolean and overlap no
+    /// output, because the closure sees it as a slice.
     #[inline]
     pub unsafe fn from_raw_parts(start: *const u8, layout: Layout) -> Self {
         Self { start: start.cast_mut(), layout, borrow: PhantomData }
@@ -239,7 +240,8 @@ impl<'a> ViewMut<'a> {
     ///
     /// # Safety
     /// Every element must be readable and writable for `'a`, and nothing but the operation that is
-    /// given this view may use one meanwhile.
+    /// given this view may use one meanwhile. A view that is given to [`Plan::run`] must also be
+    /// initialised, hold no boolean other than 0 and 1, and overlap no other operand.
     #[inline]
     pub unsafe fn from_raw_parts(start: *mut u8, layout: Layout) -> Result<Self> {
         Self::disjoint(View { start, layout, borrow: PhantomData })
