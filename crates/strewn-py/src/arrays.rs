@@ -158,3 +158,23 @@ macro_rules! with_float {
     };
 }
 pub(crate) use with_float;
+
+/// Evaluates an expression with `$float` as the type of an array, which may be a half type.
+macro_rules! with_stored_float {
+    ($dtype:expr, $float:ident => $work:expr) => {
+        with_stored_float!(@ $dtype, $float, $work,
+            F16 strewn::f16, BF16 strewn::bf16, F32 f32, F64 f64)
+    };
+    (@ $dtype:expr, $float:ident, $work:expr, $($variant:ident $type:ty),+) => {
+        match $dtype {
+            $(strewn::DType::$variant => {
+                type $float = $type;
+                $work
+            })+
+            other => Err(pyo3::exceptions::PyTypeError::new_err(format!(
+                "{other} is not a floating-point type"
+            ))),
+        }
+    };
+}
+pub(crate) use with_stored_float;

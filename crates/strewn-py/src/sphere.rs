@@ -1,14 +1,14 @@
 //! Grids, filter bases, psi and convolution on the sphere.
 
 use numpy::PyArray1;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use strewn::sphere::{
     self, Basis, Direction, Fields, FieldsMut, Filter, Grid, PsiIndices, Shape, Stencil, Taps,
 };
-use strewn::{DType, Element, memory};
+use strewn::{Element, memory};
 
-use crate::arrays::{Array, Indices, Output, indices};
+use crate::arrays::{Array, Indices, Output, indices, with_stored_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
@@ -19,22 +19,6 @@ crate::exports!(
 );
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
-
-/// Evaluates an expression with `$float` as the type of an array, which may be a half type.
-macro_rules! with_stored_float {
-    ($dtype:expr, $float:ident => $work:expr) => {
-        with_stored_float!(@ $dtype, $float, $work, F16 strewn::f16, BF16 strewn::bf16, F32 f32, F64 f64)
-    };
-    (@ $dtype:expr, $float:ident, $work:expr, $($variant:ident $type:ty),+) => {
-        match $dtype {
-            $(DType::$variant => {
-                type $float = $type;
-                $work
-            })+
-            other => Err(PyTypeError::new_err(format!("{other} is not a floating-point type"))),
-        }
-    };
-}
 
 fn shape((latitudes, longitudes): (usize, usize)) -> Shape {
     Shape { latitudes, longitudes }

@@ -83,8 +83,8 @@ impl Problem {
         let shape = [self.index.len(), self.width];
         let plan = Partition::new(form, (index, &[index.len()]), &shape, 0, self.groups, exec)?;
         let mut out = vec![held.unwrap_or(f32::NAN); self.groups * self.width];
-        let fresh = Output::new(RowsMut::new(&mut out, self.groups, self.width)?);
-        let output = Output { arguments, accumulate: held.is_some(), ..fresh };
+        let mut output = Output::new(RowsMut::new(&mut out, self.groups, self.width)?);
+        (output.arguments, output.accumulate) = (arguments, held.is_some());
         plan.reduce(self.source(), reduction, output, exec).map(|()| out)
     }
 
@@ -175,6 +175,54 @@ fn a_stored_plan_is_checked_again() {
     assert!(borrow([&[2, 1], &[0, 1], &[0, 1]]).is_err());
     assert!(borrow([&[0, 2], &[0, 2], &[0, 1]]).is_err());
     assert!(borrow([&[0, 2], &[0, 1], &[2, 1]]).is_err());
+    let unlimited = Segments::from_parts([&[0, 1], &[0], &[0]], 1, usize::MAX, &Serial);
+    assert!(matches!(unlimited, Err(Error::Overflow(_))));
+}
+
+#[test]
+fn rows_in_no_group_are_kept_or_zeroed() -> Result<(), Error> {
+    let plan = Partition::new(Form::Pointers, (&[1, 3], &[2]), &[2, 4], 1, 1, &Serial)?;
+    let (source, mut out) = (Rows::new(&[5, 6], 2, 1)?, [9; 8]);
+    plan.gather(source, RowsMut::new(&mut out, 8, 1)?, &Serial)?;
+    assert_eq!(out, [9, 5, 5, 9, 9, 6, 6, 9]);
+    plan.gather_or_zero(source, RowsMut::new(&mut out, 8, 1)?, &Serial)?;
+    assert_eq!(out, [0, 5, 5, 0, 0, 6, 6, 0]);
+    Ok(())
+}
+
+#[test]
+fn no_rows_may_have_any_width() -> Result<(), Error> {
+    let source = Rows::<f32>::new(&[], 0, usize::MAX)?;
+    for (form, index) in [(Form::Index, &[][..]), (Form::SortedIndex, &[]), (Form::Pointers, &[0])]
+    {
+        let plan = Partition::new(form, (index, &[index.len()]), &[0, usize::MAX], 0, 0, &Serial)?;
+        plan.gather(source, RowsMut::new(&mut [], 0, usize::MAX)?, &Serial)?;
+        let output = Output::new(RowsMut::new(&mut [], 0, usize::MAX)?);
+        plan.reduce(source, Reduction::Max, output, &Serial)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn every_small_shape_and_broadcast_index_sums_each_value_once() -> Result<(), Error> {
+    for case in 0..27 * 8 * 3 {
+        let shape = [1, 3, 9].map(|place| case / place % 3);
+        let held = [0, 1, 2].map(|at| if (case / 27) >> at & 1 == 1 { shape[at] } else { 1 });
+        let (axis, index) = (case / (27 * 8), numbers(case as u64, held.iter().product(), 2));
+        let plan = Partition::new(Form::Index, (&index, &held), &shape, axis, 2, &Serial)?;
+        let (values, mut reduced) = (vec![1.0f32; shape.iter().product()], shape);
+        reduced[axis] = 2;
+        let mut sums = vec![f32::NAN; reduced.iter().product()];
+        let output = Output::new(RowsMut::new(&mut sums, plan.groups(), plan.width())?);
+        plan.reduce(
+            Rows::new(&values, plan.rows(), plan.width())?,
+            Reduction::Sum,
+            output,
+            &Serial,
+        )?;
+        assert_eq!(sums.iter().sum::<f32>(), values.len() as f32, "{shape:?} {held:?} {axis}");
+    }
+    Ok(())
 }
 
 #[test]

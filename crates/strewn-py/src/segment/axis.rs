@@ -6,7 +6,8 @@ use strewn::exec::Executor;
 use strewn::segment::{self, Form, Partition, Reduction};
 use strewn::{DType, Element, Float, Result, Rows, RowsMut};
 
-use crate::arrays::{Array, Output, with_float};
+use super::integers::Integers;
+use crate::arrays::{Array, Output, with_float, with_stored_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
@@ -36,21 +37,6 @@ impl<'py> FromPyObject<'_, 'py> for Named {
             "csr" => Ok(Self(Form::Pointers)),
             name => Err(PyValueError::new_err(format!("'{name}' is not index, coo or csr"))),
         }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Integers<'a> {
-    Narrow(&'a [i32]),
-    Wide(&'a [i64]),
-}
-
-impl<'a> Integers<'a> {
-    fn new(array: &'a Array<'_>) -> PyResult<Self> {
-        Ok(match array.dtype {
-            DType::I32 => Self::Narrow(array.values()?),
-            _ => Self::Wide(array.values()?),
-        })
     }
 }
 
@@ -138,7 +124,8 @@ fn reduce_axis(
         run(py, |exec| {
             let plan = recipe.partition(exec)?;
             let out = RowsMut::new(out, plan.groups(), plan.width())?;
-            let mut output = segment::Output { arguments, ..segment::Output::new(out) };
+            let mut output = segment::Output::new(out);
+            output.arguments = arguments;
             output.accumulate = supplied && (!is_pointers || is_empty);
             output.floor = recipe.form == Form::Index;
             if is_pointers {
@@ -164,11 +151,10 @@ fn gather_axis(
         let (source, out) = (source.values::<T>()?, out.values::<T>()?);
         run(py, |exec| {
             let plan = recipe.partition(exec)?;
-            if !supplied && !plan.is_complete() {
-                segment::clear(out, exec);
-            }
             let out = RowsMut::new(out, plan.rows(), plan.width())?;
-            plan.gather(Rows::new(source, plan.groups(), plan.width())?, out, exec)
+            let source = Rows::new(source, plan.groups(), plan.width())?;
+            let gather = if supplied { Partition::gather } else { Partition::gather_or_zero };
+            gather(&plan, source, out, exec)
         })
     })
 }
@@ -214,7 +200,7 @@ fn place_at_arguments(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     let arguments = arguments.rows()?;
-    strewn::with_element!(values.dtype, T => {
+    with_stored_float!(values.dtype, T => {
         let (values, out) = (values.rows::<T>()?, out.rows()?);
         run(py, |exec| segment::place_at_arguments(values, arguments, batches, out, exec))
     })

@@ -1,38 +1,15 @@
 //! Gather-reduce over edges. Plans cross as plain int32 arrays, and are checked on each use.
 
 use pyo3::prelude::*;
-use strewn::exec::Executor;
-use strewn::segment::{self, Keys, Reduction, Segments};
-use strewn::{DType, Element, Result};
+use strewn::Element;
+use strewn::segment::{self, Reduction, Segments};
 
+use super::integers::Integers;
 use crate::arrays::{Array, Indices, Output, indices, with_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
 crate::exports!(group_edges, gather_reduce, sum_selected, edge_products, gather_rows, scatter_rows);
-
-/// An index vector of either width, and the length of what it indexes.
-#[derive(Clone, Copy)]
-enum Index<'a> {
-    Narrow(&'a [i32], usize),
-    Wide(&'a [i64], usize),
-}
-
-impl<'a> Index<'a> {
-    fn new(array: &'a Array<'_>, len: usize) -> PyResult<Self> {
-        Ok(match array.dtype {
-            DType::I32 => Self::Narrow(array.values()?, len),
-            _ => Self::Wide(array.values()?, len),
-        })
-    }
-
-    fn keys(self, name: &'static str, exec: &dyn Executor) -> Result<Keys> {
-        match self {
-            Self::Narrow(index, len) => Keys::named(name, index, len, exec),
-            Self::Wide(index, len) => Keys::named(name, index, len, exec),
-        }
-    }
-}
 
 fn parts<'a>([offsets, sources, labels]: &'a [Array<'_>; 3]) -> PyResult<[&'a [u32]; 3]> {
     Ok([offsets.values()?, sources.values()?, labels.values()?])
@@ -46,14 +23,15 @@ fn group_edges<'py>(
     targets: (Array<'_>, usize),
     labels: Option<(Array<'_>, usize)>,
 ) -> PyResult<[Indices<'py>; 3]> {
-    let (sources, targets) =
-        (Index::new(&sources.0, sources.1)?, Index::new(&targets.0, targets.1)?);
-    let labels = labels.as_ref().map(|(labels, len)| Index::new(labels, *len)).transpose()?;
+    let (from, rows) = (Integers::new(&sources.0)?, sources.1);
+    let (to, groups) = (Integers::new(&targets.0)?, targets.1);
+    let label_count = labels.as_ref().map_or(0, |labels| labels.1);
+    let labels = labels.as_ref().map(|labels| Integers::new(&labels.0)).transpose()?;
     let parts = run(py, |exec| {
-        let sources = sources.keys("gather_index", exec)?;
-        let targets = targets.keys("scatter_index", exec)?;
-        let labels = labels.map(|labels| labels.keys("labels", exec)).transpose()?;
-        Segments::from_edges(&sources, &targets, labels.as_ref(), exec)?.parts(exec)
+        let sources = from.keys("gather_index", rows, exec)?;
+        let targets = to.keys("scatter_index", groups, exec)?;
+        let labels = labels.map(|labels| labels.keys("labels", label_count, exec)).transpose()?;
+        Segments::from_edges(&sources, &targets, labels.as_ref(), exec)?.into_parts(exec)
     })?;
     Ok(parts.map(|part| indices(py, part)))
 }
@@ -76,7 +54,8 @@ fn gather_reduce(
     if let Some(weights) = weights {
         return with_float!(source, T => {
             let (source, weights) = (source.rows::<T>()?, weights.rows()?);
-            let output = segment::Output { arguments, ..segment::Output::new(out.rows()?) };
+            let mut output = segment::Output::new(out.rows()?);
+            output.arguments = arguments;
             run(py, |exec| {
                 let plan = Segments::from_parts(plan, source.rows(), labels, exec)?;
                 segment::reduce_weighted(source, weights, &plan, reduction, output, exec)
@@ -85,7 +64,8 @@ fn gather_reduce(
     }
     strewn::with_element!(source.dtype, T => {
         let source = source.rows::<T>()?;
-        let mut output = segment::Output { arguments, ..segment::Output::new(out.rows()?) };
+        let mut output = segment::Output::new(out.rows()?);
+        output.arguments = arguments;
         if lowest {
             (output.empty, output.unbounded) = (T::LOWEST, T::LOWEST);
         }
@@ -124,9 +104,10 @@ fn edge_products(
 ) -> PyResult<()> {
     with_float!(left.0, T => {
         let (a, b, out) = (left.0.rows::<T>()?, right.0.rows()?, out.rows()?);
-        let (from, to) = (Index::new(&left.1, a.rows())?, Index::new(&right.1, b.rows())?);
+        let (from, to) = (Integers::new(&left.1)?, Integers::new(&right.1)?);
         run(py, |exec| {
-            let (from, to) = (from.keys("gather_index", exec)?, to.keys("scatter_index", exec)?);
+            let from = from.keys("gather_index", a.rows(), exec)?;
+            let to = to.keys("scatter_index", b.rows(), exec)?;
             segment::edge_products((a, &from), (b, &to), out, exec)
         })
     })
@@ -139,10 +120,12 @@ fn gather_rows(
     index: Array<'_>,
     mut out: Output<'_>,
 ) -> PyResult<()> {
+    let index = Integers::new(&index)?;
     strewn::with_element!(source.dtype, T => {
         let (source, out) = (source.rows::<T>()?, out.rows()?);
-        let index = Index::new(&index, source.rows())?;
-        run(py, |exec| segment::gather(source, &index.keys("index", exec)?, out, exec))
+        run(py, |exec| {
+            segment::gather(source, &index.keys("index", source.rows(), exec)?, out, exec)
+        })
     })
 }
 
@@ -155,9 +138,12 @@ fn scatter_rows(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     let reduction = if mean { Reduction::Mean } else { Reduction::Sum };
+    let index = Integers::new(&index)?;
     strewn::with_element!(source.dtype, T => {
         let (source, out) = (source.rows::<T>()?, out.rows()?);
-        let (index, out) = (Index::new(&index, out.as_rows().rows())?, segment::Output::new(out));
-        run(py, |exec| segment::scatter(source, &index.keys("index", exec)?, reduction, out, exec))
+        run(py, |exec| {
+            let keys = index.keys("index", out.as_rows().rows(), exec)?;
+            segment::scatter(source, &keys, reduction, segment::Output::new(out), exec)
+        })
     })
 }

@@ -2,6 +2,7 @@
 
 mod axis;
 mod edges;
+mod integers;
 
 use pyo3::prelude::*;
 

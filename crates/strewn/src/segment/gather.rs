@@ -41,7 +41,7 @@ pub fn gather<T: Pod>(
 ) -> Result<()> {
     source.expect_shape("the source", keys.groups(), source.width())?;
     out.as_rows().expect_shape("the output", keys.rows(), source.width())?;
-    let bytes = source.width() * size_of::<T>();
+    let bytes = source.width().saturating_mul(size_of::<T>());
     if bytes > 0 && keys.rows() > 0 {
         let (from, to) =
             (bytemuck::cast_slice(source.data()), bytemuck::cast_slice_mut(out.into_data()));
@@ -81,18 +81,23 @@ fn copy_rows(bytes: usize, source: &[u8], keys: &[u32], out: &mut [u8]) {
     }
 }
 
-/// As [`gather`], for segments that are each a run of rows. Rows in none are left as they are.
+/// As [`gather`], for segments that are each a run of rows. Rows in none become zero if it
+/// `clears`, and are otherwise left as they are.
 pub(super) fn gather_runs<T: Pod>(
     source: Rows<'_, T>,
     runs: &Segments<'_>,
+    clears: bool,
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
     out.as_rows().expect_shape("the output", runs.source_rows, source.width())?;
-    let bytes = source.width() * size_of::<T>();
+    let bytes = source.width().saturating_mul(size_of::<T>());
     if bytes > 0 {
         let (from, to) =
             (bytemuck::cast_slice(source.data()), bytemuck::cast_slice_mut(out.into_data()));
+        if clears && runs.all_entries().len() < runs.source_rows {
+            clear(to, exec);
+        }
         gather_run_bytes(from, bytes, runs, to, exec);
     }
     Ok(())
@@ -136,4 +141,11 @@ fn repeat_rows(
         }
         start = end;
     }
+}
+
+/// Fills a buffer with zeros, in parallel: a fresh one pays for its pages here.
+pub(super) fn clear(bytes: &mut [u8], exec: &dyn Executor) {
+    /// The size of a huge page, so that threads seldom wait for each other's faults.
+    const TASK_BYTES: usize = 2 << 20;
+    exec::for_each_chunk_mut(exec, bytes, TASK_BYTES, |_, part| part.fill(0));
 }

@@ -19,7 +19,7 @@ pub(crate) fn counting_sort(
     check_row_count("entries", len)?;
     // A stable sort has one answer, so the chunks may follow the thread count. Each needs a
     // histogram, and those must not outweigh the items.
-    let affordable = (len / Chunks::GRAIN).min(4 * len / keys.max(1));
+    let affordable = (len / Chunks::GRAIN).min(len.saturating_mul(4) / keys.max(1));
     let chunks = Chunks::at_most(len, exec.threads().min(affordable));
     let mut cursors = memory::zero_rows::<u32>(chunks.count(), keys)?;
     exec::for_each_chunk_mut(exec, &mut cursors, keys, |chunk, counts| {

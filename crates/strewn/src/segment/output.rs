@@ -9,7 +9,10 @@ use crate::simd::vectorized;
 use crate::{Accumulator, Element, RowsMut};
 
 /// Where a reduction writes, one row for each group, and the conventions that it follows.
+///
+/// Start from [`Output::new`], and set the fields that differ.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Output<'a, T> {
     /// The results.
     pub values: RowsMut<'a, T>,

@@ -15,6 +15,7 @@ use crate::{Element, Index, Rows, RowsMut, memory};
 
 /// How integers describe the groups along an axis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Form {
     /// The group of each position, in any order.
     Index,
@@ -90,7 +91,8 @@ impl<'a> Partition<'a> {
     /// shape, which broadcast as [`Form::align`] says.
     ///
     /// # Errors
-    /// If the index does not broadcast, or is out of the order that its form promises.
+    /// [`Error::Shape`] if the index does not broadcast. [`Error::Argument`] if it is out of the
+    /// order that its form promises; one that varies over later axes may be in any order.
     /// [`Error::Overflow`] for more than [`MAX_ROWS`](crate::MAX_ROWS) rows or groups. An index out
     /// of range is refused either here or by each use, before that writes anything.
     pub fn new<I: Index>(
@@ -185,6 +187,7 @@ impl<'a> Partition<'a> {
     ///
     /// # Errors
     /// [`Error::Argument`] if the groups were found as runs, which [`Form::Index`] never does.
+    /// [`Error::Index`] for an index out of range.
     pub fn keys(&self, exec: &dyn Executor) -> Result<Cow<'_, Keys>> {
         match &self.members {
             Members::Keyed(keys) => keys.checked(exec),
@@ -195,7 +198,8 @@ impl<'a> Partition<'a> {
     /// Reduces each group. An argument is a position along the axis, or its length for none.
     ///
     /// # Errors
-    /// [`Error::Shape`] if the operands disagree in rows or width.
+    /// [`Error::Shape`] if the operands disagree in rows or width, and [`Error::Index`] for an
+    /// index out of range.
     pub fn reduce<T: Element>(
         &self,
         source: Rows<'_, T>,
@@ -225,28 +229,44 @@ impl<'a> Partition<'a> {
         });
     }
 
-    /// Whether every row is in a group. Pointers may leave some out.
-    pub fn is_complete(&self) -> bool {
-        match &self.members {
-            Members::Keyed(_) => true,
-            Members::Runs(runs) => runs.all_entries().len() == runs.source_rows(),
-        }
-    }
-
-    /// Copies each group's row of `source` to its rows of `out`, and leaves any others.
+    /// Copies each group's row of `source` to its rows of `out`. Pointers may leave rows out of
+    /// every group, and those stay as they are.
     ///
     /// # Errors
-    /// [`Error::Shape`] if the operands disagree in rows or width.
+    /// As for [`Self::reduce`].
     pub fn gather<T: Pod>(
         &self,
         source: Rows<'_, T>,
         out: RowsMut<'_, T>,
         exec: &dyn Executor,
     ) -> Result<()> {
+        self.spread(source, false, out, exec)
+    }
+
+    /// As [`Self::gather`], but rows in no group become zero.
+    ///
+    /// # Errors
+    /// As for [`Self::reduce`].
+    pub fn gather_or_zero<T: Pod>(
+        &self,
+        source: Rows<'_, T>,
+        out: RowsMut<'_, T>,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        self.spread(source, true, out, exec)
+    }
+
+    fn spread<T: Pod>(
+        &self,
+        source: Rows<'_, T>,
+        clears: bool,
+        out: RowsMut<'_, T>,
+        exec: &dyn Executor,
+    ) -> Result<()> {
         source.expect_shape("the source", self.groups(), self.width)?;
         match &self.members {
             Members::Keyed(keys) => gather(source, &*keys.checked(exec)?, out, exec),
-            Members::Runs(runs) => gather_runs(source, runs, out, exec),
+            Members::Runs(runs) => gather_runs(source, runs, clears, out, exec),
         }
     }
 }

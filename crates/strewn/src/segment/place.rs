@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use super::gather::clear;
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
-use crate::{Element, Rows, RowsMut};
+use crate::{Element, Float, Rows, RowsMut};
 
 /// Writes each of `values` to the row of `out` that its argument names, in its own column, and
 /// zero everywhere else. This is the gradient of a minimum or maximum over a
@@ -14,8 +15,9 @@ use crate::{Element, Rows, RowsMut};
 /// of its run. One that names no row is skipped. If two name the same place, either value stays.
 ///
 /// # Errors
-/// If the operands disagree in rows or width, or are not floating-point.
-pub fn place_at_arguments<T: Element>(
+/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or width, or `batches`
+/// does not divide them.
+pub fn place_at_arguments<T: Element<Wide: Float>>(
     values: Rows<'_, T>,
     arguments: Rows<'_, i64>,
     batches: usize,
@@ -23,14 +25,14 @@ pub fn place_at_arguments<T: Element>(
     exec: &dyn Executor,
 ) -> Result<()> {
     let (width, rows) = (values.width(), out.as_rows().rows());
-    ensure!(T::IS_FLOAT, DType, "the values are {}, but must be floating-point", T::DTYPE);
     arguments.expect_shape("the arguments", values.rows(), width)?;
     out.as_rows().expect_shape("the output", rows, width)?;
     let divides = values.rows().is_multiple_of(batches) && rows.is_multiple_of(batches);
     ensure!(divides, Shape, "{batches} batches do not divide {} and {rows} rows", values.rows());
     let out = out.into_data();
+    // Some 32-bit targets align `f64` less than its atomic counterpart.
     ensure!(out.as_ptr().addr().is_multiple_of(size_of::<T>()), Argument, "out is not aligned");
-    clear(out, exec);
+    clear(bytemuck::cast_slice_mut(out), exec);
     if out.is_empty() {
         return Ok(());
     }
@@ -51,14 +53,6 @@ pub fn place_at_arguments<T: Element>(
         }
     });
     Ok(())
-}
-
-/// Fills a buffer with zeros, in parallel: a fresh one pays for its pages here.
-pub fn clear<T: Element>(values: &mut [T], exec: &dyn Executor) {
-    /// The size of a huge page, so that threads seldom wait for each other's faults.
-    const TASK_BYTES: usize = 2 << 20;
-    let bytes = bytemuck::cast_slice_mut::<T, u8>(values);
-    exec::for_each_chunk_mut(exec, bytes, TASK_BYTES, |_, part| part.fill(0));
 }
 
 /// A store that may meet another at the same place. It costs no more than a plain one.

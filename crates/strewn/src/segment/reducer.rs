@@ -13,6 +13,7 @@ use crate::{Accumulator, memory};
 
 /// A way to combine the rows of a group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reduction {
     /// The sum; zero for an empty group.
     Sum,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::keys::narrow_indices;
+use super::indices::narrow_indices;
 use super::{Keys, Segments, check_indices, running_totals};
 use crate::error::{Error, Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
@@ -14,7 +14,8 @@ impl Segments<'static> {
     /// Group `i` is the rows `pointers[i]..pointers[i + 1]` of `rows` rows.
     ///
     /// # Errors
-    /// If there is no pointer, or one is out of range or below the one before.
+    /// [`Error::Shape`] if there is no pointer, [`Error::Index`] if one is out of range, and
+    /// [`Error::Argument`] if one is below the one before.
     pub fn from_pointers<I: Index>(
         pointers: &[I],
         rows: usize,

@@ -8,6 +8,7 @@ use super::{Keys, check_indices, counting_sort, group};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Executor, SharedMut};
 use crate::memory;
+use crate::rows::check_row_count;
 
 /// For each group, a run of *entries*. An entry reads one source row and carries a *label*, which
 /// picks its weight and is what a minimum or maximum reports as its argument.
@@ -28,7 +29,7 @@ impl Segments<'static> {
     /// Groups rows by their keys. Within a group, rows ascend.
     ///
     /// # Errors
-    /// If there are more than [`MAX_ROWS`](crate::MAX_ROWS) rows or groups over all batches.
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the plan cannot be allocated.
     pub fn from_keys(keys: &Keys, exec: &dyn Executor) -> Result<Self> {
         let flat = &keys.flat(exec)?[..];
         let (offsets, rows) =
@@ -40,7 +41,7 @@ impl Segments<'static> {
     /// is `labels[e]`, or else `e`. Within a group, edges keep their order.
     ///
     /// # Errors
-    /// [`Error::Shape`] if the lists differ in length.
+    /// [`Error::Shape`](crate::Error::Shape) if the lists differ in length.
     pub fn from_edges(
         sources: &Keys,
         targets: &Keys,
@@ -79,10 +80,12 @@ impl Segments<'static> {
 }
 
 impl<'a> Segments<'a> {
-    /// Borrows a plan that was stored as the arrays of [`Segments::parts`], and checks it again.
+    /// Borrows a plan that was stored as the arrays of [`Segments::into_parts`], and checks it
+    /// again.
     ///
     /// # Errors
     /// If the arrays do not describe a plan over that many source rows and labels.
+    /// [`Error::Overflow`](crate::Error::Overflow) if a count passes [`MAX_ROWS`](crate::MAX_ROWS).
     pub fn from_parts(
         [offsets, sources, labels]: [&'a [u32]; 3],
         source_rows: usize,
@@ -91,6 +94,9 @@ impl<'a> Segments<'a> {
     ) -> Result<Self> {
         let (entries, marks) = (sources.len(), labels.len());
         ensure!(entries == marks, Shape, "the plan has {entries} sources, but {marks} labels");
+        check_row_count("source rows", source_rows)?;
+        // Otherwise a label could be the one that stands for no argument.
+        check_row_count("labels", label_count)?;
         check_pointers(offsets, entries, exec)?;
         check_indices("sources", sources, source_rows, exec)?;
         check_indices("labels", labels, label_count, exec)?;
@@ -101,8 +107,9 @@ impl<'a> Segments<'a> {
     /// The groups' offsets, and the entries' source rows and labels.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`] if an array that was implicit cannot be allocated.
-    pub fn parts(self, exec: &dyn Executor) -> Result<[Vec<u32>; 3]> {
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if an array that was implicit cannot be
+    /// allocated.
+    pub fn into_parts(self, exec: &dyn Executor) -> Result<[Vec<u32>; 3]> {
         let sources = match self.sources {
             Some(sources) => sources.into_owned(),
             None => exec::fill_with(exec, self.source_rows, |row| row as u32)?,
@@ -120,6 +127,11 @@ impl<'a> Segments<'a> {
     /// The number of source rows.
     pub fn source_rows(&self) -> usize {
         self.source_rows
+    }
+
+    /// The number that every label is below, and so the number of rows of weights.
+    pub fn label_count(&self) -> usize {
+        self.label_count
     }
 
     /// The positions of all groups' entries.

@@ -172,6 +172,7 @@ fn keep_span(
 }
 
 /// Adds each row's term to its key's row of `partial`.
+#[inline(never)]
 pub(super) fn add<T: Element, R: Reducer, F: Term<T>>(
     term: F,
     rows: Picked<'_>,
