@@ -69,3 +69,10 @@ stride_map union_map
 def test_every_name_exists(pattern, names):
     for name in names.split():
         assert callable(operator.attrgetter(pattern.format(name))(me))
+
+
+def test_every_public_name_is_listed_and_documented():
+    for module in (me, me.utils):
+        members = {k: v for k, v in vars(module).items() if callable(v) and k[0] != "_"}
+        assert set(members) <= set(module.__all__)
+        assert all(getattr(module, name).__doc__ for name in module.__all__)

@@ -1,18 +1,24 @@
 """Layers that hand each batch's row to all of its voxels."""
 
+from typing import Any
+
 import torch
 
 from strewn.minkowski.enums import BroadcastMode
+from strewn.minkowski.functions import Composite, on_key
+from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase
+from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
-from strewn.minkowski.tensor import Self, Tensor
+from strewn.minkowski.tensor import Self, Tensor, require_tensor
 from strewn.ops.edges import scale_rows
 from strewn.ops.rows import gather_rows
 
 
 def _batch_rows(input: Tensor, pooled: SparseTensor) -> torch.Tensor:
-    require_sparse(pooled)._check_same_manager(input)
-    return input.coordinate_manager.store.batch_rows(input._name, input.is_field, pooled._name)
+    manager = require_tensor(input).coordinate_manager
+    name = require_sparse(pooled)._name_in(manager)
+    return manager.store.batch_rows(input._name, input.is_field, name)
 
 
 def broadcast(input: Tensor, pooled: SparseTensor, mode: BroadcastMode) -> torch.Tensor:
@@ -23,8 +29,26 @@ def broadcast(input: Tensor, pooled: SparseTensor, mode: BroadcastMode) -> torch
             f"the input has {input.shape[1]} channels, but the pooled tensor {pooled.shape[1]}"
         )
     if BroadcastMode(mode) == BroadcastMode.ELEMENTWISE_MULTIPLICATION:
-        return scale_rows(input.F, pooled.F, rows)
+        return scale_rows(input._keep(), pooled._keep(), rows)
     return input.F + gather_rows(pooled.F, rows)
+
+
+class MinkowskiBroadcastFunction(Composite):
+    """Broadcast addition or multiplication."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        input_features: torch.Tensor,
+        input_features_global: torch.Tensor,
+        operation_type: BroadcastMode,
+        in_coords_key: CoordinateMapKey,
+        glob_coords_key: CoordinateMapKey,
+        coords_manager: CoordinateManager,
+    ) -> torch.Tensor:
+        input = on_key(input_features, in_coords_key, coords_manager)
+        pooled = on_key(input_features_global, glob_coords_key, coords_manager)
+        return broadcast(input, pooled, operation_type)
 
 
 class MinkowskiBroadcastBase(MinkowskiModuleBase):
@@ -33,6 +57,7 @@ class MinkowskiBroadcastBase(MinkowskiModuleBase):
     def __init__(self, operation_type: BroadcastMode) -> None:
         super().__init__()
         self.operation_type = BroadcastMode(operation_type)
+        self.broadcast = MinkowskiBroadcastFunction
 
     @torch.compiler.disable
     def forward(self, input: Self, input_glob: SparseTensor) -> Self:

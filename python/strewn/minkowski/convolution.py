@@ -1,18 +1,27 @@
 """Convolution layers."""
 
+import copy
 import math
+from typing import Any
 
 import torch
 from torch import nn
 
 from strewn.minkowski.arguments import PerAxis
 from strewn.minkowski.enums import ConvolutionMode
+from strewn.minkowski.functions import Composite, on_key, place_window
 from strewn.minkowski.kernels import KernelGenerator
+from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import KernelLayer, Sites, check_width
+from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
 from strewn.ops.convolution import convolve
 from strewn.ops.normalization import scale_channels
 from strewn.ops.precision import match_weights
+
+
+def _with_offset_axis(kernel: torch.Tensor) -> torch.Tensor:
+    return kernel[None] if kernel.dim() == 2 else kernel
 
 
 def _fill_uniform(layer: nn.Module, fan: int) -> None:
@@ -21,11 +30,46 @@ def _fill_uniform(layer: nn.Module, fan: int) -> None:
         nn.init.uniform_(parameter, -bound, bound)
 
 
+class _ConvolutionFunction(Composite):
+    _TRANSPOSED: bool
+
+    @classmethod
+    def forward(
+        cls,
+        ctx: Any,
+        input_features: torch.Tensor,
+        kernel_weights: torch.Tensor,
+        kernel_generator: KernelGenerator,
+        convolution_mode: ConvolutionMode,
+        in_coordinate_map_key: CoordinateMapKey,
+        out_coordinate_map_key: CoordinateMapKey | None = None,
+        coordinate_manager: CoordinateManager | None = None,
+    ) -> torch.Tensor:
+        input = on_key(input_features, in_coordinate_map_key, coordinate_manager)
+        window = place_window(input, kernel_generator, out_coordinate_map_key, cls._TRANSPOSED)
+        return convolve(
+            input_features, _with_offset_axis(kernel_weights), None, window.neighbours()
+        )
+
+
+class MinkowskiConvolutionFunction(_ConvolutionFunction):
+    """`MinkowskiConvolution` without a bias."""
+
+    _TRANSPOSED = False
+
+
+class MinkowskiConvolutionTransposeFunction(_ConvolutionFunction):
+    """`MinkowskiConvolutionTranspose` without a bias."""
+
+    _TRANSPOSED = True
+
+
 class MinkowskiConvolutionBase(KernelLayer):
     """`kernel` is (offsets, in_channels / groups, out_channels), and `bias` (1, out_channels).
 
     With one offset and stride one the layer is a matrix product, and `kernel` has no first axis.
-    A `kernel_generator` overrides `kernel_size`, `stride` and `dilation`.
+    A `kernel_generator` overrides `kernel_size`, `stride` and `dilation`, but not
+    `expand_coordinates`. `conv` is the layer's `Function`, for a subclass's own `forward`.
     """
 
     def __init__(
@@ -45,13 +89,12 @@ class MinkowskiConvolutionBase(KernelLayer):
         groups: int = 1,
     ) -> None:
         kernel = kernel_generator or KernelGenerator(
-            kernel_size,
-            stride,
-            dilation,
-            expand_coordinates=expand_coordinates,
-            dimension=dimension,
+            kernel_size, stride, dilation, dimension=dimension
         )
-        super().__init__(kernel, is_transpose, expand_coordinates)
+        if kernel.expand_coordinates != expand_coordinates:
+            kernel = copy.copy(kernel)  # Other layers may share the generator.
+            kernel.expand_coordinates = expand_coordinates
+        super().__init__(kernel, is_transpose)
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"{groups} groups do not divide {in_channels} input and {out_channels} output "
@@ -59,7 +102,10 @@ class MinkowskiConvolutionBase(KernelLayer):
             )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.convolution_mode = convolution_mode
-        self.use_mm = kernel.kernel_volume == 1 and not kernel.requires_strided_coordinates
+        self.conv = (
+            MinkowskiConvolutionTransposeFunction if is_transpose else MinkowskiConvolutionFunction
+        )
+        self.use_mm = kernel.kernel_volume == 1 and set(kernel.kernel_stride) == {1}
         shape = (kernel.kernel_volume, in_channels // groups, out_channels)
         self.kernel = nn.Parameter(torch.empty(shape[self.use_mm :]))
         self.bias = nn.Parameter(torch.empty(1, out_channels)) if bias else None
@@ -73,13 +119,14 @@ class MinkowskiConvolutionBase(KernelLayer):
     @torch.compiler.disable
     def forward(self, input: SparseTensor, coordinates: Sites = None) -> SparseTensor:
         """Convolve. `coordinates` (a key, a sparse tensor or a matrix) sets the output's rows."""
-        check_width(self, input, self.in_channels)
-        kernel, generator = self.kernel[None] if self.use_mm else self.kernel, self.kernel_generator
+        kernel, generator = _with_offset_axis(self.kernel), self.kernel_generator
+        # Programs swap or slice the kernel without telling `in_channels`.
+        check_width(self, input, kernel.shape[1] * self.groups)
         if self.use_mm and coordinates is None and not generator.region_offsets.any():
-            generator.check_input(input.tensor_stride)
+            generator._check_input(input.tensor_stride)
             return input._with_features(convolve(input.F, kernel, self.bias, None, self.groups))
         window = self._window(input, coordinates)
-        features = convolve(input.F, kernel, self.bias, window.neighbours(), self.groups)
+        features = convolve(input._keep(), kernel, self.bias, window.neighbours(), self.groups)
         return SparseTensor._on(input, window.target, features)
 
     def extra_repr(self) -> str:
@@ -169,8 +216,8 @@ class MinkowskiChannelwiseConvolution(KernelLayer):
             kernel_size, stride, dilation, dimension=dimension
         )
         super().__init__(kernel, is_transpose=False)
-        self.in_channels = in_channels
-        self.kernel = nn.Parameter(torch.empty(kernel.kernel_volume, in_channels))
+        self.in_channels, self.kernel_shape = in_channels, (kernel.kernel_volume, in_channels)
+        self.kernel = nn.Parameter(torch.empty(self.kernel_shape))
         self.bias = nn.Parameter(torch.empty(1, in_channels)) if bias else None
         self.reset_parameters()
 
@@ -181,9 +228,9 @@ class MinkowskiChannelwiseConvolution(KernelLayer):
     @torch.compiler.disable
     def forward(self, input: SparseTensor, coords: Sites = None) -> SparseTensor:
         """Convolve. `coords` (a key, a sparse tensor or a matrix) sets the output's rows."""
-        check_width(self, input, self.in_channels)
+        check_width(self, input, self.kernel.shape[1])
         window = self._window(input, coords)
-        features = match_weights(input.F, self.kernel, self.bias)
+        features = match_weights(input._keep(), self.kernel, self.bias)
         features = window.edges().reduce(features, "sum", self.kernel)
         if self.bias is not None:
             features = scale_channels(features, None, self.bias)

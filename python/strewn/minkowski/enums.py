@@ -3,7 +3,14 @@
 from enum import Enum, IntEnum
 
 
-class RegionType(IntEnum):
+class _Numbered(IntEnum):
+    """Converts to an integer but prints its name, as MinkowskiEngine's compiled enumerations do."""
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.name}"
+
+
+class RegionType(_Numbered):
     """The shape of a kernel."""
 
     HYPER_CUBE = 0
@@ -11,7 +18,7 @@ class RegionType(IntEnum):
     CUSTOM = 2
 
 
-class PoolingMode(IntEnum):
+class PoolingMode(_Numbered):
     """A pooling's reduction. The three variants of each global one are the same here."""
 
     LOCAL_SUM_POOLING = 0
@@ -28,7 +35,7 @@ class PoolingMode(IntEnum):
     GLOBAL_MAX_POOLING_PYTORCH_INDEX = 11
 
 
-class BroadcastMode(IntEnum):
+class BroadcastMode(_Numbered):
     """How a batch's row combines with each of its voxels. The spelling is MinkowskiEngine's."""
 
     ELEMENTWISE_ADDITON = 0
@@ -53,7 +60,7 @@ class SparseTensorOperationMode(Enum):
     SHARE_COORDINATE_MANAGER = 1
 
 
-class ConvolutionMode(IntEnum):
+class ConvolutionMode(_Numbered):
     """Ignored."""
 
     DEFAULT = 0
@@ -61,7 +68,7 @@ class ConvolutionMode(IntEnum):
     COPY_GEMM = 2
 
 
-class MinkowskiAlgorithm(IntEnum):
+class MinkowskiAlgorithm(_Numbered):
     """Ignored."""
 
     DEFAULT = 0
@@ -69,21 +76,21 @@ class MinkowskiAlgorithm(IntEnum):
     SPEED_OPTIMIZED = 2
 
 
-class CUDAKernelMapMode(IntEnum):
+class CUDAKernelMapMode(_Numbered):
     """Ignored."""
 
     MEMORY_EFFICIENT = 0
     SPEED_OPTIMIZED = 1
 
 
-class CoordinateMapType(IntEnum):
+class CoordinateMapType(_Numbered):
     """Ignored: maps live where their coordinates do."""
 
     CPU = 0
     CUDA = 1
 
 
-class GPUMemoryAllocatorType(IntEnum):
+class GPUMemoryAllocatorType(_Numbered):
     """Ignored."""
 
     PYTORCH = 0

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from strewn.minkowski.tensor import Tensor
+from strewn.minkowski.tensor import Self, Tensor
 from strewn.ops import elementwise
 
 
-def _wrap_tensor(input: Tensor, F: torch.Tensor) -> Tensor:
+def _wrap_tensor(input: Self, F: torch.Tensor) -> Self:
     return input._with_features(F)
 
 
@@ -17,7 +17,8 @@ def _wrap(name: str, is_loss: bool = False) -> Callable[..., Any]:
     function = getattr(torch.nn.functional, name)
 
     def wrapper(input: Tensor, *args: Any, **kwargs: Any) -> Tensor | torch.Tensor:
-        result = function(input.F, *args, **kwargs)
+        features = input._writable() if kwargs.get("inplace") else input.F
+        result = function(features, *args, **kwargs)
         return result if is_loss else _wrap_tensor(input, result)
 
     wrapper.__name__ = wrapper.__qualname__ = name
@@ -25,9 +26,9 @@ def _wrap(name: str, is_loss: bool = False) -> Callable[..., Any]:
     return wrapper
 
 
-def relu(input: Tensor, inplace: bool = False) -> Tensor:
+def relu(input: Self, inplace: bool = False) -> Self:
     """`torch.nn.functional.relu` on the features of `input`."""
-    return _wrap_tensor(input, elementwise.relu(input.F, inplace))
+    return _wrap_tensor(input, elementwise.relu(input._writable() if inplace else input.F, inplace))
 
 
 alpha_dropout = _wrap("alpha_dropout")

@@ -34,6 +34,11 @@ class Layout:
         self._cells = cells
         self._extent = (cells.amax(0) + 1).tolist() if len(cells) else [0] * cells.shape[1]
 
+    @property
+    def least_cell(self) -> Tensor:
+        """`least` in the unit of the cells."""
+        return (self.least // self._unit).int()
+
     def _on_grid(self, corner: PerAxis, name: str) -> Tensor:
         if isinstance(corner, Tensor) and corner.dim():
             corner = corner.reshape(-1)

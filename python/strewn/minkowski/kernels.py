@@ -31,8 +31,9 @@ class KernelGenerator:
     """A kernel's offsets and stride.
 
     The region is a cube (first axis fastest; even sizes start at zero), a cross, the rows of
-    `region_offsets`, or with `axis_types` a cube on some axes and a cross on the others. Offsets
-    are multiplied by the dilation and by the tensor stride of the layer's finer side.
+    `region_offsets`, or with `axis_types` a cube on some axes and a cross on the others. A
+    `HYPER_CROSS` ignores `axis_types`, as MinkowskiEngine's does. Offsets are multiplied by the
+    dilation and by the tensor stride of the layer's finer side.
     """
 
     def __init__(
@@ -50,15 +51,14 @@ class KernelGenerator:
         self.dimension = dimension = check_dimension(dimension)
         self.region_type = RegionType(region_type)
         is_explicit = self.region_type == RegionType.CUSTOM and axis_types is None
-        self.kernel_size = list(
-            per_axis(kernel_size, dimension, "kernel_size", 1 - 2 * is_explicit)
-        )
+        least = -1 if is_explicit else 1  # Explicit offsets need no size.
+        self.kernel_size = list(per_axis(kernel_size, dimension, "kernel_size", least))
         self.kernel_stride = list(per_axis(stride, dimension, "stride"))
         self.kernel_dilation = list(per_axis(dilation, dimension, "dilation"))
         self.is_transpose, self.expand_coordinates = is_transpose, expand_coordinates
         self.axis_types = axis_types
         self.region_offsets = torch.empty(0, dtype=torch.int32, device="cpu")
-        if axis_types is not None:
+        if axis_types is not None and self.region_type != RegionType.HYPER_CROSS:
             self.region_type = RegionType.CUSTOM
             self.region_offsets = _hybrid_offsets(self.kernel_size, axis_types)
         elif is_explicit and region_offsets is None:
@@ -66,9 +66,10 @@ class KernelGenerator:
         elif is_explicit:
             self.region_offsets = as_int32(region_offsets).cpu().contiguous().clone()
         self.kernel_volume = self.region([1] * dimension).volume
-        self.requires_strided_coordinates = any(each != 1 for each in self.kernel_stride)
+        # The name says the opposite, but layers written for MinkowskiEngine rely on this value.
+        self.requires_strided_coordinates = all(each == 1 for each in self.kernel_stride)
 
-    def check_input(self, tensor_stride: Sequence[int]) -> None:
+    def _check_input(self, tensor_stride: Sequence[int]) -> None:
         """Refuse an input of another dimension."""
         if len(tensor_stride) != self.dimension:
             raise ValueError(
@@ -78,7 +79,7 @@ class KernelGenerator:
 
     def region(self, tensor_stride: Sequence[int]) -> Region:
         """The offsets on a grid with this tensor stride."""
-        self.check_input(tensor_stride)
+        self._check_input(tensor_stride)
         # A map with one row per batch has stride zero, and no neighbours at any spacing.
         steps = [a * max(b, 1) for a, b in zip(self.kernel_dilation, tensor_stride, strict=True)]
         spacing = per_axis(steps, self.dimension, "the dilation times the tensor stride")
@@ -93,7 +94,7 @@ class KernelGenerator:
         """The region's type, its unscaled offsets if it is CUSTOM, and its volume."""
         return self.region_type, self.region_offsets.clone(), self.kernel_volume
 
-    def describe(self) -> str:
+    def _describe(self) -> str:
         """The part of a layer's `repr` that is about its kernel."""
         is_cube = self.region_type == RegionType.HYPER_CUBE
         shape = f"region_type={self.region_type.name}, kernel_volume={self.kernel_volume}"
@@ -101,7 +102,7 @@ class KernelGenerator:
         return f"{shape}, stride={self.kernel_stride}, dilation={self.kernel_dilation}"
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.describe()})"
+        return f"{type(self).__name__}({self._describe()})"
 
 
 class KernelRegion(NamedTuple):

@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from strewn.backends import select
-from strewn.backends.portable.checks import check_devices
-from strewn.minkowski.arguments import as_int32
+from strewn.minkowski.functions import place_window
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
@@ -26,35 +24,27 @@ class MinkowskiModuleBase(nn.Module):
 class KernelLayer(MinkowskiModuleBase):
     """A layer that slides a kernel over its input."""
 
-    def __init__(self, kernel: KernelGenerator, is_transpose: bool, expand: bool = False) -> None:
+    def __init__(self, kernel: KernelGenerator, is_transpose: bool) -> None:
         super().__init__()
         self.kernel_generator, self.dimension = kernel, kernel.dimension
-        self.is_transpose, self.expand_coordinates = is_transpose, expand
+        self.is_transpose, self.expand_coordinates = is_transpose, kernel.expand_coordinates
 
     def _window(self, input: SparseTensor, sites: Sites) -> Window:
-        kernel, manager = self.kernel_generator, require_sparse(input).coordinate_manager
-        check_devices(manager.store[input._name].device, input)
-        if sites is None:
-            target = None
-        elif isinstance(sites, CoordinateMapKey):
-            target = sites.name if sites.is_key_set() else None
-        elif isinstance(sites, torch.Tensor):
-            stride = output_stride(kernel, input._name, self.is_transpose)
-            voxels = as_int32(sites).to(input.device)
-            rows = (
-                select("coordinates", input.device)
-                .insert(voxels, manager.grid_for(sites, stride))
-                .map
-            )
-            target = manager.store.add(rows)
-        else:
-            input._check_same_manager(require_sparse(sites))
-            target = sites._name
-        expand = self.expand_coordinates or kernel.expand_coordinates
-        return Window.place(manager.store, kernel, input._name, target, self.is_transpose, expand)
+        key = self._key_of(require_sparse(input), sites)
+        return place_window(input, self.kernel_generator, key, self.is_transpose)
+
+    def _key_of(self, input: SparseTensor, sites: Sites) -> CoordinateMapKey | None:
+        """The key that the output coordinates have, or get, in the input's manager."""
+        manager = input.coordinate_manager
+        if sites is None or isinstance(sites, CoordinateMapKey):
+            return sites
+        if isinstance(sites, torch.Tensor):
+            stride = output_stride(self.kernel_generator, input._name, self.is_transpose)
+            return manager.insert_and_map(sites.to(input.device), stride)[0]
+        return CoordinateMapKey(*require_sparse(sites)._name_in(manager))
 
     def extra_repr(self) -> str:
-        return self.kernel_generator.describe()
+        return self.kernel_generator._describe()
 
 
 def check_width(layer: nn.Module, input: Tensor, width: int) -> None:
@@ -67,9 +57,9 @@ def check_width(layer: nn.Module, input: Tensor, width: int) -> None:
 
 
 def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether `module` is exactly torch's, with no hooks, so that a kernel can stand in for it."""
+    """Whether `module` is torch's, unhooked and unpatched, so a kernel can stand in for it."""
     hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
-    return type(module) is kind and not any(hooks)
+    return type(module) is kind and not any(hooks) and "forward" not in vars(module)
 
 
 class MinkowskiNetwork(nn.Module, ABC):

@@ -1,13 +1,21 @@
 """The coordinate manager: MinkowskiEngine's view of a store of maps, and the global one."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from strewn.backends import select
-from strewn.minkowski.arguments import PerAxis, as_int32, as_points, check_dimension, per_axis
+from strewn.minkowski.arguments import (
+    PerAxis,
+    as_int32,
+    as_points,
+    as_tensor,
+    check_dimension,
+    per_axis,
+)
 from strewn.minkowski.enums import MinkowskiAlgorithm, RegionType, SparseTensorOperationMode
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey, Name
@@ -22,7 +30,7 @@ Key = CoordinateMapKey
 class CoordinateManager:
     """Holds the coordinates of related tensors by key, and caches the plans between them.
 
-    Every method returns copies. Only `D` matters among the arguments.
+    Every method returns copies. Only `D` matters among the arguments. `store` is internal.
     """
 
     def __init__(
@@ -36,19 +44,35 @@ class CoordinateManager:
         self.D = check_dimension(D)
         self.store = MapStore()
 
-    def name_of(self, key: Key | PerAxis) -> Name:
-        """The name in a key; a tensor stride stands for the first map with that stride."""
+    def _name_of(self, key: Key | PerAxis, is_field: bool = False) -> Name:
+        """The name in a key. A tensor stride stands for its unlabelled map, or else its first."""
         if isinstance(key, CoordinateMapKey):
             return key.name
-        return Name(per_axis(key, self.D, "tensor_stride", 0), "")
+        plain = Name(per_axis(key, self.D, "tensor_stride", 0), "")
+        names = list(self.store.fields if is_field else self.store.maps)
+        others = (name for name in names if name.stride == plain.stride)
+        return plain if plain in names else next(others, plain)
 
-    def grid_for(self, coordinates: Tensor, tensor_stride: PerAxis) -> tuple[int, ...]:
+    def _keys_at(self, tensor_stride: PerAxis) -> list[Key]:
+        stride = per_axis(tensor_stride, self.D, "tensor_stride", 0)
+        return [Key(*name) for name in list(self.store.maps) if name.stride == stride]
+
+    @property
+    def _manager(self) -> SimpleNamespace:
+        """The one query that programs can put only to MinkowskiEngine's compiled manager."""
+        return SimpleNamespace(get_coordinate_map_keys=self._keys_at)
+
+    def _grid_for(self, coordinates: Tensor, tensor_stride: PerAxis) -> tuple[int, ...]:
         """The tensor stride on each axis, once `coordinates` are known to have those axes."""
         if coordinates.shape[1] != self.D + 1:
             raise ValueError(
                 f"the coordinates have {coordinates.shape[1]} columns, but the manager's "
                 f"dimension is {self.D} and needs {self.D + 1}: the batch comes first"
             )
+        stride = per_axis(tensor_stride, self.D, "tensor_stride", 0)
+        # A global pooling's output has stride zero, and programs rebuild it from its parts.
+        if not any(stride) and not coordinates[:, 1:].any():
+            return stride
         return per_axis(tensor_stride, self.D, "tensor_stride")
 
     def insert_and_map(
@@ -57,14 +81,17 @@ class CoordinateManager:
         """Add a map. Returns its key, each voxel's first input row, and each input's voxel."""
         coordinates = as_int32(coordinates)
         new, unique, inverse = select("coordinates", coordinates.device).insert(
-            coordinates, self.grid_for(coordinates, tensor_stride)
+            coordinates, self._grid_for(coordinates, tensor_stride)
         )
         return Key(*self.store.add(new, string_id)), (unique.long(), inverse.long())
 
     def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis, string_id: str = "") -> Key:
         """Add continuous coordinates."""
         points = as_points(coordinates)
-        stride = self.grid_for(points, tensor_stride)
+        stride = self._grid_for(points, tensor_stride)
+        # Programs join a field's coordinates to float32 features, also when they began as integers.
+        if not as_tensor(coordinates).is_floating_point() and bool((points.abs() <= 2**24).all()):
+            points = points.float()
         if points.numel() and not torch.stack(torch.aminmax(points)).isfinite().all():
             row, column = (~points.isfinite()).nonzero()[0].tolist()
             value = float(points[row, column])
@@ -154,15 +181,15 @@ class CoordinateManager:
 
     def get_coordinates(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
         """A map's coordinates."""
-        return self.store[self.name_of(coords_key_or_tensor_strides)].coordinates()
+        return self.store[self._name_of(coords_key_or_tensor_strides)].coordinates()
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
         """A field's coordinates."""
-        return self.store.field(self.name_of(coords_key_or_tensor_strides)).clone()
+        return self.store.field(self._name_of(coords_key_or_tensor_strides, True)).clone()
 
     def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
         """A tensor stride and a string that name no map yet."""
-        return Key(*self.store.fresh_name(self.name_of(tensor_stride).stride)).get_key()
+        return Key(*self.store.fresh_name(self._name_of(tensor_stride).stride)).get_key()
 
     def kernel_map(
         self,
@@ -187,7 +214,7 @@ class CoordinateManager:
             dimension=self.D,
         )
         window = Window(
-            self.store, kernel, self.name_of(in_key), self.name_of(out_key), is_transpose
+            self.store, kernel, self._name_of(in_key), self._name_of(out_key), is_transpose
         )
         edges = window.pooling_edges(for_max=False) if is_pool else window.edges()
         pairs = torch.stack([edges.sources.values, edges.targets.values]).int()

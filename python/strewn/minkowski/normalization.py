@@ -6,7 +6,11 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from strewn.minkowski.enums import PoolingMode
+from strewn.minkowski.functions import Composite, fill_key, on_key
+from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
+from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Self, Tensor
 from strewn.ops.edges import scale_rows
 from strewn.ops.normalization import Statistics, measure, normalize, scale_channels
@@ -22,6 +26,13 @@ def _track(bn: Any, statistics: Statistics, rows: int) -> None:
     unbiased = statistics.variance * (rows / (rows - 1))
     for running, measured in ((bn.running_mean, statistics.mean), (bn.running_var, unbiased)):
         running.lerp_(measured.to(running.dtype), momentum)
+
+
+def _tracked(bn: Any) -> Statistics:
+    mean, variance = (
+        each.to(torch.float64, copy=True) for each in (bn.running_mean, bn.running_var)
+    )
+    return Statistics(mean, variance)
 
 
 class MinkowskiBatchNorm(nn.Module):
@@ -47,21 +58,20 @@ class MinkowskiBatchNorm(nn.Module):
         bn, group = self.bn, self._group() if self.bn.training else None
         if group is None and not is_plain(bn, nn.BatchNorm1d):
             return input._with_features(bn(input.F))
-        check_width(self, input, bn.num_features)
+        check_width(self, input, bn.num_features if bn.weight is None else len(bn.weight))
         if group is None and not input.F.is_cpu and len(input) > 1:
             # On a GPU, torch's fused kernels replace a dozen small launches.
             return input._with_features(bn(input.F))
-        if bn.training or bn.running_mean is None or bn.running_var is None:
+        # Test-time adaptation deletes the running statistics, with or without clearing the flag.
+        has_history = bn.running_mean is not None and bn.running_var is not None
+        if bn.training or not has_history:
             statistics = measure(input.F, group)
             if statistics.rows == 1:
                 raise ValueError("batch norm needs more than 1 value per channel when training")
-            if statistics.rows and bn.training and bn.track_running_stats:
+            if statistics.rows and has_history and bn.track_running_stats:
                 _track(bn, statistics, statistics.rows)
         else:
-            stored = (
-                each.to(torch.float64, copy=True) for each in (bn.running_mean, bn.running_var)
-            )
-            statistics = Statistics(next(stored), next(stored))
+            statistics = _tracked(bn)
         return input._with_features(normalize(input.F, bn.weight, bn.bias, statistics, bn.eps))
 
     def __repr__(self) -> str:
@@ -108,13 +118,28 @@ def standardize_batches(input: Tensor, eps: float) -> torch.Tensor:
     require_float(input.F, "instance normalisation")
     store = input.coordinate_manager.store
     origin, rows = store.origin(input._name, input.is_field)
-    features, batches = (
-        input.F.to(torch.promote_types(input.dtype, torch.float32)),
-        len(store[origin]),
-    )
+    features = input.F.to(torch.promote_types(input.dtype, torch.float32))
+    batches = len(store[origin])
     centred = features - gather_rows(scatter_rows(features, rows, batches, mean=True), rows)
     variance = scatter_rows(centred.square(), rows, batches, mean=True)
     return scale_rows(centred, (variance + eps).rsqrt(), rows).to(input.dtype)
+
+
+class MinkowskiInstanceNormFunction(Composite):
+    """`MinkowskiInstanceNorm` without its weight and bias."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        in_feat: torch.Tensor,
+        in_coords_key: CoordinateMapKey,
+        glob_coords_key: CoordinateMapKey | None = None,
+        coords_manager: CoordinateManager | None = None,
+        gpooling_mode: PoolingMode = PoolingMode.GLOBAL_AVG_POOLING_KERNEL,
+    ) -> torch.Tensor:
+        input = on_key(in_feat, in_coords_key, coords_manager)
+        fill_key(glob_coords_key, input.coordinate_manager.store.origin(input._name)[0])
+        return standardize_batches(input, MinkowskiInstanceNorm.eps)
 
 
 class MinkowskiInstanceNorm(MinkowskiModuleBase):
@@ -124,7 +149,7 @@ class MinkowskiInstanceNorm(MinkowskiModuleBase):
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
-        self.num_features = num_features
+        self.num_features, self.inst_norm = num_features, MinkowskiInstanceNormFunction
         self.weight = nn.Parameter(torch.ones(1, num_features))
         self.bias = nn.Parameter(torch.zeros(1, num_features))
 
@@ -136,7 +161,7 @@ class MinkowskiInstanceNorm(MinkowskiModuleBase):
     @torch.compiler.disable
     def forward(self, input: Self) -> Self:
         """Normalise a sparse tensor or field."""
-        check_width(self, input, self.num_features)
+        check_width(self, input, self.weight.shape[-1])
         standard = standardize_batches(input, self.eps)
         return input._with_features(scale_channels(standard, self.weight, self.bias))
 

@@ -21,3 +21,23 @@ from strewn.minkowski.conversion import (
 from strewn.minkowski.pointwise import MinkowskiLinear
 from strewn.minkowski.sparse_tensor import SparseTensor
 from strewn.minkowski.tensor_field import TensorField
+
+__all__ = [
+    "MinkowskiLinear",
+    "MinkowskiStackCat",
+    "MinkowskiStackMean",
+    "MinkowskiStackSum",
+    "MinkowskiStackVar",
+    "MinkowskiToDenseTensor",
+    "MinkowskiToFeature",
+    "MinkowskiToSparseTensor",
+    "SparseTensor",
+    "TensorField",
+    "cat",
+    "dense_coordinates",
+    "mean",
+    "sum",
+    "to_sparse",
+    "to_sparse_all",
+    "var",
+]

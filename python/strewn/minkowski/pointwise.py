@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from strewn.minkowski import functional
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
 from strewn.minkowski.tensor import Self
 from strewn.ops.convolution import convolve, linear
-from strewn.ops.elementwise import relu
 from strewn.ops.normalization import scale_channels
 
 
@@ -44,7 +44,7 @@ class MinkowskiSinusoidal(MinkowskiModuleBase):
     @torch.compiler.disable
     def forward(self, input: Self) -> Self:
         """Map a sparse tensor or field."""
-        check_width(self, input, self.in_channel)
+        check_width(self, input, len(self.kernel))
         phases = convolve(input.F, self.kernel[None], self.bias, None)
         return input._with_features(scale_channels(phases.sin(), self.coef, None))
 
@@ -60,7 +60,8 @@ class MinkowskiNonlinearityBase(MinkowskiModuleBase):
 
     def forward(self, input: Self) -> Self:
         """Map a sparse tensor or field."""
-        return input._with_features(self.module(input.F))
+        writes = getattr(self.module, "inplace", False)
+        return input._with_features(self.module(input._writable() if writes else input.F))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.module.extra_repr()})"
@@ -75,7 +76,7 @@ class MinkowskiReLU(MinkowskiNonlinearityBase):
         """Map a sparse tensor or field."""
         if not is_plain(self.module, nn.ReLU):
             return super().forward(input)
-        return input._with_features(relu(input.F, bool(self.module.inplace)))
+        return functional.relu(input, bool(self.module.inplace))
 
 
 def _wrap(module: type[nn.Module]) -> type[MinkowskiNonlinearityBase]:

@@ -1,14 +1,19 @@
 """Pooling layers: local, transposed and global."""
 
+from typing import Any
+
 import torch
 
 from strewn.minkowski.arguments import PerAxis
 from strewn.minkowski.enums import PoolingMode
+from strewn.minkowski.functions import Composite, fill_key, on_key, place_window
 from strewn.minkowski.kernels import KernelGenerator
-from strewn.minkowski.keys import Name
+from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.layer import KernelLayer, MinkowskiModuleBase, Sites
+from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
-from strewn.minkowski.tensor import Tensor
+from strewn.minkowski.tensor import Tensor, require_tensor
+from strewn.minkowski.tensor_field import TensorField
 from strewn.minkowski.windows import Window
 from strewn.ops.edges import Column, Edges
 from strewn.ops.rows import scatter_rows
@@ -26,14 +31,65 @@ def pool(features: torch.Tensor, window: Window, mode: PoolingMode) -> torch.Ten
 
 def pool_batches(input: Tensor, mode: PoolingMode) -> tuple[Name, torch.Tensor]:
     """The origin map of a tensor or field, and the reduction of each batch's rows."""
-    if not isinstance(input, Tensor):
-        raise TypeError(f"expected a SparseTensor or TensorField, not {type(input).__name__}")
-    store, reduce = input.coordinate_manager.store, _reduction(mode)
+    store, reduce = require_tensor(input).coordinate_manager.store, _reduction(mode)
     origin, rows = store.origin(input._name, input.is_field)
     if reduce == "max":
         edges = Edges.into(Column(rows, len(store[origin])))
         return origin, edges.reduce(input.F, reduce, lowest=True)
     return origin, scatter_rows(input.F, rows, len(store[origin]), reduce == "mean")
+
+
+class _PoolingFunction(Composite):
+    _TRANSPOSED: bool
+
+    @classmethod
+    def forward(
+        cls,
+        ctx: Any,
+        input_features: torch.Tensor,
+        pooling_mode: PoolingMode,
+        kernel_generator: KernelGenerator,
+        in_coordinate_map_key: CoordinateMapKey,
+        out_coordinate_map_key: CoordinateMapKey | None = None,
+        coordinate_manager: CoordinateManager | None = None,
+    ) -> torch.Tensor:
+        input = on_key(input_features, in_coordinate_map_key, coordinate_manager)
+        window = place_window(input, kernel_generator, out_coordinate_map_key, cls._TRANSPOSED)
+        return pool(input_features, window, pooling_mode)
+
+
+class MinkowskiLocalPoolingFunction(_PoolingFunction):
+    """Sum, average or max pooling."""
+
+    _TRANSPOSED = False
+
+
+class MinkowskiLocalPoolingTransposeFunction(_PoolingFunction):
+    """`MinkowskiPoolingTranspose`."""
+
+    _TRANSPOSED = True
+
+
+class MinkowskiGlobalPoolingFunction(Composite):
+    """`MinkowskiGlobalPooling`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        input_features: torch.Tensor,
+        pooling_mode: PoolingMode,
+        in_coordinate_map_key: CoordinateMapKey,
+        out_coordinate_map_key: CoordinateMapKey | None = None,
+        coordinate_manager: CoordinateManager | None = None,
+    ) -> torch.Tensor:
+        key, manager = in_coordinate_map_key, coordinate_manager
+        # A field and a map can have equal keys; the number of rows tells them apart.
+        points = manager.store.fields.get(key.name) if manager else None
+        is_field = points is not None and len(points) == len(input_features)
+        input = (TensorField if is_field else SparseTensor)(input_features, None, 1, key, manager)
+        name, features = pool_batches(input, pooling_mode)
+        fill_key(out_coordinate_map_key, name)
+        return features
 
 
 class MinkowskiPoolingBase(KernelLayer):
@@ -57,6 +113,11 @@ class MinkowskiPoolingBase(KernelLayer):
         )
         super().__init__(kernel, is_transpose)
         self.pooling_mode = pooling_mode
+        self.pooling = (
+            MinkowskiLocalPoolingTransposeFunction
+            if is_transpose
+            else MinkowskiLocalPoolingFunction
+        )
 
     @torch.compiler.disable
     def forward(self, input: SparseTensor, coordinates: Sites = None) -> SparseTensor:
@@ -100,7 +161,10 @@ class MinkowskiMaxPooling(_LocalPooling):
 
 
 class MinkowskiPoolingTranspose(MinkowskiPoolingBase):
-    """Adds each input to every output in its window, on the finer grid."""
+    """Adds each input to every output in its window, on the finer grid.
+
+    A `kernel_generator` overrides the other arguments, `expand_coordinates` too.
+    """
 
     def __init__(
         self,
@@ -111,8 +175,14 @@ class MinkowskiPoolingTranspose(MinkowskiPoolingBase):
         expand_coordinates: bool = False,
         dimension: int | None = None,
     ) -> None:
-        super().__init__(kernel_size, stride, dilation, kernel_generator, True, dimension=dimension)
-        self.expand_coordinates = expand_coordinates
+        kernel = kernel_generator or KernelGenerator(
+            kernel_size,
+            stride,
+            dilation,
+            expand_coordinates=expand_coordinates,
+            dimension=dimension,
+        )
+        super().__init__(kernel_size, kernel_generator=kernel, is_transpose=True)
 
 
 class MinkowskiGlobalPooling(MinkowskiModuleBase):
@@ -120,7 +190,7 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
 
     def __init__(self, mode: PoolingMode = PoolingMode.GLOBAL_AVG_POOLING_PYTORCH_INDEX) -> None:
         super().__init__()
-        self.pooling_mode = PoolingMode(mode)
+        self.pooling_mode, self.pooling = PoolingMode(mode), MinkowskiGlobalPoolingFunction
 
     @torch.compiler.disable
     def forward(self, input: Tensor, coordinates: Sites = None) -> SparseTensor:

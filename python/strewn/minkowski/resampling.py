@@ -1,12 +1,17 @@
 """Layers that move features to other coordinates: pruning, union and interpolation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from strewn.minkowski.arguments import as_points
+from strewn.minkowski.functions import Composite, fill_key, on_key
+from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase
+from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
+from strewn.minkowski.store import PRUNED
 from strewn.ops.interpolation import Interpolation
 from strewn.ops.rows import gather_rows, scatter_rows
 
@@ -24,7 +29,7 @@ def prune(input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
             f"{len(input)} rows: compute it from a tensor with the same coordinates"
         )
     remaining, kept = store[input._name].prune(mask.reshape(-1).to(input.device))
-    name = store.add(remaining, "pruned", fresh=True)
+    name = store.add(remaining, PRUNED)
     return SparseTensor._on(input, name, gather_rows(input.F, kept))
 
 
@@ -54,8 +59,61 @@ def interpolate(input: SparseTensor, points: torch.Tensor) -> tuple[torch.Tensor
     return interpolation.sample(input.F), *interpolation.terms()
 
 
+class MinkowskiPruningFunction(Composite):
+    """`MinkowskiPruning`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        in_feat: torch.Tensor,
+        mask: torch.Tensor,
+        in_coords_key: CoordinateMapKey,
+        out_coords_key: CoordinateMapKey | None = None,
+        coords_manager: CoordinateManager | None = None,
+    ) -> torch.Tensor:
+        out = prune(on_key(in_feat, in_coords_key, coords_manager), mask)
+        fill_key(out_coords_key, out._name)
+        return out.F
+
+
+class MinkowskiUnionFunction(Composite):
+    """`MinkowskiUnion`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        in_coords_keys: Sequence[CoordinateMapKey],
+        out_coords_key: CoordinateMapKey,
+        coordinate_manager: CoordinateManager,
+        *in_feats: torch.Tensor,
+    ) -> torch.Tensor:
+        pairs = zip(in_feats, in_coords_keys, strict=True)
+        out = union(*(on_key(rows, key, coordinate_manager) for rows, key in pairs))
+        fill_key(out_coords_key, out._name)
+        return out.F
+
+
+class MinkowskiInterpolationFunction(Composite):
+    """The features at `tfield`, and each term's voxel row, point row and weight."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        input_features: torch.Tensor,
+        tfield: torch.Tensor,
+        in_coordinate_map_key: CoordinateMapKey,
+        coordinate_manager: CoordinateManager | None = None,
+    ) -> tuple[torch.Tensor, ...]:
+        input = on_key(input_features, in_coordinate_map_key, coordinate_manager)
+        return interpolate(input, tfield)
+
+
 class MinkowskiPruning(MinkowskiModuleBase):
     """Drops voxels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pruning = MinkowskiPruningFunction
 
     def forward(self, input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
         """Keep the rows where `mask` is true, in order. None need remain."""
@@ -64,6 +122,10 @@ class MinkowskiPruning(MinkowskiModuleBase):
 
 class MinkowskiUnion(MinkowskiModuleBase):
     """Merges tensors of one manager."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.union = MinkowskiUnionFunction
 
     def forward(self, *inputs: SparseTensor) -> SparseTensor:
         """Every voxel of every input, with the features summed where they overlap."""
@@ -76,6 +138,7 @@ class MinkowskiInterpolation(MinkowskiModuleBase):
     def __init__(self, return_kernel_map: bool = False, return_weights: bool = False) -> None:
         super().__init__()
         self.return_kernel_map, self.return_weights = return_kernel_map, return_weights
+        self.interp = MinkowskiInterpolationFunction
 
     def forward(self, input: SparseTensor, tfield: torch.Tensor) -> Any:
         """The features at `tfield`, then if asked the (voxel rows, point rows) and the weights."""

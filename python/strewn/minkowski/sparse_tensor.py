@@ -12,7 +12,7 @@ from strewn.minkowski.arguments import PerAxis, as_int32, as_points
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager
-from strewn.minkowski.tensor import Operator, Tensor
+from strewn.minkowski.tensor import Operator, Tensor, require_tensor
 from strewn.ops.elementwise import copy
 from strewn.ops.interpolation import Interpolation
 from strewn.ops.rows import gather_rows, scatter_rows
@@ -56,7 +56,7 @@ class SparseTensor(Tensor):
             self._F.requires_grad_(requires_grad)
 
     def _insert(self, coordinates: torch.Tensor, tensor_stride: PerAxis, label: str = "") -> None:
-        stride, mode = self._manager.grid_for(coordinates, tensor_stride), self.quantization_mode
+        stride, mode = self._manager._grid_for(coordinates, tensor_stride), self.quantization_mode
         voxels = as_int32(coordinates)
         if coordinates.is_floating_point():
             warnings.warn("floating-point coordinates were floored to integers", stacklevel=4)
@@ -96,6 +96,21 @@ class SparseTensor(Tensor):
         """The coordinates' key in the manager."""
         return self._key
 
+    @coordinate_map_key.setter
+    def coordinate_map_key(self, key: CoordinateMapKey) -> None:
+        rows = self._manager.size(key)
+        if rows != len(self):
+            raise ValueError(f"the features have {len(self)} rows, but the coordinates {rows}")
+        self._key, self._C = key, None
+
+    def _name_in(self, manager: CoordinateManager) -> Name:
+        """The name that these voxels have, or get, in any manager."""
+        if manager is self._manager:
+            return self._name
+        if manager.D != self.D:
+            raise ValueError(f"the tensors have the dimensions {manager.D} and {self.D}")
+        return manager.store.adopt(self._manager.store[self._name], self._name)
+
     def _insertion_rows(self, which: int) -> torch.Tensor:
         if self._insertion is None:
             return torch.arange(len(self), device=self.device)
@@ -131,21 +146,29 @@ class SparseTensor(Tensor):
         """The features of the voxel that holds each point of `X`, or zeros where there is none.
 
         `X` is a field, or the sparse tensor whose input rows this one's should be copied back to.
+        It need not have this tensor's manager.
         """
         from strewn.minkowski.tensor_field import TensorField
 
-        self._check_same_manager(X)
-        if X.quantization_mode not in (Mode.RANDOM_SUBSAMPLE, Mode.UNWEIGHTED_AVERAGE):
+        if require_tensor(X).quantization_mode not in (
+            Mode.RANDOM_SUBSAMPLE,
+            Mode.UNWEIGHTED_AVERAGE,
+        ):
             raise ValueError(
                 "slice needs RANDOM_SUBSAMPLE or UNWEIGHTED_AVERAGE, "
                 f"not {X.quantization_mode.name}"
             )
+        name = self._name_in(X._manager)
         if isinstance(X, TensorField):
-            edges = self._manager.store.point_edges(X._name, self._name)
+            edges = X._manager.store.point_edges(X._name, name)
             if len(edges.targets.values) == len(X):
                 return X._with_features(gather_rows(self._F, edges.targets.values))
             return X._with_features(edges.reversed().reduce(self._F, "sum"))
-        self._is_same_key(X)
+        if name != X._name:
+            raise ValueError(
+                f"a sparse tensor slices only one with its own coordinates, not {self._key} for "
+                f"{X._key}: make the input a TensorField"
+            )
         rows = require_sparse(X).inverse_mapping
         return TensorField(
             gather_rows(self._F, rows),
@@ -195,11 +218,12 @@ class SparseTensor(Tensor):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """A (batch, ..., channels) torch COO tensor, its least coordinate, and the tensor stride.
 
-        It spans `min_coords` to `max_coords` inclusive, by default the voxels' own bounds.
+        It spans `min_coords` to `max_coords` inclusive, by default the voxels' own bounds. With
+        `contract_coords`, its indices and the least coordinate count tensor strides.
         """
         origin = grids.least_coordinate(self.C) if min_coords is None else min_coords
         layout = grids.Layout(self.C, self.tensor_stride, origin, contract_coords)
-        return layout.coo(self._F, max_coords), layout.least, layout.stride.cpu()
+        return layout.coo(self._F, max_coords), layout.least_cell, layout.stride.cpu()
 
 
 def require_sparse(tensor: Any) -> SparseTensor:

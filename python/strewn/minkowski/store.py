@@ -18,6 +18,9 @@ from strewn.ops.edges import Column, Edges, every_row
 
 T = TypeVar("T")
 
+PRUNED = "pruned"
+"""The string of the first pruned map at each stride. Programs write it into keys."""
+
 
 class MapStore:
     """Names, caches and locks. A map never changes once it has a name, so neither does a plan.
@@ -77,6 +80,17 @@ class MapStore:
             self.maps[name] = new
             return name
 
+    def adopt(self, foreign: CoordinateMap, name: Name) -> Name:
+        """Name another store's map: as it is named there, if that map here has the same rows."""
+
+        def build() -> tuple[Name, CoordinateMap]:
+            check_devices(next(iter(self.maps.values()), foreign).device, foreign)
+            is_same = name in self.maps and self[name].coordinates().equal(foreign.coordinates())
+            # Holding the map keeps its `id` from passing to another.
+            return name if is_same else self.add(foreign, "adopted", fresh=True), foreign
+
+        return self._cached(("adopted", id(foreign)), build)[0]
+
     def add_field(self, points: Tensor, stride: Stride, label: str = "") -> Name:
         """Name a copy of some continuous coordinates."""
         with self._lock:
@@ -89,6 +103,9 @@ class MapStore:
         """The map `stride` times as coarse with the same string, made if it is missing."""
         steps = [a * b for a, b in zip(name.stride, stride, strict=True)]
         coarse = Name(per_axis(steps, len(steps), "the tensor stride", 0), label or name.label)
+        if not label and name.label == PRUNED and coarse != name:
+            # The pruned map at the coarser stride would be another tensor's.
+            coarse = Name(coarse.stride, f"{PRUNED}@{','.join(map(str, name.stride))}")
         with self._lock:
             if coarse not in self.maps:
                 cells = self[name].stride(tuple(stride))

@@ -10,7 +10,7 @@ from strewn.minkowski.arguments import as_matrix
 from strewn.minkowski.enums import SparseTensorQuantizationMode
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager, default_manager
-from strewn.ops.elementwise import add
+from strewn.ops.elementwise import add, copy
 
 Self = TypeVar("Self", bound="Tensor")
 Operator = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -25,6 +25,14 @@ class Tensor:
     _C: torch.Tensor | None = None
     _key: CoordinateMapKey
     _manager: CoordinateManager
+    _is_kept = False
+    _KIND: ClassVar[Any]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A layer's output is never of a user's subclass, whose constructor it would have skipped.
+        if Tensor in cls.__bases__:
+            cls._KIND = cls
 
     def _attach(
         self,
@@ -55,10 +63,25 @@ class Tensor:
 
     def _with_features(self: Self, features: torch.Tensor) -> Self:
         """A tensor of this kind on the same coordinates."""
-        other = object.__new__(type(self))
+        other = object.__new__(self._KIND)
         other._F, other._key, other._manager = features, self._key, self._manager
         other.quantization_mode = self.quantization_mode
         return other
+
+    def _keep(self) -> torch.Tensor:
+        """The features, for a layer whose backward pass reads them."""
+        self._is_kept = self._is_kept or torch.is_grad_enabled()
+        return self._F
+
+    def _writable(self) -> torch.Tensor:
+        """The features, for an in-place operation; they are copied first if a layer kept them.
+
+        MinkowskiEngine does not notice such a write, so programs contain `x += conv(x)`.
+        """
+        # Without gradients the write is an optimiser's, and must reach the original.
+        if self._is_kept and torch.is_grad_enabled():
+            self._F, self._is_kept = copy(self._F), False
+        return self._F
 
     @property
     def _name(self) -> Name:
@@ -103,7 +126,7 @@ class Tensor:
         """The number of spatial axes."""
         return self._manager.D
 
-    features, coordinates, dimension = F, C, D
+    features, coordinates, dimension, _D = F, C, D, D
 
     @property
     def shape(self) -> torch.Size:
@@ -139,8 +162,9 @@ class Tensor:
         return self._F.get_device()
 
     def detach(self: Self) -> Self:
-        """The same tensor, cut off from autograd."""
-        return self._with_features(self._F.detach())
+        """Cut the features off from autograd, in place, unlike `torch.Tensor.detach`."""
+        self._F = self._F.detach()
+        return self
 
     def __len__(self) -> int:
         return len(self._F)
@@ -190,9 +214,7 @@ class Tensor:
         return listed[batch] if is_listed else self._F.new_empty(0, dtype=torch.int64)
 
     def _check_same_manager(self, other: "Tensor") -> None:
-        if not isinstance(other, Tensor):
-            raise TypeError(f"expected a SparseTensor or TensorField, not {type(other).__name__}")
-        if other._manager is not self._manager:
+        if require_tensor(other)._manager is not self._manager:
             raise ValueError(
                 "the tensors have different coordinate managers: make the second with "
                 "coordinate_manager=first.coordinate_manager"
@@ -213,6 +235,9 @@ class Tensor:
     def _features_of(self, other: "Tensor | torch.Tensor") -> torch.Tensor:
         if isinstance(other, torch.Tensor):
             return other
+        if isinstance(other, int | float):
+            kind = type(other).__name__
+            raise TypeError(f"the operand must be a tensor, not {kind}: use torch.tensor({other})")
         self._is_same_key(other)
         return other._F
 
@@ -220,7 +245,8 @@ class Tensor:
         return self._with_features(binary_fn(self._F, self._features_of(other)))
 
     def _update(self: Self, other: "Tensor | torch.Tensor", in_place: Operator) -> Self:
-        self._F = in_place(self._F, self._features_of(other))
+        operand = self._features_of(other)
+        self._F = in_place(self._writable(), operand)
         return self
 
     def __add__(self: Self, other: "Tensor | torch.Tensor") -> Self:
@@ -244,13 +270,8 @@ class Tensor:
     def __imul__(self: Self, other: "Tensor | torch.Tensor") -> Self:
         return self._update(other, operator.imul)
 
-    def __idiv__(self: Self, other: "Tensor | torch.Tensor") -> Self:
-        return self._update(other, operator.itruediv)
-
     def __pow__(self: Self, power: float) -> Self:
         return self._with_features(self._F**power)
-
-    __power__ = __pow__
 
     def double(self: Self) -> Self:
         """Convert the features to float64, in place."""
@@ -267,3 +288,10 @@ class Tensor:
             f"{type(self).__name__}(\n  coordinates={self.C}\n  features={self._F}\n"
             f"  {self._key}\n  spatial dimension={self.D})"
         )
+
+
+def require_tensor(tensor: Any) -> Tensor:
+    """The tensor, if it is a sparse tensor or a field."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"expected a SparseTensor or TensorField, not {type(tensor).__name__}")
+    return tensor

@@ -14,7 +14,7 @@ from strewn.ops.edges import Edges
 
 def output_stride(kernel: KernelGenerator, source: Name, transposed: bool) -> tuple[int, ...]:
     """The tensor stride of a layer's output."""
-    kernel.check_input(source.stride)
+    kernel._check_input(source.stride)
     pairs = list(zip(source.stride, kernel.kernel_stride, strict=True))
     if transposed and any(given % factor or not given for given, factor in pairs):
         raise ValueError(
@@ -42,12 +42,11 @@ class Window:
         source: Name,
         target: Name | None,
         transposed: bool,
-        expand: bool,
     ) -> "Window":
         """The window of a layer, which picks its own output map unless `target` is given."""
         if target is None:
             stride = output_stride(kernel, source, transposed)
-            if expand:
+            if kernel.expand_coordinates:
                 region = kernel.region(stride if transposed else source.stride)
                 target = store.expanded(source, region, stride, transposed)
             elif transposed:

@@ -12,6 +12,7 @@ class _Residual(nn.Module):
     """Units `conv1`, `norm1`, `conv2`, ... with a ReLU between them, beside a shortcut."""
 
     expansion: int
+    _DEPTH: int
 
     def __init__(
         self,
@@ -30,7 +31,6 @@ class _Residual(nn.Module):
             self.add_module(f"conv{number}", conv)
             self.add_module(f"norm{number}", MinkowskiBatchNorm(width, momentum=bn_momentum))
             inplanes = width
-        self._depth = len(units)
         self.relu = MinkowskiReLU(inplace=True)
         self.downsample = downsample
 
@@ -39,7 +39,7 @@ class _Residual(nn.Module):
         raise NotImplementedError
 
     def _branch(self, x: SparseTensor) -> SparseTensor:
-        for number in range(1, self._depth + 1):
+        for number in range(1, self._DEPTH + 1):
             x = getattr(self, f"conv{number}")(self.relu(x) if number > 1 else x)
             x = getattr(self, f"norm{number}")(x)
         return x
@@ -55,6 +55,7 @@ class BasicBlock(_Residual):
     """Two convolutions of size 3, the first strided."""
 
     expansion = 1
+    _DEPTH = 2
 
     def _units(self, planes: int, stride: int, dilation: int) -> list[tuple[int, int, int, int]]:
         return [(planes, 3, stride, dilation), (planes, 3, 1, dilation)]
@@ -64,6 +65,7 @@ class Bottleneck(_Residual):
     """Convolutions of size 1, 3 (strided) and 1, ending four times as wide."""
 
     expansion = 4
+    _DEPTH = 3
 
     def _units(self, planes: int, stride: int, dilation: int) -> list[tuple[int, int, int, int]]:
         return [

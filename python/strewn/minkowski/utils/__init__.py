@@ -16,3 +16,18 @@ from strewn.minkowski.utils.quantization import (
     unique_coordinate_map,
 )
 from strewn.minkowski.utils.summary import summary
+
+__all__ = [
+    "SparseCollation",
+    "batch_sparse_collate",
+    "batched_coordinates",
+    "fnv_hash_vec",
+    "get_coords_map",
+    "gradcheck",
+    "kaiming_normal_",
+    "ravel_hash_vec",
+    "sparse_collate",
+    "sparse_quantize",
+    "summary",
+    "unique_coordinate_map",
+]

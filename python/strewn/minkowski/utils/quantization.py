@@ -34,6 +34,14 @@ def _voxels(points: Tensor, size: Any) -> Tensor:
     )
 
 
+def _promoted(coordinates: Array, size: Any) -> Array:
+    """The coordinates in the type that NumPy would divide in, which decides points on a border."""
+    if not isinstance(coordinates, np.ndarray) or size is None or isinstance(size, Tensor):
+        return coordinates
+    divisor = size if isinstance(size, int | float) else np.asarray(size)
+    return coordinates.astype(np.result_type(coordinates, divisor), copy=False)
+
+
 def _agreed(labels: Tensor, unique: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
     """Each voxel's label, or `ignore_label` where its points disagree."""
     if not labels.is_floating_point():
@@ -68,7 +76,7 @@ def sparse_quantize(
     """
     if return_inverse and not (return_index or return_maps_only):
         raise ValueError("return_inverse needs return_index")
-    points = as_matrix(coordinates, "coordinates").to(device)
+    points = as_matrix(_promoted(coordinates, quantization_size), "coordinates").to(device)
     for name, values in (("features", features), ("labels", labels)):
         if values is not None and len(values) != len(points):
             raise ValueError(f"there are {len(values)} {name}, but {len(points)} coordinates")
