@@ -9,8 +9,10 @@ from types import ModuleType
 import MinkowskiEngineBackend  # noqa: F401 (refuses to load beside the original)
 
 import strewn.minkowski
+from MinkowskiEngine import _internals
 from strewn.minkowski import *  # noqa: F403
 
+__all__ = strewn.minkowski.__all__
 __version__ = "0.5.4"
 
 _TOPICS = (
@@ -37,15 +39,21 @@ _TOPICS = (
 )
 
 
+def _defined_in(module: ModuleType) -> dict[str, object]:
+    """A module's names, without the modules that it imports."""
+    members = vars(module).items()
+    return {k: v for k, v in members if not k.startswith("__") and not isinstance(v, ModuleType)}
+
+
 def _topic_module(topic: str) -> ModuleType:
-    """strewn's module of this name, or else one with every name: a superset of the original's."""
-    own = getattr(strewn.minkowski, topic, None)
-    if isinstance(own, ModuleType):
-        return own
+    """A module with every name, and so with all that the original's defines or imports."""
+    members = _defined_in(strewn.minkowski) | _defined_in(_internals)
+    if topic == "MinkowskiFunctional":
+        members |= _defined_in(strewn.minkowski.MinkowskiFunctional)
     module = module_from_spec(ModuleSpec(f"{__name__}.{topic}", None))
-    for name, value in vars(strewn.minkowski).items():
-        if not name.startswith("_") and not isinstance(value, ModuleType):
-            setattr(module, name, value)
+    # `import *` must not replace the builtin or torch's class, as the original's does not.
+    starred = [name for name in members if name[0] != "_" and name not in ("sum", "Tensor")]
+    vars(module).update(members, __all__=starred)
     return module
 
 
@@ -54,7 +62,8 @@ def _register_paths() -> None:
     # MinkowskiConvolution does not replace the class of that name.
     for topic in _TOPICS:
         module = sys.modules[f"{__name__}.{topic}"] = _topic_module(topic)
-        globals().setdefault(topic, module)
+        if not isinstance(globals().get(topic), type):
+            globals()[topic] = module
     for name, module in list(sys.modules.items()):
         if name.startswith(("strewn.minkowski.utils", "strewn.minkowski.modules")):
             sys.modules[name.replace("strewn.minkowski", __name__)] = module
@@ -67,7 +76,7 @@ class _BareNames(MetaPathFinder, Loader):
     """
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        is_ours = path is None and f"{__name__}.{name}" in sys.modules
+        is_ours = path is None and name[0] != "_" and f"{__name__}.{name}" in sys.modules
         return ModuleSpec(name, self) if is_ours else None
 
     def exec_module(self, module: ModuleType) -> None:
