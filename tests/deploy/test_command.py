@@ -150,7 +150,8 @@ def test_an_empty_cloud_passes_through(command, model_path, survey):
         ("segment model in.ply -o no/out.ply", "its folder does not exist"),
         ("segment model in.ply bare.ply -o out.ply", "must be a folder"),
         ("segment model in.ply ./in.ply -o out", "would both be written"),
-        ("segment model in.ply -o out.ply --picture in.ply", "must end in .png"),
+        ("segment model in.ply -o out/ --picture in.ply", "must end in .png"),
+        ("segment model absent.ply -o out/ --encoding compressed", "no compressed encoding"),
         ("voxelize in.ply --size 1e-9 -o out.ply", "in.ply: x runs from"),
     ],
 )

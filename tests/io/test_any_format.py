@@ -195,6 +195,15 @@ def test_a_pipe_is_read_and_written_in_place(tmp_path):
 
 
 @posix_only
+def test_las_is_refused_before_a_pipe_gets_any_of_it(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe.las")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        with pytest.raises(ValueError, match="pipe"):
+            io.write(path, {"positions": np.zeros((1, 3))})
+        assert not reader.read()
+
+
+@posix_only
 def test_laz_is_read_in_a_forked_child(tmp_path):
     io.write(tmp_path / "cloud.laz", {"positions": np.zeros((120_000, 3))})
     outcome = run_python(

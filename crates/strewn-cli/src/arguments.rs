@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{RangedU64ValueParser, StyledStr};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use strewn::exec::ThreadPool;
 use strewn_io::{Cloud, Encoding, Format, ReadOptions, WriteOptions};
@@ -54,13 +54,13 @@ pub(crate) fn command() -> Command {
         .subcommands([info, voxelize, segment].map(with_shared_options))
 }
 
-fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
+fn option(name: &'static str, value: &'static str, help: impl Into<StyledStr>) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help.into())
 }
 
 fn with_shared_options(command: Command) -> Command {
     let counts = RangedU64ValueParser::<usize>::new().range(1..=ThreadPool::MAX_THREADS as u64);
-    let formats = "las, laz, ply, pcd, kitti, nuscenes, xyz, pts, csv or tsv";
+    let formats = format!("One of {}", Format::NAMES.join(", "));
     command
         .arg(
             option("threads", "N", "The number of threads [default: all cores]")
@@ -133,6 +133,13 @@ impl Settings {
 
     pub(crate) fn read(&self, path: &Path) -> Result<Cloud<'static>> {
         Ok(strewn_io::read(path, &self.read, &self.pool)?)
+    }
+
+    /// The format that `path` would be written in.
+    pub(crate) fn output_format(&self, path: &Path) -> Result<Format> {
+        // `--format` is about inputs, so a message about this extension must not offer it.
+        Format::from_path(path)?;
+        Ok(self.write.format_for(path)?)
     }
 
     pub(crate) fn write(&self, path: &Path, cloud: &Cloud<'_>) -> Result<()> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf, is_separator};
 use anyhow::{Result, bail, ensure};
 use strewn_io::Format;
 
+use crate::arguments::Settings;
 use crate::report::about;
 
 /// Refuses a path at which no file can appear.
@@ -16,9 +17,9 @@ pub(crate) fn check_place(path: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_cloud(path: &Path) -> Result<Format> {
+pub(crate) fn check_cloud(path: &Path, settings: &Settings) -> Result<Format> {
     check_place(path)?;
-    Ok(Format::from_path(path)?)
+    settings.output_format(path)
 }
 
 fn holds_classes(format: Format) -> bool {
@@ -26,11 +27,15 @@ fn holds_classes(format: Format) -> bool {
 }
 
 /// The file that each input's labelled points go to. A folder for them is made if need be.
-pub(crate) fn for_labels(inputs: &[&PathBuf], output: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn for_labels(
+    inputs: &[&PathBuf],
+    output: &Path,
+    settings: &Settings,
+) -> Result<Vec<PathBuf>> {
     let is_folder = output.is_dir() || output.to_string_lossy().ends_with(is_separator);
     if inputs.len() == 1 && !is_folder {
         ensure!(
-            holds_classes(check_cloud(output)?),
+            holds_classes(check_cloud(output, settings)?),
             "{}: a .bin file has no place for classes: write .ply, .pcd, .las or .csv",
             output.display()
         );
@@ -47,6 +52,7 @@ pub(crate) fn for_labels(inputs: &[&PathBuf], output: &Path) -> Result<Vec<PathB
         if !Format::from_path(&path).is_ok_and(holds_classes) {
             path.set_extension("ply");
         }
+        settings.output_format(&path)?;
         // Some file systems ignore letter case.
         if let Some(other) = sources.insert(path.to_string_lossy().to_lowercase(), input) {
             let [other, input, path] = [other, input, &path].map(|path| path.display());

@@ -28,14 +28,16 @@ pub(crate) fn run(
     let tiles = matches.get_one("tile").map_or(Tiles::Automatic, |&size| Tiles::Size(size));
     let model = Model::open(model_path, &settings.pool).map_err(about(model_path))?;
     let mut segmenter = Segmenter::new(&model, tiles).map_err(about(model_path))?;
-    let outputs = destinations::for_labels(&inputs, required::<PathBuf>(matches, "output"))?;
     let picture_path = matches.get_one::<PathBuf>("picture");
     if let Some(path) = picture_path {
         let is_png =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
         ensure!(is_png, "{}: a picture's name must end in .png", path.display());
-        destinations::check_place(path)?;
     }
+    let output: &PathBuf = required(matches, "output");
+    let outputs = destinations::for_labels(&inputs, output, settings)?;
+    // The picture may go into the folder that was just made.
+    picture_path.map_or(Ok(()), |path| destinations::check_place(path))?;
 
     if let (Tiles::Size(size), Some(overlap)) = (tiles, segmenter.overlap())
         && size < overlap / 4.0

@@ -13,7 +13,7 @@ use strewn_model::features::{Column, VoxelGrid};
 
 use crate::arguments::{Settings, required};
 use crate::destinations::check_cloud;
-use crate::report::{Progress, about, print, warn};
+use crate::report::{Progress, about, print, printable, warn};
 
 /// Integer attributes that measure something. Any other is a code, which a mean would falsify.
 const MEASUREMENTS: [&str; 15] = [
@@ -40,7 +40,7 @@ const CHUNK: usize = 1 << 12;
 
 pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<()> {
     let [input, output]: [&PathBuf; 2] = ["FILE", "output"].map(|name| required(matches, name));
-    check_cloud(output)?;
+    check_cloud(output, settings)?;
     let cloud = Progress::of("reading", input).during(|_| settings.read(input))?;
     let (thinned, used) = Progress::measured("voxelizing", input)
         .during(|bar| voxelize(&cloud, *required(matches, "size"), bar, &settings.pool))
@@ -53,7 +53,8 @@ pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<()> {
     }
     drop(cloud);
     Progress::of("writing", output).during(|_| settings.write(output, &thinned))?;
-    print(format_args!("{}: {} voxels from {used} points", output.display(), thinned.len()))
+    let (name, voxels) = (printable(output.display()), thinned.len());
+    print(format_args!("{name}: {voxels} voxels from {used} points"))
 }
 
 /// One point for each voxel, in order of first occurrence, and the number of points that they hold.
@@ -63,7 +64,7 @@ fn voxelize(
     bar: &Progress,
     exec: &dyn Executor,
 ) -> Result<(Cloud<'static>, usize)> {
-    let [offsets, rows, _] = group(cloud.positions(), size, exec)?.parts(exec)?;
+    let [offsets, rows, _] = group(cloud.positions(), size, exec)?.into_parts(exec)?;
     let voxels = Segments::from_parts([&offsets, &rows, &rows], cloud.len(), cloud.len(), exec)?;
     let means = mean(cloud.positions().as_flattened(), 3, &voxels, exec)?;
     let mut thinned = cloud.derive(memory::copied(means.as_chunks().0)?);

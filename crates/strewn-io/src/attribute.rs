@@ -152,7 +152,8 @@ impl<'a> Attribute<'a> {
         }
     }
 
-    /// Its values' bytes, padded with zeros to whole words. Owned values are not copied.
+    /// Its values' bytes, padded with zeros to whole words, which keeps them aligned for any type.
+    /// Owned values are not copied.
     pub fn into_words(mut self) -> Vec<u64> {
         std::mem::take(self.words())
     }

@@ -1,10 +1,11 @@
 //! What can go wrong with a file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A file, and what went wrong with it.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
+#[non_exhaustive]
 pub struct Error {
     /// The file.
     pub path: PathBuf,
@@ -13,8 +14,9 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn new(path: &Path, cause: Cause) -> Self {
-        Self { path: path.to_owned(), cause }
+    /// What went wrong with the file at `path`.
+    pub fn new(path: impl Into<PathBuf>, cause: Cause) -> Self {
+        Self { path: path.into(), cause }
     }
 }
 

@@ -27,6 +27,7 @@ mod pcd;
 mod ply;
 mod records;
 mod source;
+mod stream;
 mod sweep;
 mod text;
 
@@ -47,15 +48,16 @@ use strewn::exec::Executor;
 /// # Errors
 /// If the file cannot be read, is truncated or corrupt, or is ambiguous without an option.
 pub fn read(
-    path: &Path,
+    path: impl AsRef<Path>,
     options: &ReadOptions,
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>, Error> {
+    let path = path.as_ref();
     let read = || {
         let source = Source::open(path)?;
         ensure!(source.len() > 0, "it is empty");
         let known = options.format.or(Format::from_contents(&source.head(1024)?));
-        match known.map_or_else(|| Format::from_extension(path), Ok)? {
+        match Format::given_or_named(known, path)? {
             Format::Las | Format::Laz => las::read(&source, exec),
             Format::Ply => ply::read(&source, exec),
             Format::Pcd => pcd::read(&source, exec),
@@ -76,13 +78,12 @@ pub fn read(
 /// If the file cannot be written, or the format cannot hold the cloud. Whatever was at `path` is
 /// then left as it was.
 pub fn write(
-    path: &Path,
+    path: impl AsRef<Path>,
     cloud: &Cloud<'_>,
     options: &WriteOptions,
     exec: &dyn Executor,
 ) -> Result<(), Error> {
-    let format = options.format.map_or_else(|| Format::from_path(path), Ok)?;
-    options.check_encoding(format).map_err(|cause| Error::new(path, cause))?;
+    let format = options.format_for(&path)?;
     write_atomically(path, |file| match format {
         Format::Las | Format::Laz => las::write(file, cloud, format == Format::Laz, exec),
         Format::Ply => ply::write(file, cloud, options.encoding.unwrap_or(Encoding::Binary), exec),

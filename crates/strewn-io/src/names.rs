@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use strewn::Result;
 
 use crate::Attribute;
+use crate::records::numbers::{self, Lane};
 
 pub(crate) const AXES: [&str; 3] = ["x", "y", "z"];
 
@@ -156,13 +157,10 @@ pub(crate) fn join_lanes(columns: Vec<Attribute<'static>>) -> Result<Vec<Attribu
             joined.append(&mut lanes);
             continue;
         }
-        let (mut whole, size) = (Attribute::zeros(&stem, dtype, rows, lanes.len())?, dtype.size());
-        let stride = whole.row_bytes();
+        let mut whole = Attribute::zeros(&stem, dtype, rows, lanes.len())?;
         for (lane, column) in lanes.into_iter().enumerate() {
-            let slots = whole.bytes_mut().chunks_exact_mut(stride);
-            for (slot, value) in slots.zip(column.bytes().chunks_exact(size)) {
-                slot[lane * size..][..size].copy_from_slice(value);
-            }
+            let to = Lane { dtype, start: lane * dtype.size(), stride: whole.row_bytes() };
+            numbers::copy(column.bytes(), Lane::packed(dtype), whole.bytes_mut(), to);
         }
         joined.push(whole);
     }

@@ -35,7 +35,19 @@ pub struct WriteOptions {
 }
 
 impl WriteOptions {
-    pub(crate) fn check_encoding(&self, format: Format) -> Result<(), Cause> {
+    /// The format that [`write`](crate::write()) would give the file at `path`. Ask before long
+    /// work, whose result could otherwise not be written.
+    ///
+    /// # Errors
+    /// If neither these options nor the extension name a format, or it lacks the encoding.
+    pub fn format_for(&self, path: impl AsRef<Path>) -> Result<Format, Error> {
+        let path = path.as_ref();
+        Format::given_or_named(self.format, path)
+            .and_then(|format| self.check_encoding(format).map(|()| format))
+            .map_err(|cause| Error::new(path, cause))
+    }
+
+    fn check_encoding(&self, format: Format) -> Result<(), Cause> {
         let Some(encoding) = self.encoding else { return Ok(()) };
         let exists = match format {
             Format::Ply => encoding != Encoding::Compressed,
@@ -130,8 +142,16 @@ impl Format {
     ///
     /// # Errors
     /// If it names none.
-    pub fn from_path(path: &Path) -> Result<Self, Error> {
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
         Self::from_extension(path).map_err(|cause| Error::new(path, cause))
+    }
+
+    /// For callers that have a `format` option, which the message then offers.
+    pub(crate) fn given_or_named(given: Option<Self>, path: &Path) -> Result<Self, Cause> {
+        given
+            .map_or_else(|| Self::from_extension(path), Ok)
+            .map_err(|cause| malformed!("{cause}, or set the `format` option"))
     }
 
     /// The format that the first bytes of a file announce.
@@ -149,7 +169,7 @@ impl Format {
         }
     }
 
-    pub(crate) fn from_extension(path: &Path) -> Result<Self, Cause> {
+    fn from_extension(path: &Path) -> Result<Self, Cause> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         match name.rsplit_once('.').map_or("", |(_, extension)| extension) {
             "bin" if name.ends_with(".pcd.bin") => Ok(Self::Nuscenes),
@@ -158,7 +178,7 @@ impl Format {
             extension => extension.parse().map_err(|_| {
                 malformed!(
                     "its extension names no point-cloud format: use .las, .laz, .ply, .pcd, .bin, \
-                     .xyz, .pts, .csv, .tsv or .txt, or set the `format` option"
+                     .xyz, .pts, .csv, .tsv or .txt"
                 )
             }),
         }

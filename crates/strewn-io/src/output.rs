@@ -2,24 +2,22 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-
-use strewn::exec::{Executor, try_map};
 
 use crate::error::{Cause, Error};
 
 /// Has `write` fill a temporary file beside `path`, and renames it to `path` once it is on disk.
 ///
-/// A file that is replaced keeps its permissions, and a symbolic link is followed. A device or a
-/// pipe cannot be replaced, so it is written directly.
+/// A file that is replaced keeps its permissions, and a symbolic link to one is followed. A device
+/// or a pipe cannot be replaced, so it is written directly.
 ///
 /// # Errors
 /// If `write` or the system fails. The temporary file is then removed, and `path` is as it was.
 pub fn write_atomically<E: Into<Cause>>(
-    path: &Path,
+    path: impl AsRef<Path>,
     write: impl FnOnce(&mut File) -> Result<(), E>,
 ) -> Result<(), Error> {
+    let path = path.as_ref();
     let attempt = || {
         let existing = fs::metadata(path).ok();
         if let Some(existing) = &existing {
@@ -123,23 +121,4 @@ mod nameless {
     pub(super) fn link(_file: &File, _path: &Path) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
-}
-
-/// Encodes `rows` in blocks of `block`, several at once, and hands the results over in order.
-pub(crate) fn stream<T: Send>(
-    rows: usize,
-    block: usize,
-    exec: &dyn Executor,
-    encode: impl Fn(Range<usize>) -> Result<T, Cause> + Sync,
-    mut emit: impl FnMut(T) -> Result<(), Cause>,
-) -> Result<(), Cause> {
-    let wave = block * 4 * exec.threads().max(1);
-    for first in (0..rows).step_by(wave) {
-        let blocks = wave.min(rows - first).div_ceil(block);
-        let range = |number: usize| first + number * block..rows.min(first + (number + 1) * block);
-        try_map(exec, blocks, |number| encode(range(number)))?
-            .into_iter()
-            .try_for_each(&mut emit)?;
-    }
-    Ok(())
 }

@@ -51,7 +51,7 @@ impl Model {
                 Error::Kernel(cause) => cause.into(),
                 other => strewn_io::Cause::Format(other.to_string()),
             };
-            strewn_io::Error { path: path.clone(), cause }
+            strewn_io::Error::new(&path, cause)
         };
         run(py, |exec| strewn_model::Model::open(&path, exec).map_err(with_path)).map(Self::new)
     }

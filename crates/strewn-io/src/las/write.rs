@@ -10,8 +10,9 @@ use super::container::Container;
 use super::header::{COMPRESSED, POINT_FORMAT, Summary};
 use super::{fields, grid, plan};
 use crate::cloud::is_finite;
-use crate::error::Result;
-use crate::{Attribute, Cloud, output};
+use crate::error::{Result, ensure};
+use crate::stream::stream;
+use crate::{Attribute, Cloud};
 
 pub(crate) fn write(
     file: &mut (impl Write + Seek),
@@ -19,6 +20,8 @@ pub(crate) fn write(
     compress: bool,
     exec: &dyn Executor,
 ) -> Result<()> {
+    // The header is finished last, so a pipe would get a file that claims the wrong points.
+    ensure!(file.stream_position().is_ok(), "LAS and LAZ cannot be written to a pipe");
     let own = Container::kept_in(&cloud.metadata)?;
     let old_extras = own.as_ref().map(fields::extras).transpose()?.unwrap_or_default();
     let own_units = own.as_ref().map(|own| own.header.units());
@@ -60,7 +63,7 @@ pub(crate) fn write(
     };
     let (mut summary, mut sizes) = (Summary::EMPTY, Vec::new());
     let block = codec.as_ref().map_or(packer.block_rows(), Codec::chunk_size);
-    output::stream(cloud.len(), block, exec, encode, |(part, bytes)| {
+    stream(cloud.len(), block, exec, encode, |(part, bytes)| {
         summary.add(&part);
         sizes.push(bytes.len());
         Ok(file.write_all(&bytes)?)

@@ -89,6 +89,7 @@ fn read_compressed(
     let rows = records::block_rows(count, layout.len);
     let decoded = records::decode_blocks(&layout, &rows, exec, |number, block| {
         let mut records = memory::zero_rows(rows[number], layout.len)?;
+        // A field moves whole, however many values it has, so this is no copy of lanes.
         for field in &fields {
             let size = field.end() - field.start;
             let values =

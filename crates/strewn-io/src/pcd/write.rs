@@ -10,7 +10,8 @@ use super::{CHANNELS, PADDING, lzf};
 use crate::error::{Result, ensure, excerpt, malformed};
 use crate::names::{self, Taken};
 use crate::records::{self, Field, Packer, Values};
-use crate::{Attribute, Cloud, Encoding, output, text};
+use crate::stream::stream;
+use crate::{Attribute, Cloud, Encoding, text};
 
 pub(crate) fn write(
     file: &mut dyn Write,
@@ -130,7 +131,7 @@ fn write_compressed(
         let mut column = Packer::default();
         column.append(field.clone(), *values);
         let encode = |rows| Ok(lzf::compress(&column.pack(rows)?));
-        output::stream(rows, column.block_rows(), exec, encode, |mut piece| {
+        stream(rows, column.block_rows(), exec, encode, |mut piece| {
             piece.shrink_to_fit();
             pieces.push(piece);
             Ok(())

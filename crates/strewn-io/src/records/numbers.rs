@@ -1,4 +1,7 @@
 //! Numbers of any type at a regular distance from each other, to and from `f64`.
+//!
+//! `strewn::strided` cannot serve: its casts truncate where files need the nearest value, and it
+//! swaps no bytes. A step of records is also too short to repay planning for each of its fields.
 
 use strewn::{DType, Element, bf16, f16, with_element};
 

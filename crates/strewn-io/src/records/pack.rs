@@ -8,9 +8,10 @@ use strewn::{DType, memory};
 
 use super::numbers::{self, Lane, Limits};
 use super::{BLOCK_BYTES, Field, STEP_BYTES, WHOLE, is_foreign, rows_in};
+use crate::Attribute;
 use crate::error::Result;
 use crate::names::AXES;
-use crate::{Attribute, output};
+use crate::stream::stream;
 
 /// Consecutive lanes of a column, which a field is filled from.
 #[derive(Clone, Copy)]
@@ -79,7 +80,7 @@ impl<'a> Packer<'a> {
         exec: &dyn Executor,
     ) -> Result<()> {
         let emit = |records: Vec<u8>| Ok(file.write_all(&records)?);
-        output::stream(rows, self.block_rows(), exec, |rows| self.pack(rows), emit)
+        stream(rows, self.block_rows(), exec, |rows| self.pack(rows), emit)
     }
 
     /// The number of rows that one task should pack.

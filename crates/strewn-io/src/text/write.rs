@@ -9,7 +9,8 @@ use super::cells::MAX_BYTES;
 use crate::error::{Result, ensure, excerpt};
 use crate::names::{self, AXES, COLOURS};
 use crate::records::{Packer, Values, check_field_count};
-use crate::{Attribute, Cloud, Format, output};
+use crate::stream::stream;
+use crate::{Attribute, Cloud, Format};
 
 /// About this many values are written by one task.
 const BLOCK_VALUES: usize = 1 << 16;
@@ -156,7 +157,7 @@ fn write_lines(
         Ok(text)
     };
     let block = BLOCK_VALUES.div_ceil(columns.len());
-    output::stream(rows, block, exec, encode, |text| Ok(file.write_all(&text)?))
+    stream(rows, block, exec, encode, |text| Ok(file.write_all(&text)?))
 }
 
 #[inline]
