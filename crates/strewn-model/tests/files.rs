@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use strewn::Rows;
 use strewn::exec::{Executor, Serial, ThreadPool};
-use strewn_model::features::{Cloud, Column};
+use strewn_model::features::{Cloud, Column, VoxelGrid, compute};
 use strewn_model::{
     Error, Model, Output, Segmenter, Tensor, Tensors, Tiles, Values, Workspace, encode,
 };
@@ -135,6 +135,7 @@ fn a_graph_that_breaks_a_rule_is_refused_with_the_cause() {
         (json!({"op": "voxels", "inputs": [0], "stride": [0]}), "positive"),
         (json!({"op": "batches", "inputs": [0]}), "the output \"output\" is invalid"),
         (json!({"op": "columns", "inputs": [1], "indices": "far"}), "not among"),
+        (json!({"op": "select", "inputs": [1, 1]}), "takes 3"),
         (linear("absent", 1), "no tensor \"absent\""),
         (linear("square", 2), "needs [128, n]"),
         (linear("square", 0), "0 groups"),
@@ -143,6 +144,58 @@ fn a_graph_that_breaks_a_rule_is_refused_with_the_cause() {
         assert!(message.contains(cause), "{message}");
     }
     assert!(refusal_of(vec![linear("square", 1); 1000]).contains("times over"));
+}
+
+#[test]
+fn a_repeated_name_or_a_senseless_feature_is_a_fault_of_the_file() {
+    let unsealed = replaced(VERSION_1, "checksum", "checksun");
+    for (old, new, cause) in [
+        (r#"\"smooth\",\"node"#, r#"\"scores\",\"node"#, "two outputs"),
+        (r#"\"vegetation\""#, r#"\"building\"  "#, "two classes"),
+        (r#"\"distance\": 2"#, r#"\"distance\":-2"#, "must be positive"),
+    ] {
+        let error = Model::from_bytes(&replaced(&unsealed, old, new), &Serial).unwrap_err();
+        assert!(matches!(&error, Error::Format(message) if message.contains(cause)), "{error}");
+    }
+}
+
+#[test]
+fn select_ignores_the_side_that_it_does_not_take() {
+    let nodes = json!([
+        {"op": "points"},
+        {"op": "input", "inputs": [0]},
+        {"op": "columns", "inputs": [1], "indices": "first"},
+        {"op": "unary", "inputs": [1], "function": "log"},
+        {"op": "select", "inputs": [2, 3, 1]},
+    ]);
+    let outputs = json!([{"name": "output", "node": 4}]);
+    let graph = json!({"dimension": 3, "channels": 3, "nodes": nodes, "outputs": outputs});
+    let first = Tensor { shape: vec![1], values: Values::I32(vec![0]) };
+    let file = encode(&graph.to_string(), None, &Tensors::from([("first".into(), first)])).unwrap();
+    let input = Input(vec![0.0, -1.0, 2.0, 1.0, 1.0, 0.0], vec![0.0; 8]);
+    let model = Model::from_bytes(&file, &Serial).unwrap();
+    let outputs = input.run(&model, &mut Workspace::default(), &Serial).unwrap();
+    assert_eq!(outputs[0].features().data(), [0.0, -1.0, 2.0, 0.0, 0.0, f32::NEG_INFINITY]);
+}
+
+#[test]
+fn a_label_is_the_highest_score_of_its_point() {
+    let model = Model::from_bytes(VERSION_1, &Serial).unwrap();
+    let task = model.task().unwrap();
+    let spread = |row: u32| [7, 11, 13].map(|step| f64::from(row * row * step % 97) / 8.0);
+    let (positions, intensity): (Vec<_>, Vec<_>) = (0..97).map(|row| (spread(row), row)).unzip();
+    let cloud = Cloud { positions: &positions, columns: &[Column::new("intensity", &intensity)] };
+    let grid = VoxelGrid::new(&positions, task.voxel_size).unwrap();
+    let places = positions.iter().flat_map(|&at| [0.0].into_iter().chain(grid.place(at)));
+    let input = Input(compute(&task.features, cloud, &Serial).unwrap(), places.collect());
+    let outputs = input.run(&model, &mut Workspace::default(), &Serial).unwrap();
+    let best = |row: &[f32]| (0..3).rev().max_by(|&a, &b| row[a].total_cmp(&row[b]));
+    let expected: Vec<_> = outputs[0].features().data().chunks(3).map(best).collect();
+    for tiles in [Tiles::Whole, Tiles::Size(4.0)] {
+        let labels = Segmenter::new(&model, tiles).unwrap().label(cloud, &mut |_| {}, &Serial);
+        let labels = labels.unwrap().into_iter().map(|label| label.map(usize::from));
+        assert_eq!(labels.collect::<Vec<_>>(), expected);
+    }
 }
 
 #[test]

@@ -241,8 +241,10 @@ class Recorder(TorchFunctionMode):
             options = {k: self.operand(v) for k, v in kwargs.items() if k not in skipped}
             if name not in RULES or func is torch.batch_norm:
                 raise Unrecordable("the format has no such operation")
+            # The method takes its operands in another order than the function.
+            rule = RULES["Tensor.where" if func is Tensor.where else name]
             try:
-                return RULES[name](*operands, **options)
+                return rule(*operands, **options)
             except (TypeError, AttributeError, ValueError, IndexError) as error:
                 raise Unrecordable("the format does not cover these arguments") from error
 

@@ -97,8 +97,13 @@ def named_outputs(result: Any, name: str = "") -> dict[str, Tensor | torch.Tenso
         parts = []
     else:
         raise ExportError(f"the model returns a {type(result).__name__}, which is not a tensor")
-    inner = (named_outputs(part, f"{name}.{key}" if name else str(key)) for key, part in parts)
-    return {name: tensor for each in inner for name, tensor in each.items()}
+    named: dict[str, Tensor | torch.Tensor] = {}
+    for key, part in parts:
+        inner = named_outputs(part, f"{name}.{key}" if name else str(key))
+        if repeated := named.keys() & inner.keys():
+            raise ExportError(f"the model returns two outputs that are named '{min(repeated)}'")
+        named |= inner
+    return named
 
 
 def record(model: nn.Module, sample: Sample) -> tuple[str, dict[str, np.ndarray]]:

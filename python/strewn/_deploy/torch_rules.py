@@ -159,7 +159,15 @@ def _softplus(input: Value, beta: float = 1.0, threshold: float = 20.0) -> Value
 
 @rule("where")
 def _where(condition: Any, input: Any, other: Any) -> Value:
-    return condition * input + (1 - condition) * other
+    given = (condition, input, other)
+    known = next(each for each in given if isinstance(each, Value))
+    mask, *sides = (known.lift(each) for each in given)
+    return mask.apply("select", *sides, width=max(each.width for each in (mask, *sides)))
+
+
+@rule("Tensor.where")
+def _where_method(input: Any, condition: Any, other: Any) -> Value:
+    return _where(condition, input, other)
 
 
 @rule("threshold", "_threshold")

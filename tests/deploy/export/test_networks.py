@@ -217,6 +217,7 @@ FUNCTIONS = [
     lambda m, f: (f * f + 1).sqrt() + (f * f + 1).rsqrt() + torch.neg(f).exp(),
     lambda m, f: f.clamp(min=-0.5) + f.clip(max=m.row / 4) + torch.max(f, f[:, [3, 2, 1, 0]]),
     lambda m, f: torch.where(f > 0.2, f, 0.1 * f) + f * ((f < 1) & ~(f <= -1)).float(),
+    lambda m, f: torch.where(f > 0, f.log(), 0) + f.where(f[:, :1] > 0, m.row),
     lambda m, f: F.threshold(f, 0.1, 2.0) + F.softplus(f, 2, 1) + F.gelu(f, approximate="tanh"),
     lambda m, f: F.prelu(f, m.row) + f.clone().relu_() + F.leaky_relu(f + 0, 0.2, inplace=True),
     lambda m, f: f.softmax(-1) + F.softmin(f, 1) + torch.log_softmax(f, dim=1),
@@ -288,6 +289,8 @@ def test_outputs_keep_their_arrangement(path):
     np.testing.assert_array_equal(given, as_sparse(*sample).F)
     named = saved(lambda m, x: {"scores": m.conv(x), "loss": None, "levels": [x, x]})
     assert list(named) == ["scores", "levels.0", "levels.1"]
+    with pytest.raises(strewn.ExportError, match=r"two outputs that are named 'a\.0'"):
+        saved(lambda m, x: {"a": [x], "a.0": m.conv(x)})
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])

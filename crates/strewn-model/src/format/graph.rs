@@ -60,6 +60,7 @@ pub(crate) enum Op {
     Affine { scale: String, shift: String },
     Unary(Unary),
     Binary { function: Binary },
+    Select {},
     Concat {},
     Columns { indices: String },
     ReduceColumns { reduction: Reduction },

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::features::Feature;
 
 /// How a model labels a point cloud.
@@ -33,7 +33,7 @@ pub struct Class {
 
 impl Task {
     /// The most classes that a task may have, which leaves a code free for unlabelled points.
-    pub const MAX_CLASSES: usize = u16::MAX as usize;
+    const MAX_CLASSES: usize = u16::MAX as usize;
 
     /// The code of a point that gets no label and had none: zero, or if that is a class's code, the
     /// first free one from 255 upward.
@@ -68,6 +68,11 @@ impl Task {
         );
         let most = Self::MAX_CLASSES;
         ensure!((1..=most).contains(&classes), Format, "{classes} classes are not 1 to {most}");
-        self.features.iter().try_for_each(Feature::check)
+        let mut names = HashSet::new();
+        for Class { name, .. } in &self.classes {
+            ensure!(names.insert(name), Format, "two classes are named {name:?}");
+        }
+        let checked = self.features.iter().try_for_each(Feature::check);
+        checked.map_err(|cause| Error::Format(cause.to_string()))
     }
 }

@@ -1,5 +1,6 @@
 //! Checks every node of a graph, so that running it can fail only for its input's sake.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use strewn::coords::{MAX_DIMENSION, Region};
@@ -39,7 +40,9 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
         let step = lowering.step(node).map_err(within(format!("node {id}{layer}")))?;
         lowering.program.steps.push(step);
     }
+    let mut names = HashSet::new();
     for output in outputs {
+        ensure!(names.insert(&output.name), Format, "two outputs are named {:?}", output.name);
         lowering.features(output.node).map_err(within(format!("the output {:?}", output.name)))?;
         lowering.program.outputs.push(output.node);
     }
@@ -74,6 +77,14 @@ fn exactly<const COUNT: usize>(node: &Node) -> Result<[Id; COUNT]> {
     let found = node.inputs.len();
     let wrong = |_| Error::Format(format!("it has {found} inputs, but takes {COUNT}"));
     node.inputs[..].try_into().map_err(wrong)
+}
+
+/// The width of inputs among which one channel stands for all.
+fn broadcast(widths: &[usize]) -> Result<usize> {
+    let widest = widths.iter().copied().fold(1, usize::max);
+    let agree = widths.iter().all(|&width| width == 1 || width == widest);
+    ensure!(agree, Format, "its inputs have {widths:?} channels");
+    Ok(widest)
 }
 
 fn without_first(reduction: Reduction) -> Result<Reduction> {
@@ -280,13 +291,12 @@ impl<'a> Lowering<'a> {
                 return Ok((Work::RowWise(RowWise::Concat), width));
             }
             Op::Binary { function } => {
-                let (left, right) = exactly::<2>(node).map(|_| (widths[0], widths[1]))?;
-                ensure!(
-                    left == right || left.min(right) == 1,
-                    Format,
-                    "its inputs have {left} and {right} channels"
-                );
-                return Ok((Work::RowWise(RowWise::Binary(function)), left.max(right)));
+                exactly::<2>(node)?;
+                return Ok((Work::RowWise(RowWise::Binary(function)), broadcast(&widths)?));
+            }
+            Op::Select {} => {
+                exactly::<3>(node)?;
+                return Ok((Work::RowWise(RowWise::Select), broadcast(&widths)?));
             }
             _ => exactly::<1>(node)?,
         };

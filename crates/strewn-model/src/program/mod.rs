@@ -90,14 +90,24 @@ pub(crate) enum Movement {
 /// Computes each row from the same row of its inputs.
 #[derive(Debug, Clone)]
 pub(crate) enum RowWise {
-    Affine { scale: Arc<[f32]>, shift: Arc<[f32]> },
+    Affine {
+        scale: Arc<[f32]>,
+        shift: Arc<[f32]>,
+    },
     Unary(Unary),
     Binary(Binary),
+    Select,
     Concat,
     Columns(Arc<[u32]>),
     ReduceColumns(Reduction),
-    Softmax { log: bool },
-    LayerNorm { epsilon: f32 },
+    Softmax {
+        log: bool,
+    },
+    LayerNorm {
+        epsilon: f32,
+    },
+    /// The first column with the row's highest value. No file holds this one.
+    BestColumn,
 }
 
 impl Step {
@@ -180,6 +190,20 @@ impl Program {
                 *sorted = is_safe;
             }
         }
+    }
+
+    /// Leaves one output: for each point, the best column of the first output.
+    pub(crate) fn choose_classes(&mut self) {
+        // Choosing before the gather spares a row of scores for every point. A point that finds no
+        // row gets zeros, whose best column is zero too.
+        let (first, step) = (self.outputs[0], &self.steps[self.outputs[0]]);
+        let is_slice = matches!(step.work, Work::Move(Movement::Gather)) && step.sites == POINTS;
+        let scores = if is_slice { step.inputs[0] } else { first };
+        let (work, inputs) = (Work::RowWise(RowWise::BestColumn), vec![scores]);
+        self.steps.push(Step { work, inputs, width: 1, ..self.steps[scores].clone() });
+        let best = self.steps.len() - 1;
+        let output = if self.is_on_points(best) { best } else { self.push_gather(best, POINTS) };
+        self.outputs = vec![output];
     }
 
     /// Adds a step that hands each row of `sites` the row of `value` whose cell holds it.

@@ -32,6 +32,17 @@ pub(super) fn apply(
         RowWise::Binary(function) => {
             binary(*function, &view(input)?, &view(inputs[1])?, out, exec)?
         }
+        RowWise::Select => {
+            let (chosen, other) = (view(inputs[1])?, view(inputs[2])?);
+            strided::select(&view(input)?, &chosen, &other, &mut view_mut(out)?, exec)?;
+        }
+        RowWise::BestColumn => {
+            let mut best = memory::zeros::<i64>(input.rows())?;
+            let mut best = ViewMut::new(&mut best, &[input.rows()])?;
+            strided::reduce(strided::Reduction::ArgMax, &view(input)?, &[1], &mut best, exec)?;
+            let mut out = ViewMut::new(out.into_data(), &[input.rows()])?;
+            strided::copy(&best.view(), &mut out, exec)?;
+        }
         RowWise::Concat => each_row(out, exec, |row, mut out| {
             for part in inputs {
                 let (own, rest) = out.split_at_mut(part.width());
@@ -125,6 +136,11 @@ fn view(rows: Rows<'_, f32>) -> Result<View<'_>> {
     View::new(rows.data(), &[rows.rows(), rows.width()])
 }
 
+fn view_mut(rows: RowsMut<'_, f32>) -> Result<ViewMut<'_>> {
+    let shape = [rows.as_rows().rows(), rows.as_rows().width()];
+    ViewMut::new(rows.into_data(), &shape)
+}
+
 fn binary(
     function: Binary,
     left: &View<'_>,
@@ -133,7 +149,7 @@ fn binary(
     exec: &dyn Executor,
 ) -> Result<()> {
     let shape = [out.as_rows().rows(), out.as_rows().width()];
-    let mut out = ViewMut::new(out.into_data(), &shape)?;
+    let mut out = view_mut(out)?;
     let operation = match function {
         Binary::Add => strided::Binary::Add,
         Binary::Subtract => strided::Binary::Subtract,

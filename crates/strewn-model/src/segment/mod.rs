@@ -6,7 +6,6 @@ mod tiling;
 
 use footprint::Counts;
 use strewn::exec::Executor;
-use strewn::strided::{self, Reduction, View, ViewMut};
 use strewn::{Rows, memory};
 pub(crate) use tiling::{Core, Margin, Tile, Tiling, cells_of, rows_where};
 
@@ -23,7 +22,8 @@ const BUDGET_BYTES: f64 = (512u32 << 20) as f64;
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Tiles {
-    /// Tiles as large as keep the network in under a gigabyte, if it can be tiled.
+    /// Tiles as large as keep the network in about 0.5 GB, if it can be tiled. They stop
+    /// shrinking at about the size of their overlap, so a very dense cloud takes more.
     #[default]
     Automatic,
     /// Tiles with this side in the cloud's units, rounded up to the network's coarsest stride, and
@@ -38,7 +38,7 @@ pub enum Tiles {
 pub struct Segmenter<'a> {
     model: &'a Model,
     task: &'a Task,
-    /// Scores for every point.
+    /// The class of every point.
     whole: Schedule,
     tiled: Option<Tiled>,
     workspace: Workspace,
@@ -46,7 +46,7 @@ pub struct Segmenter<'a> {
 
 #[derive(Debug)]
 struct Tiled {
-    /// Scores for the points of a core.
+    /// The classes of the points of a core.
     schedule: Schedule,
     margin: Margin,
     unit: [i64; 3],
@@ -65,10 +65,7 @@ impl<'a> Segmenter<'a> {
             Error::Input(format!("the model does not say how to label a point cloud: {advice}"))
         })?;
         let mut program = model.schedule.program.clone();
-        program.outputs.truncate(1);
-        if !program.is_on_points(program.outputs[0]) {
-            program.outputs[0] = program.push_gather(program.outputs[0], POINTS);
-        }
+        program.choose_classes();
         program.sort_voxels();
         let global =
             program.live().find(|(_, s)| matches!(s.work, Work::Sites(Derive::Batches, _)));
@@ -148,7 +145,7 @@ impl<'a> Segmenter<'a> {
                 |share| progress((done as f64 + share * tile.own as f64) / total as f64);
             let network = Network { schedule, weights: &model.weights };
             let output = network.run(input, workspace, &mut report, exec)?.remove(0);
-            for (at, class) in best_columns(output.features(), exec)?.into_iter().enumerate() {
+            for (at, &class) in output.features().data().iter().enumerate() {
                 let row = tile.rows[output.kept.as_ref().map_or(at, |kept| kept[at] as usize)];
                 if tile.core.holds(cells[row as usize]) {
                     labels[row as usize] = Some(class as u16);
@@ -186,18 +183,4 @@ impl Tiled {
         self.is_automatic
             && (fits(points) || fits(tiling.occupied(tile, footprint::finest(&self.schedule))))
     }
-}
-
-/// The first column of each row's highest score.
-fn best_columns(scores: Rows<'_, f32>, exec: &dyn Executor) -> Result<Vec<i64>> {
-    let mut best = memory::zeros(scores.rows())?;
-    let all = View::new(scores.data(), &[scores.rows(), scores.width()])?;
-    strided::reduce(
-        Reduction::ArgMax,
-        &all,
-        &[1],
-        &mut ViewMut::new(&mut best, &[scores.rows()])?,
-        exec,
-    )?;
-    Ok(best)
 }
