@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from strewn import _native
+from strewn.io import _positions
 
 __all__ = ["Attribute", "Constant", "Feature", "Height", "compute", "parse", "voxel_coordinates"]
 
@@ -53,13 +54,16 @@ def parse(text: str) -> Feature:
     return _from_fields(json.loads(_native.parse_feature(text)))
 
 
-def compute(features: Sequence[Feature], cloud: Mapping[str, ArrayLike]) -> np.ndarray:
+def compute(features: Sequence[Feature | str], cloud: Mapping[str, ArrayLike]) -> np.ndarray:
     """A float32 matrix with one row for each point and one column for each feature.
 
-    Where a position is not finite, the height is NaN.
+    A feature may be text, as for `parse`. Where a position is not finite, the height is NaN.
+
+    Raises ValueError if the cloud lacks an attribute.
     """
-    positions, columns = _borrowed(cloud, features)
-    described = json.dumps([_fields(feature) for feature in features])
+    parsed = _parsed(features)
+    positions, columns = _borrowed(cloud, parsed)
+    described = json.dumps([_fields(feature) for feature in parsed])
     values = _native.compute_features(described, positions, columns)
     return values.reshape(len(positions), len(features))
 
@@ -69,7 +73,14 @@ def voxel_coordinates(positions: ArrayLike, voxel_size: float) -> np.ndarray:
 
     Survey coordinates are too large for float32, and in small voxels for int32.
     """
-    return _native.voxel_coordinates(_positions(positions), voxel_size).reshape(-1, 3)
+    checked = _positions({"positions": positions})
+    return _native.voxel_coordinates(checked, voxel_size).reshape(-1, 3)
+
+
+def _parsed(features: Sequence[Feature | str]) -> list[Feature]:
+    if isinstance(features, str):
+        raise TypeError("features are a list, not a single string")
+    return [parse(each) if isinstance(each, str) else each for each in features]
 
 
 def _fields(feature: Feature) -> dict[str, Any]:
@@ -87,19 +98,11 @@ def _from_fields(fields: dict[str, Any]) -> Feature:
     return _KINDS[fields.pop("kind")](**fields)
 
 
-def _positions(given: ArrayLike) -> np.ndarray:
-    positions = np.require(given, np.float64, ["C", "A"])
-    if positions.shape[1:] != (3,):
-        raise ValueError(f"positions have shape {positions.shape}, but must have (points, 3)")
-    return positions
-
-
 def _borrowed(
     cloud: Mapping[str, ArrayLike], features: Sequence[Feature]
 ) -> tuple[np.ndarray, list[tuple[str, np.ndarray]]]:
     """A cloud as Rust reads it. The columns that no feature needs only lend their names."""
-    if "positions" not in cloud:
-        raise ValueError("the cloud has no 'positions'")
+    positions = _positions(cloud)
     needed = {each.name.lower() for each in features if isinstance(each, Attribute)}
     columns = []
     for name, given in cloud.items():
@@ -107,4 +110,4 @@ def _borrowed(
         if values.ndim == 1 and values.dtype.kind in "biuf":
             used = values if name.lower() in needed else values[:0]
             columns.append((name, np.require(used, used.dtype.newbyteorder("="), ["C", "A"])))
-    return _positions(cloud["positions"]), columns
+    return positions, columns

@@ -35,7 +35,8 @@ class Cloud(dict[str, np.ndarray]):
 
     def select(self, rows: np.ndarray | Sequence[int] | slice) -> "Cloud":
         """The points that a mask, indices or a slice pick, with the same metadata."""
-        return Cloud({name: values[rows] for name, values in self.items()}, self.metadata)
+        picked = {name: np.asarray(values)[rows] for name, values in self.items()}
+        return Cloud(picked, self.metadata)
 
 
 def read(
@@ -98,14 +99,19 @@ def write(
 
     Raises OSError if it cannot be written, and ValueError if its format cannot hold the cloud.
     """
+    positions = _positions(cloud)
+    columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
+    metadata = cloud.metadata if isinstance(cloud, Cloud) else {}
+    _native.write_cloud(path, positions.reshape(-1), columns, metadata, format, encoding)
+
+
+def _positions(cloud: Mapping[str, ArrayLike]) -> np.ndarray:
     if "positions" not in cloud:
         raise ValueError("the cloud has no 'positions'")
     positions = np.require(cloud["positions"], np.float64, ["C", "A"])
     if positions.shape[1:] != (3,):
         raise ValueError(f"positions have shape {positions.shape}, but must have (points, 3)")
-    columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
-    metadata = cloud.metadata if isinstance(cloud, Cloud) else {}
-    _native.write_cloud(path, positions.reshape(-1), columns, metadata, format, encoding)
+    return positions
 
 
 def _column(name: str, values: np.ndarray) -> tuple[str, str, int, np.ndarray]:

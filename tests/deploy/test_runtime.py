@@ -118,7 +118,7 @@ def test_a_far_stray_costs_no_empty_tiles(model, survey):
 
 def test_features_follow_their_definitions(survey):
     texts = ["height:4:0.5", "intensity:0.01", "constant", "Z"]
-    found = features.compute([features.parse(text) for text in texts], survey)
+    found = features.compute(texts, survey)
     columns, z = np.floor(survey["positions"][:, :2]), survey["positions"][:, 2]
     heights = [z[n] - z[np.hypot(*(columns - columns[n]).T) <= 4].min() for n in range(len(z))]
     expected = [np.multiply(heights, 0.5), survey["intensity"] * 0.01, np.ones(len(z)), z]

@@ -17,7 +17,7 @@ from strewn._deploy.model import Model, Output
 from strewn._deploy.recorder import as_array
 from strewn._deploy.recording import named_outputs, record
 from strewn._deploy.samples import Sample
-from strewn.features import Feature, _fields, parse
+from strewn.features import Feature, _fields, _parsed
 from strewn.minkowski.tensor import Tensor
 
 Classes = Sequence[str] | Mapping[str, int | Sequence[int]]
@@ -81,8 +81,8 @@ def _task(
         return None
     if voxel_size is None or features is None or classes is None:
         raise ValueError(f"to label point clouds, the model also needs {' and '.join(missing)}")
-    if isinstance(features, str) or isinstance(classes, str):
-        raise TypeError("features and classes are lists, not single strings")
+    if isinstance(classes, str):
+        raise TypeError("classes are a list or a mapping, not a single string")
     if not 0 < voxel_size < np.inf:
         raise ValueError(f"the voxel size is {voxel_size}, but must be positive and finite")
     pairs = (
@@ -93,7 +93,7 @@ def _task(
     named = [{"name": str(name), "code": _code(name, codes)} for name, codes in pairs]
     if len({each["name"] for each in named}) < len(named):
         raise ValueError(f"the classes {list(classes)} repeat a name")
-    channels = [_fields(parse(each) if isinstance(each, str) else each) for each in features]
+    channels = [_fields(feature) for feature in _parsed(features)]
     return json.dumps({"voxel_size": float(voxel_size), "features": channels, "classes": named})
 
 

@@ -76,11 +76,13 @@ class Model:
         is_sequence = self.output_names == [str(number) for number in range(len(results))]
         return tuple(results.values()) if is_sequence else results
 
-    def segment(self, cloud: Mapping[str, ArrayLike], tile: float | None = None) -> np.ndarray:
+    def segment(self, cloud: Mapping[str, ArrayLike], *, tile: float | None = None) -> np.ndarray:
         """The class code of each point of a cloud such as `strewn.io.read` returns, in int32.
 
         A point whose position or features are not finite gets -1. A large cloud is run in
         overlapping tiles, whose side in the cloud's units `tile` sets. That changes no code.
+
+        Raises ValueError if the model was exported without classes, or the cloud lacks a feature.
         """
         return self._native.segment(*_borrowed(cloud, self.features or []), tile)
 
