@@ -16,6 +16,8 @@ from strewn import _native
 
 Shape = tuple[int, ...]
 
+_INDEX_TYPES = (np.dtype(np.int64), np.dtype(np.int32))
+
 
 def axis_of(dim: int, ndim: int) -> int:
     """`dim`, counted from the first axis."""
@@ -93,9 +95,6 @@ def packed_index(index: np.ndarray, shape: Sequence[int], axis: int) -> np.ndarr
     if index.dtype.kind not in "iu" and index.size:
         raise TypeError(f"the index is {index.dtype}, but must hold integers")
     return index.astype(np.int64)
-
-
-_INDEX_TYPES = (np.dtype(np.int64), np.dtype(np.int32))
 
 
 def weight_shape(shape: list[int], given: list[int], edges: int) -> list[int]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from strewn.backends import select
 from strewn.backends.plans import Column, Segments
+from strewn.backends.portable.tensors import numbers
 from strewn.ops.rows import divide_by_counts
 
 __all__ = ["Column", "Edges", "every_row", "scale_rows"]
@@ -42,10 +43,10 @@ class Edges:
 
         The offsets run from zero to the number of edges.
         """
-        numbers = every_row(sources.values)
+        labels = every_row(sources.values)
         edges = object.__new__(Edges)
         edges._columns, edges._roles = [sources, None, None], _AS_GIVEN
-        edges._groupings = {_AS_GIVEN: Segments(offsets.int(), sources.values.int(), *numbers)}
+        edges._groupings = {_AS_GIVEN: Segments(offsets.int(), sources.values.int(), *labels)}
         return edges
 
     def _recast(self, source: int, target: int, label: int) -> "Edges":
@@ -122,7 +123,7 @@ class Edges:
 
 def every_row(like: Tensor) -> Column:
     """The numbers of the rows of `like`."""
-    return Column(torch.arange(len(like), dtype=torch.int32, device=like.device), len(like))
+    return Column(numbers(len(like), like.device), len(like))
 
 
 def scale_rows(features: Tensor, factors: Tensor, index: Tensor) -> Tensor:

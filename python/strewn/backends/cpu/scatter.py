@@ -16,8 +16,9 @@ def _index(index: Tensor, shape: tuple[int, ...], axis: int) -> np.ndarray:
     return _axes.packed_index(view(index), shape, axis)
 
 
-def _writable(out: Tensor, *inputs: np.ndarray) -> Tensor:
-    """`out` if a kernel can write it while it reads the inputs, or else a copy."""
+def _writable(out: Tensor, src: Tensor, axis: int, *inputs: np.ndarray) -> Tensor:
+    """`out`, which must fit `src`, or a copy if a kernel cannot write it as it reads the inputs."""
+    _axes.length_of_out(out, src, axis)
     if out.is_contiguous() and not any(np.may_share_memory(view(out), each) for each in inputs):
         return out
     return out.detach().clone(memory_format=torch.contiguous_format)
@@ -54,8 +55,7 @@ def reduce(
         shape = _axes.with_length(values.shape, axis, _axes.reduced_length(keys, size, form))
         result = empty(shape, src.dtype)
     else:
-        _axes.length_of_out(out, src, axis)
-        result = _writable(out, values, keys)
+        result = _writable(out, src, axis, values, keys)
     arguments = empty(result.shape, torch.int64) if with_arguments else None
     taken = None if arguments is None else arguments.numpy()
     _native.reduce_axis(values, (keys, axis, form), reduction, out is not None, view(result), taken)
@@ -73,8 +73,7 @@ def gather(
         shape = _axes.with_length(values.shape, axis, _axes.gathered_length(keys, size, form))
         result = empty(shape, src.dtype)
     else:
-        _axes.length_of_out(out, src, axis)
-        result = _writable(out, values, keys)
+        result = _writable(out, src, axis, values, keys)
     _native.gather_axis(values, (keys, axis, form), out is not None, view(result))
     return _finish(out, result)
 

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from strewn.backends.cpu.tensors import empty
+
 MAX_ROWS = 2**31 - 1
 
 
@@ -15,6 +17,12 @@ def check_row_count(what: str, count: int) -> None:
     """Refuse more rows than a plan can number."""
     if count > MAX_ROWS:
         raise OverflowError(f"{count} {what} are more than the limit of {MAX_ROWS}")
+
+
+def check_allocation(like: Tensor, shape: tuple[int, ...]) -> None:
+    """Refuse an absurd output before its plan is filled in. A GPU's allocator does so itself."""
+    if like.is_cpu:
+        empty(shape, like.dtype)
 
 
 def check_matrix(name: str, matrix: Tensor, rows: int | None, width: int | None = None) -> None:

@@ -12,9 +12,13 @@ from torch import Tensor
 
 from strewn import _axes, _native
 from strewn.backends import select
-from strewn.backends.cpu.tensors import empty
 from strewn.backends.plans import Column, Segments
-from strewn.backends.portable.checks import check_devices, check_indices, check_row_count
+from strewn.backends.portable.checks import (
+    check_allocation,
+    check_devices,
+    check_indices,
+    check_row_count,
+)
 from strewn.backends.portable.tensors import numbers, wide
 
 
@@ -42,9 +46,7 @@ def _check_sorted(name: str, index: Tensor) -> None:
 
 def _output_shape(like: Tensor, axis: int, length: int) -> _axes.Shape:
     shape = _axes.with_length(like.shape, axis, length)
-    if like.is_cpu:
-        # Refuses an absurd size before any plan is filled in. A GPU's allocator does so itself.
-        empty(shape, like.dtype)
+    check_allocation(like, shape)
     return shape
 
 
@@ -69,11 +71,8 @@ class _Partition:
             check_indices(("index", index, size))
         row_axis = 1 + max(at for at in range(axis, len(shape)) if at == axis or aligned[at] != 1)
         self.index, self.form, self.size = index.reshape(aligned[:row_axis]), form, size
-        self.leading, self.length, self.later = (
-            shape[:axis],
-            shape[axis],
-            shape[axis + 1 : row_axis],
-        )
+        self.leading, self.length = shape[:axis], shape[axis]
+        self.later = shape[axis + 1 : row_axis]
         self.batches, self.lanes = math.prod(self.leading), math.prod(self.later)
         self.rows = self.batches * self.length * self.lanes
         self.groups, self.width = self.batches * size * self.lanes, math.prod(shape[row_axis:])

@@ -9,9 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.tensors import empty
 from strewn.backends.plans import Column, Segments
 from strewn.backends.portable.checks import (
+    check_allocation,
     check_devices,
     check_floats,
     check_indices,
@@ -41,9 +41,7 @@ def group_edges(sources: Column, targets: Column, labels: Column | None) -> Segm
 
 def group_rows(source: Tensor, index: Tensor, size: int) -> Segments:
     """The rows of `source`, grouped by their index."""
-    if source.is_cpu:
-        # Refuses an absurd size before its offsets are filled in. A GPU's allocator does so itself.
-        empty((size, *source.shape[1:]), source.dtype)
+    check_allocation(source, (size, *source.shape[1:]))
     check_devices(source.device, index)
     check_indices(("index", index, size))
     check_matrix("the source", source, index.numel())
@@ -152,9 +150,8 @@ def _products(terms: Tensor, offsets: Tensor) -> Tensor:
     if terms.is_floating_point() and terms.numel():
         return torch.segment_reduce(terms, "prod", offsets=offsets, unsafe=True, initial=1)
     owners = _owners(offsets, len(terms))[:, None].expand_as(terms)
-    return terms.new_ones(len(offsets) - 1, terms.shape[1]).scatter_reduce_(
-        0, owners, terms, "prod"
-    )
+    ones = terms.new_ones(len(offsets) - 1, terms.shape[1])
+    return ones.scatter_reduce_(0, owners, terms, "prod")
 
 
 def _extreme(
@@ -229,6 +226,5 @@ def gather_rows(source: Tensor, index: Tensor) -> Tensor:
 
 def scatter_rows(source: Tensor, index: Tensor, size: int, mean: bool) -> Tensor:
     """The sum or mean of the rows that share an index."""
-    return gather_reduce(source, None, group_rows(source, index, size), "mean" if mean else "sum")[
-        0
-    ]
+    segments = group_rows(source, index, size)
+    return gather_reduce(source, None, segments, "mean" if mean else "sum")[0]

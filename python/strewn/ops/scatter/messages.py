@@ -7,7 +7,7 @@ from torch import Tensor
 
 from strewn import _axes
 from strewn.backends import select
-from strewn.backends.cpu.tensors import empty
+from strewn.backends.portable.checks import check_allocation
 from strewn.ops.edges import Column, Edges
 from strewn.ops.rows import divide_by_counts
 from strewn.ops.scatter import axis
@@ -19,9 +19,7 @@ def edges_of(src: Tensor, sources: Tensor, targets: Tensor, size: int | None) ->
     if size is None:
         size = select("scatter", targets.device).groups_needed(targets)
     shape = _axes.with_length(src.shape, 0, size)
-    if src.is_cpu:
-        # Refuses an absurd size before the edges are grouped.
-        empty(shape, src.dtype)
+    check_allocation(src, shape)
     return Edges(Column(sources, len(src)), Column(targets, shape[0]))
 
 
@@ -40,10 +38,8 @@ class _EdgeSum(Definition):
         size: int | None,
         mean: bool,
     ) -> Tensor:
-        segments, reduction = (
-            edges_of(src, sources, targets, size).segments,
-            "mean" if mean else "sum",
-        )
+        segments = edges_of(src, sources, targets, size).segments
+        reduction = "mean" if mean else "sum"
         return select("segments", src.device).gather_reduce(src, weights, segments, reduction)[0]
 
     @staticmethod
