@@ -79,6 +79,15 @@ def test_a_plan_keeps_its_own_edges_and_survives_copying():
     assert (plan.num_edges, plan.src_size, plan.dim_size) == (60, 9, 9)
 
 
+def test_a_plan_is_not_grouped_again_under_a_default_device(monkeypatch):
+    (sources, targets), src = graph(), torch.randn(9, 3)
+    plan, expected = ss.EdgePlan(sources, targets, 9), dense(src[sources], targets, 9, "sum")
+    monkeypatch.setattr(Edges, "__init__", lambda *_: pytest.fail("the edges were made again"))
+    with torch.device("meta"):
+        result = plan.gather_scatter(src)
+    torch.testing.assert_close(result, expected)
+
+
 def test_edges_that_come_grouped_have_a_transpose():
     edges = Edges.grouped(torch.tensor([0, 2, 2, 3]), Column(torch.tensor([1, 0, 1]), 2))
     weights, matrix = torch.tensor([[2.0], [3.0], [5.0]]), torch.tensor([[3.0, 2], [0, 0], [0, 5]])

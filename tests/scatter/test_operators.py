@@ -8,6 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch import tensor  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 from strewn import scatter as ss  # noqa: E402
 
@@ -63,6 +64,16 @@ def test_every_result_may_be_changed_in_place(name):
     torch.testing.assert_close(with_gradient(result, src)[-1], expected)
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_function_can_be_checkpointed_and_functionalized(name):
+    function, (indices, options), src = getattr(ss, name), operands(name), values(6, 2)
+    expected = with_gradient(function(src, *indices, **options), src)
+    recomputed = checkpoint(function, src, *indices, use_reentrant=False, **options)
+    torch.testing.assert_close(with_gradient(recomputed, src), expected)
+    pure = torch.func.functionalize(function)(src, *indices, **options)
+    torch.testing.assert_close(with_gradient(pure, src), expected)
+
+
 @needs_torchscript
 def test_a_scripted_call_writes_out_and_can_be_saved():
     def pool(src: torch.Tensor, index: torch.Tensor, out: torch.Tensor) -> None:
@@ -97,6 +108,14 @@ def test_one_graph_holds_every_function():
     torch.testing.assert_close(
         with_gradient(compiled(src), src), with_gradient(everything(src), src)
     )
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_compiled_call_takes_its_size_from_a_tensor():
+    def pool(x, index):
+        return ss.scatter_add(x, index, 0, dim_size=index.max() + 2)
+
+    assert torch.compile(pool, backend="eager")(torch.ones(6), INDEX).tolist() == [2, 1, 0, 3, 0]
 
 
 def test_meta_tensors_give_shapes():

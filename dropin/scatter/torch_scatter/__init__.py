@@ -1,9 +1,9 @@
 """`strewn.scatter` under torch_scatter's name and submodule paths."""
 
 # ruff: noqa: E402, F403
-from strewn._dropin import refuse_beside
+from strewn import _dropin
 
-refuse_beside("torch_scatter", "torch_scatter", "torch_scatter_rocm")
+_dropin.refuse_beside("torch_scatter", "torch_scatter", "torch_scatter_rocm")
 
 from . import _operators, utils  # noqa: F401
 from .composite import *
@@ -14,3 +14,4 @@ from .segment_coo import *
 from .segment_csr import *
 
 __version__ = "2.1.2"
+cuda_version = _operators.CUDA_VERSION

@@ -3,6 +3,9 @@
 from strewn import scatter
 from strewn._torch import torch
 
+CUDA_VERSION = -1
+"""What the original reports when it has no compiled CUDA code."""
+
 _LIBRARY = torch.library.Library("torch_scatter", "FRAGMENT")
 _PARAMETERS = {
     "scatter_{}": "Tensor src, Tensor index, int dim, Tensor? out, int? dim_size",
@@ -25,4 +28,4 @@ _define("scatter_mul", _PARAMETERS["scatter_{}"])
 _define("gather_coo", "Tensor src, Tensor index, Tensor? out")
 _define("gather_csr", "Tensor src, Tensor indptr, Tensor? out")
 _LIBRARY.define("cuda_version() -> int")
-_LIBRARY.impl("cuda_version", lambda: -1, "CompositeImplicitAutograd")
+_LIBRARY.impl("cuda_version", lambda: CUDA_VERSION, "CompositeImplicitAutograd")

@@ -1,12 +1,12 @@
 """Reductions over groups of rows: everything in torch_scatter, and message passing.
 
-The functions take tensors on any device, and all but the softmax family and `scatter_std` also take
-NumPy arrays, with or without PyTorch installed. Results have the same bits at any thread count.
+The functions take tensors on any device, and all but the statistics and `EdgePlan` also take NumPy
+arrays, with or without PyTorch installed. Results have the same bits at any thread count.
 """
 
 from typing import TYPE_CHECKING, Any
 
-from strewn.scatter._engine import HAS_TORCH
+from strewn.scatter._engine import HAS_TORCH as _HAS_TORCH
 from strewn.scatter._indexed import (
     scatter,
     scatter_add,
@@ -67,7 +67,7 @@ _NEED_TORCH = [
     "scatter_std",
 ]
 
-if HAS_TORCH or TYPE_CHECKING:
+if _HAS_TORCH or TYPE_CHECKING:
     from strewn.scatter._plan import EdgePlan as EdgePlan
     from strewn.scatter._statistics import scatter_log_softmax as scatter_log_softmax
     from strewn.scatter._statistics import scatter_logsumexp as scatter_logsumexp

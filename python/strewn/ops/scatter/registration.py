@@ -1,16 +1,21 @@
 """One definition of an operator, made to serve eager calls, tracers and `torch.func`."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 Tensors = tuple[Tensor | None, ...]
 
 _LIBRARY = torch.library.Library("strewn", "FRAGMENT")
 _ORDINARY = (Tensor, torch.nn.Parameter)
+_SIZES = (int, torch.SymInt, type(None))
 
 
 class Definition:
@@ -24,15 +29,31 @@ class Definition:
     keep: ClassVar[Callable[..., Tensors]]
     """Given the context, the outputs and then the inputs, returns the tensors to save."""
     backward: ClassVar[Callable[..., Tensors]]
-    """Given the context and the first output's gradient, returns one for each input."""
+    """Given the context and the first output's gradient, returns one for each input.
+
+    It may read `saved_tensors` only once, as checkpointing demands. An operator that has no
+    derivative leaves out this, `keep` and `tangent`.
+    """
     tangent: ClassVar[Callable[..., Any]]
     """Given the context and the inputs' tangents, returns the outputs'."""
     batch: ClassVar[Callable[..., Any] | None] = None
     """A rule for `vmap`, given the operator first. Without one, `vmap` loops."""
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
+    """Whether `torch.func` or forward mode is at work."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _is_only_functionalized() -> bool:
+    """`functionalize` refuses an autograd function, but alone it needs none."""
+    kinds = {each.key() for each in get_interpreter_stack() or ()} - {TransformType.Vmap}
+    return kinds == {TransformType.Functionalize} and forward_ad._current_level < 0
+
+
+def _is_watched() -> bool:
+    """Whether a function mode does more than `set_default_device`, which the kernels ignore."""
+    return any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
 
 
 def is_eager(*operands: Any) -> bool:
@@ -46,9 +67,9 @@ def is_eager(*operands: Any) -> bool:
             return False
     return not (
         torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
+        or (torch._C._is_torch_function_mode_enabled() and _is_watched())
         or torch._C._get_tracing_state()
-        or _is_transformed()
+        or is_transformed()
     )
 
 
@@ -63,6 +84,57 @@ def needs_gradient(*operands: Tensor | None) -> bool:
 def register(definition: type[Definition]) -> Callable[..., Any]:
     """Registers an operator, and returns a function that calls it in the cheapest right way."""
     name = definition.schema.partition("(")[0]
+    _LIBRARY.define(definition.schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.impl(name, _hidden_from_compiler(definition.kernel), "CompositeExplicitAutograd")
+    operator = getattr(torch.ops.strewn, name).default
+    torch.library.register_fake(operator, definition.fake, lib=_LIBRARY)
+    if (batch := definition.batch) is not None:
+        torch.library.register_vmap(operator, lambda *given: batch(operator, *given), lib=_LIBRARY)
+    if not hasattr(definition, "backward"):
+        return operator
+    recorded, transformed = _add_derivatives(definition, name, operator)
+    types = [str(argument.type) for argument in operator._schema.arguments]
+    places = [at for at, each in enumerate(types) if "Tensor" in each]
+    size_at = types.index("Optional[int]") if "Optional[int]" in types else None
+
+    def call(*inputs: Any) -> Any:
+        tensors = [inputs[at] for at in places]
+        if is_eager(*tensors):
+            return recorded(*inputs) if needs_gradient(*tensors) else definition.kernel(*inputs)
+        if torch.compiler.is_compiling():
+            if size_at is None or isinstance(size := inputs[size_at], _SIZES):
+                return operator(*inputs)
+            # Programs pass `index.max() + 1`, which only the dispatcher would convert.
+            return operator(*inputs[:size_at], size.item(), *inputs[size_at + 1 :])
+        if is_transformed() and not _is_only_functionalized():
+            return transformed(*inputs)
+        return operator(*inputs)
+
+    return call
+
+
+def _hidden_from_compiler(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Around a graph break the compiler would trace a kernel, and rewrite its NumPy views."""
+    hidden: list[Callable[..., Any]] = []
+
+    def run(*inputs: Any) -> Any:
+        # Importing the compiler takes seconds, and until then it cannot be running.
+        if "torch._dynamo" not in sys.modules:
+            return kernel(*inputs)
+        if not hidden:
+            hidden.append(torch.compiler.disable(kernel))
+        return hidden[0](*inputs)
+
+    return run
+
+
+def _add_derivatives(
+    definition: type[Definition], name: str, operator: Any
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Gives the operator its formula, and returns two autograd functions that stand in for it.
+
+    The first costs less to call. `torch.func` and forward mode take only the second.
+    """
 
     def setup_context(ctx: Any, inputs: tuple, output: Any) -> Tensors:
         ctx.input_count = len(inputs)
@@ -79,21 +151,12 @@ def register(definition: type[Definition]) -> Callable[..., Any]:
         setup_context(ctx, inputs, output)
         return output
 
-    _LIBRARY.define(definition.schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _LIBRARY.impl(name, definition.kernel, "CompositeExplicitAutograd")
-    operator = getattr(torch.ops.strewn, name).default
-    torch.library.register_fake(operator, definition.fake, lib=_LIBRARY)
-    torch.library.register_autograd(operator, backward, setup_context=setup_context, lib=_LIBRARY)
-    if (batch := definition.batch) is not None:
-        torch.library.register_vmap(operator, lambda *given: batch(operator, *given), lib=_LIBRARY)
-
-    def function(**methods: Any) -> Callable[..., Any]:
+    def function(**methods: Any) -> Any:
         members = {key: staticmethod(method) for key, method in methods.items()}
         members["generate_vmap_rule"] = True  # type: ignore[assignment]
-        return type(name.title().replace("_", ""), (torch.autograd.Function,), members).apply  # type: ignore[attr-defined]
+        return type(name.title().replace("_", ""), (torch.autograd.Function,), members)
 
-    # The registered formula costs more to call than the first of these, and `torch.func` and
-    # forward mode take only the second.
+    torch.library.register_autograd(operator, backward, setup_context=setup_context, lib=_LIBRARY)
     recorded = function(forward=forward, backward=backward)
     transformed = function(
         forward=lambda *inputs: operator(*inputs),
@@ -101,16 +164,4 @@ def register(definition: type[Definition]) -> Callable[..., Any]:
         backward=backward,
         jvp=definition.tangent,
     )
-    places = [
-        at for at, each in enumerate(operator._schema.arguments) if "Tensor" in str(each.type)
-    ]
-
-    def call(*inputs: Any) -> Any:
-        tensors = [inputs[at] for at in places]
-        if is_eager(*tensors):
-            return recorded(*inputs) if needs_gradient(*tensors) else definition.kernel(*inputs)
-        if not torch.compiler.is_compiling() and _is_transformed():
-            return transformed(*inputs)
-        return operator(*inputs)
-
-    return call
+    return recorded.apply, transformed.apply

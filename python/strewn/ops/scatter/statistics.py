@@ -37,6 +37,14 @@ def _total(values: Tensor, ctx: Any, index: Tensor) -> Tensor:
     return statistic(values, index, *ctx.along, "total", 0.0)
 
 
+def _symmetric_product(change: Tensor, ctx: Any, index: Tensor, output: Tensor) -> Tensor:
+    """The Jacobian of "total" or of a softmax times `change`, which serves both modes."""
+    if ctx.statistic == "total":
+        return _total(change, ctx, index)
+    weighted = axis.widened(change) * output
+    return weighted.addcmul(output, _total(weighted, ctx, index), value=-1)
+
+
 class _Statistic(Definition):
     """Besides the back end's statistics there is "total": each value's group's sum. The derivative
     of a softmax needs it, and its shape is known even when the number of groups is not.
@@ -91,23 +99,19 @@ class _Statistic(Definition):
             shares = _shares(axis.widened(saved), ctx, index)
             result = gradient - shares * _total(axis.widened(gradient), ctx, index)
         else:
-            # These two have a symmetric Jacobian.
-            result = _Statistic.tangent(ctx, gradient)
+            result = _symmetric_product(gradient, ctx, index, saved)
         return result.to(gradient.dtype), None, None, None, None, None
 
     @staticmethod
     def tangent(ctx: Any, change: Tensor, *_: Any) -> Tensor:
         index, saved = ctx.saved_tensors
-        if ctx.statistic == "total":
-            return _total(change, ctx, index)
         if ctx.statistic in _OF_EACH_GROUP:
             partials, groups = _partials(saved, ctx, index)
             result = groups.reduce(change * partials)
         elif ctx.statistic == "log_softmax":
             result = change - _total(change * _shares(axis.widened(saved), ctx, index), ctx, index)
         else:
-            weighted = axis.widened(change) * saved
-            result = weighted.addcmul(saved, _total(weighted, ctx, index), value=-1)
+            result = _symmetric_product(change, ctx, index, saved)
         return result.to(change.dtype)
 
 
