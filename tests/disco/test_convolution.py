@@ -92,8 +92,40 @@ def test_first_and_second_derivatives_match_finite_differences(transposed):
         return torch.func.functional_call(layer, {"weight": weight, "bias": bias}, x)
 
     inputs = random_input(layer), layer.weight, layer.bias
-    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
-    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+    options = {"fast_mode": True, "check_batched_grad": True}
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, **options)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
+
+
+@both_layers
+def test_torch_func_agrees_with_the_dense_operator(transposed):
+    layer = make_layer((2, 4), (4, 6), (3, 3), transposed, groups=2, theta_cutoff=1.2).double()
+    x, state = random_input(layer, 3).detach(), dict(layer.named_parameters())
+    dense, func = partial(dense_convolution, layer), torch.func
+    torch.testing.assert_close(func.vmap(layer, 1)(x[None])[:, 0], dense(x))
+    torch.testing.assert_close(func.functionalize(layer)(x), dense(x))
+    torch.testing.assert_close(*(func.jvp(f, (x,), (x.cos(),)) for f in (layer, dense)))
+
+    def loss(state, sample):
+        return func.functional_call(layer, state, sample[None]).square().sum()
+
+    each = func.vmap(func.grad(loss), (None, 0))(state, x)
+    for at, sample in enumerate(x):
+        expected = torch.autograd.grad(dense(sample[None]).square().sum(), list(state.values()))
+        torch.testing.assert_close(tuple(found[at] for found in each.values()), expected)
+
+    ensemble = {name: torch.stack([value, -value]) for name, value in state.items()}
+    outputs = func.vmap(lambda member: func.functional_call(layer, member, x))(ensemble)
+    torch.testing.assert_close(outputs, torch.stack([dense(x), -dense(x)]))
+
+
+@both_layers
+def test_an_output_may_be_changed_in_place(transposed):
+    layer = case("groups", transposed)
+    x = random_input(layer)
+    found = value_and_gradients(lambda x: layer(x).neg_(), x, layer)
+    expected = value_and_gradients(lambda x: -dense_convolution(layer, x), x, layer)
+    assert max(map(distance, found, expected)) < 1e-5
 
 
 @both_layers

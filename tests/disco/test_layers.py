@@ -7,6 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from sphere_reference import distance, make_layer, random_input, value_and_gradients  # noqa: E402
+from strewn import disco  # noqa: E402
 from strewn.disco import DiscreteContinuousConvS2, DiscreteContinuousConvTransposeS2  # noqa: E402
 
 
@@ -118,6 +119,13 @@ def test_bad_arguments_are_named(arguments, error, message):
     good = {"in_channels": 4, "out_channels": 6, "in_shape": (5, 8), "out_shape": (5, 8)}
     with pytest.raises(error, match=message):
         DiscreteContinuousConvS2(**good | {"kernel_shape": 3} | arguments)
+
+
+def test_the_base_classes_say_what_to_use_instead():
+    with pytest.raises(TypeError, match="derive from DiscreteContinuousConvS2"):
+        disco.DiscreteContinuousConv(1, 1, (5, 8), (5, 8), 3)
+    with pytest.raises(TypeError, match="call get_filter_basis"):
+        disco.FilterBasis(3)
 
 
 def test_a_transposed_layer_cannot_lose_longitudes():

@@ -3,7 +3,8 @@
 from strewn import backends
 from strewn._torch import torch
 from strewn.disco import filter_basis, quadrature
-from strewn.disco.conversion import convert
+from strewn.disco._conversion import convert
+from strewn.disco._psi import preprocess_psi
 from strewn.disco.convolution import (
     DiscreteContinuousConv,
     DiscreteContinuousConvS2,
@@ -17,7 +18,6 @@ from strewn.disco.filter_basis import (
     ZernikeFilterBasis,
     get_filter_basis,
 )
-from strewn.disco.psi import preprocess_psi
 from strewn.disco.quadrature import precompute_latitudes, precompute_longitudes
 
 __all__ = [

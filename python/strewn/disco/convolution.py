@@ -8,12 +8,18 @@ from torch import Tensor, nn
 
 from strewn._native import SphereGrid
 from strewn.backends.cpu.tensors import HALF_TYPES
-from strewn.disco import psi as psi_tools
-from strewn.disco.arguments import count, grid_shape
+from strewn.disco import _psi
+from strewn.disco._arguments import count, grid_shape
+from strewn.disco._psi import Psi, preprocess_psi
 from strewn.disco.filter_basis import KernelShape, get_filter_basis
-from strewn.disco.psi import Psi, preprocess_psi
 from strewn.disco.quadrature import compute_theta_cutoff
 from strewn.ops import sphere
+
+__all__ = [
+    "DiscreteContinuousConv",
+    "DiscreteContinuousConvS2",
+    "DiscreteContinuousConvTransposeS2",
+]
 
 _TAPS = tuple(
     f"_{way}_{part}" for way in ("forward", "backward") for part in ("starts", "sources", "entries")
@@ -54,6 +60,11 @@ class DiscreteContinuousConv(nn.Module):
         optimized_kernel: bool = True,
     ) -> None:
         super().__init__()
+        if not hasattr(self, "_is_transposed"):
+            raise TypeError(
+                "DiscreteContinuousConv is only a base class: use or derive from "
+                "DiscreteContinuousConvS2 or DiscreteContinuousConvTransposeS2"
+            )
         self.groups = count("groups", groups)
         for name, channels in (("in_channels", in_channels), ("out_channels", out_channels)):
             if count(name, channels) % self.groups:
@@ -70,7 +81,7 @@ class DiscreteContinuousConv(nn.Module):
             coarse = (self.nlat_in, grid_in) if self._is_transposed else (self.nlat_out, grid_out)
             theta_cutoff = compute_theta_cutoff(*coarse)
         self.theta_cutoff = float(theta_cutoff)
-        psi = psi_tools.sample(
+        psi = _psi.sample(
             self.filter_basis, self.theta_cutoff, basis_norm_mode, self._is_transposed, grids
         )
 
@@ -90,8 +101,8 @@ class DiscreteContinuousConv(nn.Module):
         source, target = (self.nlat_in, self.nlon_in), (self.nlat_out, self.nlon_out)
         size, transposed = self.kernel_size, self._is_transposed
         runs = preprocess_psi(size, self.nlat_in if transposed else self.nlat_out, *psi)
-        forward = psi_tools.taps(psi, size, source, target, transposed)
-        backward = psi_tools.taps(psi, size, target, source, not transposed)
+        forward = _psi.taps(psi, size, source, target, transposed)
+        backward = _psi.taps(psi, size, target, source, not transposed)
         for name, tensor in zip(_PSI_BUFFERS, (*psi, runs, *forward, *backward), strict=True):
             placed = tensor if self.weight.is_meta else tensor.to(self.weight.device)
             self.register_buffer(name, placed, persistent=False)
@@ -116,6 +127,7 @@ class DiscreteContinuousConv(nn.Module):
         return torch.stack([self.psi_ker_idx, self.psi_row_idx, self.psi_col_idx])
 
     def extra_repr(self) -> str:
+        """The sizes, basis and cutoff, for printing a model."""
         return (
             f"{self.groups * self.groupsize}, {self.groups * self.out_per_group}, "
             f"in_shape={self.nlat_in, self.nlon_in}, out_shape={self.nlat_out, self.nlon_out}, "

@@ -11,7 +11,16 @@ from torch import Tensor
 
 from strewn._native import SphereBasis
 from strewn.backends.cpu.tensors import packed
-from strewn.disco.arguments import count
+from strewn.disco._arguments import count
+
+__all__ = [
+    "FilterBasis",
+    "FourierBesselFilterBasis",
+    "HarmonicFilterBasis",
+    "PiecewiseLinearFilterBasis",
+    "ZernikeFilterBasis",
+    "get_filter_basis",
+]
 
 KernelShape = int | Sequence[int]
 
@@ -27,13 +36,17 @@ def _numbers(kernel_shape: Any) -> tuple[int, ...]:
 
 
 class FilterBasis:
-    """A list of functions of the distance `r` from a disc's centre and the bearing `phi`."""
+    """A list of functions of the distance `r` from a disc's centre and the bearing `phi`.
 
-    kernel_shape: Any
+    This is the base of the classes that `get_filter_basis` gives, and has no functions itself.
+    """
 
-    def __init__(self, family: str, a: int, b: int) -> None:
-        self.kernel_shape = a, b
-        self._functions = SphereBasis(family, a, b)
+    _functions: SphereBasis
+
+    def __init__(self, kernel_shape: KernelShape) -> None:
+        if type(self) is FilterBasis:
+            raise TypeError("FilterBasis is only a base class: call get_filter_basis")
+        self.kernel_shape = kernel_shape
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(kernel_shape={self.kernel_shape})"
@@ -68,9 +81,8 @@ class FilterBasis:
 
     def compute_l2_norms(self, r_cutoff: float = 1.0, nr: int = 50, nphi: int = 200) -> Tensor:
         """Each function's norm on the disc, by the midpoint rule on `nr` rings of `nphi` points."""
-        return r_cutoff * torch.from_numpy(
-            self._functions.norms(count("nr", nr), count("nphi", nphi))
-        )
+        norms = self._functions.norms(count("nr", nr), count("nphi", nphi))
+        return r_cutoff * torch.from_numpy(norms)
 
     def get_init_factors(self, device: torch.device | None = None) -> Tensor:
         """The deviation of each function's initial weights, for one input channel."""
@@ -82,7 +94,8 @@ class PiecewiseLinearFilterBasis(FilterBasis):
 
     def __init__(self, kernel_shape: KernelShape) -> None:
         across, around, *_ = *_numbers(kernel_shape), 1
-        super().__init__("piecewise linear", across, around)
+        super().__init__((across, around))
+        self._functions = SphereBasis("piecewise linear", across, around)
 
 
 class HarmonicFilterBasis(FilterBasis):
@@ -90,7 +103,8 @@ class HarmonicFilterBasis(FilterBasis):
 
     def __init__(self, kernel_shape: KernelShape, normalize: bool = True) -> None:
         shape = _numbers(kernel_shape)
-        super().__init__("harmonic" if normalize else "morlet", shape[0], shape[-1])
+        super().__init__((shape[0], shape[-1]))
+        self._functions = SphereBasis("harmonic" if normalize else "morlet", shape[0], shape[-1])
 
 
 class ZernikeFilterBasis(FilterBasis):
@@ -98,8 +112,8 @@ class ZernikeFilterBasis(FilterBasis):
 
     def __init__(self, kernel_shape: KernelShape) -> None:
         degrees = _numbers(kernel_shape)[0]
-        super().__init__("zernike", degrees, 0)
-        self.kernel_shape = degrees
+        super().__init__(degrees)
+        self._functions = SphereBasis("zernike", degrees, 0)
 
 
 class FourierBesselFilterBasis(FilterBasis):
@@ -107,7 +121,8 @@ class FourierBesselFilterBasis(FilterBasis):
 
     def __init__(self, kernel_shape: KernelShape) -> None:
         shape = _numbers(kernel_shape)
-        super().__init__("fourier-bessel", shape[0], shape[-1])
+        super().__init__((shape[0], shape[-1]))
+        self._functions = SphereBasis("fourier-bessel", shape[0], shape[-1])
 
     def compute_l2_norms(self, r_cutoff: float = 1.0, nr: int = 50, nphi: int = 200) -> Tensor:
         """The exact norms that the modes had before they were normalised."""

@@ -8,7 +8,18 @@ import torch
 from torch import Tensor
 
 from strewn._native import SphereGrid
-from strewn.disco.arguments import count
+from strewn.disco._arguments import count
+
+__all__ = [
+    "clenshaw_curtiss_weights",
+    "compute_latitude_spacing",
+    "compute_theta_cutoff",
+    "legendre_gauss_weights",
+    "lobatto_weights",
+    "precompute_latitudes",
+    "precompute_longitudes",
+    "trapezoidal_weights",
+]
 
 
 def _latitudes(nlat: int, grid: str) -> SphereGrid:

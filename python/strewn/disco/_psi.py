@@ -12,7 +12,7 @@ from torch import Tensor
 
 from strewn import _native
 from strewn.backends.cpu.tensors import CPU, packed, view
-from strewn.disco.arguments import count
+from strewn.disco._arguments import count
 from strewn.disco.filter_basis import FilterBasis
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

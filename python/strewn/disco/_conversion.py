@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from strewn.backends.cpu.tensors import CPU
+from strewn.disco._psi import Psi
 from strewn.disco.convolution import DiscreteContinuousConvS2, DiscreteContinuousConvTransposeS2
 from strewn.disco.filter_basis import BASES
-from strewn.disco.psi import Psi
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -62,14 +62,11 @@ def _replacement(module: nn.Module) -> nn.Module:
     kept = state["_buffers"].keys()
     state["_non_persistent_buffers_set"] = module._non_persistent_buffers_set & set(kept)
     vars(layer).update(state)
-    layer.out_per_group, layer.kernel_size = (
-        len(layer.weight) // layer.groups,
-        layer.weight.shape[2],
-    )
+    layer.out_per_group = len(layer.weight) // layer.groups
+    layer.kernel_size = layer.weight.shape[2]
     layer.filter_basis = _equivalent_basis(layer.filter_basis)
-    layer._adopt(
-        Psi(*(module.get_buffer(f"psi_{name}").to(CPU, copy=True) for name in Psi._fields))
-    )
+    parts = (module.get_buffer(f"psi_{name}").to(CPU, copy=True) for name in Psi._fields)
+    layer._adopt(Psi(*parts))
     return layer
 
 
