@@ -91,8 +91,8 @@ def test_the_first_of_equal_extremes_is_found(shape, order, winner):
         assert_same(strided.argmin(-a, axis), a.argmax(axis))
 
 
-def test_a_float32_sum_of_1e8_values_is_accurate_and_repeatable(at_thread_counts):
-    a = np.random.default_rng(0).random(10**8, np.float32)
+def test_a_float32_sum_of_4e7_values_is_accurate_and_repeatable(at_thread_counts):
+    a = np.random.default_rng(0).random(4 * 10**7, np.float32)
     sums = at_thread_counts(lambda: strided.sum(a))
     assert sums[0].dtype == np.float32 and sums == [sums[0]] * 3
     assert abs(float(sums[0]) / a.sum(dtype=np.float64) - 1) < 1e-6

@@ -10,6 +10,7 @@ from numpy import ndarray
 AxisError = getattr(np, "exceptions", np).AxisError
 
 PYTHON_SCALARS = (bool, int, float)
+_PYTHON_VALUES = (*PYTHON_SCALARS, list, tuple)
 _KINDS_THAT_HOLD = {bool: "biu", int: "iu", float: ""}
 
 
@@ -28,8 +29,21 @@ def as_output(out: Any) -> ndarray:
         (out,) = out
     if not isinstance(out, ndarray):
         raise TypeError(f"the output must be a NumPy array, not {type(out).__name__}")
-    as_array(out)
+    as_array(out)  # refuses a masked array
     return out
+
+
+def check_output_shape(out: ndarray, result: ndarray) -> None:
+    """Refuse an output that a finished result would only broadcast into."""
+    if out.shape != result.shape:
+        raise ValueError(
+            f"the output has shape {list(out.shape)}, but the result has shape {list(result.shape)}"
+        )
+
+
+def as_assigned(value: Any, dtype: np.dtype) -> ndarray:
+    """The right side of an assignment: Python numbers take `dtype`, and an array keeps its own."""
+    return in_dtype(value, dtype) if type(value) in _PYTHON_VALUES else as_array(value)
 
 
 def in_dtype(value: Any, dtype: np.dtype) -> ndarray:

@@ -10,7 +10,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from strewn._native import strided_binary, strided_copy, strided_unary, strided_where
-from strewn.strided._arguments import PYTHON_SCALARS, as_array, as_output, beside, fits, in_dtype
+from strewn.strided._arguments import PYTHON_SCALARS, as_array, as_assigned, as_output, beside, fits
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Adapter = Callable[[Any, np.dtype], ndarray]
@@ -36,8 +36,7 @@ def copy(a: ArrayLike, dtype: DTypeLike | None = None) -> ndarray:
 def fill(a: ndarray, value: ArrayLike) -> None:
     """Set `a` to `value`, broadcast and cast, as `a[...] = value` does."""
     a = as_output(a)
-    is_python = type(value) in (*PYTHON_SCALARS, list, tuple)
-    strided_copy(in_dtype(value, a.dtype) if is_python else as_array(value), a)
+    strided_copy(as_assigned(value, a.dtype), a)
 
 
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike) -> ndarray:

@@ -8,7 +8,13 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from strewn._native import strided_get, strided_set
-from strewn.strided._arguments import PYTHON_SCALARS, as_array, as_output, axis_number, in_dtype
+from strewn.strided._arguments import (
+    as_array,
+    as_assigned,
+    as_output,
+    axis_number,
+    check_output_shape,
+)
 from strewn.strided._elementwise import copy, fill
 
 _Selector = ndarray | EllipsisType | None
@@ -31,8 +37,7 @@ def set(a: ndarray, index: Any, values: ArrayLike) -> None:
     Every index is checked before anything is written.
     """
     view, selectors = _split(as_array(as_output(a)), index)
-    is_python = type(values) in (*PYTHON_SCALARS, list, tuple)
-    values = in_dtype(values, view.dtype) if is_python else as_array(values)
+    values = as_assigned(values, view.dtype)
     # NumPy lets the values have more axes than the selection, if those have length 1.
     while values.shape[:1] == (1,):
         values = values[0, ...]
@@ -53,10 +58,7 @@ def take(
     if out is None:
         return result
     out = as_output(out)
-    if out.shape != result.shape:
-        raise ValueError(
-            f"the output has shape {list(out.shape)}, but the result has shape {list(result.shape)}"
-        )
+    check_output_shape(out, result)
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"the result is {result.dtype}, which a {out.dtype} output cannot hold")
     fill(out, result)

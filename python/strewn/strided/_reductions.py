@@ -7,7 +7,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from strewn._native import strided_copy, strided_reduce
-from strewn.strided._arguments import as_array, as_output, axis_number
+from strewn.strided._arguments import as_array, as_output, axis_number, check_output_shape
 from strewn.strided._elementwise import copy
 
 Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
@@ -106,10 +106,7 @@ def _reduce(
     result = strided_reduce(name, a, axes, keepdims, np.empty(shape, dtype))
     if out is None:
         return result if shape else result[()]
-    if out.shape != result.shape:
-        raise ValueError(
-            f"the output has shape {list(out.shape)}, but the result has shape {shape}"
-        )
+    check_output_shape(out, result)
     strided_copy(result, out)
     return out
 
