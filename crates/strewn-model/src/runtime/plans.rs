@@ -112,7 +112,9 @@ fn destination(
         Reduction::Mean => segment::Reduction::Mean,
         Reduction::Max => segment::Reduction::Max,
     };
-    (reduction, segment::Output { empty, unbounded: empty, ..segment::Output::new(out) })
+    let mut output = segment::Output::new(out);
+    (output.empty, output.unbounded) = (empty, empty);
+    (reduction, output)
 }
 
 impl Cells {
