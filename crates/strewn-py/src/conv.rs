@@ -31,7 +31,7 @@ fn convolve(
         run(py, |exec| {
             let weights = Weights::grouped(kernel, volume, depth.saturating_mul(groups), outputs, groups)?;
             let pack = if transpose { PackedWeights::transposed } else { PackedWeights::new };
-            let epilogue = Epilogue { bias, ..Epilogue::default() };
+            let epilogue = Epilogue::default().with_bias(bias);
             conv::forward(input, &pack(weights, exec)?, map, epilogue, out, exec)
         })
     })

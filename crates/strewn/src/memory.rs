@@ -92,9 +92,17 @@ impl<T: Pod> Aligned<T> {
     /// # Errors
     /// [`Error::OutOfMemory`] if the allocation fails.
     pub fn zeros(rows: usize, width: usize) -> Result<Self> {
-        let len = rows.saturating_mul(width);
-        let storage = zeros::<T>(len.saturating_add(LINE / size_of::<T>()))?;
-        let start = storage.as_ptr().addr().wrapping_neg() % LINE / size_of::<T>();
+        Self::within(rows.saturating_mul(width), zeros)
+    }
+
+    /// `len` of the values that `allocate` gives when asked for a few more.
+    pub(crate) fn within(
+        len: usize,
+        allocate: impl FnOnce(usize) -> Result<Vec<T>>,
+    ) -> Result<Self> {
+        let size = size_of::<T>().max(1);
+        let storage = allocate(len.saturating_add(LINE / size))?;
+        let start = storage.as_ptr().addr().wrapping_neg() % LINE / size;
         Ok(Self { storage, start, len })
     }
 }

@@ -161,7 +161,8 @@ impl Run<'_> {
             (&Work::Product { matrices, relu, .. }, Some(Plan::Pairs(pairs))) => {
                 let Packed { weights, bias } = &self.network.weights[matrices];
                 let (bias, residual) = (bias.as_deref(), inputs.get(1).copied());
-                let epilogue = Epilogue { bias, residual, relu };
+                let epilogue =
+                    Epilogue::default().with_bias(bias).with_residual(residual).with_relu(relu);
                 conv::forward(inputs[0], weights, pairs, epilogue, out, self.exec)
             }
             (Work::Move(movement), Some(plan)) => plan.carry(movement, inputs[0], out, self.exec),

@@ -3,25 +3,27 @@
 use std::ops::Range;
 
 use super::PackedWeights;
+use super::batch::{BATCH, Batch, PanelStep};
 use super::lookahead::{Lookahead, Pace};
-use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall, with_vectors};
+use super::microkernel::{TALL, with_tile};
 use super::panels::{Panel, joined};
 use crate::coords::{KernelMap, MAX_TILE_ROWS};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
-use crate::memory::Aligned;
+use crate::memory::{Aligned, LINE};
 use crate::simd::{Kernel, Lanes, vectorized};
 use crate::{Float, Rows, RowsMut};
 
 /// A task takes no more panels than keep one offset's weights well inside the second-level cache.
 const BLOCK_BYTES: usize = 128 << 10;
-/// The most pairs that pass over one panel of weights while it is in the first-level cache.
-const BATCH: usize = 16 * TALL;
+/// A deeper panel is taken in parts, to leave half of the first-level cache to the rows.
+const PANEL_BYTES: usize = 16 << 10;
 /// The most tiles in a task. Consecutive tiles share rows, and each prefetches for the next.
 const RUN: usize = 8;
 
 /// What is applied to each output row while it is still in cache, in the order of the fields.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Epilogue<'a, T> {
     /// Added to every row.
     pub bias: Option<&'a [T]>,
@@ -34,6 +36,26 @@ pub struct Epilogue<'a, T> {
 impl<T> Default for Epilogue<'_, T> {
     fn default() -> Self {
         Self { bias: None, residual: None, relu: false }
+    }
+}
+
+impl<'a, T> Epilogue<'a, T> {
+    /// The same, with this [`bias`](Self::bias).
+    #[must_use]
+    pub fn with_bias(self, bias: Option<&'a [T]>) -> Self {
+        Self { bias, ..self }
+    }
+
+    /// The same, with this [`residual`](Self::residual).
+    #[must_use]
+    pub fn with_residual(self, residual: Option<Rows<'a, T>>) -> Self {
+        Self { residual, ..self }
+    }
+
+    /// The same, with or without [`relu`](Self::relu).
+    #[must_use]
+    pub fn with_relu(self, relu: bool) -> Self {
+        Self { relu, ..self }
     }
 }
 
@@ -93,6 +115,39 @@ struct Block<'a> {
     /// The columns of a padded row, which are the width of the task's sums.
     columns: Range<usize>,
     outputs: Range<usize>,
+}
+
+impl Block<'_> {
+    /// Adds some `channels` of each group of a batch's inputs, times a packed matrix of `depth` rows.
+    ///
+    /// # Safety
+    /// The batch must hold whole input rows, and rows of sums with this block's columns.
+    #[inline(always)]
+    unsafe fn multiply<T: Float, L: Lanes<T>>(
+        &self,
+        lanes: L,
+        batch: &Batch<T>,
+        matrix: &[T],
+        depth: usize,
+        channels: Range<usize>,
+        pace: &mut Pace<'_>,
+    ) {
+        let mut last_input = None;
+        for panel in self.panels {
+            let first = panel.column * depth + channels.start * panel.vectors * L::LANES;
+            let step = PanelStep {
+                weights: matrix[first..].as_ptr(),
+                depth: channels.len(),
+                channel: panel.input + channels.start,
+                column: panel.column - self.columns.start,
+                has_new_inputs: last_input.replace(panel.input) != Some(panel.input),
+            };
+            // SAFETY: a panel lies inside an input row, a packed matrix and the block's columns.
+            with_tile!(panel.vectors, L, ROWS, VECTORS => unsafe {
+                batch.multiply::<L, ROWS, VECTORS>(lanes, step, pace);
+            });
+        }
+    }
 }
 
 impl<T: Float> Kernel<T> for Forward<'_, T> {
@@ -168,7 +223,6 @@ impl<T: Float> Forward<'_, T> {
         padded: &mut [T],
     ) {
         let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
-        let input = self.input.data().as_ptr();
         let (matrix_len, depth) = (self.weights.panels.matrix_len(), self.weights.panels.depth);
         let (first_row, stride) = (self.start[block.columns.clone()].as_ptr(), block.columns.len());
         // A target's first pair reads the starting row, so no pass has to clear the sums.
@@ -180,26 +234,28 @@ impl<T: Float> Forward<'_, T> {
                 self.out.address(target as usize * self.weights.outputs() + block.outputs.start)
             };
         }
-        let mut pace = lookahead.over(tile.sources.len() / TALL * block.panels.len());
-        let mut batch =
-            Batch { pairs: [Pair { input, from: first_row, to: rows[0].1 }; _], len: 0 };
-        for (offset, Range { mut start, end }) in self.map.groups(tile) {
+        let parts = depth.div_ceil(PANEL_BYTES / (L::WIDEST * size_of::<L::Vector>())).max(1);
+        let part = depth.div_ceil(parts).next_multiple_of(LINE / size_of::<T>());
+        let tile_sums = TALL * L::PANEL * L::LANES;
+        let mut pace = lookahead.over(tile.sources.len() * parts * stride / tile_sums);
+        let mut batch = Batch::new();
+        for (offset, pairs) in self.map.groups(tile) {
             let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
-            while start < end {
-                let pairs = start..end.min(start + BATCH);
-                batch.fill(self.input, &tile.sources[pairs.clone()], &tile.slots[pairs], &mut rows);
-                for panel in block.panels {
-                    let weights = matrix[panel.column * depth..].as_ptr();
-                    let (channel, column) = (panel.input, panel.column - block.columns.start);
-                    let step = PanelStep { weights, depth, channel, column };
-                    // SAFETY: a map's sources are rows of `input` and its slots are this tile's
-                    // targets, whose columns in this block no other task has. A panel lies inside
-                    // an input row, a packed matrix and the block's columns.
-                    with_vectors!(panel.vectors, L, VECTORS => unsafe {
-                        batch.multiply::<L, VECTORS>(lanes, step, &mut pace);
-                    });
+            let (sources, slots) = (&tile.sources[pairs.clone()], &tile.slots[pairs]);
+            for (sources, slots) in sources.chunks(BATCH).zip(slots.chunks(BATCH)) {
+                batch.fill(self.input, sources, slots, &mut rows);
+                let mut first = 0;
+                loop {
+                    let channels = first..depth.min(first + part);
+                    // SAFETY: a map's sources are rows of `input`, and its slots are this tile's
+                    // targets, whose columns in this block no other task has.
+                    unsafe { block.multiply(lanes, &batch, matrix, depth, channels, &mut pace) };
+                    first += part;
+                    if first >= depth {
+                        break;
+                    }
+                    batch.carry_on();
                 }
-                start += batch.len;
             }
         }
         for &(_, sums) in rows[..targets.len()].iter().filter(|(from, _)| *from == first_row) {
@@ -230,120 +286,5 @@ impl<T: Float> Forward<'_, T> {
                 }
             }
         }
-    }
-}
-
-/// An input row, and where the sums that it adds to are read and written.
-#[derive(Clone, Copy)]
-struct Pair<T> {
-    input: *const T,
-    from: *const T,
-    to: *mut T,
-}
-
-/// Some pairs of one offset.
-struct Batch<T> {
-    pairs: [Pair<T>; BATCH + SHORT],
-    len: usize,
-}
-
-/// A packed panel, the first input channel that it reads, and the first column that it adds to.
-#[derive(Clone, Copy)]
-struct PanelStep<T> {
-    weights: *const T,
-    depth: usize,
-    channel: usize,
-    column: usize,
-}
-
-impl<T: Copy> Batch<T> {
-    /// Takes up to `BATCH` pairs, and notes in `rows` that their targets' sums have begun.
-    #[inline(always)]
-    fn fill(
-        &mut self,
-        input: Rows<'_, T>,
-        sources: &[u32],
-        slots: &[u16],
-        rows: &mut [(*const T, *mut T); MAX_TILE_ROWS],
-    ) {
-        let (start, width) = (input.data().as_ptr(), input.width());
-        for (pair, (&source, &slot)) in self.pairs.iter_mut().zip(sources.iter().zip(slots)) {
-            let (from, to) = &mut rows[usize::from(slot) % MAX_TILE_ROWS];
-            let input = start.wrapping_add(source as usize * width);
-            *pair = Pair { input, from: std::mem::replace(from, *to), to: *to };
-        }
-        // Copies of the last pair fill the last register tile, and add nothing further.
-        self.len = sources.len();
-        let last = self.pairs[self.len - 1];
-        self.pairs[self.len..][..SHORT].fill(last);
-    }
-
-    /// # Safety
-    /// The panel must lie inside every input row and row of sums.
-    #[inline(always)]
-    unsafe fn multiply<L: Lanes<T>, const VECTORS: usize>(
-        &self,
-        lanes: L,
-        panel: PanelStep<T>,
-        pace: &mut Pace<'_>,
-    ) {
-        let mut first = 0;
-        // SAFETY: the caller's promise. A tile ends at most `SHORT - 1` rows past the last pair.
-        unsafe {
-            while takes_tall(self.len.saturating_sub(first)) {
-                pace.step();
-                self.multiply_rows::<L, TALL, VECTORS>(lanes, panel, first);
-                first += TALL;
-            }
-            while first < self.len {
-                self.multiply_rows::<L, SHORT, VECTORS>(lanes, panel, first);
-                first += SHORT;
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn multiply_rows<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
-        &self,
-        lanes: L,
-        PanelStep { weights, depth, channel, column }: PanelStep<T>,
-        first: usize,
-    ) {
-        // SAFETY: promised to `multiply`.
-        unsafe {
-            let pairs = self.pairs.get_unchecked(first..first + ROWS);
-            let mut inputs = [pairs[0].input; ROWS];
-            for row in 0..ROWS {
-                inputs[row] = pairs[row].input.add(channel);
-            }
-            let from = |row: usize| pairs[row].from.add(column);
-            let to = |row: usize| pairs[row].to.add(column);
-            accumulate::<T, L, ROWS, VECTORS>(lanes, Gathered { inputs, weights, depth }, from, to);
-        }
-    }
-}
-
-/// Input rows, read where they lie, times a packed panel.
-#[derive(Clone, Copy)]
-struct Gathered<T, const ROWS: usize> {
-    inputs: [*const T; ROWS],
-    weights: *const T,
-    depth: usize,
-}
-
-impl<T: Copy, const ROWS: usize> Operands<T> for Gathered<T, ROWS> {
-    #[inline(always)]
-    fn depth(self) -> usize {
-        self.depth
-    }
-
-    #[inline(always)]
-    unsafe fn scalar(self, step: usize, row: usize) -> *const T {
-        self.inputs[row].wrapping_add(step)
-    }
-
-    #[inline(always)]
-    unsafe fn vectors(self, step: usize, width: usize) -> *const T {
-        self.weights.wrapping_add(step * width)
     }
 }

@@ -2,11 +2,13 @@
 
 use crate::simd::Lanes;
 
-/// Rows in a register tile. Six rows of two vectors are enough independent sums to hide the latency
-/// of two multiply-add units, and need fewer loads than multiplications.
+/// Rows in the tallest register tile. Six rows of two vectors are enough independent sums to hide
+/// the latency of two multiply-add units, and need fewer loads than multiplications.
 pub(crate) const TALL: usize = 6;
-/// Rows in the tile that takes a remainder. A lower one would be bound by latency and no faster.
+/// Rows in the tile that takes a tall one's remainder. A lower one would be bound by latency.
 pub(super) const SHORT: usize = 4;
+/// Steps in one turn of an unrolled loop.
+const UNROLLED: usize = 8;
 
 /// Whether the next of `remaining` rows go into a tall tile. Seven or eight fit two short ones.
 #[inline(always)]
@@ -16,6 +18,10 @@ pub(super) fn takes_tall(remaining: usize) -> bool {
 
 /// The two sides of a sum of outer products.
 pub(crate) trait Operands<T>: Copy {
+    /// Whether a step's addresses lie at fixed distances from those of the step before. Unrolling
+    /// then leaves nothing but loads and multiplications.
+    const IS_REGULAR: bool = false;
+
     /// The number of outer products.
     fn depth(self) -> usize;
     /// The address of the value that `step` multiplies into a row of the tile.
@@ -39,25 +45,42 @@ pub(crate) trait Operands<T>: Copy {
     }
 }
 
-/// Evaluates an expression with `$constant` as a panel's number of vectors, `1..=$lanes::PANEL`.
-macro_rules! with_vectors {
-    ($vectors:expr, $lanes:ty, $constant:ident => $work:expr) => {
-        with_vectors!(@ $vectors, $lanes, $constant, $work, 2, 3, 4)
+/// Evaluates an expression with two constants, `$rows` and `$vectors`, as the register tile for a
+/// panel of `1..=$lanes::WIDEST` vectors.
+///
+/// In 16 registers, a tile of four rows by three vectors or three by four takes 19 instructions a
+/// step, against 20 for six by two, and fewer rows to set up. On a core that two threads share,
+/// instructions are the limit.
+macro_rules! with_tile {
+    ($panel:expr, $lanes:ty, $rows:ident, $vectors:ident => $work:expr) => {
+        with_tile!(@ $panel, $lanes, $rows, $vectors, $work, (6, 2), (6, 3), (6, 4), (4, 3), (3, 4))
     };
-    (@ $vectors:expr, $lanes:ty, $constant:ident, $work:expr, $($count:literal),+) => {
-        match $vectors {
-            $($count if const { <$lanes>::PANEL >= $count } => {
-                const $constant: usize = $count;
+    (@ $panel:expr, $lanes:ty, $rows:ident, $vectors:ident, $work:expr,
+        $(($height:literal, $width:literal)),+) => {
+        match $panel {
+            $($width if const { super::microkernel::rows_for::<T, $lanes>($width) == $height } => {
+                const $rows: usize = $height;
+                const $vectors: usize = $width;
                 $work
             })+
             _ => {
-                const $constant: usize = 1;
+                const $rows: usize = 6;
+                const $vectors: usize = 1;
                 $work
             }
         }
     };
 }
-pub(super) use with_vectors;
+pub(super) use with_tile;
+
+/// The rows of the register tile that is `vectors` wide, or zero if there is none.
+pub(super) const fn rows_for<T, L: Lanes<T>>(vectors: usize) -> usize {
+    match vectors {
+        _ if vectors > L::WIDEST => 0,
+        _ if vectors > L::PANEL => TALL * L::PANEL / vectors,
+        _ => TALL,
+    }
+}
 
 /// Adds the operands' outer products, in order, to the `ROWS` rows of `VECTORS` vectors at `from`,
 /// and stores them at `to`. A row may be given twice: all are loaded before any is stored.
@@ -66,12 +89,16 @@ pub(super) use with_vectors;
 /// Each of `from` and `to`, and each address that `operands` gives, must be valid for what it stands for.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-pub(crate) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+pub(crate) unsafe fn accumulate<T, L, O, const ROWS: usize, const VECTORS: usize>(
     lanes: L,
-    operands: impl Operands<T>,
+    operands: O,
     from: impl Fn(usize) -> *const T,
     to: impl Fn(usize) -> *mut T,
-) {
+) where
+    T: Copy,
+    L: Lanes<T>,
+    O: Operands<T>,
+{
     // SAFETY: the caller's promise.
     unsafe {
         let mut held = [[lanes.load(from(0)); VECTORS]; ROWS];
@@ -80,8 +107,70 @@ pub(crate) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const V
                 held[row][vector] = lanes.load(from(row).add(vector * L::LANES));
             }
         }
-        for step in 0..operands.depth() {
-            let first = operands.vectors(step, VECTORS * L::LANES);
+        let (mut step, depth) = (0, operands.depth());
+        if const { O::IS_REGULAR && L::KEEPS_ORDER && ROWS * VECTORS >= 2 * SHORT } {
+            while step + UNROLLED <= depth {
+                macro_rules! steps {
+                    ($($ahead:literal)+) => { $(add_step(lanes, operands, step + $ahead, &mut held);)+ };
+                }
+                steps!(0 1 2 3 4 5 6 7);
+                step += UNROLLED;
+            }
+        }
+        for step in step..depth {
+            add_step(lanes, operands, step, &mut held);
+        }
+        for row in 0..ROWS {
+            let to = to(row);
+            for vector in 0..VECTORS {
+                lanes.store(to.add(vector * L::LANES), held[row][vector]);
+            }
+        }
+    }
+}
+
+/// Adds one outer product. One side is held in registers, and the other passes through a single one.
+///
+/// # Safety
+/// As for [`accumulate`], and `step` must be below the depth.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+unsafe fn add_step<
+    T: Copy,
+    L: Lanes<T>,
+    O: Operands<T>,
+    const ROWS: usize,
+    const VECTORS: usize,
+>(
+    lanes: L,
+    operands: O,
+    step: usize,
+    held: &mut [[L::Vector; VECTORS]; ROWS],
+) {
+    macro_rules! add {
+        ($sum:expr, $left:expr, $right:expr) => {
+            $sum = if const { O::IS_REGULAR } {
+                lanes.mul_add_in_order($left, $right, $sum)
+            } else {
+                lanes.mul_add($left, $right, $sum)
+            }
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let first = operands.vectors(step, VECTORS * L::LANES);
+        if const { O::IS_REGULAR && ROWS < VECTORS } {
+            let mut left = [lanes.splat(*operands.scalar(step, 0)); ROWS];
+            for row in 1..ROWS {
+                left[row] = lanes.splat(*operands.scalar(step, row));
+            }
+            for vector in 0..VECTORS {
+                let right = operands.load(lanes, step, first.add(vector * L::LANES));
+                for row in 0..ROWS {
+                    add!(held[row][vector], left[row], right);
+                }
+            }
+        } else {
             let mut right = [operands.load(lanes, step, first); VECTORS];
             for vector in 1..VECTORS {
                 right[vector] = operands.load(lanes, step, first.add(vector * L::LANES));
@@ -89,14 +178,8 @@ pub(crate) unsafe fn accumulate<T: Copy, L: Lanes<T>, const ROWS: usize, const V
             for row in 0..ROWS {
                 let left = lanes.splat(*operands.scalar(step, row));
                 for vector in 0..VECTORS {
-                    held[row][vector] = lanes.mul_add(left, right[vector], held[row][vector]);
+                    add!(held[row][vector], left, right[vector]);
                 }
-            }
-        }
-        for row in 0..ROWS {
-            let to = to(row);
-            for vector in 0..VECTORS {
-                lanes.store(to.add(vector * L::LANES), held[row][vector]);
             }
         }
     }

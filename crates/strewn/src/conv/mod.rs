@@ -10,10 +10,12 @@
 //! | weight gradient | [`weight_gradient`] |
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
 
+mod batch;
 mod forward;
 mod lookahead;
 pub(crate) mod microkernel;
 mod panels;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod weight_gradient;

@@ -47,7 +47,10 @@ impl Panels {
         let (mut list, mut column) = (Vec::new(), 0);
         let mut output = 0;
         while output < outputs {
-            let channels = (group_outputs - output % group_outputs).min(lanes * most_vectors);
+            // Panels of nearly one width, since a narrow one needs more loads for its arithmetic.
+            let left = group_outputs - output % group_outputs;
+            let panels = left.div_ceil(lanes * most_vectors);
+            let channels = left.min(lanes * left.div_ceil(lanes * panels));
             let (input, vectors) = (output / group_outputs * depth, channels.div_ceil(lanes));
             crate::memory::reserve(&mut list, 1)?;
             list.push(Panel { input, output, channels, column, vectors });

@@ -142,3 +142,16 @@ fn many_tiles_and_partial_sums_match_a_naive_loop() -> crate::Result<()> {
     };
     check::<f32>(layer, TileShape::native())
 }
+
+#[test]
+fn layers_deeper_than_a_cached_panel_match_a_naive_loop() -> crate::Result<()> {
+    for (groups, depth, group_outputs) in [(1, 531, 9), (2, 277, 41), (3, 0, 5)] {
+        let (sources, targets, volume, density, seed) = (70, 103, 2, 95, 3);
+        let layer = Layer { sources, targets, volume, groups, depth, group_outputs, density, seed };
+        for shape in [Sse2, Neon, Avx2, Avx512] {
+            check::<f32>(layer, shape)?;
+            check::<f64>(layer, shape)?;
+        }
+    }
+    Ok(())
+}

@@ -87,7 +87,7 @@ impl<T: Float> PackedWeights<T> {
         let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
         let panels = Panels::new::<T>(shape, from, to, groups)?;
         let (rows, matrix_len) = (inputs / groups, panels.matrix_len());
-        let mut values = Aligned::zeros(volume, matrix_len)?;
+        let mut values = exec::aligned_zeros(exec, volume, matrix_len)?;
         let chunks = Chunks::by_cost(volume, matrix_len);
         exec::for_each_chunk_mut(exec, &mut values, chunks.size() * matrix_len, |chunk, packed| {
             for (offset, packed) in chunks.range(chunk).zip(packed.chunks_exact_mut(matrix_len)) {

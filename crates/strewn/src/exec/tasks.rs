@@ -24,7 +24,14 @@ impl Queue {
         let queue = Self { next: AtomicUsize::new(0), tasks };
         let workers = exec.threads().min(tasks);
         if workers > 1 {
-            exec.run(workers, &|| worker(&queue));
+            let unfinished = AtomicUsize::new(0);
+            exec.run(workers, &|| {
+                unfinished.fetch_add(1, Relaxed);
+                worker(&queue);
+                unfinished.fetch_sub(1, Relaxed);
+            });
+            // Callers read what the tasks wrote, so an executor must not hide a task's panic.
+            assert!(unfinished.into_inner() == 0, "a task panicked");
         }
         // Also covers an executor that failed to call us, so every task runs whatever it does.
         if queue.next.load(Relaxed) < tasks {
@@ -179,4 +186,35 @@ pub(crate) fn fill_with<T: Pod + Send>(
 /// `len` zeros for a parallel loop to overwrite. The allocator would clear them on one thread.
 pub(crate) fn zeros<T: Pod + Send>(exec: &dyn Executor, len: usize) -> Result<Vec<T>> {
     fill_with(exec, len, |_| T::zeroed())
+}
+
+/// The same for `rows` times `width` zeros that start on a cache line.
+pub(crate) fn aligned_zeros<T: Pod + Send>(
+    exec: &dyn Executor,
+    rows: usize,
+    width: usize,
+) -> Result<memory::Aligned<T>> {
+    memory::Aligned::within(rows.saturating_mul(width), |len| zeros(exec, len))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+
+    #[test]
+    #[should_panic = "a task panicked"]
+    fn an_executor_cannot_hide_a_panic_and_leave_values_unwritten() {
+        struct Forgiving;
+        impl Executor for Forgiving {
+            fn threads(&self) -> usize {
+                2
+            }
+            fn run(&self, _: usize, work: &(dyn Fn() + Sync)) {
+                let _ = catch_unwind(AssertUnwindSafe(work));
+            }
+        }
+        let _ = fill_with(&Forgiving, 2 * Chunks::GRAIN, |at| 1 / at);
+    }
 }

@@ -1,5 +1,7 @@
 //! The vector operations and register-tile shapes that the matrix kernels are generic over.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m256;
 use std::marker::PhantomData;
 
 use fearless_simd::{
@@ -35,8 +37,12 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     type Vector: Copy;
     /// Values in a vector.
     const LANES: usize;
-    /// The most vectors in a row of the register tile.
+    /// The most vectors in a row of a register tile of six rows.
     const PANEL: usize;
+    /// Whether [`Self::mul_add_in_order`] keeps its order, so that a tile may use every register.
+    const KEEPS_ORDER: bool;
+    /// The most vectors in a row of any register tile of a convolution.
+    const WIDEST: usize = if Self::KEEPS_ORDER { 4 } else { Self::PANEL };
 
     /// Runs an `#[inline(always)]` closure with the instructions enabled.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
@@ -45,6 +51,9 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b + c`.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// The same, but if [`Self::KEEPS_ORDER`], the compiler may move no load across it. Left alone,
+    /// it starts loads so early that a full register file spills, which costs a third of the speed.
+    fn mul_add_in_order(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// # Safety
     /// `from` must point at `LANES` readable values.
     unsafe fn load(self, from: *const T) -> Self::Vector;
@@ -60,6 +69,7 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     type Vector = V;
     const LANES: usize = V::LEN;
     const PANEL: usize = PANEL;
+    const KEEPS_ORDER: bool = size_of::<V::Array>() == 32;
 
     #[inline(always)]
     fn enter<R>(self, work: impl FnOnce() -> R) -> R {
@@ -87,6 +97,17 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     }
 
     #[inline(always)]
+    fn mul_add_in_order(self, a: V, b: V, c: V) -> V {
+        #[cfg(target_arch = "x86_64")]
+        if const { Self::KEEPS_ORDER } && self.0.level().as_avx2().is_some() {
+            use std::mem::transmute_copy as bits;
+            // SAFETY: the level proves the instructions, and `V` is then one register of floats.
+            return unsafe { bits(&ordered_mul_add::<V::Element>(bits(&a), bits(&b), bits(&c))) };
+        }
+        a.mul_add(b, c)
+    }
+
+    #[inline(always)]
     unsafe fn load(self, from: *const V::Element) -> V {
         // SAFETY: the caller's promise; `V::Array` is `LANES` values with their alignment.
         V::load_array_ref(self.0, unsafe { &*from.cast::<V::Array>() })
@@ -99,14 +120,41 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     }
 }
 
+/// `a * b + c` on `f32` or `f64`, as assembly that the compiler takes to have side effects.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn ordered_mul_add<T>(a: __m256, b: __m256, mut c: __m256) -> __m256 {
+    macro_rules! emit {
+        ($instruction:literal) => {
+            // SAFETY: the instruction is enabled, and touches only these registers.
+            unsafe {
+                std::arch::asm!(
+                    $instruction,
+                    a = in(ymm_reg) a,
+                    b = in(ymm_reg) b,
+                    c = inout(ymm_reg) c,
+                    options(nomem, nostack, preserves_flags),
+                )
+            }
+        };
+    }
+    if size_of::<T>() == size_of::<f32>() {
+        emit!("vfmadd231ps {c}, {a}, {b}");
+    } else {
+        emit!("vfmadd231pd {c}, {a}, {b}");
+    }
+    c
+}
+
 /// Work that is generic over the vector type.
 pub(crate) trait Kernel<T> {
     type Output;
     fn run<L: Lanes<T>>(self, lanes: L) -> Self::Output;
 }
 
-/// The width of a register tile. Its six rows of sums, one row of weights and one broadcast input
-/// must fit the register file: two vectors a row with 16 registers, four with 32.
+/// The size of register tiles. Six rows of sums, one row of weights and one broadcast input must fit
+/// the register file: two vectors a row with 16 registers, four with 32.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TileShape {
     Sse2,
@@ -130,13 +178,13 @@ impl TileShape {
         }
     }
 
-    /// Values in a vector, and vectors in a row of the tile.
+    /// Values in a vector, and the most vectors in a row of a convolution's tile.
     pub(crate) fn size<T: Vectors>(self) -> (usize, usize) {
         struct Size;
         impl<T> Kernel<T> for Size {
             type Output = (usize, usize);
             fn run<L: Lanes<T>>(self, _: L) -> Self::Output {
-                (L::LANES, L::PANEL)
+                (L::LANES, L::WIDEST)
             }
         }
         self.run::<T, _>(Size)

@@ -130,7 +130,7 @@ impl<T: Float, S: Steps> Multiply<'_, T, S> {
                                 let to = |row: usize| out[row].wrapping_add(column);
                                 let from = |row| if adds { to(row).cast_const() } else { zeros };
                                 // SAFETY: the caller's promise, and `zeros` holds the widest tile.
-                                unsafe { accumulate::<T, L, ROWS, $vectors>(lanes, tile, from, to) };
+                                unsafe { accumulate::<T, L, _, ROWS, $vectors>(lanes, tile, from, to) };
                                 column += $vectors * L::LANES;
                             }
                         }

@@ -1,0 +1,228 @@
+//! Sums the outer products of a batch of row pairs, through copies that stay in the first-level cache.
+//!
+//! Read where they lie, rows a power of two apart evict each other, and every step of the register
+//! tile has to load their addresses.
+
+use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall, with_tile};
+use super::panels::{Panel, Panels};
+use crate::memory::{Aligned, LINE};
+use crate::simd::{Lanes, prefetch, prefetch_row};
+use crate::{Float, Result};
+
+/// The most pairs summed in registers at once.
+pub(super) const BATCH: usize = 64;
+
+/// Input channels copied at a time. An odd number of cache lines uses all cache sets, and every
+/// register tile's height divides this many.
+const fn span<T>() -> usize {
+    3 * LINE / size_of::<T>()
+}
+
+/// Where an input row, and the gradient row that it is paired with, start in their matrices.
+pub(super) type RowPair = [usize; 2];
+
+/// The values of the input and of the output gradient, and room for a batch of their rows.
+pub(super) struct Stage<'a, T> {
+    matrices: [&'a [T]; 2],
+    layout: &'a Panels,
+    /// One span of each input row.
+    inputs: Aligned<T>,
+    /// The gradient rows, one panel after another.
+    gradients: Aligned<T>,
+}
+
+impl<'a, T: Float> Stage<'a, T> {
+    /// A stage for up to `columns` columns of a padded row.
+    pub(super) fn new(matrices: [&'a [T]; 2], layout: &'a Panels, columns: usize) -> Result<Self> {
+        let (inputs, gradients) =
+            (Aligned::zeros(BATCH, span::<T>())?, Aligned::zeros(BATCH, columns)?);
+        Ok(Self { matrices, layout, inputs, gradients })
+    }
+
+    /// Adds the outer products of up to [`BATCH`] pairs to `sums`, which holds these consecutive
+    /// panels of a packed matrix. Meanwhile it fetches the rows of the `next` pairs.
+    #[inline(always)]
+    pub(super) fn add<L: Lanes<T>>(
+        &mut self,
+        lanes: L,
+        pairs: &[RowPair],
+        next: &[RowPair],
+        panels: &[Panel],
+        sums: &mut [T],
+    ) {
+        let (depth, first_column) = (self.layout.depth, panels[0].column);
+        assert!(pairs.len() <= BATCH);
+        let (first, last) = (panels[0], panels[panels.len() - 1]);
+        let upcoming = &mut Upcoming {
+            pairs: next,
+            per_step: next.len().div_ceil(sums.len().div_ceil(TALL * L::PANEL * L::LANES)),
+            starts: [&self.matrices[0][first.input..], &self.matrices[1][first.output..]],
+            lens: [last.input + depth - first.input, last.output + last.channels - first.output],
+        };
+        for group in panels.chunk_by(|one, other| one.input == other.input) {
+            for first in (0..depth).step_by(span::<T>()) {
+                let channels = span::<T>().min(depth - first);
+                self.copy_inputs(pairs, group[0].input + first, channels);
+                for panel in group {
+                    let (column, width) = (panel.column - first_column, panel.vectors * L::LANES);
+                    let sums = &mut sums[column * depth + first * width..][..channels * width];
+                    let gradients = &mut self.gradients[column * BATCH..][..BATCH * width];
+                    with_tile!(panel.vectors, L, ROWS, VECTORS => {
+                        if first == 0 {
+                            let (from, width) = (&self.matrices[1][panel.output..], VECTORS * L::LANES);
+                            copy_rows(from, pairs, 1, width, gradients, width);
+                        }
+                        let (inputs, gradients) = (self.inputs.as_ptr(), gradients.as_ptr());
+                        let staged = Staged { inputs, gradients, pairs: pairs.len() };
+                        // SAFETY: both copies have room for a batch, and `sums` has a span or less.
+                        unsafe { staged.add_to_panel::<L, ROWS, VECTORS>(lanes, sums, upcoming) };
+                    });
+                }
+            }
+        }
+    }
+
+    /// Copies at least `channels` channels. A length known to the compiler needs no call.
+    #[inline(always)]
+    fn copy_inputs(&mut self, pairs: &[RowPair], first: usize, channels: usize) {
+        let (from, to, pitch) = (&self.matrices[0][first..], &mut self.inputs[..], span::<T>());
+        match channels.div_ceil(pitch / 3) {
+            1 => copy_rows(from, pairs, 0, pitch / 3, to, pitch),
+            2 => copy_rows(from, pairs, 0, 2 * pitch / 3, to, pitch),
+            _ => copy_rows(from, pairs, 0, pitch, to, pitch),
+        }
+    }
+}
+
+/// Copies `len` values from the start of one side of each pair. What lies past a row's end only
+/// reaches the padding of a packed matrix, or is not read.
+#[inline(always)]
+fn copy_rows<T: Copy>(
+    from: &[T],
+    pairs: &[RowPair],
+    side: usize,
+    len: usize,
+    to: &mut [T],
+    pitch: usize,
+) {
+    let first_cut_short = (from.len() + 1).saturating_sub(len);
+    for (to, pair) in to.chunks_exact_mut(pitch).zip(pairs) {
+        let start = pair[side];
+        if start < first_cut_short {
+            // SAFETY: `start + len` is at most `from.len()`.
+            to[..len].copy_from_slice(unsafe { from.get_unchecked(start..start + len) });
+        } else {
+            copy_last_values(&from[start..], to);
+        }
+    }
+}
+
+#[cold]
+fn copy_last_values<T: Copy>(from: &[T], to: &mut [T]) {
+    to[..from.len()].copy_from_slice(from);
+}
+
+/// The rows of the next batch, fetched a few with each register tile so that none waits for them.
+struct Upcoming<'a, T> {
+    pairs: &'a [RowPair],
+    per_step: usize,
+    /// Each matrix from the first channel wanted, and how many are wanted.
+    starts: [&'a [T]; 2],
+    lens: [usize; 2],
+}
+
+impl<T> Upcoming<'_, T> {
+    #[inline(always)]
+    fn fetch_some(&mut self) {
+        let (now, later) = self.pairs.split_at(self.per_step.min(self.pairs.len()));
+        for pair in now {
+            prefetch_row(self.starts[0].as_ptr().wrapping_add(pair[0]), self.lens[0]);
+            prefetch_row(self.starts[1].as_ptr().wrapping_add(pair[1]), self.lens[1]);
+        }
+        self.pairs = later;
+    }
+}
+
+/// A few channels of the staged inputs, times a staged panel of gradients.
+#[derive(Clone, Copy)]
+struct Staged<T> {
+    inputs: *const T,
+    gradients: *const T,
+    pairs: usize,
+}
+
+impl<T: Copy> Staged<T> {
+    /// Adds to the rows of a packed panel in `sums`, one for each channel.
+    ///
+    /// # Safety
+    /// For each pair, the inputs must hold a span and the gradients `VECTORS` vectors, and `sums`
+    /// must have no more rows than a span has channels.
+    #[inline(always)]
+    unsafe fn add_to_panel<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+        mut self,
+        lanes: L,
+        sums: &mut [T],
+        upcoming: &mut Upcoming<'_, T>,
+    ) {
+        let width = VECTORS * L::LANES;
+        let (mut left, mut sums) = (sums.len() / width, sums.as_mut_ptr());
+        while left > 0 {
+            upcoming.fetch_some();
+            // A wide layer's sums do not fit the second-level cache.
+            for ahead in (ROWS * width..2 * ROWS * width).step_by(LINE / size_of::<T>()) {
+                prefetch(sums.wrapping_add(ahead));
+            }
+            // SAFETY: no tile is taller than the rows left.
+            let done = unsafe {
+                match left {
+                    TALL.. if const { ROWS == TALL } && takes_tall(left) => {
+                        self.add_to::<L, TALL, VECTORS>(lanes, sums)
+                    }
+                    SHORT.. if const { ROWS >= SHORT } => {
+                        self.add_to::<L, SHORT, VECTORS>(lanes, sums)
+                    }
+                    3 | 5.. => self.add_to::<L, 3, VECTORS>(lanes, sums),
+                    2 | 4 => self.add_to::<L, 2, VECTORS>(lanes, sums),
+                    _ => self.add_to::<L, 1, VECTORS>(lanes, sums),
+                }
+            };
+            (sums, self.inputs) = (sums.wrapping_add(done * width), self.inputs.wrapping_add(done));
+            left -= done;
+        }
+    }
+
+    /// Adds to `ROWS` consecutive rows of a packed panel, and returns `ROWS`.
+    ///
+    /// # Safety
+    /// As for [`Self::add_to_panel`], with that many rows left.
+    #[inline(always)]
+    unsafe fn add_to<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+        self,
+        lanes: L,
+        first: *mut T,
+    ) -> usize {
+        let to = |row: usize| first.wrapping_add(row * VECTORS * L::LANES);
+        // SAFETY: the caller's promise.
+        unsafe { accumulate::<T, L, _, ROWS, VECTORS>(lanes, self, |row| to(row), to) };
+        ROWS
+    }
+}
+
+impl<T: Copy> Operands<T> for Staged<T> {
+    const IS_REGULAR: bool = true;
+
+    #[inline(always)]
+    fn depth(self) -> usize {
+        self.pairs
+    }
+
+    #[inline(always)]
+    unsafe fn scalar(self, step: usize, row: usize) -> *const T {
+        self.inputs.wrapping_add(step * span::<T>() + row)
+    }
+
+    #[inline(always)]
+    unsafe fn vectors(self, step: usize, width: usize) -> *const T {
+        self.gradients.wrapping_add(step * width)
+    }
+}
