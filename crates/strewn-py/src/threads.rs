@@ -94,6 +94,13 @@ pub(crate) fn run<R: Send, E: Raise>(
     py: Python<'_>,
     work: impl FnOnce(&dyn Executor) -> Result<R, E> + Send,
 ) -> PyResult<R> {
+    let (mut work, mut outcome) = (Some(work), None);
+    run_detached(py, &mut |exec| outcome = work.take().map(|work| work(exec)))?;
+    outcome.expect("the work has run").map_err(Raise::raise)
+}
+
+/// Not generic, so that it is compiled once and not for every function and type.
+fn run_detached(py: Python<'_>, work: &mut (dyn FnMut(&dyn Executor) + Send)) -> PyResult<()> {
     let (host, own);
     let exec: &dyn Executor = match (get_num_threads(py)?, host_pool()) {
         (1, _) => &Serial,
@@ -106,12 +113,9 @@ pub(crate) fn run<R: Send, E: Raise>(
             &*own
         }
     };
-    match py.detach(|| catch_unwind(AssertUnwindSafe(|| work(exec)))) {
-        Ok(outcome) => outcome.map_err(Raise::raise),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-            Err(PyRuntimeError::new_err(format!("internal error in strewn: {text}")))
-        }
-    }
+    py.detach(|| catch_unwind(AssertUnwindSafe(|| work(exec)))).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        PyRuntimeError::new_err(format!("internal error in strewn: {text}"))
+    })
 }

@@ -1,6 +1,6 @@
 //! Continuous coordinates.
 
-use super::map::build_rows;
+use super::tables::build_rows;
 use super::{check_dimension, check_per_axis};
 use crate::error::ensure;
 use crate::exec::Executor;

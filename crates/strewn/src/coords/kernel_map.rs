@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::map::positions_of;
 use super::region::check_volume;
 use super::search::find_neighbours;
+use super::tables::positions_of;
 use super::{CoordinateMap, Region};
 use crate::error::ensure;
 use crate::exec::{self, Chunks, Executor, SharedMut};

@@ -10,8 +10,10 @@ mod kernel_map;
 mod key;
 mod map;
 mod region;
+mod resample;
 mod search;
 mod sort;
+mod tables;
 
 pub use field::{quantize, voxel_indices};
 pub use height::height_above_lowest;
