@@ -3,7 +3,7 @@
 The public names are those in `__all__`. The package's other modules are internal.
 """
 
-import strewn._torch  # isort: skip
+import strewn._torch  # noqa: F401  # isort: skip
 
 import torch
 

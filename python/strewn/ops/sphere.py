@@ -14,7 +14,7 @@ from strewn.backends import select
 from strewn.backends.cpu.tensors import wide_type
 from strewn.backends.plans import Stencil
 from strewn.ops.precision import match_weights
-from strewn.ops.scatter.registration import Definition, Tensors, is_transformed, register
+from strewn.ops.registration import Definition, Tensors, is_transformed, register
 
 Plan = Sequence[Tensor]
 

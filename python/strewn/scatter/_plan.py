@@ -7,7 +7,7 @@ from torch import Tensor
 
 from strewn import _axes
 from strewn.ops.edges import Column, Edges
-from strewn.ops.scatter.registration import is_eager
+from strewn.ops.registration import is_eager
 from strewn.scatter import _tensors
 from strewn.scatter._engine import check_reduction
 

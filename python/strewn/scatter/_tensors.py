@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from strewn import _axes
+from strewn.ops.registration import is_eager, needs_gradient
 from strewn.ops.scatter import axis, messages
-from strewn.ops.scatter.registration import is_eager, needs_gradient
 from strewn.scatter import _arrays
 
 _ARRAYS = (np.ndarray, list, tuple)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from strewn import _axes
 from strewn.backends import select
-from strewn.ops.scatter.registration import Definition, Tensors, register
+from strewn.ops.registration import Definition, Tensors, register
 
 _START = "Tensor src, Tensor index, int dim, SymInt? size"
 

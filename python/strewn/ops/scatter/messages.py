@@ -9,9 +9,9 @@ from strewn import _axes
 from strewn.backends import select
 from strewn.backends.portable.checks import check_allocation
 from strewn.ops.edges import Column, Edges
+from strewn.ops.registration import Definition, Tensors, register
 from strewn.ops.rows import divide_by_counts
 from strewn.ops.scatter import axis
-from strewn.ops.scatter.registration import Definition, Tensors, register
 
 
 def edges_of(src: Tensor, sources: Tensor, targets: Tensor, size: int | None) -> Edges:

@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from strewn.backends import select
+from strewn.ops.registration import Definition, Tensors, register
 from strewn.ops.scatter import axis
-from strewn.ops.scatter.registration import Definition, Tensors, register
 
 _OF_EACH_GROUP = ("logsumexp", "deviations")
 _NEGLIGIBLE_EPS = 1e-10
