@@ -13,7 +13,8 @@ unexport MAKEFLAGS MFLAGS
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 
-.PHONY: demo test test-rust test-python test-torch-versions lint lint-rust lint-python bench
+.PHONY: demo test test-rust test-python test-torch-versions test-installs test-valgrind
+.PHONY: lint lint-rust lint-python bench
 
 demo: $(VENV)/built
 	$(BIN)/python examples/segment_lidar.py $(ARGS)
@@ -37,6 +38,13 @@ test-torch-versions: $(VENV)/installed
 			pytest 'laspy[lazrs]' matplotlib tqdm $${version#none}; \
 		$(VENV)-torch/$(SCRIPTS)/python -m pytest -q; \
 	done
+
+test-installs:
+	PYTHON=$(PYTHON) .ci/installs
+
+test-valgrind:
+	cargo test --quiet --package strewn --lib --tests \
+		--config 'target."cfg(all())".runner = "valgrind --quiet --error-exitcode=1"'
 
 lint: lint-python lint-rust
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-Builder = Callable[[], Callable[[], object]]
+Call = Callable[[], object]
+Builder = Callable[[], Call]
 """Does the untimed set-up, and returns the call to time. ImportError means no such library."""
 
 

@@ -10,10 +10,9 @@ from torch import nn
 
 import scenes
 import strewn.minkowski as me
-from case import Case
+from case import Call, Case
 from sparse_engines import Minkowski, engine, u_net
 
-Call = Callable[[], object]
 Model = Callable[[Minkowski], nn.Module]
 
 TRAINING = ("strewn", "MinkowskiEngine")

@@ -14,11 +14,9 @@ import torch
 import machine
 import scenes
 import strewn
-from case import Builder, Case
+from case import Builder, Call, Case
 from sparse_engines import Minkowski, Spconv, engine, u_net
 from strewn import backends, scatter
-
-Call = Callable[[], object]
 
 BACKENDS = ("portable", "triton")
 COLUMNS = ("case", "portable ms", "triton ms", "peer", "its ms", "speed-up", "of copy bandwidth")

@@ -6,15 +6,13 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 import strewn
+from case import Call
 from strewn import _native
-
-Call = Callable[[], object]
 
 _STATUS = Path("/proc/self/status")
 

@@ -13,8 +13,8 @@ from torch import nn
 import scenes
 import strewn
 import strewn.minkowski as me
-from case import Case
-from convolution_cases import U_NET, Call, Model, forward_pass, useful_flops
+from case import Call, Case
+from convolution_cases import U_NET, Model, forward_pass, useful_flops
 from sparse_engines import Minkowski, engine
 from strewn import features
 

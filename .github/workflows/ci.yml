@@ -23,14 +23,18 @@ jobs:
           python-version: "3.12"
       - run: .ci/run
 
-  torch-versions:
+  release-checks:
+    strategy:
+      fail-fast: false
+      matrix:
+        check: [test-torch-versions, test-installs]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make test-torch-versions
+      - run: make ${{ matrix.check }}
 
   wheel:
     strategy:

@@ -8,7 +8,6 @@ mod transpose;
 
 use std::sync::OnceLock;
 
-use fearless_simd::Level;
 pub(crate) use lanes::{Kernel, Lanes, TileShape, Vectors};
 pub use peak::multiply_add_loop;
 pub(crate) use transpose::{Word, transpose_square};
@@ -32,7 +31,8 @@ fn isa() -> Isa {
     *ISA.get_or_init(|| {
         #[cfg(target_arch = "x86_64")]
         {
-            let (level, cap) = (Level::new(), std::env::var("STREWN_SIMD").unwrap_or_default());
+            let level = fearless_simd::Level::new();
+            let cap = std::env::var("STREWN_SIMD").unwrap_or_default();
             if let Some(avx2) = level.as_avx2().filter(|_| cap != "baseline") {
                 let avx512 = level.as_avx512().filter(|_| cap != "avx2");
                 return avx512.map_or(Isa::Avx2(avx2), |avx512| Isa::Avx512(avx512, avx2));
