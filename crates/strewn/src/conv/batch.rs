@@ -143,8 +143,6 @@ struct Gathered<T, const ROWS: usize> {
 }
 
 impl<T: Copy, const ROWS: usize> Operands<T> for Gathered<T, ROWS> {
-    const IS_REGULAR: bool = true;
-
     #[inline(always)]
     fn depth(self) -> usize {
         self.depth

@@ -7,8 +7,6 @@ use crate::simd::Lanes;
 pub(crate) const TALL: usize = 6;
 /// Rows in the tile that takes a tall one's remainder. A lower one would be bound by latency.
 pub(super) const SHORT: usize = 4;
-/// Steps in one turn of an unrolled loop.
-const UNROLLED: usize = 8;
 
 /// Whether the next of `remaining` rows go into a tall tile. Seven or eight fit two short ones.
 #[inline(always)]
@@ -18,9 +16,8 @@ pub(super) fn takes_tall(remaining: usize) -> bool {
 
 /// The two sides of a sum of outer products.
 pub(crate) trait Operands<T>: Copy {
-    /// Whether a step's addresses lie at fixed distances from those of the step before. Unrolling
-    /// then leaves nothing but loads and multiplications.
-    const IS_REGULAR: bool = false;
+    /// The steps in one turn of an unrolled loop, up to eight. What is left over is not unrolled.
+    const UNROLLED: usize = 8;
 
     /// The number of outer products.
     fn depth(self) -> usize;
@@ -108,13 +105,17 @@ pub(crate) unsafe fn accumulate<T, L, O, const ROWS: usize, const VECTORS: usize
             }
         }
         let (mut step, depth) = (0, operands.depth());
-        if const { O::IS_REGULAR && L::KEEPS_ORDER && ROWS * VECTORS >= 2 * SHORT } {
-            while step + UNROLLED <= depth {
+        if const { L::KEEPS_ORDER && ROWS * VECTORS >= 2 * SHORT } {
+            while step + O::UNROLLED <= depth {
                 macro_rules! steps {
-                    ($($ahead:literal)+) => { $(add_step(lanes, operands, step + $ahead, &mut held);)+ };
+                    ($($ahead:literal)+) => {$(
+                        if const { $ahead < O::UNROLLED } {
+                            add_step(lanes, operands, step + $ahead, &mut held);
+                        }
+                    )+};
                 }
                 steps!(0 1 2 3 4 5 6 7);
-                step += UNROLLED;
+                step += O::UNROLLED;
             }
         }
         for step in step..depth {
@@ -147,19 +148,10 @@ unsafe fn add_step<
     step: usize,
     held: &mut [[L::Vector; VECTORS]; ROWS],
 ) {
-    macro_rules! add {
-        ($sum:expr, $left:expr, $right:expr) => {
-            $sum = if const { O::IS_REGULAR } {
-                lanes.mul_add_in_order($left, $right, $sum)
-            } else {
-                lanes.mul_add($left, $right, $sum)
-            }
-        };
-    }
     // SAFETY: the caller's promise.
     unsafe {
         let first = operands.vectors(step, VECTORS * L::LANES);
-        if const { O::IS_REGULAR && ROWS < VECTORS } {
+        if const { L::KEEPS_ORDER && ROWS < VECTORS } {
             let mut left = [lanes.splat(*operands.scalar(step, 0)); ROWS];
             for row in 1..ROWS {
                 left[row] = lanes.splat(*operands.scalar(step, row));
@@ -167,7 +159,7 @@ unsafe fn add_step<
             for vector in 0..VECTORS {
                 let right = operands.load(lanes, step, first.add(vector * L::LANES));
                 for row in 0..ROWS {
-                    add!(held[row][vector], left[row], right);
+                    held[row][vector] = lanes.mul_add_in_order(left[row], right, held[row][vector]);
                 }
             }
         } else {
@@ -178,7 +170,8 @@ unsafe fn add_step<
             for row in 0..ROWS {
                 let left = lanes.splat(*operands.scalar(step, row));
                 for vector in 0..VECTORS {
-                    add!(held[row][vector], left, right[vector]);
+                    held[row][vector] =
+                        lanes.mul_add_in_order(left, right[vector], held[row][vector]);
                 }
             }
         }

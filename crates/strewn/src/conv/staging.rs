@@ -209,8 +209,6 @@ impl<T: Copy> Staged<T> {
 }
 
 impl<T: Copy> Operands<T> for Staged<T> {
-    const IS_REGULAR: bool = true;
-
     #[inline(always)]
     fn depth(self) -> usize {
         self.pairs

@@ -122,8 +122,7 @@ impl<T: Float, S: Steps> Multiply<'_, T, S> {
                 let mut column = 0;
                 macro_rules! tiles {
                     ($($vectors:literal),+) => {$(
-                        // Sums, a row of the source and two scalars; one row needs no copy.
-                        if const { ROWS == 1 && !S::IS_PAIRED || (ROWS + 1) * $vectors + 2 <= 8 * L::PANEL && $vectors <= 4 } {
+                        if const { fits_registers::<T, L, S>(ROWS, $vectors) } {
                             while column + $vectors * L::LANES <= width {
                                 let source = source.as_ptr().wrapping_add(column);
                                 let tile = Tile { scalars, stride, source, offsets };
@@ -142,6 +141,17 @@ impl<T: Float, S: Steps> Multiply<'_, T, S> {
     }
 }
 
+const fn fits_registers<T, L: Lanes<T>, S: Steps>(rows: usize, vectors: usize) -> bool {
+    match vectors {
+        // A lone row needs no copy of the source.
+        _ if rows == 1 && !S::IS_PAIRED => true,
+        5.. => false,
+        _ if L::KEEPS_ORDER => rows * vectors <= TALL * L::PANEL,
+        // Sums, a row of the source and two scalars.
+        _ => (rows + 1) * vectors + 2 <= 8 * L::PANEL,
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Tile<T, S> {
     scalars: *const T,
@@ -151,6 +161,9 @@ struct Tile<T, S> {
 }
 
 impl<T: Copy, S: Steps> Operands<T> for Tile<T, S> {
+    // A filter has few taps.
+    const UNROLLED: usize = 4;
+
     #[inline(always)]
     fn depth(self) -> usize {
         self.offsets.first().len()
@@ -163,7 +176,8 @@ impl<T: Copy, S: Steps> Operands<T> for Tile<T, S> {
 
     #[inline(always)]
     unsafe fn vectors(self, step: usize, _: usize) -> *const T {
-        self.source.wrapping_add(self.offsets.first()[step])
+        // SAFETY: the caller's promise.
+        self.source.wrapping_add(unsafe { *self.offsets.first().get_unchecked(step) })
     }
 
     #[inline(always)]

@@ -107,7 +107,7 @@ impl<const ODD: bool> Steps for Pairs<'_, ODD> {
     unsafe fn load<T, L: Lanes<T>>(self, lanes: L, step: usize, address: *const T) -> L::Vector {
         // SAFETY: the lists are equally long, and the caller's promise covers both rows.
         let (a, b) = unsafe {
-            let column = address.wrapping_sub(self.first.list[step]);
+            let column = address.wrapping_sub(*self.first.list.get_unchecked(step));
             let second = column.wrapping_add(*self.second.list.get_unchecked(step));
             (lanes.load(address), lanes.load(second))
         };
