@@ -72,9 +72,11 @@ pub fn voxel_indices<T: Float>(
 /// `f64::floor` is a library call on baseline x86-64; a truncation and a comparison are not.
 #[inline(always)]
 fn floor(value: f64) -> Option<i32> {
-    let truncated = value as i32;
-    (value >= f64::from(i32::MIN) && value < -f64::from(i32::MIN))
-        .then(|| truncated - i32::from(f64::from(truncated) > value))
+    (value >= f64::from(i32::MIN) && value < -f64::from(i32::MIN)).then(|| {
+        // SAFETY: the value is in range. A saturating cast would test that again.
+        let truncated: i32 = unsafe { value.to_int_unchecked() };
+        truncated - i32::from(f64::from(truncated) > value)
+    })
 }
 
 #[cold]

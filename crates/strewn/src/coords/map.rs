@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::key::Extent;
+use super::search::find_rows;
 use super::sort::Sorted;
 use super::tables::{build_rows, positions_of, take_rows};
-use super::{KernelMap, Region, check_dimension, check_per_axis};
+use super::{Region, check_dimension, check_per_axis};
 use crate::error::{Result, ensure};
-use crate::exec::{self, Executor, SharedMut};
+use crate::exec::{self, Executor};
 use crate::rows::check_row_count;
 use crate::segment::select;
 use crate::{Rows, memory};
@@ -100,23 +101,14 @@ impl CoordinateMap {
             let every_row = || exec::fill_with(exec, coordinates.rows(), |row| row as u32);
             (every_row()?, every_row()?)
         };
-        let map = Self::of_every_row(coordinates, tensor_stride, sorted, exec)?;
-        Ok(Insertion { map, unique, inverse })
-    }
-
-    fn of_every_row(
-        coordinates: Rows<'_, i32>,
-        tensor_stride: &[i32],
-        sorted: Sorted,
-        exec: &dyn Executor,
-    ) -> Result<Self> {
-        Ok(Self {
+        let map = Self {
             coordinates: take_rows(coordinates, coordinates.rows(), |row| row as u32, exec)?,
             tensor_stride: tensor_stride.to_vec(),
             has_repeats: sorted.runs.len() < coordinates.rows(),
             order: Arc::new(sorted.order),
             extent: sorted.extent,
-        })
+        };
+        Ok(Insertion { map, unique, inverse })
     }
 
     /// The origin map: one row `(batch, 0, ...)` for each batch number among `coordinates`, in
@@ -228,22 +220,7 @@ impl CoordinateMap {
     ) -> Result<Vec<i32>> {
         self.expect_width("queries", queries.width())?;
         let sorted = Self::sort(queries, &self.tensor_stride, exec)?;
-        let queries = Self::of_every_row(queries, &self.tensor_stride, sorted, exec)?;
-        let (matches, volume) =
-            (KernelMap::between(self, &queries, region, exec)?, region.volume());
-        let mut rows = exec::fill_with(exec, queries.len().saturating_mul(volume), |_| -1)?;
-        let slots = SharedMut::new(&mut rows);
-        exec::for_each(exec, matches.tiles().len(), &|number| {
-            let (tile, targets) = (&matches.tiles()[number], matches.tile_targets(number));
-            for (offset, pairs) in matches.groups(tile) {
-                for (&source, &slot) in tile.sources[pairs.clone()].iter().zip(&tile.slots[pairs]) {
-                    let query = targets[usize::from(slot)] as usize;
-                    // SAFETY: a target belongs to one tile.
-                    unsafe { slots.set(query * volume + offset, source as i32) };
-                }
-            }
-        });
-        Ok(rows)
+        find_rows(self, queries, &sorted, region, exec)
     }
 
     pub(super) fn expect_width(&self, name: &str, width: usize) -> Result<()> {

@@ -1,11 +1,12 @@
 //! The neighbour search: merges the sorted keys of two maps, one tile of targets at a time.
 
-use super::kernel_map::{Tile, TileBuilder};
+use super::kernel_map::{MAX_TILE_ROWS, Tile, TileBuilder};
 use super::key::{Key, Packing, with_key_type};
+use super::sort::Sorted;
 use super::{CoordinateMap, Region};
-use crate::Result;
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::simd::prefetch;
+use crate::{Result, Rows, memory};
 
 /// How many keys one step of the merge compares without a branch.
 const WINDOW: usize = 4;
@@ -21,7 +22,31 @@ pub(super) fn find_neighbours(
     exec: &dyn Executor,
 ) -> Result<Vec<Tile>> {
     let packing = Packing::new(target.extent.reaching(region.offsets()).union(source.extent), 0);
-    with_key_type!(packing, K => search::<K>(source, target, region, &packing, tiling, exec))
+    with_key_type!(packing, K => {
+        let search = Search::<K>::new(source, region, &packing, exec)?;
+        if std::ptr::eq(source, target) {
+            return search.tiles(&search.keys, tiling, exec);
+        }
+        search.tiles(&sorted_keys(target.coordinates(), &target.order, &packing, exec)?, tiling, exec)
+    })
+}
+
+/// For each query, the row of `source` at each of the region's offsets from it, or -1.
+pub(super) fn find_rows(
+    source: &CoordinateMap,
+    queries: Rows<'_, i32>,
+    Sorted { order, extent, .. }: &Sorted,
+    region: &Region,
+    exec: &dyn Executor,
+) -> Result<Vec<i32>> {
+    if source.is_empty() {
+        return exec::fill_with(exec, order.len().saturating_mul(region.volume()), |_| -1);
+    }
+    let packing = Packing::new(extent.reaching(region.offsets()).union(source.extent), 0);
+    with_key_type!(packing, K => {
+        let targets = sorted_keys::<K>(queries, order, &packing, exec)?;
+        Search::new(source, region, &packing, exec)?.table(&targets, order, exec)
+    })
 }
 
 /// An offset, as the search visits it.
@@ -32,55 +57,106 @@ struct Step<K> {
     continues: bool,
 }
 
-fn search<K: Key>(
-    source: &CoordinateMap,
-    target: &CoordinateMap,
-    region: &Region,
-    packing: &Packing,
-    tiling: Chunks,
-    exec: &dyn Executor,
-) -> Result<Vec<Tile>> {
-    let source_keys = sorted_keys::<K>(source, packing, exec)?;
-    let same_map = std::ptr::eq(source, target);
-    let own_keys = (!same_map).then(|| sorted_keys(target, packing, exec)).transpose()?;
-    let target_keys = own_keys.as_ref().unwrap_or(&source_keys);
-
-    let mut steps: Vec<Step<K>> = Vec::with_capacity(region.volume());
-    for index in region.ascending() {
-        let key = packing.offset_key(region.offset(index as usize));
-        let follows = steps.last().is_some_and(|last| last.key.plus(K::shifted(1, 0)) == key);
-        steps.push(Step { index, key, continues: follows && !source.has_repeats });
-    }
-
-    let mut tiles: Vec<Tile> = (0..tiling.count()).map(|_| Tile::default()).collect();
-    let slots = SharedMut::new(&mut tiles);
-    let scratch = || Ok((TileBuilder::default(), vec![0u32; tiling.size()]));
-    exec::try_for_each_with(exec, tiling.count(), scratch, |(builder, cursors), number| {
-        let targets = &target_keys[tiling.range(number)];
-        for step in &steps {
-            if !step.continues {
-                lower_bounds(&source_keys, targets, step.key, cursors);
-            }
-            builder.push_group(step.index, targets.len(), |positions, slots| {
-                take_matches(&source_keys, targets, step.key, cursors, positions, slots)
-            })?;
-        }
-        let tile = builder.finish(|position| source.order[position as usize])?;
-        // SAFETY: each task has its own slot.
-        unsafe { slots.set(number, tile) };
-        Ok(())
-    })?;
-    Ok(tiles)
+/// A map's sorted keys, and a region's offsets in ascending order.
+struct Search<'a, K> {
+    keys: Vec<K>,
+    rows: &'a [u32],
+    steps: Vec<Step<K>>,
 }
 
-/// The map's keys in ascending order, and then a window of keys above them all.
+impl<'a, K: Key> Search<'a, K> {
+    fn new(
+        source: &'a CoordinateMap,
+        region: &Region,
+        packing: &Packing,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        let mut steps: Vec<Step<K>> = Vec::with_capacity(region.volume());
+        for index in region.ascending() {
+            let key = packing.offset_key(region.offset(index as usize));
+            let follows = steps.last().is_some_and(|last| last.key.plus(K::shifted(1, 0)) == key);
+            steps.push(Step { index, key, continues: follows && !source.has_repeats });
+        }
+        let keys = sorted_keys(source.coordinates(), &source.order, packing, exec)?;
+        Ok(Self { keys, rows: &source.order, steps })
+    }
+
+    /// The pairs that exist, for each tile of the targets.
+    fn tiles(&self, targets: &[K], tiling: Chunks, exec: &dyn Executor) -> Result<Vec<Tile>> {
+        let mut tiles: Vec<Tile> = (0..tiling.count()).map(|_| Tile::default()).collect();
+        let slots = SharedMut::new(&mut tiles);
+        let scratch = || Ok((TileBuilder::default(), vec![0u32; tiling.size()]));
+        exec::try_for_each_with(exec, tiling.count(), scratch, |(builder, cursors), number| {
+            let targets = &targets[tiling.range(number)];
+            for step in &self.steps {
+                if !step.continues {
+                    lower_bounds(&self.keys, targets, step.key, cursors);
+                }
+                builder.push_group(step.index, targets.len(), |positions, slots| {
+                    take_matches(&self.keys, targets, step.key, cursors, positions, slots)
+                })?;
+            }
+            let tile = builder.finish(|position| self.rows[position as usize])?;
+            // SAFETY: each task has its own slot.
+            unsafe { slots.set(number, tile) };
+            Ok(())
+        })?;
+        Ok(tiles)
+    }
+
+    /// A row or -1 for each offset of each target, with the targets at their places in `order`.
+    /// The map must not be empty.
+    fn table(&self, targets: &[K], order: &[u32], exec: &dyn Executor) -> Result<Vec<i32>> {
+        let (volume, tiling) = (self.steps.len(), Chunks::of_size(order.len(), MAX_TILE_ROWS));
+        let mut table = exec::zeros(exec, order.len().saturating_mul(volume))?;
+        let shared = SharedMut::new(&mut table);
+        // Places are scattered, so a tile is gathered in cache and each place is written once.
+        let scratch =
+            || Ok((memory::zero_rows::<i32>(tiling.size(), volume)?, vec![0u32; tiling.size()]));
+        exec::try_for_each_with(exec, tiling.count(), scratch, |(found, cursors), number| {
+            let (targets, places) = (&targets[tiling.range(number)], &order[tiling.range(number)]);
+            places.iter().for_each(|&place| prefetch(shared.address(place as usize * volume)));
+            for step in &self.steps {
+                if !step.continues {
+                    lower_bounds(&self.keys, targets, step.key, cursors);
+                }
+                self.note_matches(targets, step, cursors, found);
+            }
+            let rows = self.rows;
+            for (&place, found) in places.iter().zip(found.chunks_exact(volume)) {
+                // SAFETY: `order` holds each place once.
+                let out = unsafe { shared.part(place as usize * volume, volume) };
+                for (out, &position) in out.iter_mut().zip(found) {
+                    // Half of all corners are missing, so a branch would be guessed wrong.
+                    let miss = position >> 31;
+                    *out = rows[(position & !miss) as usize] as i32 | miss;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(table)
+    }
+
+    /// Writes each match's position, or -1, to a step's column, and moves its cursor past it.
+    fn note_matches(&self, targets: &[K], step: &Step<K>, cursors: &mut [u32], found: &mut [i32]) {
+        let (keys, offset) = (&self.keys[..], step.key);
+        let column = found[step.index as usize..].iter_mut().step_by(self.steps.len());
+        for ((target, cursor), found) in targets.iter().zip(cursors).zip(column) {
+            let matches = keys[*cursor as usize] == target.plus(offset);
+            *found = if matches { *cursor as i32 } else { -1 };
+            *cursor += u32::from(matches);
+        }
+    }
+}
+
+/// The keys of these coordinates in ascending order, and then a window of keys above them all.
 fn sorted_keys<K: Key>(
-    map: &CoordinateMap,
+    coordinates: Rows<'_, i32>,
+    order: &[u32],
     packing: &Packing,
     exec: &dyn Executor,
 ) -> Result<Vec<K>> {
-    let (coordinates, order) = (map.coordinates(), &map.order[..]);
-    exec::fill_with(exec, map.len() + WINDOW, |at| {
+    exec::fill_with(exec, order.len() + WINDOW, |at| {
         if let Some(&later) = order.get(at + ROWS_AHEAD) {
             prefetch(
                 coordinates.data().as_ptr().wrapping_add(later as usize * coordinates.width()),
