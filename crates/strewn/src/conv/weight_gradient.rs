@@ -35,14 +35,14 @@ pub fn weight_gradient<T: Float>(
 
 pub(super) fn with_panels<T: Float>(
     input: Rows<'_, T>,
-    output_gradient: Rows<'_, T>,
+    gradient: Rows<'_, T>,
     map: &KernelMap,
     panels: &Panels,
     out: &mut [T],
     exec: &dyn Executor,
 ) -> Result<()> {
     input.expect_shape("the input", map.sources(), panels.inputs)?;
-    output_gradient.expect_shape("the output gradient", map.targets(), panels.outputs)?;
+    gradient.expect_shape("the output gradient", map.targets(), panels.outputs)?;
     check_len("the kernel gradient", out.len(), [map.volume(), panels.depth, panels.outputs])?;
     if out.is_empty() {
         return Ok(());
@@ -53,7 +53,6 @@ pub(super) fn with_panels<T: Float>(
     let mut partials =
         exec::aligned_zeros(exec, parts.count() * map.volume(), panels.matrix_len())?;
     let sums = SharedMut::new(&mut partials);
-    let gradient = output_gradient;
     panels.shape.run(WeightGradient { input, gradient, map, panels, parts, sums, exec })?;
     merge(&partials, panels, map.volume(), out, exec);
     Ok(())
