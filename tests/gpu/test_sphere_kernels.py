@@ -47,18 +47,21 @@ def check(backend, name, transposed, dtype=torch.float32):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.usefixtures("triton")
 def test_both_kernels_agree_with_rust(name, transposed):
     check(kernels, name, transposed)
 
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("dtype", [*FLOAT_TYPES[1:], torch.float64])
+@pytest.mark.usefixtures("triton")
 def test_other_types_agree_with_rust(dtype, transposed):
     check(kernels, "lines with no taps", transposed, dtype)
 
 
 @pytest.mark.parametrize("backend", [portable, kernels])
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.usefixtures("triton")
 def test_operands_too_large_for_one_pass_are_cut_up(backend, transposed, monkeypatch):
     monkeypatch.setattr(portable, "WIDENED_VALUES", 1)
     monkeypatch.setattr(portable, "GATHERED_VALUES", 30)
