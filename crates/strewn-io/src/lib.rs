@@ -29,6 +29,7 @@ mod records;
 mod source;
 mod stream;
 mod sweep;
+mod system;
 mod text;
 
 use std::path::Path;
@@ -41,6 +42,7 @@ pub use options::{Encoding, Format, ReadOptions, WriteOptions};
 pub use output::write_atomically;
 use source::Source;
 use strewn::exec::Executor;
+pub use system::{CoordinateSystem, Unit};
 
 /// Reads a point-cloud file. LAS, LAZ, PLY and PCD are known by their contents, the other formats
 /// by their extension.

@@ -28,6 +28,8 @@ const SIZES: [usize; 5] = [227, 227, 227, 235, 375];
 /// No header is longer.
 pub(super) const MAX_SIZE: usize = u16::MAX as usize;
 pub(super) const COMPRESSED: usize = 0x80;
+/// The bit of the global encoding that says that the coordinate system is in WKT.
+pub(super) const USES_WKT: usize = 0x10;
 /// Formats from this one on have the wider fields of LAS 1.4.
 pub(super) const FIRST_EXTENDED_FORMAT: usize = 6;
 
@@ -44,7 +46,6 @@ pub(super) struct Header(Vec<u8>);
 impl Header {
     /// The header of an empty LAS 1.4 file. It has no date, so that equal clouds make equal files.
     pub(super) fn new() -> Self {
-        const USES_WKT: usize = 0x10;
         let mut header = Self(vec![0; SIZES[4]]);
         let software = concat!("strewn ", env!("CARGO_PKG_VERSION"));
         for (start, text) in [(0, "LASF"), (24, "\x01\x04OTHER"), (58, software)] {

@@ -7,6 +7,7 @@ mod grid;
 mod header;
 mod plan;
 mod read;
+mod system;
 mod write;
 
 pub(crate) use fields::standard_names;
