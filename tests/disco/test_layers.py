@@ -9,6 +9,7 @@ torch = pytest.importorskip("torch")
 from sphere_reference import distance, make_layer, random_input, value_and_gradients  # noqa: E402
 from strewn import disco  # noqa: E402
 from strewn.disco import DiscreteContinuousConvS2, DiscreteContinuousConvTransposeS2  # noqa: E402
+from unaligned_tensors import unaligned  # noqa: E402
 
 
 @pytest.fixture(params=[False, True], ids=["forward", "transposed"])
@@ -158,3 +159,17 @@ def test_a_replaced_tensor_of_the_wrong_shape_is_refused(layer, name):
     getattr(layer, name).data = getattr(layer, name).data[..., :1]
     with pytest.raises(ValueError, match=f"{name} has shape"):
         layer(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_unaligned_fields_weights_and_gradients_give_the_same_values(layer, dtype):
+    layer = layer.to(dtype)
+    fields = torch.randn(2, 4, layer.nlat_in, layer.nlon_in).to(dtype)
+
+    def results(place):
+        for parameter in layer.parameters():
+            parameter.data = place(parameter)
+        y = layer(x := place(fields).requires_grad_())
+        return y, torch.autograd.grad(y, [x, *layer.parameters()], place(y.detach()))
+
+    torch.testing.assert_close(results(unaligned), results(torch.clone))

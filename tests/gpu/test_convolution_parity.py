@@ -179,3 +179,22 @@ def test_a_gradient_of_other_rows_gets_the_same_error(assert_same_error):
         families.convolution.weight_gradient(*operands, pairs_of(families, "centred", 1), 1)
 
     assert_same_error(mistake)
+
+
+@pytest.mark.parametrize("kind", [me.MinkowskiConvolution, me.MinkowskiConvolutionTranspose])
+def test_a_convolution_trains_on_repeated_sites(backend, kind):
+    sites = ref.voxels(0, 30, side=3).repeat(2, 1)[5:]
+    mode = me.SparseTensorQuantizationMode.NO_QUANTIZATION
+    layer = kind(3, 2, [3, 3, 1], dimension=3)
+
+    def step(name, device, dtype):
+        features = random(len(sites), 3, dtype=dtype).to(device).requires_grad_()
+        with backends.forced(name):
+            y = layer.to(device, dtype)(me.SparseTensor(features, sites, quantization_mode=mode)).F
+            return y, *torch.autograd.grad(y.sin().sum(), [features, layer.kernel])
+
+    expected = step("cpu", "cpu", torch.float64)
+    for ours, exact in zip(
+        step(backend.name, backend.device, torch.float32), expected, strict=True
+    ):
+        assert_near(ours, exact, torch.float32)

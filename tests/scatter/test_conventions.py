@@ -9,6 +9,7 @@ torch = pytest.importorskip("torch")
 from torch import tensor  # noqa: E402
 
 from strewn import scatter as ss  # noqa: E402
+from unaligned_tensors import unaligned  # noqa: E402
 
 REDUCTIONS = ["sum", "mean", "min", "max"]
 
@@ -278,3 +279,25 @@ def test_an_absurd_output_is_a_memory_error(size):
     for call in calls:
         with pytest.raises(MemoryError):
             call()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_unaligned_values_indices_and_outputs_give_the_same_results(dtype):
+    def results(place):
+        src = place(torch.arange(8.0).view(4, 2).to(dtype)).requires_grad_()
+        index, pointers = place(tensor([0, 0, 1, 3])), place(tensor([0, 1, 4]).int())
+        found = [
+            *(ss.scatter(src, index, 0, reduce=each) for each in [*REDUCTIONS, "mul"]),
+            ss.scatter(src, index, 0, place(torch.ones_like(src))),
+            ss.scatter_softmax(src, index, 0),
+            ss.scatter_std(src, index, 0),
+            ss.segment_coo(src, index, reduce="max"),
+            ss.segment_csr(src, pointers, reduce="mean"),
+            ss.gather_coo(src, index, place(torch.ones_like(src))),
+            ss.gather_csr(src[:2], pointers),
+            ss.gather_scatter(src, index, index, src),
+            ss.EdgePlan(index, index, 4).gather_scatter(src, src, "max"),
+        ]
+        return found, torch.autograd.grad(found, src, [place(each.detach()) for each in found])
+
+    torch.testing.assert_close(results(unaligned), results(torch.clone))

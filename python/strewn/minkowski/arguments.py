@@ -70,6 +70,7 @@ def as_matrix(values: Any, name: str) -> Tensor:
     return matrix
 
 
+@torch.compiler.disable
 def as_int32(coordinates: Any) -> Tensor:
     """Coordinates as an int32 matrix. Floats are floored; what does not fit is refused."""
     matrix = as_matrix(coordinates, "coordinates")

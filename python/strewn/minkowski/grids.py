@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from strewn.backends import select
 from strewn.minkowski.arguments import PerAxis, convert_to_int_list
 
 
@@ -31,7 +32,7 @@ class Layout:
                 "pass a minimum coordinate that is no higher"
             )
         cells[:, 1:] //= self._unit
-        self._cells = cells
+        self._coordinates, self._cells = coordinates, cells
         self._extent = (cells.amax(0) + 1).tolist() if len(cells) else [0] * cells.shape[1]
 
     @property
@@ -57,12 +58,17 @@ class Layout:
                 f"but were given {extent}"
             )
 
-    def dense(self, features: Tensor, shape: torch.Size | None) -> Tensor:
+    def dense(self, features: Tensor, shape: torch.Size | None, has_repeats: bool) -> Tensor:
         """A (batch, channels, ...) tensor. The channel count of `shape` is ignored."""
         extent = self._extent if shape is None else [int(size) for size in (shape[0], *shape[2:])]
         self._check_fits(extent)
         grid = features.new_zeros(extent[0], features.shape[1], *extent[1:])
-        grid.movedim(1, -1)[self._cells.unbind(1)] = features
+        cells = self._cells
+        if has_repeats:  # Torch would keep any of them, and give each the gradient.
+            backend, ones = select("coordinates", cells.device), (1,) * (cells.shape[1] - 1)
+            lasts = len(cells) - 1 - backend.insert(self._coordinates.flip(0), ones).unique.long()
+            cells, features = cells[lasts], features[lasts]
+        grid.movedim(1, -1)[cells.unbind(1)] = features
         return grid
 
     def coo(self, features: Tensor, last: PerAxis | None) -> Tensor:

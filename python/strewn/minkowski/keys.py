@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
+
 
 class Name(NamedTuple):
     """What a key holds."""
@@ -60,9 +62,12 @@ class CoordinateMapKey:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._columns, self._name = state["columns"], state["name"] and Name(*state["name"])
 
+    # The compiler makes symbols of strides that vary, and fails to compare names that hold them.
+    @torch.compiler.disable
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CoordinateMapKey) and self._name == other._name
 
+    @torch.compiler.disable
     def __hash__(self) -> int:
         return hash(self._name)
 

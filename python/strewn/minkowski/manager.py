@@ -1,5 +1,6 @@
 """The coordinate manager: MinkowskiEngine's view of a store of maps, and the global one."""
 
+import itertools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -75,6 +76,7 @@ class CoordinateManager:
             return stride
         return per_axis(tensor_stride, self.D, "tensor_stride")
 
+    @torch.compiler.disable
     def insert_and_map(
         self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = ""
     ) -> tuple[Key, tuple[Tensor, Tensor]]:
@@ -85,6 +87,7 @@ class CoordinateManager:
         )
         return Key(*self.store.add(new, string_id)), (unique.long(), inverse.long())
 
+    @torch.compiler.disable
     def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis, string_id: str = "") -> Key:
         """Add continuous coordinates."""
         points = as_points(coordinates)
@@ -98,6 +101,7 @@ class CoordinateManager:
             raise ValueError(f"coordinates[{row}, {column}] is {value}, but must be finite")
         return Key(*self.store.add_field(points, stride, string_id))
 
+    @torch.compiler.disable
     def field_to_sparse_insert_and_map(
         self, field_map_key: Key, sparse_tensor_stride: PerAxis, sparse_tensor_string_id: str = ""
     ) -> tuple[Key, tuple[Tensor, Tensor]]:
@@ -106,20 +110,24 @@ class CoordinateManager:
         name, cells = self.store.quantize(field_map_key.name, stride, sparse_tensor_string_id)
         return Key(*name), (cells.unique.long(), cells.inverse.long())
 
+    @torch.compiler.disable
     def exists_field_to_sparse(self, field_map_key: Key, sparse_map_key: Key) -> bool:
         """Whether the field's points have been matched with this map's voxels."""
         return (field_map_key.name, sparse_map_key.name) in self.store.quantized
 
+    @torch.compiler.disable
     def field_to_sparse_keys(self, field_map_key: Key) -> list[Key]:
         """The maps whose voxels the field's points have been matched with."""
         matched = list(self.store.quantized)
         return [Key(*voxels) for field, voxels in matched if field == field_map_key.name]
 
+    @torch.compiler.disable
     def field_to_sparse_map(self, field_map_key: Key, sparse_map_key: Key) -> tuple[Tensor, Tensor]:
         """Voxel rows, and the ascending point rows that lie in them."""
         points, voxels = _ends(self.store.point_edges(field_map_key.name, sparse_map_key.name))
         return voxels, points
 
+    @torch.compiler.disable
     def get_field_to_sparse_map(
         self, field_map_key: Key, sparse_map_key: Key
     ) -> tuple[Tensor, Tensor]:
@@ -127,70 +135,73 @@ class CoordinateManager:
         edges = self.store.point_edges(field_map_key.name, sparse_map_key.name)
         return _ends(edges.firsts())[0], _ends(edges)[1]
 
+    @torch.compiler.disable
     def stride(self, coordinate_map_key: Key, stride: PerAxis, string_id: str = "") -> Key:
         """The map `stride` times as coarse, made if it is missing."""
         factors = per_axis(stride, self.D, "stride")
         return Key(*self.store.strided(coordinate_map_key.name, factors, string_id))
 
+    @torch.compiler.disable
     def stride_map(self, in_key: Key, stride_key: Key) -> tuple[Tensor, Tensor]:
         """Ascending fine rows, and the coarse rows whose cells hold them."""
         return _ends(self.store.cell_edges(in_key.name, stride_key.name))
 
+    @torch.compiler.disable
     def origin(self) -> Key:
         """The map with one row for each batch of the first map, or else of the first field."""
         if not self.store.maps:
             return self.origin_field()
         return Key(*self.store.origin(next(iter(self.store.maps)))[0])
 
+    @torch.compiler.disable
     def origin_field(self) -> Key:
         """The map with one row for each batch of the first field."""
         if not self.store.fields:
             raise ValueError("the manager holds no such coordinates yet, so it has no batches")
         return Key(*self.store.origin(next(iter(self.store.fields)), is_field=True)[0])
 
+    @torch.compiler.disable
     def origin_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
         """The batch numbers from zero to the highest, and the ascending rows of each."""
         return self._rows_by_batch(key.name, is_field=False)
 
+    @torch.compiler.disable
     def origin_field_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
         """`origin_map` for a field."""
         return self._rows_by_batch(key.name, is_field=True)
 
     def _rows_by_batch(self, name: Name, is_field: bool) -> tuple[Tensor, list[Tensor]]:
-        origin, rows = self.store.origin(name, is_field)
-        batches = self.store[origin].coordinates()[:, 0].tolist()
-        if batches and not 0 <= batches[0] <= batches[-1] < 2**24:
-            raise ValueError(
-                f"batches are listed by number, so the numbers {batches[0]} to {batches[-1]} must "
-                f"be in 0..{2**24}: is the batch the first column of the coordinates?"
-            )
-        segments = Edges.into(Column(rows, len(batches))).segments
-        parts = segments.sources.long().split(segments.offsets.diff().tolist()) if batches else ()
-        listed = [rows.new_empty(0, dtype=torch.int64)] * (batches[-1] + 1 if batches else 0)
-        for batch, part in zip(batches, parts, strict=True):
-            listed[batch] = part
+        rows, starts = self.store.by_batch(name, is_field)
+        rows, none = rows.long(), rows.new_empty(0, dtype=torch.int64)
+        listed = [rows[a:b] if a < b else none for a, b in itertools.pairwise(starts)]
         return torch.arange(len(listed), device=rows.device), listed
 
+    @torch.compiler.disable
     def number_of_unique_batch_indices(self) -> int:
         """The number of batches."""
         return self.size(self.origin())
 
+    @torch.compiler.disable
     def size(self, coordinate_map_key: Key) -> int:
         """The number of rows of a map."""
         return len(self.store[coordinate_map_key.name])
 
+    @torch.compiler.disable
     def get_coordinates(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
         """A map's coordinates."""
         return self.store[self._name_of(coords_key_or_tensor_strides)].coordinates()
 
+    @torch.compiler.disable
     def get_coordinate_field(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
         """A field's coordinates."""
         return self.store.field(self._name_of(coords_key_or_tensor_strides, True)).clone()
 
+    @torch.compiler.disable
     def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
         """A tensor stride and a string that name no map yet."""
         return Key(*self.store.fresh_name(self._name_of(tensor_stride).stride)).get_key()
 
+    @torch.compiler.disable
     def kernel_map(
         self,
         in_key: Key | PerAxis,
@@ -226,12 +237,14 @@ class CoordinateManager:
 
     get_kernel_map = kernel_map
 
+    @torch.compiler.disable
     def union_map(self, in_keys: Sequence[Key], out_key: Key) -> list[Tensor]:
         """Set `out_key` to the union. For each input, a matrix: its rows above theirs in it."""
         name, places = self.store.merged([key.name for key in in_keys])
         out_key.set_key(*name)
         return [torch.stack(_ends(Edges.into(Column(rows, 0)))) for rows in places]
 
+    @torch.compiler.disable
     def interpolation_map_weight(self, key: Key, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The voxel row, the sample row and the weight of each term of an interpolation."""
         return Interpolation.of(self.store[key.name], as_points(samples)).terms()

@@ -12,8 +12,13 @@ from strewn.ops.precision import match_weights
 
 
 def matrix_edges(rows: Tensor, cols: Tensor, size: Sequence[int], device: torch.device) -> Edges:
-    """An edge from each entry's column to its row, on the dense operand's device."""
-    rows, cols = rows.to(device, copy=True), cols.to(device, copy=True)
+    """An edge from each entry's column to its row. Indices of any number type are truncated."""
+    rows, cols = (
+        each.detach().to(
+            device, each.dtype if each.dtype is torch.int32 else torch.int64, copy=True
+        )
+        for each in (rows, cols)
+    )
     return Edges(Column(cols, int(size[1])), Column(rows, int(size[0])))
 
 

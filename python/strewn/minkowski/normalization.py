@@ -11,7 +11,7 @@ from strewn.minkowski.functions import Composite, fill_key, on_key
 from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
 from strewn.minkowski.manager import CoordinateManager
-from strewn.minkowski.tensor import Self, Tensor
+from strewn.minkowski.tensor import Self, Tensor, require_tensor
 from strewn.ops.edges import scale_rows
 from strewn.ops.normalization import Statistics, measure, normalize, scale_channels
 from strewn.ops.precision import require_float
@@ -161,9 +161,14 @@ class MinkowskiInstanceNorm(MinkowskiModuleBase):
     @torch.compiler.disable
     def forward(self, input: Self) -> Self:
         """Normalise a sparse tensor or field."""
-        check_width(self, input, self.weight.shape[-1])
+        weight, bias = self.weight, self.bias
+        if weight.numel() == 1:  # One weight and bias serve any number of channels.
+            weight, bias = (
+                each.expand(1, require_tensor(input).shape[1]) for each in (weight, bias)
+            )
+        check_width(self, input, weight.shape[-1])
         standard = standardize_batches(input, self.eps)
-        return input._with_features(scale_channels(standard, self.weight, self.bias))
+        return input._with_features(scale_channels(standard, weight, bias))
 
     def extra_repr(self) -> str:
         return f"nchannels={self.num_features}"

@@ -72,6 +72,7 @@ class SparseTensor(Tensor):
             # An in-place layer must not overwrite the caller's data.
             self._F = copy(self._F)
 
+    @torch.compiler.disable
     def initialize_coordinates(
         self,
         coordinates: torch.Tensor,
@@ -111,6 +112,7 @@ class SparseTensor(Tensor):
             raise ValueError(f"the tensors have the dimensions {manager.D} and {self.D}")
         return manager.store.adopt(self._manager.store[self._name], self._name)
 
+    @torch.compiler.disable
     def _insertion_rows(self, which: int) -> torch.Tensor:
         if self._insertion is None:
             return torch.arange(len(self), device=self.device)
@@ -133,11 +135,18 @@ class SparseTensor(Tensor):
 
     @torch.compiler.disable
     def _across_union(self, other: "SparseTensor", binary_fn: Operator) -> "SparseTensor":
-        """Rows that only this tensor has stay as they are; the other's own meet zeros."""
+        """Rows that only this tensor has stay as they are; the other's own meet zeros.
+
+        Repeated sites are summed first.
+        """
         self._check_same_manager(other)
         name, (ours, theirs) = self._manager.store.merged([self._name, other._name])
         left = scatter_rows(self._F, ours, len(self._manager.store[name]))
-        combined = binary_fn(gather_rows(left, theirs), other._F)
+        right = other._F
+        if self._manager.store[other._name].has_repeats:
+            sums, theirs = scatter_rows(right, theirs, len(left)), theirs.unique()
+            right = gather_rows(sums, theirs)
+        combined = binary_fn(gather_rows(left, theirs), right)
         rest = left.to(combined.dtype).expand(-1, combined.shape[1])
         return self._on(self, name, rest.index_copy(0, theirs.to(torch.int64, copy=True), combined))
 
@@ -196,6 +205,7 @@ class SparseTensor(Tensor):
         voxels = self._manager.store[self._name]
         return Interpolation.of(voxels, as_points(query_coordinates)).sample(self._F)
 
+    @torch.compiler.disable
     def dense(
         self,
         shape: torch.Size | None = None,
@@ -205,11 +215,14 @@ class SparseTensor(Tensor):
         """A (batch, channels, ...) tensor, the least coordinate as (1, D), and the tensor stride.
 
         Coordinates are shifted only by an explicit `min_coordinate`, which negative ones need, and
-        are divided by the tensor stride if `contract_stride` is set.
+        are divided by the tensor stride if `contract_stride` is set. Of repeated sites, the last
+        is taken.
         """
         layout = grids.Layout(self.C, self.tensor_stride, min_coordinate, contract_stride)
-        return layout.dense(self._F, shape), layout.least, layout.stride.cpu()
+        has_repeats = self._manager.store[self._name].has_repeats
+        return layout.dense(self._F, shape, has_repeats), layout.least, layout.stride.cpu()
 
+    @torch.compiler.disable
     def sparse(
         self,
         min_coords: PerAxis | None = None,

@@ -1,5 +1,7 @@
 """The maps of one coordinate manager, by name, and the plans between them."""
 
+import functools
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -160,21 +162,51 @@ class MapStore:
         origin, rows = self.origin(name, is_field)
         if origin == pooled:
             return rows
-        own, batches = self[origin].coordinates()[:, 0], self[pooled].coordinates()[:, 0]
-        matches = own[:, None] == batches
-        if not bool((matches.sum(1) == 1).all()):
+        own = self[origin].coordinates()[:, 0].contiguous()
+        batches, order = self[pooled].coordinates()[:, 0].contiguous().sort()
+        places = torch.searchsorted(batches, own)
+        counts = torch.searchsorted(batches, own, right=True) - places
+        if len(wrong := (counts != 1).nonzero()[:, 0]):
             raise ValueError(
-                f"a broadcast needs one row for each of the batches {own.tolist()}, but got rows "
-                f"for {batches[:16].tolist()}: pool it from a tensor that has them all"
+                f"a broadcast needs one row for each batch, but got {int(counts[wrong[0]])} "
+                f"for batch {int(own[wrong[0]])}: pool it from a tensor that has them all"
             )
-        return matches.nonzero()[:, 1].index_select(0, rows)
+        return order[places].index_select(0, rows)
+
+    def by_batch(self, name: Name, is_field: bool) -> tuple[Tensor, list[int]]:
+        """The rows in order of batch, and where each batch number's start, from zero on."""
+
+        def build() -> tuple[Tensor, list[int]]:
+            origin, rows = self.origin(name, is_field)
+            batches = self[origin].coordinates()[:, 0].tolist()
+            if batches and not 0 <= batches[0] <= batches[-1] < 2**24:
+                raise ValueError(
+                    f"batches are listed by number, so the numbers {batches[0]} to {batches[-1]} "
+                    f"must be in 0..{2**24}: is the batch the first column of the coordinates?"
+                )
+            segments = Edges.into(Column(rows, len(batches))).segments
+            counts = [0] * (batches[-1] + 1 if batches else 0)
+            for batch, count in zip(batches, segments.offsets.diff().tolist(), strict=True):
+                counts[batch] = count
+            return segments.sources, [0, *itertools.accumulate(counts)]
+
+        return self._cached(("by batch", name, is_field), build)
 
     def neighbours(self, source: Name, target: Name, region: Region) -> Neighbours:
         """The kernel map that pairs each row `u` of `target` with `source`'s rows `u + offset`."""
-        return self._cached(
-            ("neighbours", source, target, region),
-            lambda: Neighbours([self[source].kernel_map(self[target], region)]),
-        )
+
+        def build() -> Neighbours:
+            reads, writes = self[source], self[target]
+
+            def merged() -> tuple[Any, Tensor]:
+                backend = select("coordinates", writes.device)
+                distinct, _, rows = backend.insert(writes.coordinates(), writes.tensor_stride)
+                return reads.kernel_map(distinct, region), rows
+
+            lazily = functools.cache(merged) if writes.has_repeats else None
+            return Neighbours([reads.kernel_map(writes, region)], merged=lazily)
+
+        return self._cached(("neighbours", source, target, region), build)
 
     def window_edges(self, source: Name, target: Name, region: Region, for_max: bool) -> Edges:
         """The same pairs as edges: labelled by offset, or for a maximum in order of source."""
@@ -200,13 +232,22 @@ class MapStore:
         return self._cached(("cells", fine, coarse), build)
 
     def quantize(self, field: Name, stride: Stride, label: str = "") -> tuple[Name, Insertion]:
-        """A new map of the cells that hold a field's points."""
-        backend = select("coordinates", self.field(field).device)
-        cells = backend.insert(backend.quantize(self.field(field), stride), stride)
-        with self._lock:
+        """The map of the cells that hold a field's points."""
+
+        def build() -> tuple[Name, Insertion]:
+            backend = select("coordinates", self.field(field).device)
+            cells = backend.insert(backend.quantize(self.field(field), stride), stride)
             name = self.add(cells.map, label)
             self.quantized[field, name] = cells.inverse
-        return name, cells
+            return name, cells
+
+        return self._cached(("voxels", field, stride, label), build)
+
+    def corners(self, field: Name) -> Name:
+        """The map of every corner of each point's cell."""
+        points = self.field(field)
+        backend = select("coordinates", points.device)
+        return self._cached(("corners", field), lambda: self.add(backend.splat_sites(points)))
 
     def point_edges(self, field: Name, voxels: Name) -> Edges:
         """An edge from each point of a field to the row of `voxels` that holds it, if any."""

@@ -1,5 +1,6 @@
 """What sparse tensors and tensor fields share: a feature matrix, and a key to its coordinates."""
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
@@ -184,12 +185,19 @@ class Tensor:
     @property
     def decomposed_coordinates(self) -> list[torch.Tensor]:
         """Each batch's coordinates, without the batch column."""
-        return [self.C[rows, 1:] for rows in self._rows_by_batch()]
+        return self._decomposed(self.C[:, 1:])
 
     @property
     def decomposed_features(self) -> list[torch.Tensor]:
         """Each batch's features."""
-        return [self._F[rows] for rows in self._rows_by_batch()]
+        return self._decomposed(self._F)
+
+    @torch.compiler.disable
+    def _decomposed(self, values: torch.Tensor) -> list[torch.Tensor]:
+        # Indexing for each batch would give each a gradient as large as the whole.
+        rows, starts = self._manager.store.by_batch(self._name, self.is_field)
+        sizes = [b - a for a, b in itertools.pairwise(starts)]
+        return [part.clone() for part in values[rows.long()].split(sizes)] if sizes else []
 
     @property
     def decomposed_coordinates_and_features(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
@@ -208,10 +216,13 @@ class Tensor:
         """One batch's coordinates and features."""
         return self.coordinates_at(batch_index), self.features_at(batch_index)
 
+    @torch.compiler.disable
     def _rows_at(self, batch: int) -> torch.Tensor:
-        listed = self._rows_by_batch()
-        is_listed = batch < len(listed)
-        return listed[batch] if is_listed else self._F.new_empty(0, dtype=torch.int64)
+        rows, starts = self._manager.store.by_batch(self._name, self.is_field)
+        if batch >= len(starts) - 1:
+            return rows.new_empty(0, dtype=torch.int64)
+        number = range(len(starts) - 1)[batch]
+        return rows[starts[number] : starts[number + 1]].long()
 
     def _check_same_manager(self, other: "Tensor") -> None:
         if require_tensor(other)._manager is not self._manager:
@@ -220,6 +231,7 @@ class Tensor:
                 "coordinate_manager=first.coordinate_manager"
             )
 
+    @torch.compiler.disable
     def _is_same_key(self, other: "Tensor") -> None:
         """Refuse a tensor whose rows are not this one's."""
         self._check_same_manager(other)

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 
-from strewn.backends import select
 from strewn.minkowski.arguments import PerAxis, per_axis
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey
@@ -70,7 +69,7 @@ class TensorField(Tensor):
         coordinate_map_key: CoordinateMapKey | None = None,
         quantization_mode: Mode | None = None,
     ) -> SparseTensor:
-        """Combine the points of each voxel, on a new map or on that of `coordinate_map_key`.
+        """Combine the points of each voxel, on their own map or on that of `coordinate_map_key`.
 
         On a given map, points outside every voxel are dropped and voxels with no point are zero.
         """
@@ -88,11 +87,12 @@ class TensorField(Tensor):
     @torch.compiler.disable
     def splat(self) -> SparseTensor:
         """Spread each point's features over the corners of its cell: interpolation's transpose."""
-        points = self._manager.store.field(self._name)
-        sites = select("coordinates", points.device).splat_sites(points)
-        features = Interpolation.of(sites, points).splat(self._F)
-        return SparseTensor._on(self, self._manager.store.add(sites), features)
+        store = self._manager.store
+        name = store.corners(self._name)
+        features = Interpolation.of(store[name], store.field(self._name)).splat(self._F)
+        return SparseTensor._on(self, name, features)
 
+    @torch.compiler.disable
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> torch.Tensor:
         """Each point's row in a map, or -1 where no voxel holds it."""
         store, voxels = self._manager.store, sparse_tensor_map_key.name

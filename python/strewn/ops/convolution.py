@@ -1,5 +1,6 @@
 """Sparse convolution and matrix products. Each gradient is one of the same two operations."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,24 +10,43 @@ from strewn._native import KernelMap
 from strewn.backends import select
 from strewn.ops.normalization import column_sums
 from strewn.ops.precision import match_weights
+from strewn.ops.rows import scatter_rows
 
 
 class Neighbours:
-    """A kernel map in one of its two directions. The reverse one is built on first use."""
+    """A kernel map in one of its two directions. The reverse one is built on first use.
 
-    def __init__(self, maps: list[KernelMap], is_reversed: bool = False) -> None:
-        self._maps, self._is_reversed = maps, is_reversed
+    A map whose targets repeat has no transpose, since its repeats read one source through one
+    offset. It comes with `merged`, which gives the map onto the distinct targets and each target's
+    row among them. The reverse direction sums the repeats, and follows that map back.
+    """
+
+    def __init__(
+        self,
+        maps: list[KernelMap],
+        is_reversed: bool = False,
+        merged: Callable[[], tuple[KernelMap, Tensor]] | None = None,
+    ) -> None:
+        self._maps, self._is_reversed, self._merged = maps, is_reversed, merged
 
     def reversed(self) -> "Neighbours":
         """The same pairs, with sources and targets swapped."""
-        return Neighbours(self._maps, not self._is_reversed)
+        return Neighbours(self._maps, not self._is_reversed, self._merged)
 
     @property
     def pairs(self) -> KernelMap:
         """The kernel map for this direction."""
         if self._is_reversed and len(self._maps) == 1:
-            self._maps[1:] = [self._maps[0].transposed()]
+            forward = self._merged()[0] if self._merged else self._maps[0]
+            self._maps[1:] = [forward.transposed()]
         return self._maps[self._is_reversed]
+
+    def sources(self, features: Tensor) -> Tensor:
+        """The rows that `pairs` reads."""
+        if not (self._merged and self._is_reversed):
+            return features
+        distinct, rows = self._merged()
+        return scatter_rows(features, rows, distinct.targets)
 
 
 class _Convolve(torch.autograd.Function):
@@ -43,8 +63,8 @@ class _Convolve(torch.autograd.Function):
         for_features, for_kernel = ctx.needs_input_grad[:2]
         ctx.save_for_backward(features if for_kernel else None, kernel if for_features else None)
         ctx.plan = neighbours, groups, transpose
-        backend = select("convolution", features.device)
-        return backend.convolve(features, kernel, bias, neighbours.pairs, groups, transpose)
+        backend, rows = select("convolution", features.device), neighbours.sources(features)
+        return backend.convolve(rows, kernel, bias, neighbours.pairs, groups, transpose)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -69,7 +89,9 @@ class _WeightGradient(torch.autograd.Function):
         ctx.save_for_backward(sources, targets)
         ctx.plan = neighbours, groups
         backend = select("convolution", sources.device)
-        return backend.weight_gradient(sources, targets, neighbours.pairs, groups)
+        return backend.weight_gradient(
+            neighbours.sources(sources), targets, neighbours.pairs, groups
+        )
 
     @staticmethod
     def backward(ctx: Any, kernel: Tensor) -> tuple[Tensor | None, ...]:

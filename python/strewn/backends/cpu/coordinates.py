@@ -24,7 +24,8 @@ class Insertion(NamedTuple):
 
 def _inserted(parts: tuple[_native.CoordinateMap, np.ndarray, np.ndarray], at: Stride) -> Insertion:
     rows, unique, inverse = parts
-    return Insertion(CoordinateMap(rows, at), torch.from_numpy(unique), torch.from_numpy(inverse))
+    new = CoordinateMap(rows, at, len(unique) < len(rows))
+    return Insertion(new, torch.from_numpy(unique), torch.from_numpy(inverse))
 
 
 class CoordinateMap:
@@ -32,8 +33,12 @@ class CoordinateMap:
 
     device = CPU
 
-    def __init__(self, rows: _native.CoordinateMap, tensor_stride: Stride) -> None:
+    def __init__(
+        self, rows: _native.CoordinateMap, tensor_stride: Stride, has_repeats: bool = False
+    ) -> None:
         self._rows, self.tensor_stride = rows, tensor_stride
+        self.has_repeats = has_repeats
+        """Whether two rows may have the same coordinate."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -62,7 +67,7 @@ class CoordinateMap:
     def prune(self, keep: Tensor) -> tuple["CoordinateMap", Tensor]:
         """The rows where `keep` is true, and their old numbers."""
         rows, kept = self._rows.prune(packed(keep))
-        return CoordinateMap(rows, self.tensor_stride), torch.from_numpy(kept)
+        return CoordinateMap(rows, self.tensor_stride, self.has_repeats), torch.from_numpy(kept)
 
     def kernel_map(self, target: "CoordinateMap", region: Region) -> KernelMap:
         """Pairs each row `u` of `target` with this map's rows `u + offset`."""

@@ -9,7 +9,7 @@ from strewn.backends.cpu.tensors import empty, view, wide, wide_type
 
 
 def _like(rows: np.ndarray, *vectors: Tensor) -> list[np.ndarray]:
-    return [view(vector).astype(rows.dtype) for vector in vectors]
+    return [wide(vector).astype(rows.dtype) for vector in vectors]
 
 
 def moments(features: Tensor) -> Tensor:

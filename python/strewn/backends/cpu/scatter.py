@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from strewn import _axes, _native
-from strewn.backends.cpu.tensors import empty, packed, view, wide, wide_type
+from strewn.backends.cpu.tensors import empty, is_packed, packed, view, wide, wide_type
 
 
 def _index(index: Tensor, shape: tuple[int, ...], axis: int) -> np.ndarray:
@@ -19,7 +19,7 @@ def _index(index: Tensor, shape: tuple[int, ...], axis: int) -> np.ndarray:
 def _writable(out: Tensor, src: Tensor, axis: int, *inputs: np.ndarray) -> Tensor:
     """`out`, which must fit `src`, or a copy if a kernel cannot write it as it reads the inputs."""
     _axes.length_of_out(out, src, axis)
-    if out.is_contiguous() and not any(np.may_share_memory(view(out), each) for each in inputs):
+    if is_packed(out) and not any(np.may_share_memory(view(out), each) for each in inputs):
         return out
     return out.detach().clone(memory_format=torch.contiguous_format)
 

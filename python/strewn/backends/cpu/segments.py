@@ -14,7 +14,7 @@ def _column(column: Column) -> tuple[np.ndarray, int]:
 
 
 def _plan(segments: Segments) -> tuple[list[np.ndarray], int]:
-    return [view(part) for part in segments[:3]], segments.label_count
+    return [packed(part) for part in segments[:3]], segments.label_count
 
 
 def group_edges(sources: Column, targets: Column, labels: Column | None) -> Segments:

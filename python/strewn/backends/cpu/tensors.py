@@ -27,9 +27,16 @@ def view(tensor: Tensor) -> np.ndarray:
     return tensor.numpy()
 
 
+def is_packed(tensor: Tensor) -> bool:
+    """Whether a kernel can take the memory as it lies: contiguous, and aligned for its type."""
+    return tensor.is_contiguous() and not tensor.data_ptr() % tensor.itemsize
+
+
 def packed(tensor: Tensor) -> np.ndarray:
-    """A contiguous view, of a copy if need be."""
-    return view(tensor if tensor.is_contiguous() else tensor.detach().contiguous())
+    """A contiguous and aligned view, of a copy if need be."""
+    if is_packed(tensor):
+        return view(tensor)
+    return view(tensor.detach().clone(memory_format=torch.contiguous_format))
 
 
 def wide_type(dtype: torch.dtype) -> torch.dtype:

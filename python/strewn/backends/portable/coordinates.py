@@ -54,7 +54,7 @@ class CoordinateMap:
         self._rows, self.tensor_stride, self.device = rows, tuple(tensor_stride), rows.device
         self._order = order
         """Every row once, in ascending order of coordinate and then of row."""
-        self._box, self._has_repeats = box, has_repeats
+        self._box, self.has_repeats = box, has_repeats
         self._rules = cpu.insert(no_rows(rows), tensor_stride).map
 
     @classmethod
@@ -135,7 +135,7 @@ class CoordinateMap:
             return self._order.new_full((len(offsets), len(queries)), -1)
         packing = Packing(self._box.union(box).union(box.moved(offsets)), len(self), self.device)
         words = packing.words(self._rows[self._order])
-        own = SortedKeys(words, packing.radices, self._order, self._has_repeats)
+        own = SortedKeys(words, packing.radices, self._order, self.has_repeats)
         return type(self).search(own, packing.words(queries), packing.steps(offsets))
 
     def stride(self, stride: Stride) -> Insertion:
@@ -179,7 +179,7 @@ class CoordinateMap:
         kept = keep.nonzero()[:, 0].int()
         staying = self._order[set_places(running_count(keep[self._order]), len(kept))]
         order = running_count(keep)[staying] - 1
-        rest = type(self)(self._rows[kept], self.tensor_stride, order, self._box, self._has_repeats)
+        rest = type(self)(self._rows[kept], self.tensor_stride, order, self._box, self.has_repeats)
         return rest, kept
 
     def kernel_map(self, target: "CoordinateMap", region: Region) -> KernelMap:
@@ -190,7 +190,7 @@ class CoordinateMap:
         neighbours = self._find_around(target._rows[target._order], target._box, offsets)
         is_symmetric = target is self and np.array_equal(offsets[::-1], -offsets)
         table = Table(neighbours, target._order)
-        return Searched(table, len(self), is_symmetric, target._has_repeats)
+        return Searched(table, len(self), is_symmetric, target.has_repeats)
 
     def interpolation(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Multilinear terms: where each point's start (and their count), their rows and weights."""

@@ -16,6 +16,7 @@ def _like(values: Tensor, given: Any) -> Any:
     return values.to(given.device) if isinstance(given, Tensor) else values.cpu().numpy()
 
 
+@torch.compiler.disable
 def _distinct(voxels: Tensor) -> tuple[Tensor, Tensor]:
     """Any column may stand in the batch's place; a lone one gets a second beside it."""
     rows = torch.nn.functional.pad(voxels, (0, 1)) if voxels.shape[1] == 1 else voxels
@@ -23,6 +24,7 @@ def _distinct(voxels: Tensor) -> tuple[Tensor, Tensor]:
     return unique.long(), inverse.long()
 
 
+@torch.compiler.disable
 def _voxels(points: Tensor, size: Any) -> Tensor:
     if size is None:
         return as_int32(points)
