@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use strewn::{DType, Element, Error, Result, memory};
 
-use crate::records::numbers::{self, Lane};
+use crate::numbers::{self, Lane};
 
 /// One or several numbers for each point, in the type that the file gave them.
 ///

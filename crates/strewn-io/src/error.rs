@@ -39,7 +39,7 @@ pub(crate) type Result<T> = std::result::Result<T, Cause>;
 
 /// A [`Cause::Format`] with a formatted message.
 macro_rules! malformed {
-    ($($message:tt)+) => { $crate::Cause::Format(format!($($message)+)) };
+    ($($message:tt)+) => { $crate::error::Cause::Format(format!($($message)+)) };
 }
 
 /// Returns a [`Cause::Format`] unless the condition holds.

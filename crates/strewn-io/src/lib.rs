@@ -19,30 +19,30 @@
 mod attribute;
 mod cloud;
 mod error;
-mod las;
+mod formats;
 mod names;
+mod numbers;
 mod options;
 mod output;
-mod pcd;
-mod ply;
+mod reader;
 mod records;
 mod source;
 mod stream;
-mod sweep;
 mod system;
-mod text;
+mod writer;
 
 use std::path::Path;
 
 pub use attribute::Attribute;
 pub use cloud::{Cloud, Metadata};
-use error::ensure;
 pub use error::{Cause, Error};
+pub use formats::codec::Summary;
 pub use options::{Encoding, Format, ReadOptions, WriteOptions};
 pub use output::write_atomically;
-use source::Source;
+pub use reader::{Reader, open};
 use strewn::exec::Executor;
 pub use system::{CoordinateSystem, Unit};
+pub use writer::{Writer, create};
 
 /// Reads a point-cloud file. LAS, LAZ, PLY and PCD are known by their contents, the other formats
 /// by their extension.
@@ -54,24 +54,7 @@ pub fn read(
     options: &ReadOptions,
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>, Error> {
-    let path = path.as_ref();
-    let read = || {
-        let source = Source::open(path)?;
-        ensure!(source.len() > 0, "it is empty");
-        let known = options.format.or(Format::from_contents(&source.head(1024)?));
-        match Format::given_or_named(known, path)? {
-            Format::Las | Format::Laz => las::read(&source, exec),
-            Format::Ply => ply::read(&source, exec),
-            Format::Pcd => pcd::read(&source, exec),
-            format @ (Format::Kitti | Format::Nuscenes) => {
-                sweep::read(&source, format, options, exec)
-            }
-            Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => {
-                text::read(&source, options, exec)
-            }
-        }
-    };
-    read().map_err(|cause| Error::new(path, cause))
+    Ok(open(path, options, exec)?.next(usize::MAX, exec)?.unwrap_or_default())
 }
 
 /// Writes a cloud in the format that the extension names. The file appears when it is complete.
@@ -85,14 +68,5 @@ pub fn write(
     options: &WriteOptions,
     exec: &dyn Executor,
 ) -> Result<(), Error> {
-    let format = options.format_for(&path)?;
-    write_atomically(path, |file| match format {
-        Format::Las | Format::Laz => las::write(file, cloud, format == Format::Laz, exec),
-        Format::Ply => ply::write(file, cloud, options.encoding.unwrap_or(Encoding::Binary), exec),
-        Format::Pcd => pcd::write(file, cloud, options.encoding, exec),
-        Format::Kitti | Format::Nuscenes => sweep::write(file, cloud, format, exec),
-        Format::Xyz | Format::Pts | Format::Csv | Format::Tsv => {
-            text::write(file, cloud, format, exec)
-        }
-    })
+    create(path, options)?.finish_with(Some(cloud), exec)
 }

@@ -2,11 +2,6 @@
 
 use std::collections::HashSet;
 
-use strewn::Result;
-
-use crate::Attribute;
-use crate::records::numbers::{self, Lane};
-
 pub(crate) const AXES: [&str; 3] = ["x", "y", "z"];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
@@ -23,6 +18,11 @@ const AXIS_WORDS: [&[&str]; 3] = [
 const AXIS_AFFIXES: [&str; 9] =
     ["", "pos", "position", "point", "coord", "coordinate", "p", "m", "ft"];
 
+/// The standard names besides colours and normals. All but the last two are those of LAS.
+const STANDARD: &str = "intensity return_number number_of_returns scan_direction_flag \
+    edge_of_flight_line classification synthetic key_point withheld overlap scanner_channel \
+    scan_angle_rank scan_angle user_data point_source_id gps_time nir wavepacket_index \
+    wavepacket_offset wavepacket_size return_point_wave_location x_t y_t z_t alpha curvature";
 /// Other spellings of the standard names, as their keys.
 const ALIASES: [(&str, &str); 11] = [
     ("class", "classification"),
@@ -53,7 +53,7 @@ fn key(name: &str) -> String {
 /// The one spelling that an attribute has in every format, if it is a standard attribute.
 pub(crate) fn standard(name: &str) -> Option<&'static str> {
     let key = key(name);
-    let mut standard = crate::las::standard_names().chain(NORMALS).chain(["alpha", "curvature"]);
+    let mut standard = STANDARD.split(' ').chain(COLOURS).chain(NORMALS);
     let alias = ALIASES.iter().find(|alias| alias.0 == key).map(|alias| alias.1);
     alias.or_else(|| {
         standard.find(|name| name.chars().filter(|&letter| letter != '_').eq(key.chars()))
@@ -135,34 +135,4 @@ pub(crate) fn of_lane(name: &str, lane: usize, width: usize) -> String {
 pub(crate) fn split_lane(name: &str) -> Option<(&str, usize)> {
     let (stem, lane) = name.strip_suffix(']')?.rsplit_once('[')?;
     Some((stem, lane.parse().ok()?))
-}
-
-/// Joins each run of columns that [`of_lane`] named into one attribute.
-pub(crate) fn join_lanes(columns: Vec<Attribute<'static>>) -> Result<Vec<Attribute<'static>>> {
-    let names: HashSet<String> = columns.iter().map(|column| column.name.clone()).collect();
-    let (mut joined, mut rest) = (Vec::new(), columns.into_iter().peekable());
-    while let Some(first) = rest.next() {
-        let stem = first.name.strip_suffix("[0]").unwrap_or_default().to_owned();
-        let (dtype, rows) = (first.dtype(), first.rows());
-        let is_lane = |column: &Attribute<'_>, lane| {
-            column.name == of_lane(&stem, lane, 2)
-                && (column.dtype(), column.width(), column.is_text()) == (dtype, 1, false)
-        };
-        let is_run = is_lane(&first, 0) && !is_reserved(&stem) && !names.contains(&stem);
-        let mut lanes = vec![first];
-        while let Some(next) = rest.next_if(|next| is_run && is_lane(next, lanes.len())) {
-            lanes.push(next);
-        }
-        if lanes.len() == 1 {
-            joined.append(&mut lanes);
-            continue;
-        }
-        let mut whole = Attribute::zeros(&stem, dtype, rows, lanes.len())?;
-        for (lane, column) in lanes.into_iter().enumerate() {
-            let to = Lane { dtype, start: lane * dtype.size(), stride: whole.row_bytes() };
-            numbers::copy(column.bytes(), Lane::packed(dtype), whole.bytes_mut(), to);
-        }
-        joined.push(whole);
-    }
-    Ok(joined)
 }

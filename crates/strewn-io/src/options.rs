@@ -154,21 +154,6 @@ impl Format {
             .map_err(|cause| malformed!("{cause}, or set the `format` option"))
     }
 
-    /// The format that the first bytes of a file announce.
-    pub(crate) fn from_contents(head: &[u8]) -> Option<Self> {
-        let starts = |with: &[u8]| {
-            head.get(..with.len()).is_some_and(|start| start.eq_ignore_ascii_case(with))
-        };
-        if head.starts_with(b"LASF") && head.contains(&0) {
-            Some(Self::Las)
-        } else if starts(b"ply\n") || starts(b"ply\r") {
-            Some(Self::Ply)
-        } else {
-            let has_fields = memchr::memmem::find(head, b"\nFIELDS ").is_some();
-            (starts(b"# .pcd") || (starts(b"version ") && has_fields)).then_some(Self::Pcd)
-        }
-    }
-
     fn from_extension(path: &Path) -> Result<Self, Cause> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         match name.rsplit_once('.').map_or("", |(_, extension)| extension) {

@@ -19,16 +19,33 @@ pub fn write_atomically<E: Into<Cause>>(
 ) -> Result<(), Error> {
     let path = path.as_ref();
     let attempt = || {
+        let mut output = Output::create(path)?;
+        write(&mut output.file).map_err(Into::into)?;
+        Ok(output.publish()?)
+    };
+    attempt().map_err(|cause| Error::new(path, cause))
+}
+
+/// A file that is being written, and that leaves nothing behind unless it is published.
+pub(crate) struct Output {
+    pub(crate) file: File,
+    draft: Option<Draft>,
+    /// None for a device or a pipe.
+    target: Option<PathBuf>,
+}
+
+impl Output {
+    pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let existing = fs::metadata(path).ok();
         if let Some(existing) = &existing {
             // A rename would also replace a file that its owner has protected.
-            let mut target = File::options().write(true).open(path)?;
+            let file = File::options().write(true).open(path)?;
             if !existing.is_file() {
-                return write(&mut target).map_err(Into::into);
+                return Ok(Self { file, draft: None, target: None });
             }
         }
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let (draft, mut file) = match nameless::create_beside(&target) {
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let (draft, file) = match nameless::create_beside(&target) {
             Some(file) => (None, file),
             None => Draft::beside(&target, |path| File::create_new(path))
                 .map(|(draft, file)| (Some(draft), file))?,
@@ -37,16 +54,19 @@ pub fn write_atomically<E: Into<Cause>>(
             // Some file systems have no permissions to set.
             let _ = file.set_permissions(existing.permissions());
         }
-        write(&mut file).map_err(Into::into)?;
+        Ok(Self { file, draft, target: Some(target) })
+    }
+
+    pub(crate) fn publish(self) -> io::Result<()> {
+        let Self { file, draft, target: Some(target) } = self else { return Ok(()) };
         file.sync_all()?;
         let draft = match draft {
             Some(draft) => draft,
             None => Draft::beside(&target, |path| nameless::link(&file, path))?.0,
         };
         drop(file);
-        Ok(draft.publish(&target)?)
-    };
-    attempt().map_err(|cause| Error::new(path, cause))
+        draft.publish(&target)
+    }
 }
 
 /// The name of a temporary file, which is removed unless it is published.

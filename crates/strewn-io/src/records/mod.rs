@@ -1,16 +1,17 @@
 //! Records of a fixed size, which every binary format is made of, to and from columns.
 
-pub(crate) mod numbers;
+mod lanes;
 mod pack;
 mod unpack;
 
-use numbers::{Lane, Limits};
+pub(crate) use lanes::join_lanes;
 pub(crate) use pack::{Packer, Values};
 use strewn::DType;
 pub(crate) use unpack::{Block, block_rows, decode_blocks, read};
 
 use crate::error::{Result, ensure, excerpt, malformed};
 use crate::names;
+use crate::numbers::{Lane, Limits};
 
 /// A file may have this many columns.
 pub(crate) const MAX_FIELDS: usize = 4096;

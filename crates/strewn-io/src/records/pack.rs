@@ -6,11 +6,11 @@ use std::ops::Range;
 use strewn::exec::Executor;
 use strewn::{DType, memory};
 
-use super::numbers::{self, Lane, Limits};
 use super::{BLOCK_BYTES, Field, STEP_BYTES, WHOLE, is_foreign, rows_in};
 use crate::Attribute;
 use crate::error::Result;
 use crate::names::AXES;
+use crate::numbers::{self, Lane, Limits};
 use crate::stream::stream;
 
 /// Consecutive lanes of a column, which a field is filled from.

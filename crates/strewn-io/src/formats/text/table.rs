@@ -8,7 +8,7 @@ use super::dialect::{Dialect, comment, is_blank, stated_count, without_totals};
 use super::lines::{self, Parsed, Rows};
 use super::number::{Notation, is_numeric};
 use crate::error::{Result, ensure, excerpt};
-use crate::records::{Field, IS_NATIVE_BIG, Layout};
+use crate::records::{Field, IS_NATIVE_BIG, Layout, join_lanes};
 use crate::source::Source;
 use crate::{Cloud, ReadOptions, names};
 
@@ -90,7 +90,7 @@ fn finish(mut cloud: Cloud<'static>, columns: &[Column]) -> Result<Cloud<'static
             _ => (!(column.is_spare && is_empty())).then_some(attribute),
         }
     });
-    cloud.attributes = names::join_lanes(kept.collect())?;
+    cloud.attributes = join_lanes(kept.collect())?;
     Ok(cloud)
 }
 

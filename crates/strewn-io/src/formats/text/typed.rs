@@ -7,7 +7,7 @@ use super::lines::{Parsed, Rows};
 use super::number::Notation;
 use crate::Cloud;
 use crate::error::{Result, ensure, excerpt};
-use crate::records::numbers::{self, Lane, nearest};
+use crate::numbers::{self, Lane, nearest};
 use crate::records::{Field, Layout, close_up, require_axes};
 
 pub(crate) fn is_filled(line: &str) -> bool {

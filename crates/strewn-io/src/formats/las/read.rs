@@ -6,10 +6,10 @@ use super::compression::Codec;
 use super::container::Container;
 use super::fields::{self, EXACT_NOTE, EXACT_PREFIX, Extra, NO_POSITION_NOTE};
 use super::header::{POINT_LEN, Summary};
+use crate::Cloud;
 use crate::error::{Result, ensure};
 use crate::records::{self, Block, Layout};
 use crate::source::Source;
-use crate::{Cloud, names};
 
 pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {
     let (container, metadata, points) = Container::read(source)?;
@@ -45,7 +45,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
     for extra in &extras {
         restore(&mut cloud, extra)?;
     }
-    cloud.attributes = names::join_lanes(cloud.attributes)?;
+    cloud.attributes = records::join_lanes(cloud.attributes)?;
     Ok(cloud)
 }
 

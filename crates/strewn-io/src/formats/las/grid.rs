@@ -2,8 +2,8 @@
 
 use crate::Cloud;
 use crate::error::{Result, malformed};
+use crate::numbers::nearest;
 use crate::records::Units;
-use crate::records::numbers::nearest;
 
 /// From hundredths, the usual scale, to the finest that is tried.
 const SCALES: [f64; 11] = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12];

@@ -5,7 +5,7 @@ use strewn::DType;
 
 use crate::Attribute;
 use crate::error::Result;
-use crate::records::numbers::Lane;
+use crate::numbers::Lane;
 use crate::records::{IS_NATIVE_BIG, Values};
 
 const LOW: &str = "[low]";

@@ -4,8 +4,8 @@ use strewn::DType;
 
 use super::header::Element;
 use crate::error::{Cause, Result, excerpt, malformed};
-use crate::records::numbers::{self, Lane};
-use crate::text::{lines, typed};
+use crate::formats::text::{lines, typed};
+use crate::numbers::{self, Lane};
 
 /// What is left of a file's values.
 #[derive(Clone)]

@@ -85,11 +85,6 @@ pub(super) const EXACT_PREFIX: &str = "true_";
 /// The description of an extra byte that is 1 for each point whose position is NaN.
 pub(super) const NO_POSITION_NOTE: &str = "1 if the position is unknown";
 
-/// The name of every field of every point format.
-pub(crate) fn standard_names() -> impl Iterator<Item = &'static str> {
-    [LEGACY, EXTENDED, TIME, COLOUR, INFRARED, WAVEFORM].into_iter().flatten().map(|field| field.0)
-}
-
 pub(super) fn axes(header: &Header) -> [Field; 3] {
     let units = header.units();
     [0, 1, 2]

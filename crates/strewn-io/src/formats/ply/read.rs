@@ -6,10 +6,10 @@ use strewn::{DType, memory};
 use super::body::{Body, cut_short};
 use super::header::{self, Element, Header};
 use crate::error::{Result, ensure, malformed};
+use crate::formats::text::{lines, typed};
 use crate::records::{self, Field, IS_NATIVE_BIG, Layout};
 use crate::source::Source;
-use crate::text::{lines, typed};
-use crate::{Cloud, Encoding, names};
+use crate::{Cloud, Encoding};
 
 pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {
     let header = Header::parse(&source.head(header::MAX_BYTES)?)?;
@@ -21,7 +21,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
         Encoding::Ascii => read_ascii(source, &header, vertex, exec)?,
         _ => read_binary(source, &header, vertex, exec)?,
     };
-    cloud.attributes = names::join_lanes(super::halves::join(cloud.attributes)?)?;
+    cloud.attributes = records::join_lanes(super::halves::join(cloud.attributes)?)?;
     cloud.metadata.insert(super::COMMENTS.into(), header.comments.into_bytes());
     Ok(cloud)
 }

@@ -6,9 +6,9 @@ use strewn::{DType, memory};
 use super::header::{self, Header};
 use super::{CHANNELS, PADDING, lzf};
 use crate::error::{Result, ensure, malformed};
+use crate::formats::text::{lines, typed};
 use crate::records::{self, Field, IS_NATIVE_BIG, Layout};
 use crate::source::Source;
-use crate::text::{lines, typed};
 use crate::{Cloud, Encoding};
 
 pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {

@@ -9,10 +9,11 @@ use strewn::exec::Executor;
 use super::halves;
 use super::header::{ENCODINGS, TYPES};
 use crate::error::Result;
+use crate::formats::text;
 use crate::names::{self, NORMALS, Taken};
-use crate::records::numbers::Limits;
+use crate::numbers::Limits;
 use crate::records::{self, Field, Packer, Values};
-use crate::{Attribute, Cloud, Encoding, text};
+use crate::{Attribute, Cloud, Encoding};
 
 pub(crate) fn write(
     file: &mut dyn Write,

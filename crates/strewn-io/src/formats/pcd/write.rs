@@ -8,10 +8,11 @@ use strewn::exec::Executor;
 use super::header::{ENCODINGS, MAX_COUNT, type_letter};
 use super::{CHANNELS, PADDING, lzf};
 use crate::error::{Result, ensure, excerpt, malformed};
+use crate::formats::text;
 use crate::names::{self, Taken};
 use crate::records::{self, Field, Packer, Values};
 use crate::stream::stream;
-use crate::{Attribute, Cloud, Encoding, text};
+use crate::{Attribute, Cloud, Encoding};
 
 pub(crate) fn write(
     file: &mut dyn Write,

@@ -5,11 +5,13 @@ use std::io::Write;
 use strewn::DType;
 use strewn::exec::Executor;
 
+use super::codec::{Codec, Decoder, Encoder};
+use super::whole;
 use crate::error::{Result, ensure, excerpt, malformed};
-use crate::records::numbers::Limits;
+use crate::numbers::Limits;
 use crate::records::{self, Field, Layout, Packer, Values};
 use crate::source::Source;
-use crate::{Cloud, Format, ReadOptions};
+use crate::{Cloud, Format, ReadOptions, WriteOptions};
 
 const COLUMNS: [&str; 5] = ["x", "y", "z", "intensity", "ring"];
 /// The values that show whether a file is what its name suggests.
@@ -124,4 +126,26 @@ pub(crate) fn write(
         packer.fields.push((Field::new(name, DType::F32, 1, 4 * index), values));
     }
     packer.write(file, cloud.len(), exec)
+}
+
+pub(super) struct Sweep;
+
+impl Codec for Sweep {
+    fn sniff(&self, _: &[u8]) -> bool {
+        false
+    }
+
+    fn open(
+        &self,
+        source: Source,
+        format: Format,
+        options: &ReadOptions,
+        exec: &dyn Executor,
+    ) -> Result<Box<dyn Decoder>> {
+        Ok(whole::decoder(format, read(&source, format, options, exec)?))
+    }
+
+    fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
+        whole::encoder(move |file, cloud, exec| write(file, cloud, format, exec))
+    }
 }

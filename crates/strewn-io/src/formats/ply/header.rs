@@ -4,8 +4,8 @@ use strewn::DType;
 
 use crate::Encoding;
 use crate::error::{Result, ensure, excerpt, malformed};
+use crate::formats::text::lines;
 use crate::records::check_field_count;
-use crate::text::lines;
 
 /// No header is longer.
 pub(super) const MAX_BYTES: usize = 1 << 20;

@@ -1,0 +1,61 @@
+//! What a format has to provide.
+
+use std::fs::File;
+
+use strewn::exec::Executor;
+
+use crate::cloud::Cloud;
+use crate::error::Result;
+use crate::options::{Format, ReadOptions, WriteOptions};
+use crate::source::Source;
+
+/// What is known of a file once it is open.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The format that it is read as.
+    pub format: Format,
+    /// The number of points.
+    pub count: usize,
+    /// The lowest and the highest corner that its header states, which the points may belie.
+    pub bounds: Option<[[f64; 3]; 2]>,
+}
+
+pub(crate) trait Codec {
+    /// Whether the first bytes of a file announce this format.
+    fn sniff(&self, head: &[u8]) -> bool;
+
+    fn open(
+        &self,
+        source: Source,
+        format: Format,
+        options: &ReadOptions,
+        exec: &dyn Executor,
+    ) -> Result<Box<dyn Decoder>>;
+
+    fn create(&self, format: Format, options: &WriteOptions) -> Box<dyn Encoder>;
+}
+
+pub(crate) trait Decoder: Send {
+    fn summary(&self) -> Summary;
+
+    /// About `rows` more points, with the file's metadata. The first call always gives a cloud.
+    fn next(&mut self, rows: usize, exec: &dyn Executor) -> Result<Option<Cloud<'static>>>;
+}
+
+pub(crate) trait Encoder: Send {
+    fn append(&mut self, file: &mut File, cloud: &Cloud<'_>, exec: &dyn Executor) -> Result<()>;
+
+    /// Completes the file. A cloud that is written in one piece comes as `last` alone.
+    fn finish(
+        self: Box<Self>,
+        file: &mut File,
+        last: Option<&Cloud<'_>>,
+        exec: &dyn Executor,
+    ) -> Result<()>;
+}
+
+/// Whether `head` starts with `prefix`, in any letter case.
+pub(super) fn starts_with(head: &[u8], prefix: &[u8]) -> bool {
+    head.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+}

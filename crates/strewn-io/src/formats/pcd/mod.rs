@@ -1,0 +1,47 @@
+//! PCD, the Point Cloud Library's format: ASCII, binary and compressed.
+
+mod header;
+mod lzf;
+mod read;
+mod write;
+
+use strewn::exec::Executor;
+
+use super::codec::{Codec, Decoder, Encoder, starts_with};
+use super::whole;
+use crate::error::Result;
+use crate::options::{Format, ReadOptions, WriteOptions};
+use crate::source::Source;
+
+/// The keys of the metadata that holds the sensor's pose, and the size of an organised cloud.
+const VIEWPOINT: &str = "pcd.viewpoint";
+const SHAPE: &str = "pcd.shape";
+
+/// The channels of a packed colour, from its lowest byte.
+const CHANNELS: [&str; 4] = ["blue", "green", "red", "alpha"];
+/// The name of a field that only takes up room.
+const PADDING: &str = "_";
+
+pub(super) struct Pcd;
+
+impl Codec for Pcd {
+    fn sniff(&self, head: &[u8]) -> bool {
+        let has_fields = memchr::memmem::find(head, b"\nFIELDS ").is_some();
+        starts_with(head, b"# .pcd") || (starts_with(head, b"version ") && has_fields)
+    }
+
+    fn open(
+        &self,
+        source: Source,
+        format: Format,
+        _: &ReadOptions,
+        exec: &dyn Executor,
+    ) -> Result<Box<dyn Decoder>> {
+        Ok(whole::decoder(format, read::read(&source, exec)?))
+    }
+
+    fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {
+        let encoding = options.encoding;
+        whole::encoder(move |file, cloud, exec| write::write(file, cloud, encoding, exec))
+    }
+}

@@ -1,0 +1,109 @@
+//! Parts of a cloud, for formats that must hold all of it.
+
+use std::fs::File;
+
+use strewn::exec::Executor;
+use strewn::memory;
+
+use super::codec::{Decoder, Encoder, Summary};
+use crate::attribute::Attribute;
+use crate::cloud::Cloud;
+use crate::error::{Result, ensure};
+use crate::options::Format;
+
+struct Held {
+    summary: Summary,
+    cloud: Option<Cloud<'static>>,
+    taken: usize,
+}
+
+pub(super) fn decoder(format: Format, cloud: Cloud<'static>) -> Box<dyn Decoder> {
+    let summary = Summary { format, count: cloud.len(), bounds: None };
+    Box::new(Held { summary, cloud: Some(cloud), taken: 0 })
+}
+
+impl Decoder for Held {
+    fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    fn next(&mut self, rows: usize, _: &dyn Executor) -> Result<Option<Cloud<'static>>> {
+        let Some(cloud) = self.cloud.take() else { return Ok(None) };
+        let rows = self.taken..cloud.len().min(self.taken.saturating_add(rows));
+        if rows.len() == cloud.len() {
+            return Ok(Some(cloud));
+        }
+        let part = copy(&cloud, rows.clone())?;
+        (self.taken, self.cloud) = (rows.end, (rows.end < cloud.len()).then_some(cloud));
+        Ok(Some(part))
+    }
+}
+
+fn copy(cloud: &Cloud<'_>, rows: std::ops::Range<usize>) -> Result<Cloud<'static>> {
+    let mut part = cloud.derive(memory::copied(&cloud.positions()[rows.clone()])?);
+    let rows: Vec<_> = rows.collect();
+    for attribute in cloud.attributes() {
+        part.attributes.push(attribute.select(&rows)?);
+    }
+    Ok(part)
+}
+
+/// One cloud of all the parts, with the first one's metadata.
+pub(super) fn join(parts: &[Cloud<'_>]) -> Result<Cloud<'static>> {
+    let Some(first) = parts.first() else { return Ok(Cloud::default()) };
+    let mut cloud = first.derive(parts.iter().map(Cloud::positions).collect::<Vec<_>>().concat());
+    let kinds = |part: &Cloud<'_>| -> Vec<_> {
+        let kind = |one: &Attribute<'_>| (!one.is_text()).then(|| (one.dtype(), one.width()));
+        part.attributes().iter().map(|one| (one.name().to_owned(), kind(one))).collect()
+    };
+    ensure!(parts.iter().all(|part| kinds(part) == kinds(first)), "its parts differ in attributes");
+    for (index, like) in first.attributes().iter().enumerate() {
+        let pieces = parts.iter().map(|part| &part.attributes()[index]);
+        let width = pieces.clone().map(Attribute::width).fold(1, usize::max);
+        let mut whole = Attribute::zeros(like.name(), like.dtype(), cloud.len(), width)?;
+        let rows = pieces.flat_map(|piece| piece.bytes().chunks_exact(piece.row_bytes()));
+        for (slot, row) in whole.bytes_mut().chunks_exact_mut(width * like.dtype().size()).zip(rows)
+        {
+            slot[..row.len()].copy_from_slice(row);
+        }
+        cloud.attributes.push(if like.is_text() { whole.into_text() } else { whole });
+    }
+    Ok(cloud)
+}
+
+struct Gathered<F> {
+    parts: Vec<Cloud<'static>>,
+    write: F,
+}
+
+pub(super) fn encoder(
+    write: impl FnOnce(&mut File, &Cloud<'_>, &dyn Executor) -> Result<()> + Send + 'static,
+) -> Box<dyn Encoder> {
+    Box::new(Gathered { parts: Vec::new(), write })
+}
+
+impl<F> Encoder for Gathered<F>
+where
+    F: FnOnce(&mut File, &Cloud<'_>, &dyn Executor) -> Result<()> + Send,
+{
+    fn append(&mut self, _: &mut File, cloud: &Cloud<'_>, _: &dyn Executor) -> Result<()> {
+        self.parts.push(copy(cloud, 0..cloud.len())?);
+        Ok(())
+    }
+
+    fn finish(
+        self: Box<Self>,
+        file: &mut File,
+        last: Option<&Cloud<'_>>,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        let Self { mut parts, write } = *self;
+        if let (Some(only), []) = (last, &parts[..]) {
+            return write(file, only, exec);
+        }
+        parts.extend(last.map(|last| copy(last, 0..last.len())).transpose()?);
+        let cloud = if parts.len() == 1 { parts.remove(0) } else { join(&parts)? };
+        drop(parts);
+        write(file, &cloud, exec)
+    }
+}
