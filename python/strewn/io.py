@@ -1,6 +1,7 @@
 """Point-cloud files as NumPy columns: LAS, LAZ, PLY, PCD, KITTI and nuScenes `.bin`, and text."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,9 +9,13 @@ from numpy.typing import ArrayLike
 
 from strewn import _native
 
-__all__ = ["Cloud", "read", "write"]
+__all__ = ["Cloud", "FileWarning", "read", "write"]
 
 _TEXT = "text"
+
+
+class FileWarning(UserWarning):
+    """Part of a file was not read, part of a cloud was not written, or a file is odd."""
 
 
 class Cloud(dict[str, np.ndarray]):
@@ -25,6 +30,11 @@ class Cloud(dict[str, np.ndarray]):
     ) -> None:
         super().__init__({name: np.asarray(values) for name, values in columns.items()})
         self.metadata = dict(getattr(columns, "metadata", {}) if metadata is None else metadata)
+
+    @property
+    def omissions(self) -> list[str]:
+        """What its file held that it does not. With any, `write` will not replace that file."""
+        return self.metadata.get("source.omissions", b"").decode().splitlines()
 
     def copy(self) -> "Cloud":
         """The same arrays and metadata in another dict."""
@@ -60,6 +70,7 @@ def read(
     - `skip`: the number of lines to ignore at the top of text.
 
     Raises OSError if the file cannot be read, and ValueError if it is corrupt or ambiguous.
+    Whatever is not taken from it gives a `FileWarning`, and is listed in `Cloud.omissions`.
     """
     for option, mark in (("delimiter", delimiter), ("decimal", decimal)):
         if mark is not None and len(mark) != 1:
@@ -67,9 +78,10 @@ def read(
     if skip < 0:
         raise ValueError(f"skip is {skip}, but must not be negative")
     names = columns.split(",") if isinstance(columns, str) else columns
-    positions, attributes, metadata = _native.read_cloud(
+    positions, attributes, metadata, messages = _native.read_cloud(
         path, format, delimiter, decimal, None if names is None else list(names), skip
     )
+    _warn(messages)
     count = len(positions) // 3
     cloud = Cloud({"positions": positions.reshape(count, 3)}, metadata)
     for name, dtype, width, words in attributes:
@@ -91,7 +103,8 @@ def write(
     """Write `"positions"` and every other column, in the format that the extension names.
 
     A `Cloud` that `read` returned also brings its file's metadata. The file appears when it is
-    complete, so `path` may be the file that was read.
+    complete, so `path` may be the file that was read, unless reading or writing leaves out
+    something that it held. Whatever the format leaves out gives a `FileWarning`.
 
     - `format`: as for `read`, in place of the extension;
     - `encoding`: binary or ascii, big_endian for PLY, or compressed for PCD. The default is binary,
@@ -102,7 +115,12 @@ def write(
     positions = _positions(cloud)
     columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
     metadata = cloud.metadata if isinstance(cloud, Cloud) else {}
-    _native.write_cloud(path, positions.reshape(-1), columns, metadata, format, encoding)
+    _warn(_native.write_cloud(path, positions.reshape(-1), columns, metadata, format, encoding))
+
+
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, FileWarning, stacklevel=3)
 
 
 def _positions(cloud: Mapping[str, ArrayLike]) -> np.ndarray:

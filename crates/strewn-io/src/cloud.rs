@@ -2,17 +2,25 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use strewn::{Error, Result};
 
-use crate::Attribute;
+use crate::attribute::Attribute;
+use crate::error::printable;
+use crate::report::Report;
 
 /// What a file holds besides its points, such as a LAS header and its coordinate system. The
 /// writer of the same format puts it back. Its keys and contents may change between releases.
 pub type Metadata = BTreeMap<String, Vec<u8>>;
 
+/// The keys of the metadata that tell which file was read, and hold its report.
+pub(crate) const ORIGIN: &str = "source.file";
+const OMISSIONS: &str = "source.omissions";
+const REMARKS: &str = "source.remarks";
+
 /// The points of a file, in its order. Columns are owned, or borrowed for `'a`.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub struct Cloud<'a> {
     pub(crate) positions: Cow<'a, [[f64; 3]]>,
     /// Each has a row for every position.
@@ -80,6 +88,7 @@ impl<'a> Cloud<'a> {
             return Err(Error::Argument(format!("an attribute cannot be named '{name}'")));
         }
         if rows != points {
+            let name = printable(name);
             return Err(Error::Shape(format!("'{name}' has {rows} rows, for {points} positions")));
         }
         match self.attributes.iter_mut().find(|held| held.name == attribute.name) {
@@ -95,9 +104,56 @@ impl<'a> Cloud<'a> {
         Some(self.attributes.remove(index))
     }
 
+    /// What its reader had to say about its file. This travels in the metadata.
+    pub fn report(&self) -> Report {
+        Report { omissions: self.omissions(), remarks: self.remarks() }
+    }
+
+    /// What its file held that it does not. With any, it cannot be written over that file.
+    pub fn omissions(&self) -> Vec<String> {
+        self.entries(OMISSIONS)
+    }
+
+    /// What was odd in its file, but cost nothing.
+    pub fn remarks(&self) -> Vec<String> {
+        self.entries(REMARKS)
+    }
+
+    /// Records something that its file held and it does not, such as "37 bytes after the points".
+    pub fn omit(&mut self, what: impl Display) {
+        let mut report = self.report();
+        report.omit(what);
+        self.metadata.insert(OMISSIONS.into(), report.omissions.join("\n").into());
+    }
+
+    /// Records something that was odd in its file, but cost nothing.
+    pub fn remark(&mut self, what: impl Display) {
+        let mut report = self.report();
+        report.remark(what);
+        self.metadata.insert(REMARKS.into(), report.remarks.join("\n").into());
+    }
+
+    fn entries(&self, key: &str) -> Vec<String> {
+        String::from_utf8_lossy(self.kept(key)).lines().map(str::to_owned).collect()
+    }
+
+    /// The metadata under `key`, or no bytes.
+    pub(crate) fn kept(&self, key: &str) -> &[u8] {
+        self.metadata.get(key).map_or(&[], Vec::as_slice)
+    }
+
     /// Its positions, attributes and metadata.
     pub fn into_parts(self) -> (Vec<[f64; 3]>, Vec<Attribute<'a>>, Metadata) {
         (self.positions.into_owned(), self.attributes, self.metadata)
+    }
+}
+
+/// The clouds of two files that hold the same are equal.
+impl PartialEq for Cloud<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let [own, others] =
+            [self, other].map(|cloud| cloud.metadata.iter().filter(|(key, _)| *key != ORIGIN));
+        self.positions == other.positions && self.attributes == other.attributes && own.eq(others)
     }
 }
 

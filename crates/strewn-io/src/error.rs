@@ -1,10 +1,11 @@
 //! What can go wrong with a file.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 /// A file, and what went wrong with it.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", path.display())]
+#[error("{}: {}", printable(path.display()), printable(cause))]
 #[non_exhaustive]
 pub struct Error {
     /// The file.
@@ -56,7 +57,26 @@ pub(crate) use {ensure, malformed};
 /// A piece of a file as a message can show it: quoted, short, and on one line.
 pub(crate) fn excerpt(text: &str) -> String {
     const SHOWN: usize = 40;
-    let printable = |letter: char| if letter.is_control() { '?' } else { letter };
-    let shown: String = text.chars().take(SHOWN).map(printable).collect();
+    let shown = printable(text.chars().take(SHOWN).collect::<String>());
     format!("'{shown}{}'", if text.chars().nth(SHOWN).is_some() { "..." } else { "" })
+}
+
+/// Text for a message, with an escape such as `\n` or `\u{feff}` for each character that cannot be
+/// seen, would break the line or could steer a terminal.
+pub fn printable(text: impl Display) -> String {
+    let show = |letter: char| match letter {
+        ' '..='~' => letter.to_string(),
+        // Unicode counts these fillers and selectors as letters and accents.
+        '\u{34f}'
+        | '\u{115f}'
+        | '\u{1160}'
+        | '\u{2800}'
+        | '\u{3164}'
+        | '\u{ffa0}'
+        | '\u{fe00}'..='\u{fe0f}'
+        | '\u{e0100}'..='\u{e01ef}' => letter.escape_unicode().collect(),
+        // An accent is escaped only at the start of a string.
+        _ => format!(" {letter}").escape_debug().skip(1).collect(),
+    };
+    text.to_string().chars().map(show).collect()
 }

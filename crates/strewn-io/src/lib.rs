@@ -23,9 +23,11 @@ mod formats;
 mod names;
 mod numbers;
 mod options;
+mod origin;
 mod output;
 mod reader;
 mod records;
+mod report;
 mod source;
 mod stream;
 mod system;
@@ -35,17 +37,19 @@ use std::path::Path;
 
 pub use attribute::Attribute;
 pub use cloud::{Cloud, Metadata};
-pub use error::{Cause, Error};
+pub use error::{Cause, Error, printable};
 pub use formats::codec::Summary;
 pub use options::{Encoding, Format, ReadOptions, WriteOptions};
-pub use output::write_atomically;
+pub use origin::is_same_file;
+pub use output::{check_writable, write_atomically};
 pub use reader::{Reader, open};
+pub use report::Report;
 use strewn::exec::Executor;
 pub use system::{CoordinateSystem, Unit};
 pub use writer::{Writer, create};
 
 /// Reads a point-cloud file. LAS, LAZ, PLY and PCD are known by their contents, the other formats
-/// by their extension.
+/// by their extension. Whatever was not taken is in [`Cloud::omissions`].
 ///
 /// # Errors
 /// If the file cannot be read, is truncated or corrupt, or is ambiguous without an option.
@@ -60,13 +64,27 @@ pub fn read(
 /// Writes a cloud in the format that the extension names. The file appears when it is complete.
 ///
 /// # Errors
-/// If the file cannot be written, or the format cannot hold the cloud. Whatever was at `path` is
-/// then left as it was.
+/// If the file cannot be written, if the format cannot hold the cloud, or if the cloud was read
+/// from this file and would replace it with less than it held. Whatever was at `path` is then left
+/// as it was.
 pub fn write(
     path: impl AsRef<Path>,
     cloud: &Cloud<'_>,
     options: &WriteOptions,
     exec: &dyn Executor,
 ) -> Result<(), Error> {
+    write_reporting(path, cloud, options, exec).map(drop)
+}
+
+/// Does what [`write()`] does, and tells what the format could not hold.
+///
+/// # Errors
+/// As for [`write()`].
+pub fn write_reporting(
+    path: impl AsRef<Path>,
+    cloud: &Cloud<'_>,
+    options: &WriteOptions,
+    exec: &dyn Executor,
+) -> Result<Report, Error> {
     create(path, options)?.finish_with(Some(cloud), exec)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use crate::error::{Cause, Error};
 
@@ -24,6 +24,28 @@ pub fn write_atomically<E: Into<Cause>>(
         Ok(output.publish()?)
     };
     attempt().map_err(|cause| Error::new(path, cause))
+}
+
+/// Tells before long work whether a file can be written at `path`. Nothing there is changed.
+///
+/// # Errors
+/// If it is a folder, its folder is missing, its name is too long, or it, its folder or its file
+/// system cannot be written.
+pub fn check_writable(path: impl AsRef<Path>) -> Result<(), Error> {
+    let path = path.as_ref();
+    let is_folder = || io::Error::new(ErrorKind::IsADirectory, "this is a folder, not a file");
+    let check = || match fs::metadata(path) {
+        Ok(existing) if existing.is_dir() => Err(is_folder()),
+        // Whoever reads a pipe would take a trial for the whole file.
+        Ok(existing) if !existing.is_file() => Ok(()),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ if path.to_string_lossy().ends_with(is_separator) => Err(is_folder()),
+        _ => Output::create(path).map(drop).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => io::Error::new(error.kind(), "its folder does not exist"),
+            _ => error,
+        }),
+    };
+    check().map_err(|cause| Error::new(path, cause.into()))
 }
 
 /// A file that is being written, and that leaves nothing behind unless it is published.

@@ -8,12 +8,16 @@ use crate::cloud::Cloud;
 use crate::error::{Error, ensure};
 use crate::formats::codec::{Decoder, Summary};
 use crate::formats::{codec, sniff};
-use crate::options::{Format, ReadOptions};
+use crate::options::{Format, ReadOptions, WriteOptions};
+use crate::origin::Origin;
+use crate::output::check_writable;
+use crate::report::Report;
 use crate::source::Source;
 
 /// The points of a file that [`open`] gave, in its order.
 pub struct Reader {
     path: PathBuf,
+    origin: Option<Origin>,
     decoder: Box<dyn Decoder>,
 }
 
@@ -31,8 +35,9 @@ pub fn open(
         let source = Source::open(path)?;
         ensure!(source.len() > 0, "it is empty");
         let format = Format::given_or_named(options.format.or(sniff(&source.head(1024)?)), path)?;
+        let origin = Origin::of_file(path, format);
         let decoder = codec(format).open(source, format, options, exec)?;
-        Ok(Reader { path: path.to_owned(), decoder })
+        Ok(Reader { path: path.to_owned(), origin, decoder })
     };
     open().map_err(|cause| Error::new(path, cause))
 }
@@ -41,6 +46,30 @@ impl Reader {
     /// What is known without the points.
     pub fn summary(&self) -> Summary {
         self.decoder.summary()
+    }
+
+    /// What is known so far to be odd or left out. Each part also carries its [`Cloud::report`].
+    pub fn report(&self) -> Report {
+        self.decoder.report()
+    }
+
+    /// Tells before long work whether its points can be written to `path`, as far as is known.
+    ///
+    /// # Errors
+    /// As for [`check_writable`], or if `path` is this file and would be replaced with less than it
+    /// holds.
+    pub fn check_output(
+        &self,
+        path: impl AsRef<Path>,
+        options: &WriteOptions,
+    ) -> Result<(), Error> {
+        let path = path.as_ref();
+        let format = options.format_for(path)?;
+        if let Some(origin) = self.origin.as_ref().filter(|origin| origin.is_at(path)) {
+            let outcome = origin.check_replacement(format, &self.report().omissions);
+            outcome.map_err(|cause| Error::new(path, cause))?;
+        }
+        check_writable(path)
     }
 
     /// About `rows` more points with the file's metadata, or none after the last. The first call
@@ -53,6 +82,11 @@ impl Reader {
         rows: usize,
         exec: &dyn Executor,
     ) -> Result<Option<Cloud<'static>>, Error> {
-        self.decoder.next(rows.max(1), exec).map_err(|cause| Error::new(&self.path, cause))
+        let part = self.decoder.next(rows.max(1), exec);
+        let mut part = part.map_err(|cause| Error::new(&self.path, cause))?;
+        if let (Some(origin), Some(part)) = (&self.origin, &mut part) {
+            origin.stamp(part);
+        }
+        Ok(part)
     }
 }

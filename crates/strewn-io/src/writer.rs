@@ -5,17 +5,44 @@ use std::path::{Path, PathBuf};
 use strewn::exec::Executor;
 
 use crate::cloud::Cloud;
-use crate::error::Error;
-use crate::formats::codec;
+use crate::error::{Cause, Error};
 use crate::formats::codec::Encoder;
-use crate::options::WriteOptions;
+use crate::formats::{codec, foreign_to};
+use crate::options::{Format, WriteOptions};
+use crate::origin::Origin;
 use crate::output::Output;
+use crate::report::Report;
 
 /// A file that [`create`] began. It appears when it is finished, and never if this is dropped.
 pub struct Writer {
     path: PathBuf,
     encoder: Box<dyn Encoder>,
     output: Output,
+    account: Account,
+}
+
+/// All that is lost on the way from the sources to one file.
+struct Account {
+    format: Format,
+    report: Report,
+    /// The source that the file would replace, and what its reader said.
+    replaced: Option<(Origin, Report)>,
+}
+
+impl Account {
+    fn enter(&mut self, cloud: &Cloud<'_>, path: &Path) -> Result<(), Cause> {
+        foreign_to(self.format, &cloud.metadata).for_each(|what| self.report.omit(what));
+        if let Some(origin) = Origin::of_cloud(cloud).filter(|origin| origin.is_at(path)) {
+            self.replaced.get_or_insert((origin, Report::default())).1.merge(&cloud.report());
+        }
+        self.check()
+    }
+
+    fn check(&self) -> Result<(), Cause> {
+        let Some((origin, read)) = &self.replaced else { return Ok(()) };
+        origin
+            .check_replacement(self.format, &[&read.omissions[..], &self.report.omissions].concat())
+    }
 }
 
 /// Begins a file in the format that the extension names. A format that cannot be written in parts
@@ -27,7 +54,8 @@ pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Writer, 
     let path = path.as_ref().to_owned();
     let format = options.format_for(&path)?;
     let output = Output::create(&path).map_err(|cause| Error::new(&path, cause.into()))?;
-    Ok(Writer { path, encoder: codec(format).create(format, options), output })
+    let account = Account { format, report: Report::default(), replaced: None };
+    Ok(Writer { path, encoder: codec(format).create(format, options), output, account })
 }
 
 impl Writer {
@@ -35,17 +63,22 @@ impl Writer {
     /// part's metadata.
     ///
     /// # Errors
-    /// If they cannot be written, or the format cannot hold them.
+    /// As for [`write`](crate::write()).
     pub fn append(&mut self, cloud: &Cloud<'_>, exec: &dyn Executor) -> Result<(), Error> {
-        let outcome = self.encoder.append(&mut self.output.file, cloud, exec);
-        outcome.map_err(|cause| Error::new(&self.path, cause))
+        let Self { path, encoder, output, account } = self;
+        let mut append = || {
+            account.enter(cloud, path)?;
+            encoder.append(&mut output.file, cloud, &mut account.report, exec)?;
+            account.check()
+        };
+        append().map_err(|cause| Error::new(&*path, cause))
     }
 
-    /// Completes the file, and puts it in its place.
+    /// Completes the file, puts it in its place, and tells what it could not hold.
     ///
     /// # Errors
     /// As for [`write`](crate::write()).
-    pub fn finish(self, exec: &dyn Executor) -> Result<(), Error> {
+    pub fn finish(self, exec: &dyn Executor) -> Result<Report, Error> {
         self.finish_with(None, exec)
     }
 
@@ -53,11 +86,14 @@ impl Writer {
         self,
         last: Option<&Cloud<'_>>,
         exec: &dyn Executor,
-    ) -> Result<(), Error> {
-        let Self { path, encoder, mut output } = self;
+    ) -> Result<Report, Error> {
+        let Self { path, encoder, mut output, mut account } = self;
         let finish = || {
-            encoder.finish(&mut output.file, last, exec)?;
-            Ok(output.publish()?)
+            last.map_or(Ok(()), |cloud| account.enter(cloud, &path))?;
+            encoder.finish(&mut output.file, last, &mut account.report, exec)?;
+            account.check()?;
+            output.publish()?;
+            Ok(account.report)
         };
         finish().map_err(|cause| Error::new(path, cause))
     }

@@ -1,13 +1,13 @@
 //! Point-cloud files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use strewn::DType;
-use strewn_io::{Attribute, Cloud, Metadata, ReadOptions, WriteOptions};
+use strewn_io::{Attribute, Cloud, Metadata, ReadOptions, Report, WriteOptions, printable};
 
 use crate::errors::Raise;
 use crate::threads::run;
@@ -20,11 +20,16 @@ const TEXT: &str = "text";
 /// A name, a dtype, a width, and the storage of the values.
 type Column<Storage> = (String, String, usize, Storage);
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
-/// The positions, point after point, the other columns, and the metadata.
-type Parts<'py> = (Array<'py, f64>, Vec<Column<Array<'py, u64>>>, Metadata);
+/// The positions, point after point, the other columns, the metadata, and the warnings.
+type Parts<'py> = (Array<'py, f64>, Vec<Column<Array<'py, u64>>>, Metadata, Vec<String>);
 
 fn parse<T: FromStr<Err = strewn::Error>>(name: Option<&str>) -> PyResult<Option<T>> {
     name.map(str::parse).transpose().map_err(Raise::raise)
+}
+
+fn about(path: &Path, report: &Report) -> Vec<String> {
+    let path = printable(path.display());
+    report.warnings().iter().map(|warning| format!("{path}: {warning}")).collect()
 }
 
 #[pyfunction]
@@ -41,13 +46,14 @@ fn read_cloud<'py>(
     (options.format, options.columns, options.skip) = (parse(format)?, columns, skip);
     (options.delimiter, options.decimal) = (delimiter, decimal);
     let cloud = run(py, |exec| strewn_io::read(&path, &options, exec))?;
+    let warnings = about(&path, &cloud.report());
     let (positions, attributes, metadata) = cloud.into_parts();
     let columns = attributes.into_iter().map(|attribute| {
         let dtype = if attribute.is_text() { TEXT } else { attribute.dtype().name() };
         let (name, width) = (attribute.name().to_owned(), attribute.width());
         (name, dtype.to_owned(), width, PyArray1::from_vec(py, attribute.into_words()))
     });
-    Ok((PyArray1::from_vec(py, positions.into_flattened()), columns.collect(), metadata))
+    Ok((PyArray1::from_vec(py, positions.into_flattened()), columns.collect(), metadata, warnings))
 }
 
 #[pyfunction]
@@ -58,7 +64,7 @@ fn write_cloud(
     metadata: Metadata,
     format: Option<&str>,
     encoding: Option<&str>,
-) -> PyResult<()> {
+) -> PyResult<Vec<String>> {
     let mut options = WriteOptions::default();
     (options.format, options.encoding) = (parse(format)?, parse(encoding)?);
     let points: &[[f64; 3]] = bytemuck::try_cast_slice(positions.as_slice()?)
@@ -69,11 +75,14 @@ fn write_cloud(
         let is_text = dtype == TEXT;
         let known = DType::ALL.into_iter().find(|known| known.name() == dtype);
         let known = known.or(is_text.then_some(DType::U8)).ok_or_else(|| {
+            let name = printable(name);
             PyTypeError::new_err(format!("'{name}' is of {dtype}, not of real numbers or strings"))
         })?;
         let column = Attribute::from_bytes(name, known, *width, bytes.as_slice()?);
         let column = if is_text { column.map(Attribute::into_text) } else { column };
         column.and_then(|column| cloud.set_attribute(column)).map_err(Raise::raise)?;
     }
-    run(positions.py(), |exec| strewn_io::write(&path, &cloud, &options, exec))
+    let report =
+        run(positions.py(), |exec| strewn_io::write_reporting(&path, &cloud, &options, exec))?;
+    Ok(about(&path, &report))
 }

@@ -11,7 +11,7 @@ def read_cloud(
     decimal: str | None,
     columns: list[str] | None,
     skip: int,
-) -> tuple[np.ndarray, list[_Column], dict[str, bytes]]: ...
+) -> tuple[np.ndarray, list[_Column], dict[str, bytes], list[str]]: ...
 def write_cloud(
     path: str | os.PathLike[str],
     positions: np.ndarray,
@@ -19,4 +19,4 @@ def write_cloud(
     metadata: dict[str, bytes],
     format: str | None,
     encoding: str | None,
-) -> None: ...
+) -> list[str]: ...

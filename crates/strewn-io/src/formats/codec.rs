@@ -4,9 +4,10 @@ use std::fs::File;
 
 use strewn::exec::Executor;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, Metadata};
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
+use crate::report::Report;
 use crate::source::Source;
 
 /// What is known of a file once it is open.
@@ -34,23 +35,37 @@ pub(crate) trait Codec {
     ) -> Result<Box<dyn Decoder>>;
 
     fn create(&self, format: Format, options: &WriteOptions) -> Box<dyn Encoder>;
+
+    /// What its reader put in the metadata that a user would miss in another format.
+    fn carried(&self, metadata: &Metadata) -> Vec<String>;
 }
 
 pub(crate) trait Decoder: Send {
     fn summary(&self) -> Summary;
+
+    /// What is known before the points are read. The clouds carry this too, and whatever is found
+    /// later, if need be on a last one with no points.
+    fn report(&self) -> Report;
 
     /// About `rows` more points, with the file's metadata. The first call always gives a cloud.
     fn next(&mut self, rows: usize, exec: &dyn Executor) -> Result<Option<Cloud<'static>>>;
 }
 
 pub(crate) trait Encoder: Send {
-    fn append(&mut self, file: &mut File, cloud: &Cloud<'_>, exec: &dyn Executor) -> Result<()>;
+    fn append(
+        &mut self,
+        file: &mut File,
+        cloud: &Cloud<'_>,
+        report: &mut Report,
+        exec: &dyn Executor,
+    ) -> Result<()>;
 
     /// Completes the file. A cloud that is written in one piece comes as `last` alone.
     fn finish(
         self: Box<Self>,
         file: &mut File,
         last: Option<&Cloud<'_>>,
+        report: &mut Report,
         exec: &dyn Executor,
     ) -> Result<()>;
 }

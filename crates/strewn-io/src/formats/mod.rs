@@ -10,6 +10,7 @@ mod whole;
 
 use codec::Codec;
 
+use crate::cloud::Metadata;
 use crate::options::Format::{self, Csv, Kitti, Las, Laz, Nuscenes, Pcd, Ply, Pts, Tsv, Xyz};
 
 /// Each codec, and the formats that it serves.
@@ -27,6 +28,17 @@ fn row(format: Format) -> usize {
 
 pub(crate) fn codec(format: Format) -> &'static dyn Codec {
     TABLE[row(format)].0
+}
+
+/// Whether one codec serves both, so that what is read from one can be written to the other.
+pub(crate) fn is_same_family(first: Format, second: Format) -> bool {
+    row(first) == row(second)
+}
+
+/// What the metadata holds that only formats other than `format` write back.
+pub(crate) fn foreign_to(format: Format, metadata: &Metadata) -> impl Iterator<Item = String> {
+    let others = TABLE.into_iter().filter(move |row| !row.1.contains(&format));
+    others.flat_map(|row| row.0.carried(metadata))
 }
 
 /// The format that the first bytes of a file announce.

@@ -7,6 +7,7 @@ use strewn::exec::Executor;
 
 use super::codec::{Codec, Decoder, Encoder};
 use super::whole;
+use crate::cloud::Metadata;
 use crate::error::{Result, ensure, excerpt, malformed};
 use crate::numbers::Limits;
 use crate::records::{self, Field, Layout, Packer, Values};
@@ -146,6 +147,10 @@ impl Codec for Sweep {
     }
 
     fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
-        whole::encoder(move |file, cloud, exec| write(file, cloud, format, exec))
+        whole::encoder(move |file, cloud, _, exec| write(file, cloud, format, exec))
+    }
+
+    fn carried(&self, _: &Metadata) -> Vec<String> {
+        vec![]
     }
 }

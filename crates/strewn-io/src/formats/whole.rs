@@ -10,21 +10,27 @@ use crate::attribute::Attribute;
 use crate::cloud::Cloud;
 use crate::error::{Result, ensure};
 use crate::options::Format;
+use crate::report::Report;
 
 struct Held {
     summary: Summary,
+    report: Report,
     cloud: Option<Cloud<'static>>,
     taken: usize,
 }
 
 pub(super) fn decoder(format: Format, cloud: Cloud<'static>) -> Box<dyn Decoder> {
     let summary = Summary { format, count: cloud.len(), bounds: None };
-    Box::new(Held { summary, cloud: Some(cloud), taken: 0 })
+    Box::new(Held { summary, report: cloud.report(), cloud: Some(cloud), taken: 0 })
 }
 
 impl Decoder for Held {
     fn summary(&self) -> Summary {
         self.summary
+    }
+
+    fn report(&self) -> Report {
+        self.report.clone()
     }
 
     fn next(&mut self, rows: usize, _: &dyn Executor) -> Result<Option<Cloud<'static>>> {
@@ -77,16 +83,22 @@ struct Gathered<F> {
 }
 
 pub(super) fn encoder(
-    write: impl FnOnce(&mut File, &Cloud<'_>, &dyn Executor) -> Result<()> + Send + 'static,
+    write: impl FnOnce(&mut File, &Cloud<'_>, &mut Report, &dyn Executor) -> Result<()> + Send + 'static,
 ) -> Box<dyn Encoder> {
     Box::new(Gathered { parts: Vec::new(), write })
 }
 
 impl<F> Encoder for Gathered<F>
 where
-    F: FnOnce(&mut File, &Cloud<'_>, &dyn Executor) -> Result<()> + Send,
+    F: FnOnce(&mut File, &Cloud<'_>, &mut Report, &dyn Executor) -> Result<()> + Send,
 {
-    fn append(&mut self, _: &mut File, cloud: &Cloud<'_>, _: &dyn Executor) -> Result<()> {
+    fn append(
+        &mut self,
+        _: &mut File,
+        cloud: &Cloud<'_>,
+        _: &mut Report,
+        _: &dyn Executor,
+    ) -> Result<()> {
         self.parts.push(copy(cloud, 0..cloud.len())?);
         Ok(())
     }
@@ -95,15 +107,16 @@ where
         self: Box<Self>,
         file: &mut File,
         last: Option<&Cloud<'_>>,
+        report: &mut Report,
         exec: &dyn Executor,
     ) -> Result<()> {
         let Self { mut parts, write } = *self;
         if let (Some(only), []) = (last, &parts[..]) {
-            return write(file, only, exec);
+            return write(file, only, report, exec);
         }
         parts.extend(last.map(|last| copy(last, 0..last.len())).transpose()?);
         let cloud = if parts.len() == 1 { parts.remove(0) } else { join(&parts)? };
         drop(parts);
-        write(file, &cloud, exec)
+        write(file, &cloud, report, exec)
     }
 }

@@ -14,6 +14,7 @@ use strewn::exec::Executor;
 
 use super::codec::{Codec, Decoder, Encoder};
 use super::whole;
+use crate::cloud::Metadata;
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::source::Source;
@@ -39,8 +40,12 @@ impl Codec for Las {
     }
 
     fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
-        whole::encoder(move |file, cloud, exec| {
+        whole::encoder(move |file, cloud, _, exec| {
             write::write(file, cloud, format == Format::Laz, exec)
         })
+    }
+
+    fn carried(&self, _: &Metadata) -> Vec<String> {
+        vec![]
     }
 }

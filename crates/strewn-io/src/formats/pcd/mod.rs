@@ -9,6 +9,7 @@ use strewn::exec::Executor;
 
 use super::codec::{Codec, Decoder, Encoder, starts_with};
 use super::whole;
+use crate::cloud::Metadata;
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::source::Source;
@@ -42,6 +43,10 @@ impl Codec for Pcd {
 
     fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {
         let encoding = options.encoding;
-        whole::encoder(move |file, cloud, exec| write::write(file, cloud, encoding, exec))
+        whole::encoder(move |file, cloud, _, exec| write::write(file, cloud, encoding, exec))
+    }
+
+    fn carried(&self, _: &Metadata) -> Vec<String> {
+        vec![]
     }
 }

@@ -10,6 +10,7 @@ use strewn::exec::Executor;
 
 use super::codec::{Codec, Decoder, Encoder, starts_with};
 use super::whole;
+use crate::cloud::Metadata;
 use crate::error::Result;
 use crate::options::{Encoding, Format, ReadOptions, WriteOptions};
 use crate::source::Source;
@@ -36,6 +37,10 @@ impl Codec for Ply {
 
     fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {
         let encoding = options.encoding.unwrap_or(Encoding::Binary);
-        whole::encoder(move |file, cloud, exec| write::write(file, cloud, encoding, exec))
+        whole::encoder(move |file, cloud, _, exec| write::write(file, cloud, encoding, exec))
+    }
+
+    fn carried(&self, _: &Metadata) -> Vec<String> {
+        vec![]
     }
 }

@@ -14,6 +14,7 @@ pub(crate) use write::write_records;
 
 use super::codec::{Codec, Decoder, Encoder};
 use super::whole;
+use crate::cloud::Metadata;
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::source::Source;
@@ -36,6 +37,10 @@ impl Codec for Text {
     }
 
     fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
-        whole::encoder(move |file, cloud, exec| write::write(file, cloud, format, exec))
+        whole::encoder(move |file, cloud, _, exec| write::write(file, cloud, format, exec))
+    }
+
+    fn carried(&self, _: &Metadata) -> Vec<String> {
+        vec![]
     }
 }
