@@ -9,6 +9,7 @@ mod picture;
 mod report;
 mod segment;
 mod voxelize;
+mod wildcards;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,8 +22,12 @@ const USAGE: u8 = 2;
 
 /// Runs the command on `arguments`, of which the first is the program's name.
 ///
+/// On Windows it expands their wildcards, as other systems' shells do.
+///
 /// Returns the exit status: 0 for success, 1 for a failure, and 2 for arguments that make no sense.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let expanded = |word| if cfg!(windows) { wildcards::expand(word) } else { vec![word] };
+    let arguments = arguments.into_iter().flat_map(expanded);
     match arguments::command().try_get_matches_from(arguments) {
         Ok(matches) => catch_unwind(AssertUnwindSafe(|| execute(&matches))).unwrap_or(FAILURE),
         Err(message) => {
