@@ -50,6 +50,7 @@ lint: lint-python lint-rust
 
 lint-rust: $(VENV)/installed
 	cargo fmt --check
+	$(BIN)/python scripts/licences.py --check
 	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --quiet --workspace --all-targets -- -D warnings
 
 lint-python: $(VENV)/installed

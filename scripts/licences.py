@@ -1,0 +1,67 @@
+"""Writes LICENSE-THIRD-PARTY from Cargo.lock. With --check, fails if that file is out of date."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+OUTPUT = ROOT / "LICENSE-THIRD-PARTY"
+TARGETS = [
+    f"{architecture}-{system}"
+    for architecture in ("x86_64", "aarch64")
+    for system in ("unknown-linux-gnu", "apple-darwin", "pc-windows-msvc")
+]
+HEADING = """\
+strewn's extension module and command link the crates below, whose licences follow. They also link
+Rust's standard library, which is used under the Apache License 2.0, given below as well.
+
+Written by scripts/licences.py.
+"""
+
+
+def cargo(*arguments: str) -> str:
+    words = ["cargo", *arguments, "--locked", "--quiet"]
+    return subprocess.check_output(words, cwd=ROOT, encoding="utf-8")
+
+
+def linked_crates() -> list[dict[str, Any]]:
+    """Others' crates that end up in a build for any target: no macros, build tools or tests."""
+    options = ["--workspace", "--edges=normal,no-proc-macro", "--prefix=none"]
+    tree = cargo("tree", *options, *(f"--target={target}" for target in TARGETS))
+    linked = set(re.findall(r"^(\S+) v(\S+)", tree, re.M))
+    filters = [f"--filter-platform={target}" for target in TARGETS]
+    crates = json.loads(cargo("metadata", "--format-version=1", *filters))["packages"]
+    return [each for each in crates if each["source"] and (each["name"], each["version"]) in linked]
+
+
+def licence_files(crate: dict[str, Any]) -> list[Path]:
+    """All that a crate ships. Where it offers MIT as a choice, only that and its notices."""
+    files = sorted(Path(crate["manifest_path"]).parent.iterdir(), key=lambda path: path.name)
+    texts = [file for file in files if re.match(r"(?i)(un)?licen[cs]e|copying", file.name)]
+    notices = [file for file in files if re.match(r"(?i)notice|copyright", file.name)]
+    if not texts:
+        sys.exit(f"{crate['name']} {crate['version']} ships no licence text")
+    mit = [file for file in texts if "MIT" in file.name.upper()]
+    return (mit if mit and " AND " not in (crate["license"] or "") else texts) + notices
+
+
+def contents() -> str:
+    users = defaultdict(list)
+    for crate in sorted(linked_crates(), key=lambda each: (each["name"], each["version"])):
+        for file in licence_files(crate):
+            lines = file.read_text("utf-8").strip("\n").splitlines()
+            text = "\n".join(line.rstrip() for line in lines)
+            users[text].append(f"{crate['name']} {crate['version']} ({crate['license']})")
+    sections = ["\n".join(["=" * 80, *names, "-" * 80, text, ""]) for text, names in users.items()]
+    return "\n".join([HEADING, *sections])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] != ["--check"]:
+        OUTPUT.write_text(contents(), "utf-8", newline="\n")
+    elif OUTPUT.read_text("utf-8") != contents():
+        sys.exit(f"{OUTPUT.name} does not match Cargo.lock: run python scripts/licences.py")
