@@ -58,9 +58,51 @@ jobs:
         run: |
           python -m pip install dist/*.whl pytest "laspy[lazrs]"
           python -m pytest -q
+      - name: Test the PyTorch parts, which the test job covers on other systems
+        if: runner.os == 'Windows'
+        run: |
+          python -m pip install torch "setuptools>=77"
+          python -m pytest -q tests/{deploy,disco,minkowski,release,scatter,test_dropins.py}
+      - name: Expand a wildcard in the wheel's script
+        if: runner.os == 'Windows'
+        shell: cmd
+        run: |
+          echo 0 0 0 > one.xyz
+          strewn info *.xyz
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
+          path: dist
+
+  binary:
+    strategy:
+      fail-fast: false
+      matrix:
+        # A binary needs the C library that it was built with, so Linux is the oldest on offer.
+        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, macos-15-intel, windows-latest]
+    runs-on: ${{ matrix.os }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - run: cargo install --locked --no-track --path crates/strewn-cli --root built
+      - name: Expand a wildcard
+        if: runner.os == 'Windows'
+        shell: cmd
+        run: |
+          echo 0 0 0 > one.xyz
+          built\bin\strewn info *.xyz
+      - name: Pack it with its licences
+        run: |
+          built/bin/strewn --version
+          name=strewn-$RUNNER_OS-$RUNNER_ARCH
+          mkdir dist "$name"
+          cp built/bin/* LICENSE LICENSE-THIRD-PARTY "$name"
+          tar -czf "dist/$name.tar.gz" "$name"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: binary-${{ matrix.os }}
           path: dist
 
   sources:
@@ -69,9 +111,23 @@ jobs:
       - uses: actions/checkout@v4
       - run: |
           pipx run build --sdist --outdir dist .
-          pipx run build --outdir dist dropin/minkowski
-          pipx run build --outdir dist dropin/scatter
+          for dropin in dropin/*/; do pipx run build --wheel --outdir dist "$dropin"; done
       - uses: actions/upload-artifact@v4
         with:
           name: sources
           path: dist
+
+  draft-release:
+    if: github.ref_type == 'tag'
+    needs: [test, release-checks, wheel, binary, sources]
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}
