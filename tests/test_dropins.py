@@ -1,50 +1,101 @@
-"""The drop-in distributions, each under a program that was written for its original."""
+"""The drop-in distributions, installed, and each under a program written for its original."""
 
 import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import strewn
 
 pytest.importorskip("torch")
+pytest.importorskip("setuptools", minversion="77")
 
 TESTS = Path(__file__).parent
-DROPINS = TESTS.parent / "dropin"
-# The name to uninstall, the name in the original's metadata, and what the program prints.
+# Each original's package: its program, what that prints, and requirements that projects have on it.
 ORIGINALS = {
-    "minkowski": ("MinkowskiEngine", "MinkowskiEngine", "voxels in"),
-    "scatter": ("torch_scatter", "torch-scatter", "ran on 2.1.2 -1"),
+    "MinkowskiEngine": (
+        "minkowski",
+        "voxels in",
+        ["MinkowskiEngine==0.5.4", "minkowskiengine>=0.5"],
+    ),
+    "torch_scatter": ("scatter", "ran on 2.1.2 -1", ["torch-scatter==2.1.2", "torch_scatter~=2.0"]),
 }
 
-pytestmark = pytest.mark.parametrize("dropin", sorted(path.name for path in DROPINS.iterdir()))
+for_each_original = pytest.mark.parametrize("package", ORIGINALS)
 
 
-def run_program(dropin, *folders):
-    folders = [DROPINS / dropin, *folders, os.environ.get("PYTHONPATH", "")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
-    command = [sys.executable, TESTS / "programs" / f"{dropin}_program.py"]
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder in which every drop-in is installed."""
+    folder = tmp_path_factory.mktemp("dropins")
+    sources = shutil.copytree(TESTS.parent / "dropin", folder / "sources")
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--target", folder / "site"]
+    projects = [path.parent for path in sources.glob("*/pyproject.toml")]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *options, *projects], check=True)
+    return folder / "site"
+
+
+def python(arguments, *folders):
+    search = os.pathsep.join(map(str, [*folders, os.environ.get("PYTHONPATH", "")]))
+    environment = os.environ | {"PYTHONPATH": search}
+    command = [sys.executable, *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
-def test_an_unedited_program_runs(dropin):
-    package, _, expected = ORIGINALS[dropin]
-    if any(importlib.metadata.distributions(name=package)):
-        pytest.skip("the original is installed")
-    result = run_program(dropin)
+def with_original(folder, package, code=None):
+    """The folder, with the record of an original and, if it is given, its package's code."""
+    (record := folder / f"{package}-1.0.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text(f"Name: {package.replace('_', '-')}\nVersion: 1.0\n")
+    if code is not None:
+        (folder / package).mkdir()
+        (folder / package / "__init__.py").write_text(code)
+    return folder
+
+
+@for_each_original
+def test_an_unedited_program_runs_in_front_of_the_original(package, site, tmp_path):
+    program, expected, _ = ORIGINALS[package]
+    system = with_original(tmp_path, package, "raise SystemExit('the original')")
+    result = python([TESTS / "programs" / f"{program}_program.py"], site, system)
     assert expected in result.stdout, result.stderr
 
 
-def test_an_original_beside_it_is_explained(dropin, tmp_path):
-    package, distribution, _ = ORIGINALS[dropin]
-    record = tmp_path / f"{package}-1.0.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text(f"Name: {distribution}\nVersion: 1.0\n")
-    assert f"pip uninstall {package}" in run_program(dropin, tmp_path).stderr
+@for_each_original
+def test_an_original_in_the_same_folder_is_explained(package, site, tmp_path):
+    mixed = with_original(shutil.copytree(site, tmp_path / "site"), package)
+    assert f"pip uninstall {package}" in python(["-c", f"import {package}"], mixed).stderr
 
 
-def test_it_is_pinned_to_this_version(dropin):
-    assert f'=={strewn.__version__}"' in (DROPINS / dropin / "pyproject.toml").read_text()
+def test_an_original_in_front_does_not_get_the_drop_ins_compiled_module(site, tmp_path):
+    """The original's has no `__init__.py`, so the drop-in's wins wherever it is on the path."""
+    front = with_original(tmp_path, "MinkowskiEngine", "import MinkowskiEngineBackend")
+    assert "pip uninstall" in python(["-c", "import MinkowskiEngine"], front, site).stderr
+
+
+@for_each_original
+def test_requirements_on_the_original_are_met_by_a_distribution_with_the_files(package, site):
+    sources = {path.relative_to(site).as_posix() for path in (site / package).rglob("*.py")}
+    for required in map(Requirement, ORIGINALS[package][2]):
+        (found,) = importlib.metadata.distributions(name=required.name, path=[str(site)])
+        assert found.version in required.specifier
+        assert sources <= {file.as_posix() for file in found.files}
+
+
+def test_versions_name_strewn_and_pip_is_asked_only_for_published_names(site):
+    for found in importlib.metadata.distributions(path=[str(site)]):
+        if found.name.startswith("strewn-"):
+            assert found.version == strewn.__version__
+        else:
+            assert found.version.endswith("+strewn")
+        assert {Requirement(each).name for each in found.requires} <= {"numpy", "torch"}
+
+
+@for_each_original
+def test_a_drop_in_without_strewn_says_how_to_get_it(package, site):
+    result = python(["-c", f"import sys; sys.modules['strewn'] = None; import {package}"], site)
+    assert "'pip install .'" in result.stderr

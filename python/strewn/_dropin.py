@@ -1,21 +1,29 @@
 """What the drop-in distributions need in order to stand in for another package."""
 
 import importlib.metadata
+import importlib.util
+from pathlib import Path
+
+# Ends the version of a drop-in that has its original's distribution name.
+_LOCAL_VERSION = "+strewn"
 
 
 def refuse_beside(package: str, *originals: str) -> None:
-    """Raise ImportError if one of the distributions that own the name `package` is installed.
+    """Raise ImportError if `package` loads from a folder that one of `originals` is installed in.
 
-    pip lets two distributions write the same folder, which leaves a mixture of their files.
+    pip lets two distributions write the same folder, which leaves a mixture of their files. An
+    original further along `sys.path` is only hidden.
     """
+    spec = importlib.util.find_spec(package)
+    locations = spec.submodule_search_locations if spec else None
+    folders = [str(Path(location).parent) for location in locations or []]
     for original in originals:
-        try:
-            version = importlib.metadata.version(original)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-        raise ImportError(
-            f"strewn's drop-in for {package} is installed beside the original ({original} "
-            f"{version}), and the two overwrite each other's files. Keep one: for strewn, run "
-            f"'pip uninstall {original}' and then install the drop-in again with --force-reinstall",
-            name=package,
-        )
+        for found in importlib.metadata.distributions(name=original, path=folders):
+            if not found.version.endswith(_LOCAL_VERSION):
+                raise ImportError(
+                    f"strewn's drop-in for {package} is mixed with the files of the original "
+                    f"({original} {found.version} in {folders[0]}). Keep one: for strewn, run "
+                    f"'pip uninstall {original}', and install the drop-in again from its folder "
+                    "in strewn's source",
+                    name=package,
+                )

@@ -11,7 +11,7 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ModuleNotFoundError(
-        "this part of strewn needs PyTorch: install the extra 'strewn[torch]'", name="torch"
+        "this part of strewn needs PyTorch: run 'pip install torch'", name="torch"
     ) from error
 
 

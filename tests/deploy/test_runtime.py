@@ -47,7 +47,7 @@ print(strewn.load({str(model_path)!r})([[1, 2, 3]], [[0, 0, 0, 0]])["scores"].sh
 strewn.export
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert result.stdout.strip() == "(1, 3)" and "strewn[torch]" in result.stderr
+    assert result.stdout.strip() == "(1, 3)" and "pip install torch" in result.stderr
 
 
 def test_any_number_type_and_layout_is_taken(model, given):

@@ -90,4 +90,4 @@ except ModuleNotFoundError as error:
     print(error)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "strewn[torch]" in done.stdout, done.stderr
+    assert "pip install torch" in done.stdout, done.stderr

@@ -1,9 +1,12 @@
 """`strewn.scatter` under torch_scatter's name and submodule paths."""
 
 # ruff: noqa: E402, F403
-from strewn import _dropin
+try:
+    from strewn._dropin import refuse_beside
+except ModuleNotFoundError as error:
+    raise ImportError("this drop-in needs strewn: run 'pip install .' in its source") from error
 
-_dropin.refuse_beside("torch_scatter", "torch_scatter", "torch_scatter_rocm")
+refuse_beside("torch_scatter", "torch_scatter", "torch_scatter_rocm")
 
 from . import _operators, utils  # noqa: F401
 from .composite import *
