@@ -1,7 +1,8 @@
 """Turns the columns of a point cloud into a network's input, as a saved model does.
 
-The vocabulary of features is small and named, so that it can be stored in a model. None depends on
-a file's extent: a point gets the same values in a tile as in the survey that holds it.
+The vocabulary of features is small and named, so that it can be stored in a model. None is scaled
+to a file's extent. A height reads the points around it, so within that reach of a file's edge it
+may differ from the height in the whole survey.
 """
 
 import json
@@ -54,17 +55,23 @@ def parse(text: str) -> Feature:
     return _from_fields(json.loads(_native.parse_feature(text)))
 
 
-def compute(features: Sequence[Feature | str], cloud: Mapping[str, ArrayLike]) -> np.ndarray:
+def compute(
+    features: Sequence[Feature | str],
+    cloud: Mapping[str, ArrayLike],
+    *,
+    hidden: ArrayLike | None = None,
+) -> np.ndarray:
     """A float32 matrix with one row for each point and one column for each feature.
 
-    A feature may be text, as for `parse`. Where a position is not finite, the height is NaN.
+    A feature may be text, as for `parse`. A point whose position is not finite, or that the boolean
+    mask `hidden` marks, changes no other's features, and its height is NaN.
 
     Raises ValueError if the cloud lacks an attribute.
     """
     parsed = _parsed(features)
     positions, columns = _borrowed(cloud, parsed)
     described = json.dumps([_fields(feature) for feature in parsed])
-    values = _native.compute_features(described, positions, columns)
+    values = _native.compute_features(described, positions, columns, _mask(hidden))
     return values.reshape(len(positions), len(features))
 
 
@@ -96,6 +103,16 @@ def _fields(feature: Feature) -> dict[str, Any]:
 
 def _from_fields(fields: dict[str, Any]) -> Feature:
     return _KINDS[fields.pop("kind")](**fields)
+
+
+def _mask(hidden: ArrayLike | None) -> np.ndarray | None:
+    if hidden is None:
+        return None
+    mask = np.asarray(hidden)
+    if mask.ndim != 1 or (mask.dtype != bool and mask.size):
+        found = f"{mask.dtype} of shape {mask.shape}"
+        raise TypeError(f"hidden must have one boolean for each point, but is {found}")
+    return mask.astype(np.uint8)
 
 
 def _borrowed(

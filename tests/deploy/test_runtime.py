@@ -1,15 +1,17 @@
 """`strewn.load` and `strewn.features`, which need only NumPy."""
 
 import json
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
 import strewn
-from strewn import features
+from strewn import _native, features
 
 
 @pytest.fixture
@@ -139,3 +141,63 @@ def test_heights_of_a_large_cloud_are_those_of_its_parts():
 def test_a_malformed_feature_is_refused(text):
     with pytest.raises(ValueError, match="is not height:DISTANCE"):
         features.parse(text)
+
+
+@pytest.mark.parametrize("distance", [0.02, 0.4, 5, 4000])
+def test_heights_match_a_loop_on_clusters_far_apart(distance):
+    random, side = np.random.default_rng(1), distance / 4
+    # Each cluster lies on a corner of the kernel's blocks, and some blocks share a list.
+    corners = random.integers(-3, 3, (600, 2)) * 2048 + random.integers(0, 2, (600, 2)) * 128
+    xy = (corners + random.uniform(-6, 6, (12, 600, 2))).reshape(-1, 2)[:2500] * side
+    xy[0], z = 0, random.normal(0, 5, len(xy))
+    columns = np.floor(xy * 4 / distance)
+    expected = [z[n] - z[((columns - columns[n]) ** 2).sum(1) <= 16].min() for n in range(len(z))]
+    found = features.compute([features.Height(distance)], {"positions": np.c_[xy, z]})
+    np.testing.assert_array_equal(found[:, 0], np.float32(expected))
+
+
+def test_hidden_points_change_no_feature_and_no_label(model, survey):
+    hidden = np.arange(3000) % 100 == 0
+    survey["positions"][hidden, 2] -= 20
+    shown = {name: values[~hidden] for name, values in survey.items()}
+    found = features.compute(model.features, survey, hidden=hidden)
+    np.testing.assert_array_equal(found[~hidden], features.compute(model.features, shown))
+    codes = model.segment(survey, hidden=hidden)
+    assert (codes[hidden] == -1).all() and (codes[~hidden] == model.segment(shown)).all()
+    with pytest.raises(ValueError, match="2999 values, but there are 3000 points"):
+        model.segment(survey, hidden=hidden[1:])
+    with pytest.raises(TypeError, match="one boolean for each point"):
+        model.segment(survey, hidden=np.flatnonzero(hidden))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+@pytest.mark.parametrize("call", ["segment", "run", "features"])
+def test_a_signal_is_handled_while_the_runtime_works(model, call):
+    """Python handles signals that arrive during one native call only once, after it."""
+    positions = np.random.default_rng(0).uniform(0, 1, (600_000, 3)) * [500, 500, 3]
+    cloud = {"positions": positions, "intensity": positions[:, 2].copy()}
+    native, frames = model._native, []
+    work = {
+        "segment": partial(native.segment, *features._borrowed(cloud, model.features), 1e4, None),
+        "run": partial(native.run, np.float32(positions), np.insert(positions, 0, 0, axis=1)),
+        "features": partial(
+            _native.compute_features,
+            json.dumps([{"kind": "height", "distance": 1, "scale": 1}] * 200),
+            *features._borrowed(cloud, []),
+            None,
+        ),
+    }[call]
+
+    def interrupt(_, frame):
+        frames.append(frame)
+        if len(frames) == 2:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

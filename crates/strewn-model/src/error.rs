@@ -20,6 +20,9 @@ pub enum Error {
     /// The input or the request does not suit the model.
     #[error("{0}")]
     Input(String),
+    /// A [`Progress`](crate::Progress) callback asked for the work to stop.
+    #[error("the work was stopped")]
+    Stopped,
     /// A kernel refused its operands, or memory ran out.
     #[error(transparent)]
     Kernel(#[from] strewn::Error),

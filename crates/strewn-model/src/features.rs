@@ -1,7 +1,8 @@
 //! Turns the columns of a point cloud into a network's input.
 //!
-//! The vocabulary is small and named, so that it can be stored in a model. No feature depends on a
-//! file's extent: a point gets the same values in a tile as in the survey that holds it.
+//! The vocabulary is small and named, so that it can be stored in a model. No feature is scaled to a
+//! file's extent. A height reads the points around it, so within that reach of a file's edge it
+//! may differ from the height in the whole survey.
 
 use std::str::FromStr;
 
@@ -11,7 +12,8 @@ use strewn::exec::{self, Executor};
 use strewn::{DType, Element, Rows, memory, with_element};
 
 use crate::error::{Error, Result, ensure};
-use crate::segment::{Margin, Tile, Tiling, cells_of, rows_where};
+use crate::progress::{Progress, report, unwatched};
+use crate::segment::rows_where;
 
 /// The rows that one task fills.
 const CHUNK: usize = 1 << 13;
@@ -43,6 +45,15 @@ pub enum Feature {
 }
 
 impl Feature {
+    /// How far from a point, along x and along y, another may change its value.
+    pub fn reach(&self) -> f64 {
+        match self {
+            // Four columns of a quarter of the distance, and the point's own.
+            Self::Height { distance, .. } => 1.25 * distance,
+            Self::Attribute { .. } | Self::Constant { .. } => 0.0,
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let (Self::Attribute { scale: number, .. }
         | Self::Constant { value: number }
@@ -133,6 +144,71 @@ enum Source<'a> {
 }
 
 impl<'a> Cloud<'a> {
+    pub(crate) fn check_mask(&self, name: &str, mask: Option<&[bool]>) -> Result<()> {
+        let points = self.positions.len();
+        let values = mask.map_or(points, <[bool]>::len);
+        ensure!(
+            values == points,
+            Input,
+            "the mask of {name} points has {values} values, but there are {points} points"
+        );
+        Ok(())
+    }
+
+    /// The rows that are not hidden and have a finite position.
+    pub(crate) fn visible(&self, hidden: Option<&[bool]>) -> Result<Vec<u32>> {
+        self.check_mask("hidden", hidden)?;
+        let is_shown = |row: usize| hidden.is_none_or(|mask| !mask[row]);
+        rows_where(self.positions.len(), |row| is_shown(row) && is_finite(&self.positions[row]))
+    }
+
+    /// Every point's features. Only the `visible` rows have a height, or count for another's.
+    pub(crate) fn features(
+        &self,
+        features: &[Feature],
+        visible: &[u32],
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Vec<f32>> {
+        let sources: Vec<_> =
+            features.iter().map(|each| self.source(each)).collect::<Result<_>>()?;
+        let width = features.len();
+        let mut matrix = memory::zero_rows(self.positions.len(), width)?;
+        exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * width, |chunk, part| {
+            for (row, values) in (chunk * CHUNK..).zip(part.chunks_exact_mut(width)) {
+                for (value, (source, scale)) in values.iter_mut().zip(&sources) {
+                    let given = match source {
+                        Source::Column(column) => column.get(row),
+                        Source::Axis(axis) => self.positions[row][*axis],
+                        Source::One => 1.0,
+                        Source::Height(_) => f64::NAN,
+                    };
+                    *value = (given * scale) as f32;
+                }
+            }
+        });
+        let (mut seen, mut copy) = (self.positions, Vec::new());
+        if visible.len() < seen.len() && features.iter().any(|each| each.reach() > 0.0) {
+            memory::reserve(&mut copy, visible.len())?;
+            copy.extend(visible.iter().map(|&row| seen[row as usize]));
+            seen = &copy;
+        }
+        for (column, (source, scale)) in sources.iter().enumerate() {
+            report(progress, column as f64 / width as f64)?;
+            let Source::Height(distance) = *source else { continue };
+            let seen = Rows::new(seen.as_flattened(), seen.len(), 3)?;
+            let heights = height_above_lowest(seen, distance, exec)?;
+            exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * width, |chunk, part| {
+                let [start, end] = [chunk, chunk + 1]
+                    .map(|chunk| visible.partition_point(|&row| (row as usize) < chunk * CHUNK));
+                for (&row, height) in visible[start..end].iter().zip(&heights[start..]) {
+                    part[row as usize % CHUNK * width + column] = (height * scale) as f32;
+                }
+            });
+        }
+        Ok(matrix)
+    }
+
     fn source(&self, feature: &Feature) -> Result<(Source<'a>, f64)> {
         feature.check()?;
         Ok(match *feature {
@@ -173,78 +249,31 @@ impl<'a> Cloud<'a> {
 /// # Errors
 /// If the cloud lacks an attribute, or a feature's numbers are out of range.
 pub fn compute(features: &[Feature], cloud: Cloud<'_>, exec: &dyn Executor) -> Result<Vec<f32>> {
-    let sources: Vec<_> = features.iter().map(|each| cloud.source(each)).collect::<Result<_>>()?;
-    let width = features.len();
-    let mut matrix = memory::zero_rows(cloud.positions.len(), width)?;
-    exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * width, |chunk, part| {
-        for (row, values) in (chunk * CHUNK..).zip(part.chunks_exact_mut(width)) {
-            for (value, (source, scale)) in values.iter_mut().zip(&sources) {
-                let given = match source {
-                    Source::Column(column) => column.get(row),
-                    Source::Axis(axis) => cloud.positions[row][*axis],
-                    Source::One => 1.0,
-                    Source::Height(_) => f64::NAN,
-                };
-                *value = (given * scale) as f32;
-            }
-        }
-    });
-    for (column, (source, scale)) in sources.iter().enumerate() {
-        if let Source::Height(distance) = *source {
-            let mut store = |row, height| matrix[row * width + column] = (height * scale) as f32;
-            heights(cloud.positions, distance, &mut store, exec)?;
-        }
-    }
-    Ok(matrix)
+    compute_with(features, cloud, None, &mut unwatched, exec)
 }
 
-/// Hands `store` each finite point's height. A large cloud is cut into tiles with the feature's own
-/// overlap, which bounds the memory and changes no value.
-fn heights(
-    positions: &[[f64; 3]],
-    distance: f64,
-    store: &mut dyn FnMut(usize, f64),
+/// As [`compute`], with a callback that may stop it. A `hidden` point changes no other's features,
+/// and its height is NaN.
+///
+/// # Errors
+/// As for [`compute`], if the mask has another length than the cloud, and [`Error::Stopped`].
+pub fn compute_with(
+    features: &[Feature],
+    cloud: Cloud<'_>,
+    hidden: Option<&[bool]>,
+    progress: &mut Progress<'_>,
     exec: &dyn Executor,
-) -> Result<()> {
-    /// The distance in columns, and one more against rounding.
-    const REACH: i64 = 5;
-    const BUDGET: usize = 256 << 20;
-    let rows = rows_where(positions.len(), |row| is_finite(&positions[row]))?;
-    let Some(&first) = rows.first() else { return Ok(()) };
-    let (side, [x, y, _]) = (distance / 4.0, positions[first as usize]);
-    let place = |[a, b, _]: [f64; 3]| [(a - x) / side, (b - y) / side, 0.0];
-    let cells = cells_of(positions, place, exec)?;
-    let tiling = Tiling {
-        cells: &cells,
-        margin: Margin::around(REACH),
-        unit: [1; 3],
-        smallest: [4 * REACH; 3],
-    };
-    // The sort takes about 100 bytes for a point, and the 49 neighbours 1,600 for a column.
-    let fits = |tile: &Tile| {
-        let rows = tile.rows.len();
-        rows <= BUDGET / 1700 || 100 * rows + 1600 * tiling.occupied(tile, [1; 3]) <= BUDGET
-    };
-    tiling.visit(rows, &fits, &mut |tile| {
-        let mut own = memory::zeros(tile.rows.len())?;
-        own.iter_mut().zip(&tile.rows).for_each(|(to, &row)| *to = positions[row as usize]);
-        let own = Rows::new(own.as_flattened(), own.len(), 3)?;
-        for (&row, height) in tile.rows.iter().zip(height_above_lowest(own, distance, exec)?) {
-            if tile.core.holds(cells[row as usize]) {
-                store(row as usize, height);
-            }
-        }
-        Ok(())
-    })
+) -> Result<Vec<f32>> {
+    cloud.features(features, &cloud.visible(hidden)?, progress, exec)
 }
 
-pub(crate) fn is_finite(position: &[f64; 3]) -> bool {
+fn is_finite(position: &[f64; 3]) -> bool {
     position.iter().all(|value| value.is_finite())
 }
 
 /// The least and the greatest of each axis, over the positions that are finite; `None` if none is.
-fn bounds(positions: &[[f64; 3]]) -> Option<[[f64; 3]; 2]> {
-    let boxes = positions.iter().filter(|position| is_finite(position)).map(|&at| [at, at]);
+fn bounds(positions: impl Iterator<Item = [f64; 3]>) -> Option<[[f64; 3]; 2]> {
+    let boxes = positions.filter(is_finite).map(|at| [at, at]);
     boxes.reduce(|[low, high], [at, _]| {
         let axes = [0, 1, 2];
         [axes.map(|axis| low[axis].min(at[axis])), axes.map(|axis| high[axis].max(at[axis]))]
@@ -274,12 +303,40 @@ impl VoxelGrid {
             Input,
             "the voxel size is {size}, but must be positive and finite"
         );
-        let [low, high] = bounds(positions).unwrap_or_default();
+        Self::below(bounds(positions.iter().copied()).unwrap_or_default(), size)
+    }
+
+    fn below([low, high]: [[f64; 3]; 2], size: f64) -> Result<Self> {
         let origin = low.map(|low| (low / size / Self::ALIGNMENT).floor() * Self::ALIGNMENT);
-        let grid = Self { size, origin };
-        for (axis, span) in grid.place(high).into_iter().enumerate() {
+        Self { size, origin }.holding([low, high])
+    }
+
+    /// A grid that is the same, bit for bit, for any part of a cloud, but for a shift by whole
+    /// periods. Its origin lies between zero and the positions, so subtracting it never rounds.
+    /// With `own_origin`, it is the grid of [`VoxelGrid::new`] if that could have another phase.
+    pub(crate) fn aligned(
+        positions: impl Iterator<Item = [f64; 3]>,
+        size: f64,
+        period: [i64; 3],
+        own_origin: bool,
+    ) -> Result<Self> {
+        let ([low, high], period) =
+            (bounds(positions).unwrap_or_default(), period.map(|n| n as f64));
+        if own_origin && period.iter().any(|period| Self::ALIGNMENT % period != 0.0) {
+            return Self::below([low, high], size);
+        }
+        let origin = [0, 1, 2].map(|axis| {
+            let nearest = 0f64.clamp(low[axis], high[axis]) / size;
+            nearest - nearest % period[axis]
+        });
+        Self { size, origin }.holding([low, high])
+    }
+
+    fn holding(self, [low, high]: [[f64; 3]; 2]) -> Result<Self> {
+        let size = self.size;
+        for (axis, (first, last)) in self.place(low).into_iter().zip(self.place(high)).enumerate() {
             ensure!(
-                (0.0..Self::MAX_SPAN).contains(&span),
+                last.max(0.0) - first.min(0.0) < Self::MAX_SPAN && last.is_finite(),
                 Input,
                 "{} runs from {:?} to {:?}, which is more than {} voxels of size {size:?}",
                 ["x", "y", "z"][axis],
@@ -288,7 +345,7 @@ impl VoxelGrid {
                 Self::MAX_SPAN
             );
         }
-        Ok(grid)
+        Ok(self)
     }
 
     /// The voxel that holds one of the grid's finite positions.

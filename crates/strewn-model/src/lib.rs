@@ -28,11 +28,13 @@ pub mod features;
 mod format;
 mod model;
 mod program;
+mod progress;
 mod runtime;
 mod segment;
 
 pub use error::{Error, Result};
 pub use format::{Class, FORMAT_VERSION, Task, Tensor, Tensors, Values, encode};
 pub use model::Model;
+pub use progress::Progress;
 pub use runtime::{Output, Workspace};
-pub use segment::{Segmenter, Tiles};
+pub use segment::{Labels, Request, Segmenter, Tiles};

@@ -10,6 +10,7 @@ use strewn::{Element, Rows};
 use crate::error::{Result, ensure};
 use crate::format::{self, Contents, Task};
 use crate::program::{Matrices, Packed, Schedule, fuse, lower};
+use crate::progress::{Progress, unwatched};
 use crate::runtime::{Input, Network, Output, Points, Workspace};
 use crate::segment::Core;
 
@@ -95,11 +96,26 @@ impl Model {
         workspace: &mut Workspace,
         exec: &dyn Executor,
     ) -> Result<Vec<Output>> {
+        self.run_with(features, coordinates, workspace, &mut unwatched, exec)
+    }
+
+    /// As [`Model::run`], with a callback that may stop it between two layers.
+    ///
+    /// # Errors
+    /// As for [`Model::run`], and [`Error::Stopped`](crate::Error::Stopped).
+    pub fn run_with<T: Element>(
+        &self,
+        features: Rows<'_, f32>,
+        coordinates: Rows<'_, T>,
+        workspace: &mut Workspace,
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Vec<Output>> {
         self.check_input(features, coordinates.rows(), coordinates.width())?;
         let points = Points::converted(coordinates, exec)?;
         let input = Input { points, features: features.data(), core: Core::default() };
         let network = Network { schedule: &self.schedule, weights: &self.weights };
-        Ok(network.run(input, workspace, &mut |_| {}, exec)?)
+        network.run(input, workspace, progress, exec)
     }
 
     fn check_input(&self, features: Rows<'_, f32>, rows: usize, columns: usize) -> Result<()> {

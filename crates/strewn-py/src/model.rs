@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use strewn::exec::Executor;
 use strewn::{DType, Element, Rows, memory, with_element};
 use strewn_model::features::{self, Cloud, Column, Feature, VoxelGrid};
-use strewn_model::{Error, Output, Segmenter, Tensor, Tiles, Values, Workspace};
+use strewn_model::{Error, Output, Progress, Request, Segmenter, Tensor, Tiles, Values, Workspace};
 
 use crate::arrays::{Array, Indices, with_float};
 use crate::errors::Raise;
@@ -30,6 +33,26 @@ impl Raise for Error {
             _ => PyValueError::new_err(self.to_string()),
         }
     }
+}
+
+/// As [`run`], and lets Python handle its signals whenever the work reports. What a handler raises,
+/// such as `KeyboardInterrupt`, stops the work.
+fn run_interruptibly<R: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&mut Progress<'_>, &dyn Executor) -> Result<R, Error> + Send,
+) -> PyResult<R> {
+    /// Taking the interpreter from a busy thread costs 5 ms, so it is not done at every report.
+    const PATIENCE: Duration = Duration::from_millis(50);
+    let (mut raised, mut checked) = (None, Instant::now());
+    let mut progress = |_| {
+        if checked.elapsed() >= PATIENCE {
+            raised = Python::attach(|py| py.check_signals()).err();
+            checked = Instant::now();
+        }
+        if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let outcome = run(py, |exec| work(&mut progress, exec));
+    raised.map_or(outcome, Err)
 }
 
 type Floats<'py> = Bound<'py, PyArray1<f32>>;
@@ -101,18 +124,21 @@ impl Model {
         positions: Array<'_>,
         columns: Columns<'_>,
         tile: Option<f64>,
+        hidden: Option<Array<'_>>,
     ) -> PyResult<Indices<'py>> {
         let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
-        let codes = run(py, |exec| {
+        let hidden = mask(hidden)?;
+        let request = Request { hidden: hidden.as_deref(), own_origin: true, ..Request::default() };
+        let codes = run_interruptibly(py, |progress, exec| {
             let mut segmenter =
                 Segmenter::new(&self.model, tile.map_or(Tiles::Automatic, Tiles::Size))?;
-            let (labels, classes) =
-                (segmenter.label(cloud, &mut |_| {}, exec)?, &segmenter.task().classes);
+            let labels = segmenter.label_with(cloud, request, progress, exec)?.classes;
+            let classes = &segmenter.task().classes;
             let mut codes = memory::zeros(labels.len())?;
             for (code, label) in codes.iter_mut().zip(labels) {
                 *code = label.map_or(-1, |class| classes[usize::from(class)].code.into());
             }
-            Ok::<_, Error>(codes)
+            Ok(codes)
         })?;
         Ok(PyArray1::from_vec(py, codes))
     }
@@ -129,10 +155,11 @@ impl Model {
         features: Rows<'_, f32>,
         coordinates: Rows<'_, T>,
     ) -> PyResult<Vec<Output>> {
-        run(py, |exec| {
+        run_interruptibly(py, |progress, exec| {
             // A thread that finds the model's buffers in use brings its own.
             let (mut kept, mut own) = (self.workspace.try_lock(), Workspace::default());
-            self.model.run(features, coordinates, kept.as_deref_mut().unwrap_or(&mut own), exec)
+            let workspace = kept.as_deref_mut().unwrap_or(&mut own);
+            self.model.run_with(features, coordinates, workspace, progress, exec)
         })
     }
 }
@@ -143,6 +170,10 @@ fn as_json(feature: &Feature) -> String {
 
 fn triples<'a>(positions: &'a Array<'_>) -> PyResult<&'a [[f64; 3]]> {
     Ok(positions.values()?.as_chunks().0)
+}
+
+fn mask(bytes: Option<Array<'_>>) -> PyResult<Option<Vec<bool>>> {
+    bytes.map(|bytes| Ok(bytes.values::<u8>()?.iter().map(|&byte| byte != 0).collect())).transpose()
 }
 
 fn borrowed<'a>(columns: &'a Columns<'_>) -> PyResult<Vec<Column<'a>>> {
@@ -186,11 +217,16 @@ fn compute_features<'py>(
     features: &str,
     positions: Array<'_>,
     columns: Columns<'_>,
+    hidden: Option<Array<'_>>,
 ) -> PyResult<Floats<'py>> {
     let features: Vec<Feature> =
         serde_json::from_str(features).map_err(|cause| PyValueError::new_err(cause.to_string()))?;
     let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
-    Ok(PyArray1::from_vec(py, run(py, |exec| features::compute(&features, cloud, exec))?))
+    let hidden = mask(hidden)?;
+    let values = run_interruptibly(py, |progress, exec| {
+        features::compute_with(&features, cloud, hidden.as_deref(), progress, exec)
+    })?;
+    Ok(PyArray1::from_vec(py, values))
 }
 
 #[pyfunction]

@@ -17,6 +17,7 @@ from strewn._deploy.model import Model, Output
 from strewn._deploy.recorder import as_array
 from strewn._deploy.recording import named_outputs, record
 from strewn._deploy.samples import Sample
+from strewn._deploy.weights import check_weights
 from strewn.features import Feature, _fields, _parsed
 from strewn.minkowski.tensor import Tensor
 
@@ -47,8 +48,8 @@ def export(
     `quantization_mode` overrides that.
 
     Raises `strewn.ExportError`, and writes nothing, if a layer does what the format cannot express
-    or uses a tensor of unknown origin, or if the saved model's output differs from PyTorch's on the
-    example or on a second cloud of another size and batch count.
+    or uses a tensor of unknown origin, if a weight is not finite, or if the saved model's output
+    differs from PyTorch's on the example or on a second cloud of another size and batch count.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
@@ -63,6 +64,7 @@ def export(
         sample = Sample.of(example, quantization_mode)
         graph, tensors = record(model, sample)
         try:
+            check_weights(graph, tensors)
             contents = _native.encode_model(graph, task, tensors)
             saved = Model(_native.Model.from_bytes(contents))
         except ValueError as error:

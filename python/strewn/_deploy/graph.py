@@ -118,7 +118,7 @@ def common_row(constant: Any, is_vector: bool = False) -> np.ndarray:
     """What a constant holds for each row of the features that it meets."""
     values = np.asarray(constant, np.float64)
     rows = values.reshape(-1, 1) if is_vector else np.atleast_2d(values)
-    if rows.ndim > 2 or not rows.size or (rows != rows[0]).any():
+    if rows.ndim > 2 or not rows.size or not np.allclose(rows, rows[0], 0, 0, equal_nan=True):
         raise Unrecordable(
             f"a constant of shape {values.shape} differs from row to row, so it would suit no "
             "other cloud"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from strewn import _native
-from strewn.features import Feature, _borrowed, _from_fields
+from strewn.features import Feature, _borrowed, _from_fields, _mask
 
 SINGLE_OUTPUT = "output"
 
@@ -76,15 +76,23 @@ class Model:
         is_sequence = self.output_names == [str(number) for number in range(len(results))]
         return tuple(results.values()) if is_sequence else results
 
-    def segment(self, cloud: Mapping[str, ArrayLike], *, tile: float | None = None) -> np.ndarray:
+    def segment(
+        self,
+        cloud: Mapping[str, ArrayLike],
+        *,
+        tile: float | None = None,
+        hidden: ArrayLike | None = None,
+    ) -> np.ndarray:
         """The class code of each point of a cloud such as `strewn.io.read` returns, in int32.
 
-        A point whose position or features are not finite gets -1. A large cloud is run in
-        overlapping tiles, whose side in the cloud's units `tile` sets. That changes no code.
+        A point gets -1, and the network does not see it, if its position or features are not finite
+        or the boolean mask `hidden` marks it. A point with a score that is NaN also gets -1. A
+        large cloud is run in overlapping tiles, whose side in the cloud's units `tile` sets. That
+        changes no code.
 
         Raises ValueError if the model was exported without classes, or the cloud lacks a feature.
         """
-        return self._native.segment(*_borrowed(cloud, self.features or []), tile)
+        return self._native.segment(*_borrowed(cloud, self.features or []), tile, _mask(hidden))
 
     def __repr__(self) -> str:
         labels = "" if self.classes is None else f", classes={list(self.classes)}"

@@ -119,3 +119,21 @@ def test_bad_arguments_are_refused(tmp_path):
         strewn.export(conv(), as_sparse(*cloud(0, rows=0)), tmp_path / "m")
     with pytest.raises(FileNotFoundError, match="missing"):
         strewn.export(conv(), as_sparse(*cloud(0)), tmp_path / "missing" / "m")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("name", ["0.kernel", "0.bias", "1.bn.running_mean", "2.linear.weight"])
+def test_weights_that_are_not_finite_are_named(name, value, tmp_path):
+    model = nn.Sequential(
+        conv(bias=True), me.MinkowskiBatchNorm(WIDTH), me.MinkowskiLinear(WIDTH, WIDTH)
+    )
+    model.state_dict()[name].view(-1)[1] = value
+    message = refused(model, tmp_path)
+    assert f"in layer '{name[0]}" in message and "1 of the" in message and "not finite" in message
+
+
+def test_a_mask_of_infinities_exports(tmp_path):
+    model = Net(lambda m, x: like(x, x.F + m.mask))
+    model.register_buffer("mask", torch.tensor([0, -np.inf, 0, 0]))
+    strewn.export(model, as_sparse(*cloud(0)), tmp_path / "model")
+    assert strewn.load(tmp_path / "model")([[1] * 4], [[0] * 4]).tolist() == [[1, -np.inf, 1, 1]]

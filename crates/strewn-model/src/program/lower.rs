@@ -30,7 +30,7 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
         );
     }
     let mut lowering = Lowering {
-        program: Program { dimension, steps: Vec::new(), outputs: Vec::new() },
+        program: Program { dimension, steps: Vec::new(), outputs: Vec::new(), fixed_order: false },
         channels,
         parameters: Parameters::new(tensors, dimension),
         matrices: Vec::new(),

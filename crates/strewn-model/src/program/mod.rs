@@ -29,6 +29,8 @@ pub(crate) struct Program {
     pub(crate) dimension: usize,
     pub(crate) steps: Vec<Step>,
     pub(crate) outputs: Vec<Id>,
+    /// Whether each sum takes its terms in an order that no far row and no cropping can change.
+    pub(crate) fixed_order: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -106,7 +108,7 @@ pub(crate) enum RowWise {
     LayerNorm {
         epsilon: f32,
     },
-    /// The first column with the row's highest value. No file holds this one.
+    /// The first column with the row's highest value, or NaN, and its softmax. No file holds this one.
     BestColumn,
 }
 
@@ -192,15 +194,15 @@ impl Program {
         }
     }
 
-    /// Leaves one output: for each point, the best column of the first output.
+    /// Leaves one output: for each point, the best column of the first output and its softmax.
     pub(crate) fn choose_classes(&mut self) {
         // Choosing before the gather spares a row of scores for every point. A point that finds no
-        // row gets zeros, whose best column is zero too.
+        // row gets zeros, whose best column is zero too, but whose softmax the caller must mend.
         let (first, step) = (self.outputs[0], &self.steps[self.outputs[0]]);
         let is_slice = matches!(step.work, Work::Move(Movement::Gather)) && step.sites == POINTS;
         let scores = if is_slice { step.inputs[0] } else { first };
         let (work, inputs) = (Work::RowWise(RowWise::BestColumn), vec![scores]);
-        self.steps.push(Step { work, inputs, width: 1, ..self.steps[scores].clone() });
+        self.steps.push(Step { work, inputs, width: 2, ..self.steps[scores].clone() });
         let best = self.steps.len() - 1;
         let output = if self.is_on_points(best) { best } else { self.push_gather(best, POINTS) };
         self.outputs = vec![output];

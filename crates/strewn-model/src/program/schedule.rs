@@ -15,10 +15,17 @@ pub(crate) struct Window {
     pub(crate) region: Arc<Region>,
 }
 
-impl Window {
-    /// The window with the same pairs, read the other way.
-    pub(crate) fn reversed(&self) -> Self {
-        Self { source: self.target, target: self.source, region: Arc::new(self.region.mirrored()) }
+impl Program {
+    /// The plan with the same pairs as the window's, read the other way, if it may stand in.
+    pub(crate) fn reverse(&self, Window { source, target, region }: &Window) -> Option<Key> {
+        // Turning a plan around reorders each row's terms, unless no row can have two.
+        let has_one_term = self.stride(*source).iter().enumerate().all(|(axis, &stride)| {
+            let offsets = region.offsets().map(|offset| i64::from(offset[axis]));
+            offsets.clone().max().unwrap_or(0) - offsets.min().unwrap_or(0) < stride.into()
+        });
+        let reversed =
+            || Window { source: *target, target: *source, region: Arc::new(region.mirrored()) };
+        (has_one_term || !self.fixed_order).then(|| Key::Pairs(reversed()))
     }
 }
 
@@ -67,7 +74,8 @@ impl Schedule {
             let plan = plan_of(&program, step);
             if let Some(key @ Key::Pairs(window)) = &plan
                 && !last_use.contains_key(key)
-                && let Some(reverse) = last_use.get_mut(&Key::Pairs(window.reversed()))
+                && let Some(reverse) =
+                    program.reverse(window).and_then(|key| last_use.get_mut(&key))
             {
                 // A transposed layer turns the plan of the layer that it undoes around.
                 *reverse = turn;

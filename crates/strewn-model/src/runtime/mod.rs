@@ -18,6 +18,7 @@ use workspace::Buffer;
 pub use workspace::Workspace;
 
 use crate::program::{Derive, Id, Key, POINTS, Packed, Schedule, Step, Turn, Window, Work};
+use crate::progress::{Progress, report};
 use crate::segment::Core;
 
 /// One result of a network.
@@ -73,9 +74,9 @@ impl Network<'_> {
         self,
         Input { points, features, core }: Input<'_>,
         workspace: &mut Workspace,
-        progress: &mut dyn FnMut(f64),
+        progress: &mut Progress<'_>,
         exec: &dyn Executor,
-    ) -> Result<Vec<Output>> {
+    ) -> crate::Result<Vec<Output>> {
         let mut run = Run {
             network: self,
             steps: &self.schedule.program.steps,
@@ -90,11 +91,12 @@ impl Network<'_> {
         };
         for (done, turn) in self.schedule.turns.iter().enumerate() {
             run.take_turn(turn)?;
-            progress((done + 1) as f64 / self.schedule.turns.len() as f64);
+            report(progress, (done + 1) as f64 / self.schedule.turns.len() as f64)?;
         }
-        let outputs = (0..self.schedule.program.outputs.len()).map(|at| run.output(at)).collect();
+        let outputs: Result<_> =
+            (0..self.schedule.program.outputs.len()).map(|at| run.output(at)).collect();
         run.features.into_values().for_each(|buffer| run.workspace.give_back(buffer));
-        outputs
+        Ok(outputs?)
     }
 }
 
@@ -165,7 +167,10 @@ impl Run<'_> {
                     Epilogue::default().with_bias(bias).with_residual(residual).with_relu(relu);
                 conv::forward(inputs[0], weights, pairs, epilogue, out, self.exec)
             }
-            (Work::Move(movement), Some(plan)) => plan.carry(movement, inputs[0], out, self.exec),
+            (Work::Move(movement), Some(plan)) => {
+                let fixed_order = self.network.schedule.program.fixed_order;
+                plan.carry(movement, inputs[0], fixed_order, out, self.exec)
+            }
             (Work::RowWise(work), _) => row_wise::apply(work, &inputs, out, self.exec),
             (Work::Constant(values), _) => {
                 row_wise::each_row(out, self.exec, |_, row| row.copy_from_slice(values));
@@ -182,7 +187,13 @@ impl Run<'_> {
         };
         match key {
             Key::Identity(of) => KernelMap::identity(sites(of).len(), exec).map(Plan::Pairs),
-            Key::Pairs(window) => match self.plans.get(&Key::Pairs(window.reversed())) {
+            Key::Pairs(window) => match self
+                .network
+                .schedule
+                .program
+                .reverse(window)
+                .and_then(|key| self.plans.get(&key))
+            {
                 Some(Plan::Pairs(reverse)) => reverse.transposed(exec).map(Plan::Pairs),
                 _ => between(window).map(Plan::Pairs),
             },

@@ -63,6 +63,7 @@ impl Plan {
         &self,
         movement: &Movement,
         input: Rows<'_, f32>,
+        fixed_order: bool,
         out: RowsMut<'_, f32>,
         exec: &dyn Executor,
     ) -> Result<()> {
@@ -84,10 +85,12 @@ impl Plan {
             }
             (&Movement::Reduce { reduction, empty }, Self::Cells(Cells { fine, coarse, .. })) => {
                 let (reduction, out) = destination(reduction, empty, out);
-                let Some(fine) = fine else {
-                    return segment::scatter(input, coarse, reduction, out, exec);
+                let edges = match fine {
+                    Some(fine) => Segments::from_edges(fine, coarse, None, exec)?,
+                    // A scatter sums chunks of the rows, whose ends depend on how many there are.
+                    None if fixed_order => Segments::from_keys(coarse, exec)?,
+                    None => return segment::scatter(input, coarse, reduction, out, exec),
                 };
-                let edges = Segments::from_edges(fine, coarse, None, exec)?;
                 segment::reduce(input, &edges, reduction, out, exec)
             }
             (Movement::Gather, Self::Cells(cells)) => cells.gather(input, out, exec),

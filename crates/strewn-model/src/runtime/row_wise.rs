@@ -36,13 +36,12 @@ pub(super) fn apply(
             let (chosen, other) = (view(inputs[1])?, view(inputs[2])?);
             strided::select(&view(input)?, &chosen, &other, &mut view_mut(out)?, exec)?;
         }
-        RowWise::BestColumn => {
-            let mut best = memory::zeros::<i64>(input.rows())?;
-            let mut best = ViewMut::new(&mut best, &[input.rows()])?;
-            strided::reduce(strided::Reduction::ArgMax, &view(input)?, &[1], &mut best, exec)?;
-            let mut out = ViewMut::new(out.into_data(), &[input.rows()])?;
-            strided::copy(&best.view(), &mut out, exec)?;
-        }
+        RowWise::BestColumn => each_row(
+            out,
+            exec,
+            #[inline(always)]
+            |row, out| out.copy_from_slice(&best(input.row(row))),
+        ),
         RowWise::Concat => each_row(out, exec, |row, mut out| {
             for part in inputs {
                 let (own, rest) = out.split_at_mut(part.width());
@@ -121,6 +120,23 @@ fn softmax(row: &[f32], log: bool, out: &mut [f32]) {
         out.iter_mut().zip(row).for_each(|(out, value)| *out = value - top - log_total);
     } else {
         out.iter_mut().for_each(|out| *out /= total);
+    }
+}
+
+/// The first highest score's column and softmax. Both are NaN if a score is, or if the highest is
+/// an infinity that several share, which may stand for any two numbers.
+#[inline(always)]
+fn best(scores: &[f32]) -> [f32; 2] {
+    let (mut column, mut top) = (0, scores[0]);
+    for (at, &score) in scores.iter().enumerate() {
+        (column, top) = if score > top { (at, score) } else { (column, top) };
+    }
+    let term = |(at, score): (usize, &f32)| if at == column { 0.0 } else { exp(score - top) };
+    let others: f32 = scores.iter().enumerate().map(term).sum();
+    if top.is_nan() || others.is_nan() {
+        [f32::NAN; 2]
+    } else {
+        [column as f32, (1.0 + others).recip()]
     }
 }
 

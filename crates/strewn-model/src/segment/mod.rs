@@ -4,14 +4,18 @@ mod footprint;
 mod reach;
 mod tiling;
 
+use std::ops::ControlFlow;
+
 use footprint::Counts;
 use strewn::exec::Executor;
 use strewn::{Rows, memory};
-pub(crate) use tiling::{Core, Margin, Tile, Tiling, cells_of, rows_where};
+pub(crate) use tiling::{Core, Margin, rows_where};
+use tiling::{Tile, Tiling, cells_of};
 
 use crate::error::{Error, Result, ensure};
-use crate::features::{self, Cloud, VoxelGrid, is_finite};
+use crate::features::{Cloud, Feature, VoxelGrid};
 use crate::program::{Derive, POINTS, Schedule, Work};
+use crate::progress::Progress;
 use crate::runtime::{Input, Network, Points, take};
 use crate::{Model, Task, Workspace};
 
@@ -33,6 +37,31 @@ pub enum Tiles {
     Whole,
 }
 
+/// What [`Segmenter::label_with`] is asked for. A mask has one value for each point.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Request<'a> {
+    /// The points that neither the features nor the network see, and that get no label.
+    pub hidden: Option<&'a [bool]>,
+    /// The points to label, unless all are. The others are only their context, and the work is
+    /// least if the wanted ones fill a box.
+    pub wanted: Option<&'a [bool]>,
+    /// Whether to give [`Labels::confidences`].
+    pub confidence: bool,
+    /// Whether a stride that does not divide 1,024 counts from the origin of [`VoxelGrid::new`], as
+    /// in training, and not from zero. Its labels then depend on the cloud's extent.
+    pub own_origin: bool,
+}
+
+/// What [`Segmenter::label_with`] found.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Labels {
+    /// Each point's class, as its place in the task's classes.
+    pub classes: Vec<Option<u16>>,
+    /// The softmax of each point's scores at its class, or NaN if it has none.
+    pub confidences: Option<Vec<f32>>,
+}
+
 /// Labels point clouds with a model that has a [`Task`].
 #[derive(Debug)]
 pub struct Segmenter<'a> {
@@ -41,6 +70,8 @@ pub struct Segmenter<'a> {
     /// The class of every point.
     whole: Schedule,
     tiled: Option<Tiled>,
+    /// The voxels after which all of the network's grids repeat.
+    period: [i64; 3],
     workspace: Workspace,
 }
 
@@ -67,6 +98,8 @@ impl<'a> Segmenter<'a> {
         let mut program = model.schedule.program.clone();
         program.choose_classes();
         program.sort_voxels();
+        program.fixed_order = true;
+        let period = reach::alignment(&program);
         let global =
             program.live().find(|(_, s)| matches!(s.work, Work::Sites(Derive::Batches, _)));
         let tiled = match (tiles, global) {
@@ -79,7 +112,7 @@ impl<'a> Segmenter<'a> {
             }
             (Tiles::Whole, _) | (_, Some(_)) => None,
             (_, None) => {
-                let (margins, mut unit) = (reach::margins(&program), reach::alignment(&program));
+                let (margins, mut unit) = (reach::margins(&program), period);
                 if let Tiles::Size(size) = tiles {
                     ensure!(size > 0.0, Input, "the tile size is {size}, but must be positive");
                     let voxels = (size / task.voxel_size).clamp(1.0, f64::from(i32::MAX));
@@ -92,7 +125,7 @@ impl<'a> Segmenter<'a> {
             }
         };
         let (whole, workspace) = (Schedule::new(program), Workspace::default());
-        Ok(Self { model, task, whole, tiled, workspace })
+        Ok(Self { model, task, whole, tiled, period, workspace })
     }
 
     /// The model's task.
@@ -106,8 +139,28 @@ impl<'a> Segmenter<'a> {
         self.tiled.as_ref().map(|tiled| tiled.margin.reach() as f64 * self.task.voxel_size)
     }
 
+    /// How far along x and along y a label looks, through the network and its features, in the
+    /// cloud's units. `None` if clouds are not tiled.
+    ///
+    /// If a piece of a cloud holds all points that are this near its wanted ones, in the same
+    /// order, [`Segmenter::label_with`] gives them the bits that it gives them in the whole cloud.
+    pub fn context(&self) -> Option<f64> {
+        let margin = self.tiled.as_ref()?.margin.0;
+        // A margin starts at a core's edge, up to a period away. One more voxel covers rounding.
+        let voxels = |axis: usize| (-margin[axis][0]).max(margin[axis][1]) + self.period[axis] + 1;
+        let features = self.task.features.iter().map(Feature::reach).fold(0.0, f64::max);
+        Some(voxels(0).max(voxels(1)) as f64 * self.task.voxel_size + features)
+    }
+
+    /// The side of the network's coarsest cells along x and y, in the cloud's units. It works on
+    /// whole cells, so a box of wanted points wastes none if its edges are multiples of these.
+    pub fn alignment(&self) -> [f64; 2] {
+        [0, 1].map(|axis| self.period[axis] as f64 * self.task.voxel_size)
+    }
+
     /// Each point's class, as its place in the task's classes. A point whose position or features
-    /// are not finite has none, and the network does not see it.
+    /// are not finite has none, and the network does not see it. Nor has a point with a score that
+    /// is NaN, or whose highest score is an infinity that two classes share.
     ///
     /// `progress` is called now and then with the share of the work that is done.
     ///
@@ -119,21 +172,54 @@ impl<'a> Segmenter<'a> {
         progress: &mut dyn FnMut(f64),
         exec: &dyn Executor,
     ) -> Result<Vec<Option<u16>>> {
-        let Self { model, task, whole, tiled, workspace } = self;
-        let (positions, count) = (cloud.positions, cloud.positions.len());
-        let grid = VoxelGrid::new(positions, task.voxel_size)?;
-        let features = features::compute(&task.features, cloud, exec)?;
-        let features = Rows::new(&features, count, model.channels())?;
-        let is_usable =
-            |row| is_finite(&positions[row]) && features.row(row).iter().all(|v| v.is_finite());
-        let rows = rows_where(count, is_usable)?;
-        let cells = cells_of(positions, |position| grid.place(position), exec)?;
-        let mut labels = Vec::new();
-        memory::reserve(&mut labels, count)?;
-        labels.resize(count, None);
+        let mut watch = |share| {
+            progress(share);
+            ControlFlow::Continue(())
+        };
+        let request = Request { own_origin: true, ..Request::default() };
+        Ok(self.label_with(cloud, request, &mut watch, exec)?.classes)
+    }
 
-        let (total, mut done) = (rows.len(), 0);
-        let mut visit = |tile: &Tile| {
+    /// As [`Segmenter::label`], for some of the points, and with a callback that may stop the work.
+    ///
+    /// # Errors
+    /// As for [`Segmenter::label`], if a mask has another length than the cloud, and
+    /// [`Error::Stopped`].
+    pub fn label_with(
+        &mut self,
+        cloud: Cloud<'_>,
+        Request { hidden, wanted, confidence, own_origin }: Request<'_>,
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Labels> {
+        let Self { model, task, whole, tiled, period, workspace } = self;
+        let (positions, count) = (cloud.positions, cloud.positions.len());
+        cloud.check_mask("wanted", wanted)?;
+        let mut rows = cloud.visible(hidden)?;
+        let seen = rows.iter().map(|&row| positions[row as usize]);
+        let grid = VoxelGrid::aligned(seen, task.voxel_size, *period, own_origin)?;
+        let features = cloud.features(&task.features, &rows, &mut |_| progress(0.0), exec)?;
+        let features = Rows::new(&features, count, model.channels())?;
+        rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));
+        let cells = cells_of(positions, |position| grid.place(position), exec)?;
+        let mut labels = Labels {
+            classes: filled(count, None)?,
+            confidences: confidence.then(|| filled(count, f32::NAN)).transpose()?,
+        };
+
+        let uncut = Tiling {
+            cells: &cells,
+            wanted,
+            margin: Margin::EVERYWHERE,
+            unit: [1; 3],
+            smallest: [0; 3],
+        };
+        let tiling = tiled.as_ref().map_or(uncut, |tiled| tiled.tiling(&cells, wanted));
+        let total =
+            rows.iter().filter(|&&row| wanted.is_none_or(|mask| mask[row as usize])).count();
+        let (mut done, even) = (0, (task.classes.len() as f32).recip());
+        let fits = |tile: &Tile| tiled.as_ref().is_none_or(|tiled| tiled.fits(tile, &tiling));
+        tiling.visit(rows, &fits, &mut |tile| {
             let cropped = tiled.as_ref().filter(|_| tile.own < tile.rows.len());
             let schedule = cropped.map_or(&*whole, |tiled| &tiled.schedule);
             let points = Points::build(tile.rows.len(), 4, exec, |at, point| {
@@ -145,34 +231,36 @@ impl<'a> Segmenter<'a> {
                 |share| progress((done as f64 + share * tile.own as f64) / total as f64);
             let network = Network { schedule, weights: &model.weights };
             let output = network.run(input, workspace, &mut report, exec)?.remove(0);
-            for (at, &class) in output.features().data().iter().enumerate() {
+            for (at, &[class, share]) in output.features().data().as_chunks().0.iter().enumerate() {
                 let row = tile.rows[output.kept.as_ref().map_or(at, |kept| kept[at] as usize)];
-                if tile.core.holds(cells[row as usize]) {
-                    labels[row as usize] = Some(class as u16);
+                if tiling.answers(tile.core, row) && !class.is_nan() {
+                    labels.classes[row as usize] = Some(class as u16);
+                    if let Some(confidences) = &mut labels.confidences {
+                        // A point that found no voxel has scores of zero, and a share of zero.
+                        confidences[row as usize] = share.max(even);
+                    }
                 }
             }
             done += tile.own;
             Ok(())
-        };
-        let uncut =
-            Tiling { cells: &cells, margin: Margin::default(), unit: [1; 3], smallest: [0; 3] };
-        match tiled.as_ref() {
-            None => uncut.visit(rows, &|_| true, &mut visit)?,
-            Some(tiled) => {
-                let tiling = tiled.tiling(&cells);
-                tiling.visit(rows, &|tile| tiled.fits(tile, &tiling), &mut visit)?;
-            }
-        }
+        })?;
         Ok(labels)
     }
 }
 
+fn filled<T: Clone>(count: usize, value: T) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    memory::reserve(&mut values, count)?;
+    values.resize(count, value);
+    Ok(values)
+}
+
 impl Tiled {
-    fn tiling<'a>(&self, cells: &'a [[i32; 3]]) -> Tiling<'a> {
+    fn tiling<'a>(&self, cells: &'a [[i32; 3]], wanted: Option<&'a [bool]>) -> Tiling<'a> {
         // Cutting a core that is no wider than its overlap costs much time and saves little memory.
         let reach = self.margin.reach();
         let smallest = if self.is_automatic { [reach; 3] } else { [0, 0, 4 * reach] };
-        Tiling { cells, margin: self.margin, unit: self.unit, smallest }
+        Tiling { cells, wanted, margin: self.margin, unit: self.unit, smallest }
     }
 
     fn fits(&self, tile: &Tile, tiling: &Tiling<'_>) -> bool {

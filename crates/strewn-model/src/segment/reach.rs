@@ -21,7 +21,8 @@ pub(super) fn alignment(program: &Program) -> [i64; 3] {
         (a / divisor * b).min(1 << 31)
     };
     let grids = program.live().map(|(id, _)| grid(program, id));
-    grids.fold([1; 3], |all, grid| [0, 1, 2].map(|axis| common(all[axis], grid[axis].into())))
+    grids
+        .fold([1; 3], |all, grid| [0, 1, 2].map(|axis| common(all[axis], grid[axis].max(1).into())))
 }
 
 /// For each step, where around a core its rows must be right for the outputs to be right in it.
@@ -88,7 +89,7 @@ pub(super) fn cropped(program: &Program, margins: &[Margin]) -> Program {
         crops[step.sites] = Some(crops[step.sites].unwrap_or(margins[id]).union(margins[id]));
     }
 
-    let mut new = Program { dimension: program.dimension, steps: Vec::new(), outputs: Vec::new() };
+    let mut new = Program { steps: Vec::new(), outputs: Vec::new(), ..*program };
     let mut numbers = vec![POINTS; program.steps.len()];
     for (id, old) in program.live() {
         let mut step = old.clone();

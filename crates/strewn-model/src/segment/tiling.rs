@@ -27,9 +27,8 @@ impl Core {
 }
 
 impl Margin {
-    pub(crate) fn around(reach: i64) -> Self {
-        Self([[-reach, reach]; 3])
-    }
+    /// Reaches every cell from any core.
+    pub(super) const EVERYWHERE: Self = Self([[-(1 << 32), 1 << 32]; 3]);
 
     pub(super) fn union(self, other: Self) -> Self {
         Self([0, 1, 2].map(|axis| {
@@ -48,7 +47,7 @@ impl Margin {
 pub(crate) struct Tile {
     pub(crate) core: Core,
     pub(crate) rows: Vec<u32>,
-    /// How many of the rows are in the core.
+    /// How many of the rows are wanted and in the core.
     pub(super) own: usize,
 }
 
@@ -57,6 +56,8 @@ pub(crate) struct Tile {
 pub(crate) struct Tiling<'a> {
     /// Each point's cell.
     pub(crate) cells: &'a [[i32; 3]],
+    /// The points that cores are drawn around, unless all are.
+    pub(crate) wanted: Option<&'a [bool]>,
     pub(crate) margin: Margin,
     /// Cores start and end at multiples of this.
     pub(crate) unit: [i64; 3],
@@ -65,7 +66,7 @@ pub(crate) struct Tiling<'a> {
 }
 
 impl Tiling<'_> {
-    /// Calls `visit` on tiles whose cores hold each of `rows` once, and which `fit` if they can.
+    /// Calls `visit` on tiles whose cores hold each wanted row once, and which `fit` if they can.
     pub(crate) fn visit(
         &self,
         rows: Vec<u32>,
@@ -88,11 +89,17 @@ impl Tiling<'_> {
         Ok(())
     }
 
-    /// The tile of those `rows` that are in `bounds`, with its core drawn tightly around them.
+    /// Whether a row is wanted and in the core.
+    #[inline]
+    pub(crate) fn answers(&self, core: Core, row: u32) -> bool {
+        self.wanted.is_none_or(|mask| mask[row as usize]) && core.holds(self.cells[row as usize])
+    }
+
+    /// The tile of the wanted `rows` that are in `bounds`, with its core drawn tightly around them.
     fn tile(&self, bounds: Core, rows: &[u32]) -> Result<Option<Tile>> {
         let cells = || rows.iter().map(|&row| self.cells[row as usize]);
         let (mut own, mut low, mut high) = (0, [i32::MAX; 3], [i32::MIN; 3]);
-        for cell in cells().filter(|&cell| bounds.holds(cell)) {
+        for (_, cell) in rows.iter().zip(cells()).filter(|(row, _)| self.answers(bounds, **row)) {
             own += 1;
             low = [0, 1, 2].map(|axis| low[axis].min(cell[axis]));
             high = [0, 1, 2].map(|axis| high[axis].max(cell[axis]));
