@@ -1,8 +1,8 @@
 """Back ends: the primitives on tensors, with no autograd.
 
-Each back end is a package with one module for each family of primitives, and the modules of a
-family have the same functions. `cpu` calls Rust, `portable` is plain PyTorch for any device, and
-`triton` replaces the hot functions of `portable`.
+Each back end is a package with one module for each family of primitives, which `interface`
+describes. `cpu` calls Rust, `portable` is plain PyTorch for any device, and `triton` replaces the
+hot functions of `portable`.
 """
 
 import contextlib
@@ -12,8 +12,19 @@ import importlib.util
 import os
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Literal, overload
 
 from strewn._torch import torch
+from strewn.backends.interface import (
+    Convolution,
+    CoordinateMap,
+    Coordinates,
+    KernelMap,
+    Normalization,
+    Scatter,
+    Segmented,
+    Sphere,
+)
 
 NAMES = ("cpu", "portable", "triton")
 
@@ -73,7 +84,26 @@ def name_for(device: torch.device) -> str:
     return choose(device.type)[0]
 
 
-def select(family: str, device: torch.device) -> ModuleType:
+def has_kernels(device: torch.device) -> bool:
+    """Whether tensors on `device` get compiled kernels, and not plain PyTorch operations."""
+    return name_for(device) != "portable"
+
+
+@overload
+def select(family: Literal["convolution"], device: torch.device) -> Convolution[KernelMap]: ...
+@overload
+def select(
+    family: Literal["coordinates"], device: torch.device
+) -> Coordinates[CoordinateMap, KernelMap]: ...
+@overload
+def select(family: Literal["normalization"], device: torch.device) -> Normalization: ...
+@overload
+def select(family: Literal["scatter"], device: torch.device) -> Scatter: ...
+@overload
+def select(family: Literal["segments"], device: torch.device) -> Segmented: ...
+@overload
+def select(family: Literal["sphere"], device: torch.device) -> Sphere: ...
+def select(family: str, device: torch.device) -> object:
     """One family of primitives, from the back end that serves `device`."""
     return _load(choose(device.type)[0], family)
 

@@ -49,6 +49,6 @@ def optimized_kernels_is_available() -> bool:
 def cuda_kernels_is_available() -> bool:
     """Whether CUDA tensors get Triton kernels. If not, they get plain PyTorch operations."""
     try:
-        return torch.cuda.is_available() and backends.name_for(torch.device("cuda")) == "triton"
+        return torch.cuda.is_available() and backends.has_kernels(torch.device("cuda"))
     except RuntimeError:
         return False

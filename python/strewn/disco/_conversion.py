@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from strewn.backends.cpu.tensors import CPU
+from strewn.backends.tensors import CPU
 from strewn.disco._psi import Psi
 from strewn.disco.convolution import DiscreteContinuousConvS2, DiscreteContinuousConvTransposeS2
 from strewn.disco.filter_basis import BASES

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from strewn import _native
-from strewn.backends.cpu.tensors import CPU, packed, view
+from strewn.backends.tensors import CPU, packed, view
 from strewn.disco._arguments import count
 from strewn.disco.filter_basis import FilterBasis
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from strewn._native import SphereGrid
-from strewn.backends.cpu.tensors import HALF_TYPES
+from strewn.backends.tensors import HALF_TYPES
 from strewn.disco import _psi
 from strewn.disco._arguments import count, grid_shape
 from strewn.disco._psi import Psi, preprocess_psi

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from strewn._native import SphereBasis
-from strewn.backends.cpu.tensors import packed
+from strewn.backends.tensors import packed
 from strewn.disco._arguments import count
 
 __all__ = [

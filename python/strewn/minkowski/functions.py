@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from strewn.backends.portable.checks import check_devices
+from strewn.backends.checks import check_devices
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from strewn._native import Region
 from strewn.backends import select
-from strewn.backends.cpu.coordinates import CoordinateMap, Insertion, Stride
-from strewn.backends.portable.checks import check_devices
+from strewn.backends.checks import check_devices
+from strewn.backends.interface import CoordinateMap, Insertion, Stride
 from strewn.minkowski.arguments import per_axis
 from strewn.minkowski.keys import Name
 from strewn.ops.convolution import Neighbours

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn._native import KernelMap
 from strewn.backends import select
+from strewn.backends.interface import KernelMap
 from strewn.ops.normalization import column_sums
 from strewn.ops.precision import match_weights
 from strewn.ops.rows import scatter_rows

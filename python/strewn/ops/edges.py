@@ -1,14 +1,14 @@
 """Reductions along edges from source rows to target rows."""
 
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from strewn.backends import select
+from strewn.backends.interface import Segmented
 from strewn.backends.plans import Column, Segments
-from strewn.backends.portable.tensors import numbers
+from strewn.backends.tensors import numbers
 from strewn.ops.rows import divide_by_counts
 
 __all__ = ["Column", "Edges", "every_row", "scale_rows"]
@@ -16,7 +16,7 @@ __all__ = ["Column", "Edges", "every_row", "scale_rows"]
 _SOURCE, _TARGET, _LABEL = _AS_GIVEN = (0, 1, 2)
 
 
-def _backend(like: Tensor) -> ModuleType:
+def _backend(like: Tensor) -> Segmented:
     return select("segments", like.device)
 
 

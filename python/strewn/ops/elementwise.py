@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.tensors import empty, is_recycled
+from strewn.backends.tensors import empty, is_recycled
 
 
 def _gains(*tensors: Tensor) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.coordinates import CoordinateMap
+from strewn.backends.interface import CoordinateMap
 from strewn.ops.edges import Column, Edges
 from strewn.ops.precision import require_float
 

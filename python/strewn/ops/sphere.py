@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from strewn.backends import select
-from strewn.backends.cpu.tensors import wide_type
 from strewn.backends.plans import Stencil
+from strewn.backends.tensors import wide_type
 from strewn.ops.precision import match_weights
 from strewn.ops.registration import Definition, Tensors, is_transformed, register
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from strewn import _native
 from strewn._native import KernelMap
-from strewn.backends.cpu.tensors import empty, view, wide, wide_type
+from strewn.backends.tensors import empty, view, wide, wide_type
 
 
 def convolve(
@@ -15,7 +15,6 @@ def convolve(
     groups: int,
     transpose: bool,
 ) -> Tensor:
-    """`out[target] = bias + sum(features[source] @ kernel[offset])`, or with `kernel[offset].T`."""
     width = kernel.shape[1] * groups if transpose else kernel.shape[2]
     out = empty((pairs.targets, width), wide_type(features.dtype))
     shift = None if bias is None else wide(bias)
@@ -24,7 +23,6 @@ def convolve(
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups: int) -> Tensor:
-    """The gradient of `convolve` in its kernel, in the type that it was summed in."""
     shape = (pairs.volume, features.shape[1] // groups, gradient.shape[1])
     out = empty(shape, wide_type(features.dtype))
     _native.weight_gradient(wide(features), wide(gradient), pairs, groups, view(out))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from strewn import _native
-from strewn.backends.cpu.tensors import empty, view, wide, wide_type
+from strewn.backends.tensors import empty, view, wide, wide_type
 
 
 def _like(rows: np.ndarray, *vectors: Tensor) -> list[np.ndarray]:
@@ -13,24 +13,20 @@ def _like(rows: np.ndarray, *vectors: Tensor) -> list[np.ndarray]:
 
 
 def moments(features: Tensor) -> Tensor:
-    """Two rows: each channel's mean, and its sum of squared deviations."""
     return torch.from_numpy(_native.moments(wide(features)).reshape(2, features.shape[1]))
 
 
 def column_sums(features: Tensor) -> Tensor:
-    """Each channel's sum."""
     return torch.from_numpy(_native.column_sums(wide(features)))
 
 
 def normalize(features: Tensor, mean: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """`(features - mean) * scale + shift`."""
     rows, out = wide(features), empty(features.shape, wide_type(features.dtype))
     _native.normalize(rows, _like(rows, mean, scale, shift), view(out))
     return out.to(features.dtype)
 
 
 def gradient_sums(features: Tensor, gradient: Tensor, mean: Tensor) -> Tensor:
-    """Two rows: each channel's sum of `gradient`, and of `gradient * (features - mean)`."""
     rows = wide(features)
     sums = _native.gradient_sums(rows, wide(gradient), *_like(rows, mean))
     return torch.from_numpy(sums.reshape(2, features.shape[1]))
@@ -39,7 +35,6 @@ def gradient_sums(features: Tensor, gradient: Tensor, mean: Tensor) -> Tensor:
 def input_gradient(
     features: Tensor, gradient: Tensor, gain: Tensor, mean: Tensor, scale: Tensor, shift: Tensor
 ) -> Tensor:
-    """`gradient * gain + (features - mean) * scale + shift`."""
     rows, out = wide(features), empty(features.shape, wide_type(features.dtype))
     gains, *affine = _like(rows, gain, mean, scale, shift)
     _native.input_gradient(rows, wide(gradient), gains, affine, view(out))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from strewn import _axes, _native
-from strewn.backends.cpu.tensors import empty, is_packed, packed, view, wide, wide_type
+from strewn.backends.tensors import empty, is_packed, packed, view, wide, wide_type
 
 
 def _index(index: Tensor, shape: tuple[int, ...], axis: int) -> np.ndarray:
@@ -33,7 +33,6 @@ def _finish(out: Tensor | None, written: Tensor) -> Tensor:
 
 
 def groups_needed(index: Tensor) -> int:
-    """One more than the greatest index, or zero."""
     return _axes.groups_needed(_index(index, (), 0))
 
 
@@ -47,7 +46,6 @@ def reduce(
     out: Tensor | None,
     with_arguments: bool,
 ) -> tuple[Tensor, Tensor | None]:
-    """Reduce each group along `dim`, into `out` if it is given."""
     values = packed(src)
     axis = _axes.axis_of(dim, values.ndim)
     keys = _index(index, values.shape, axis)
@@ -65,7 +63,6 @@ def reduce(
 def gather(
     src: Tensor, index: Tensor, dim: int, size: int | None, form: str, out: Tensor | None
 ) -> Tensor:
-    """Copy each group's value to its positions along `dim`, into `out` if it is given."""
     values = packed(src)
     axis = _axes.axis_of(dim, values.ndim)
     keys = _index(index, values.shape, axis)
@@ -81,7 +78,6 @@ def gather(
 def statistic(
     src: Tensor, index: Tensor, dim: int, size: int | None, name: str, eps: float
 ) -> Tensor:
-    """Each value's "softmax" or "log_softmax", or each group's "logsumexp" or "deviations"."""
     values = wide(src)
     axis = _axes.axis_of(dim, values.ndim)
     keys = _index(index, values.shape, axis)
@@ -95,7 +91,6 @@ def statistic(
 
 
 def place(values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
-    """Zeros of length `size` along `dim`, with each value at its argument, if that is in range."""
     axis = _axes.axis_of(dim, values.dim())
     out = empty(_axes.with_length(values.shape, axis, size), values.dtype)
     batches, width = math.prod(values.shape[:axis]), math.prod(values.shape[axis + 1 :])

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from strewn import _native
-from strewn.backends.cpu.tensors import empty, packed, view, wide, wide_type
 from strewn.backends.plans import Column, Segments
+from strewn.backends.tensors import empty, packed, view, wide, wide_type
 
 
 def _column(column: Column) -> tuple[np.ndarray, int]:
@@ -18,7 +18,6 @@ def _plan(segments: Segments) -> tuple[list[np.ndarray], int]:
 
 
 def group_edges(sources: Column, targets: Column, labels: Column | None) -> Segments:
-    """Group edges by target, keeping their order. Without labels, an edge's is its number."""
     marks = None if labels is None else _column(labels)
     parts = _native.group_edges(_column(sources), _column(targets), marks)
     offsets, rows, numbers = map(torch.from_numpy, parts)
@@ -28,11 +27,6 @@ def group_edges(sources: Column, targets: Column, labels: Column | None) -> Segm
 def gather_reduce(
     source: Tensor, weights: Tensor | None, segments: Segments, reduce: str, lowest: bool = False
 ) -> tuple[Tensor, Tensor | None]:
-    """Reduce `source[entry's source] * weights[entry's label]` over each group.
-
-    A minimum or maximum also returns the labels that it took. With `lowest`, one that does not
-    exist is the lowest finite value instead of zero.
-    """
     shape = (len(segments.offsets) - 1, source.shape[1])
     taken = empty(shape, torch.int64) if reduce in ("min", "max") else None
     if weights is None:
@@ -45,7 +39,6 @@ def gather_reduce(
 
 
 def sum_selected(source: Tensor, arguments: Tensor, segments: Segments) -> Tensor:
-    """Sum over each group only the values whose argument is their entry's label."""
     out = empty((len(segments.offsets) - 1, source.shape[1]), wide_type(source.dtype))
     _native.sum_selected(wide(source), packed(arguments), _plan(segments), view(out))
     return out.to(source.dtype)
@@ -54,21 +47,18 @@ def sum_selected(source: Tensor, arguments: Tensor, segments: Segments) -> Tenso
 def edge_products(
     left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, runs: int
 ) -> Tensor:
-    """For each edge, the dot products of `runs` equal parts of its two rows."""
     out = empty((len(sources), runs), wide_type(left.dtype))
     _native.edge_products((wide(left), packed(sources)), (wide(right), packed(targets)), view(out))
     return out
 
 
 def gather_rows(source: Tensor, index: Tensor) -> Tensor:
-    """`source[index]`."""
     out = empty((len(index), source.shape[1]), source.dtype)
     _native.gather_rows(packed(source), packed(index), view(out))
     return out
 
 
 def scatter_rows(source: Tensor, index: Tensor, size: int, mean: bool) -> Tensor:
-    """The sum or mean of the rows that share an index."""
     out = empty((size, source.shape[1]), source.dtype)
     _native.scatter_rows(packed(source), packed(index), mean, view(out))
     return out

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from strewn import _native
-from strewn.backends.cpu.tensors import empty, packed, view, wide, wide_type
 from strewn.backends.plans import Stencil
+from strewn.backends.tensors import empty, packed, view, wide, wide_type
 
 
 def _plan(stencil: Stencil) -> tuple[np.ndarray, ...]:
@@ -17,7 +17,6 @@ def _plan(stencil: Stencil) -> tuple[np.ndarray, ...]:
 def convolve(
     fields: Tensor, weight: Tensor, bias: Tensor | None, stencil: Stencil, shape: Sequence[int]
 ) -> Tensor:
-    """Filter with each basis function and mix the results, onto a grid of `shape`."""
     out = empty((len(fields), len(weight), *shape), fields.dtype)
     groups, shift = fields.shape[1] // weight.shape[1], None if bias is None else wide(bias)
     _native.sphere_convolve(packed(fields), wide(weight), shift, groups, _plan(stencil), view(out))
@@ -25,7 +24,6 @@ def convolve(
 
 
 def weight_gradient(fields: Tensor, gradient: Tensor, stencil: Stencil, groups: int) -> Tensor:
-    """The gradient of `convolve` in its weight, in the type that it was summed in."""
     shape = (gradient.shape[1], fields.shape[1] // groups, len(stencil.entries))
     out = empty(shape, wide_type(fields.dtype))
     operands = packed(fields), packed(gradient)
@@ -36,7 +34,6 @@ def weight_gradient(fields: Tensor, gradient: Tensor, stencil: Stencil, groups: 
 def convolve_and_weight_gradient(
     fields: Tensor, weight: Tensor, gradient: Tensor, stencil: Stencil
 ) -> tuple[Tensor, Tensor]:
-    """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
     outs = empty(gradient.shape, fields.dtype), empty(weight.shape, wide_type(fields.dtype))
     operands = packed(fields), wide(weight), packed(gradient), fields.shape[1] // weight.shape[1]
     _native.sphere_convolve_and_weight_gradient(*operands, _plan(stencil), *map(view, outs))

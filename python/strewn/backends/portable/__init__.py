@@ -1,1 +1,20 @@
 """The portable back end: plain PyTorch operations, for any device."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from strewn.backends.interface import Backend
+    from strewn.backends.portable import (
+        convolution,
+        coordinates,
+        normalization,
+        scatter,
+        segments,
+        sphere,
+    )
+    from strewn.backends.portable.coordinates import CoordinateMap
+    from strewn.backends.portable.kernel_map import KernelMap
+
+    Backend[CoordinateMap, KernelMap](
+        convolution, coordinates, normalization, scatter, segments, sphere
+    )

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from strewn.backends.cpu import coordinates as cpu
-from strewn.backends.cpu.tensors import CPU
+from strewn.backends.interface import Stride
 from strewn.backends.portable.tensors import upload, wide
+from strewn.backends.tensors import CPU
 
 
 def no_rows(like: Tensor) -> Tensor:
@@ -23,8 +24,7 @@ def floor_to(coordinates: Tensor, sizes: Sequence[int]) -> Tensor:
     return coordinates.div(down, rounding_mode="floor").mul_(up)
 
 
-def quantize(points: Tensor, tensor_stride: cpu.Stride) -> Tensor:
-    """Each point's cell: axes floored to the stride, and the batch column rounded."""
+def quantize(points: Tensor, tensor_stride: Stride) -> Tensor:
     cpu.quantize(no_rows(points), tensor_stride)
     exact = wide(points)
     units = exact.floor()
@@ -35,7 +35,6 @@ def quantize(points: Tensor, tensor_stride: cpu.Stride) -> Tensor:
 
 
 def voxel_indices(points: Tensor, size: Sequence[float]) -> Tensor:
-    """`floor(points / size)` as int32."""
     cpu.voxel_indices(no_rows(points), size)
     exact = wide(points)
     # A GPU divides by a Python number through its reciprocal, which moves points across faces.

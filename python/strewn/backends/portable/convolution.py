@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from strewn.backends.portable.checks import check_devices, check_floats, check_matrix
+from strewn.backends.checks import check_devices, check_floats, check_matrix
 from strewn.backends.portable.kernel_map import KernelMap
 from strewn.backends.portable.tensors import wide, without_autocast
 
@@ -21,7 +21,6 @@ def convolve(
     groups: int,
     transpose: bool,
 ) -> Tensor:
-    """`out[target] = bias + sum(features[source] @ kernel[offset])`, or with `kernel[offset].T`."""
     matrices = group_matrices(features, kernel, bias, pairs, groups, transpose)
     rows, matrices = wide(features), wide(matrices)
     with without_autocast(rows.device):
@@ -35,7 +34,6 @@ def convolve(
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups: int) -> Tensor:
-    """The gradient of `convolve` in its kernel, in the type that it was summed in."""
     depth, width = gradient_shape(features, gradient, pairs, groups)
     left, right = wide(features), wide(gradient)
     out = left.new_zeros(pairs.volume, groups, depth, width)

@@ -6,22 +6,23 @@ The rules for arguments are the CPU back end's, which applies them here to maps 
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from strewn._native import Region
+from strewn.backends import interface
+from strewn.backends.checks import check_devices, check_row_count
 from strewn.backends.cpu import coordinates as cpu
-from strewn.backends.cpu.coordinates import Stride
-from strewn.backends.cpu.tensors import wide_type
+from strewn.backends.interface import Insertion, Stride
 from strewn.backends.portable import keys
 from strewn.backends.portable.cells import floor_to, no_rows, quantize, voxel_indices
-from strewn.backends.portable.checks import check_devices, check_row_count
 from strewn.backends.portable.kernel_map import Identity, KernelMap, Searched, Table
 from strewn.backends.portable.keys import Box, Packing, SortedKeys
-from strewn.backends.portable.tensors import numbers, running_count, set_places, upload
+from strewn.backends.portable.tensors import running_count, set_places, upload
+from strewn.backends.tensors import numbers, wide_type
 
 __all__ = [
     "identity_map",
@@ -33,14 +34,6 @@ __all__ = [
     "splat_sites",
     "voxel_indices",
 ]
-
-
-class Insertion(NamedTuple):
-    """A new map, the input row where each of its rows first occurs, and each input's row in it."""
-
-    map: "CoordinateMap"
-    unique: Tensor
-    inverse: Tensor
 
 
 class CoordinateMap:
@@ -55,13 +48,12 @@ class CoordinateMap:
         self._order = order
         """Every row once, in ascending order of coordinate and then of row."""
         self._box, self.has_repeats = box, has_repeats
-        self._rules = cpu.insert(no_rows(rows), tensor_stride).map
+        self._rules = cast(cpu.CoordinateMap, cpu.insert(no_rows(rows), tensor_stride).map)
 
     @classmethod
     def insert(
         cls, coordinates: Tensor, tensor_stride: Stride, keep_rows: bool = False
     ) -> Insertion:
-        """Number the distinct coordinates in order of first occurrence, or keep every row."""
         cpu.insert(no_rows(coordinates), tensor_stride)
         rows = coordinates.clone(memory_format=torch.contiguous_format)
         return cls._number(rows, tensor_stride, Box.around(rows), keep_rows)
@@ -86,16 +78,15 @@ class CoordinateMap:
 
     @classmethod
     def origin(cls, coordinates: Tensor) -> Insertion:
-        """One row for each batch number, ascending."""
         zeros = cpu.origin(no_rows(coordinates)).map.tensor_stride
-        seen, unique, inverse = cls.insert(floor_to(coordinates, (1, *zeros)), zeros)
+        found, unique, inverse = cls.insert(floor_to(coordinates, (1, *zeros)), zeros)
+        seen = cast(CoordinateMap, found)
         order = seen._order
         batches = cls(seen._rows[order], zeros, numbers(len(seen), seen.device), seen._box, False)
         return Insertion(batches, unique[order], order.argsort().int()[inverse])
 
     @classmethod
     def merge(cls, maps: Sequence["CoordinateMap"]) -> Insertion:
-        """The union. Its inverse covers the rows of all the maps, one map after another."""
         stride = cpu.merge([each._rules for each in maps]).map.tensor_stride
         parts, box = [each._rows for each in maps], maps[0]._box
         check_devices(maps[0].device, *parts)
@@ -104,8 +95,7 @@ class CoordinateMap:
         return cls._number(torch.cat(parts), stride, box)
 
     @classmethod
-    def splat_sites(cls, points: Tensor) -> "CoordinateMap":
-        """Every corner of every point's cell on the finest grid."""
+    def splat_sites(cls, points: Tensor) -> interface.CoordinateMap:
         ones = (1,) * (points.shape[1] - 1)
         return cls.insert(quantize(points, ones), ones).map.expand(_corners(ones), ones, True)
 
@@ -113,15 +103,13 @@ class CoordinateMap:
         return len(self._rows)
 
     def coordinates(self) -> Tensor:
-        """A copy of the coordinates."""
         return self._rows.clone()
 
-    def _on_cpu(self) -> cpu.CoordinateMap:
+    def _on_cpu(self) -> interface.CoordinateMap:
         """A copy that can tell whether a row overflows when the box does, and name that row."""
         return cpu.insert(self._rows.cpu(), self.tensor_stride, True).map
 
     def find(self, queries: Tensor) -> Tensor:
-        """The row of each query, or -1."""
         self._rules.find(no_rows(queries))
         return self._find(queries, Box.around(queries))
 
@@ -139,7 +127,6 @@ class CoordinateMap:
         return type(self).search(own, packing.words(queries), packing.steps(offsets))
 
     def stride(self, stride: Stride) -> Insertion:
-        """The occupied cells of a grid `stride` times as coarse."""
         coarse = self._rules.stride(stride).map.tensor_stride
         box = self._box.floored((1, *coarse))
         if not box.fits_int32:
@@ -147,7 +134,6 @@ class CoordinateMap:
         return self._number(floor_to(self._rows, (1, *coarse)), coarse, box)
 
     def stride_map(self, coarse: "CoordinateMap") -> Tensor:
-        """The row of `coarse` whose cell holds each row, or -1."""
         self._rules.stride_map(coarse._rules)
         sizes = (1, *coarse.tensor_stride)
         box = self._box.floored(sizes)
@@ -155,8 +141,9 @@ class CoordinateMap:
             self._on_cpu().stride_map(coarse._rules)
         return coarse._find(floor_to(self._rows, sizes), box)
 
-    def expand(self, region: Region, tensor_stride: Stride, transposed: bool) -> "CoordinateMap":
-        """Every site that a kernel connects with a row."""
+    def expand(
+        self, region: Region, tensor_stride: Stride, transposed: bool
+    ) -> interface.CoordinateMap:
         self._rules.expand(region, tensor_stride, transposed)
         check_row_count("generated sites", len(self) * region.volume)
         offsets = _offsets(region) if transposed else -_offsets(region)
@@ -169,7 +156,6 @@ class CoordinateMap:
         return self._number(sites, tensor_stride, box).map
 
     def prune(self, keep: Tensor) -> tuple["CoordinateMap", Tensor]:
-        """The rows where `keep` is true, and their old numbers."""
         if keep.numel() != len(self):
             raise ValueError(
                 f"the mask has {keep.numel()} values, but needs one for each of {len(self)} rows"
@@ -183,7 +169,6 @@ class CoordinateMap:
         return rest, kept
 
     def kernel_map(self, target: "CoordinateMap", region: Region) -> KernelMap:
-        """Pairs each row `u` of `target` with this map's rows `u + offset`."""
         self._rules.kernel_map(target._rules, region)
         offsets = _offsets(region)
         # In sorted order, neighbouring searches and gathers read neighbouring memory.
@@ -193,7 +178,6 @@ class CoordinateMap:
         return Searched(table, len(self), is_symmetric, target.has_repeats)
 
     def interpolation(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Multilinear terms: where each point's start (and their count), their rows and weights."""
         self._rules.interpolation(no_rows(points))
         cells, steps = quantize(points, self.tensor_stride), _offsets(_corners(self.tensor_stride))
         found = self._find_around(cells, Box.around(cells), steps).T
@@ -226,13 +210,11 @@ def _corners(stride: Stride) -> Region:
 
 
 def identity_map(rows: int, device: torch.device) -> KernelMap:
-    """Pairs each row with itself."""
     check_row_count("rows", rows)
     return Identity(rows, device)
 
 
 def pair_lists(pairs: KernelMap) -> list[Tensor]:
-    """Each pair's offset, source row and target row."""
     counts, sources, targets = pairs.pairs
     repeats = upload(counts, pairs.device, torch.int32)
     return [torch.repeat_interleave(repeats, output_size=len(sources)), sources, targets]

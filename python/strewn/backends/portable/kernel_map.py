@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from strewn.backends.portable.tensors import numbers
+from strewn.backends.tensors import numbers
 
 
 class Table(NamedTuple):

@@ -6,7 +6,7 @@ The rows themselves are never widened past float32: most GPUs are very slow in f
 import torch
 from torch import Tensor
 
-from strewn.backends.portable.checks import check_devices, check_floats, check_matrix
+from strewn.backends.checks import check_devices, check_floats, check_matrix
 from strewn.backends.portable.tensors import wide
 
 
@@ -26,7 +26,6 @@ def _like(rows: Tensor, **vectors: Tensor) -> list[Tensor]:
 
 
 def moments(features: Tensor) -> Tensor:
-    """Two rows: each channel's mean, and its sum of squared deviations."""
     rows = _rows(features)
     if not rows.numel():
         return rows.new_zeros(2, rows.shape[1], dtype=torch.float64)
@@ -35,17 +34,14 @@ def moments(features: Tensor) -> Tensor:
 
 
 def column_sums(features: Tensor) -> Tensor:
-    """Each channel's sum."""
     return _rows(features).sum(0).double()
 
 
 def normalize(features: Tensor, mean: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """`(features - mean) * scale + shift`."""
     return _affine(_rows(features), mean, scale, shift).to(features.dtype)
 
 
 def gradient_sums(features: Tensor, gradient: Tensor, mean: Tensor) -> Tensor:
-    """Two rows: each channel's sum of `gradient`, and of `gradient * (features - mean)`."""
     rows, slopes = _rows(features, gradient), wide(gradient)
     products = rows.sub(*_like(rows, mean=mean)).mul_(slopes)
     return torch.stack([slopes.sum(0), products.sum(0)]).double()
@@ -54,7 +50,6 @@ def gradient_sums(features: Tensor, gradient: Tensor, mean: Tensor) -> Tensor:
 def input_gradient(
     features: Tensor, gradient: Tensor, gain: Tensor, mean: Tensor, scale: Tensor, shift: Tensor
 ) -> Tensor:
-    """`gradient * gain + (features - mean) * scale + shift`."""
     out = _affine(_rows(features, gradient), mean, scale, shift)
     return out.addcmul_(gradient.detach(), *_like(out, gain=gain)).to(features.dtype)
 

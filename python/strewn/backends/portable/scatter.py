@@ -6,24 +6,25 @@ device's gather-reduce, so no sum depends on the order in which threads arrive.
 
 import functools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from strewn import _axes, _native
 from strewn.backends import select
-from strewn.backends.plans import Column, Segments
-from strewn.backends.portable.checks import (
+from strewn.backends.checks import (
     check_allocation,
     check_devices,
     check_indices,
     check_row_count,
 )
-from strewn.backends.portable.tensors import numbers, wide
+from strewn.backends.plans import Column, Segments
+from strewn.backends.portable.tensors import wide
+from strewn.backends.tensors import numbers
 
 
 def groups_needed(index: Tensor) -> int:
-    """One more than the greatest index, or zero."""
     return max(int(_integers(index).max()) + 1, 0) if index.numel() else 0
 
 
@@ -123,7 +124,7 @@ class _Partition:
         """A column of the number of rows in each group."""
         return self.segments.offsets.diff()[:, None]
 
-    def reduce(self, rows: Tensor, reduction: str) -> tuple[Tensor, Tensor]:
+    def reduce(self, rows: Tensor, reduction: str) -> tuple[Tensor, Any]:
         """Each group's result, and for a minimum or maximum the row that it took."""
         return select("segments", rows.device).gather_reduce(rows, None, self.segments, reduction)
 
@@ -142,7 +143,6 @@ def reduce(
     out: Tensor | None,
     with_arguments: bool,
 ) -> tuple[Tensor, Tensor | None]:
-    """Reduce each group along `dim`, into `out` if it is given."""
     check_devices(src.device, index, out)
     axis = _axes.axis_of(dim, src.dim())
     if out is None:
@@ -205,7 +205,6 @@ def _extreme(
 def gather(
     src: Tensor, index: Tensor, dim: int, size: int | None, form: str, out: Tensor | None
 ) -> Tensor:
-    """Copy each group's value to its positions along `dim`, into `out` if it is given."""
     check_devices(src.device, index, out)
     axis = _axes.axis_of(dim, src.dim())
     if out is None:
@@ -228,7 +227,6 @@ def gather(
 def statistic(
     src: Tensor, index: Tensor, dim: int, size: int | None, name: str, eps: float
 ) -> Tensor:
-    """Each value's "softmax" or "log_softmax", or each group's "logsumexp" or "deviations"."""
     check_devices(src.device, index)
     axis = _axes.axis_of(dim, src.dim())
     shape = _output_shape(src, axis, _axes.reduced_length(index, size, "index", groups_needed))
@@ -254,7 +252,6 @@ def statistic(
 
 
 def place(values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
-    """Zeros of length `size` along `dim`, with each value at its argument, if that is in range."""
     axis = _axes.axis_of(dim, values.dim())
     # Values with no place go to an extra one, which is dropped.
     places = arguments.masked_fill((arguments < 0) | (arguments > size), size)

@@ -9,22 +9,22 @@ import math
 import torch
 from torch import Tensor
 
-from strewn.backends.plans import Column, Segments
-from strewn.backends.portable.checks import (
+from strewn.backends.checks import (
     check_allocation,
     check_devices,
     check_floats,
     check_indices,
     check_matrix,
 )
-from strewn.backends.portable.tensors import numbers, wide
+from strewn.backends.plans import Column, Segments
+from strewn.backends.portable.tensors import wide
+from strewn.backends.tensors import numbers
 
 _REDUCTIONS = {"add": "sum", "prod": "mul"} | {n: n for n in ("sum", "mean", "mul", "min", "max")}
 _LEAST_PIECE = 256
 
 
 def group_edges(sources: Column, targets: Column, labels: Column | None) -> Segments:
-    """Group edges by target, keeping their order. Without labels, an edge's is its number."""
     columns = {"gather_index": sources, "scatter_index": targets, "labels": labels}
     given = [(name, *column) for name, column in columns.items() if column is not None]
     check_indices(*given)
@@ -78,11 +78,6 @@ def check_terms(source: Tensor, weights: Tensor | None, segments: Segments, redu
 def gather_reduce(
     source: Tensor, weights: Tensor | None, segments: Segments, reduce: str, lowest: bool = False
 ) -> tuple[Tensor, Tensor | None]:
-    """Reduce `source[entry's source] * weights[entry's label]` over each group.
-
-    A minimum or maximum also returns the labels that it took. With `lowest`, one that does not
-    exist is the lowest finite value instead of zero.
-    """
     reduce = check_terms(source, weights, segments, reduce)
     offsets, sources, labels, _ = segments
     is_float = source.is_floating_point()
@@ -185,7 +180,6 @@ def check_selection(source: Tensor, arguments: Tensor, segments: Segments) -> No
 
 
 def sum_selected(source: Tensor, arguments: Tensor, segments: Segments) -> Tensor:
-    """Sum over each group only the values whose argument is their entry's label."""
     check_selection(source, arguments, segments)
     offsets, sources, labels, _ = segments
     is_other = arguments.index_select(0, sources) != labels[:, None]
@@ -210,14 +204,12 @@ def check_ends(left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, ru
 def edge_products(
     left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, runs: int
 ) -> Tensor:
-    """For each edge, the dot products of `runs` equal parts of its two rows."""
     span = check_ends(left, sources, right, targets, runs)
     products = wide(left).index_select(0, sources).mul_(wide(right).index_select(0, targets))
     return products.unflatten(1, (runs, span)).sum(2)
 
 
 def gather_rows(source: Tensor, index: Tensor) -> Tensor:
-    """`source[index]`."""
     check_matrix("the source", source, None)
     check_devices(source.device, index)
     check_indices(("index", index, len(source)))
@@ -225,6 +217,5 @@ def gather_rows(source: Tensor, index: Tensor) -> Tensor:
 
 
 def scatter_rows(source: Tensor, index: Tensor, size: int, mean: bool) -> Tensor:
-    """The sum or mean of the rows that share an index."""
     segments = group_rows(source, index, size)
     return gather_reduce(source, None, segments, "mean" if mean else "sum")[0]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from strewn.backends.cpu.tensors import wide_type
 from strewn.backends.plans import Stencil
 from strewn.backends.portable.tensors import wide, without_autocast
+from strewn.backends.tensors import wide_type
 
 WIDENED_VALUES = 1 << 26
 """About the most values that exist at once with an axis for the basis functions."""
@@ -134,7 +134,6 @@ def convolve(
     shape: Sequence[int],
     contraction: Contraction = gathering,
 ) -> Tensor:
-    """Filter with each basis function and mix the results, onto a grid of `shape`."""
     groups, matrices = fields.shape[1] // weight.shape[1], wide(weight)
     sums = matrices.new_zeros((len(fields), len(weight), *shape))
     for block in _contracted_blocks(fields, stencil, shape, groups, contraction):
@@ -149,7 +148,6 @@ def weight_gradient(
     groups: int,
     contraction: Contraction = gathering,
 ) -> Tensor:
-    """The gradient of `convolve` in its weight, in the type that it was summed in."""
     gradient = wide(gradient)
     out = gradient.new_zeros((gradient.shape[1], fields.shape[1] // groups, len(stencil.entries)))
     for block in _contracted_blocks(fields, stencil, gradient.shape[2:], groups, contraction):
@@ -164,7 +162,6 @@ def convolve_and_weight_gradient(
     stencil: Stencil,
     contraction: Contraction = gathering,
 ) -> tuple[Tensor, Tensor]:
-    """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
     groups, shape = fields.shape[1] // weight.shape[1], gradient.shape[2:]
     blocks = _contracted_blocks(fields, stencil, shape, groups, contraction)
     matrices, gradient = wide(weight), wide(gradient)

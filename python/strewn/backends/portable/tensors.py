@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.tensors import CPU, wide_type
+from strewn.backends.tensors import CPU, numbers, wide_type
 
 
 def wide(tensor: Tensor) -> Tensor:
@@ -17,11 +17,6 @@ def wide(tensor: Tensor) -> Tensor:
 def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.int64) -> Tensor:
     """Host values on `device`. A blocking copy would wait for all the work queued there."""
     return torch.tensor(values, dtype=dtype, device=CPU).to(device, non_blocking=True)
-
-
-def numbers(count: int, device: torch.device) -> Tensor:
-    """The row numbers below `count`."""
-    return torch.arange(count, dtype=torch.int32, device=device)
 
 
 def running_count(flags: Tensor) -> Tensor:

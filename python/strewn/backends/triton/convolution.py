@@ -17,7 +17,8 @@ from torch import Tensor
 from strewn.backends.plans import Segments
 from strewn.backends.portable import convolution as portable
 from strewn.backends.portable.kernel_map import KernelMap, Transposed
-from strewn.backends.portable.tensors import numbers, upload, without_autocast
+from strewn.backends.portable.tensors import upload, without_autocast
+from strewn.backends.tensors import numbers
 from strewn.backends.triton.launch import KERNEL_TYPES, dot_precision, launch
 from strewn.backends.triton.segments import gather_reduce
 from strewn.backends.triton.tiles import tiles_of
@@ -160,7 +161,6 @@ def convolve(
     groups: int,
     transpose: bool,
 ) -> Tensor:
-    """`out[target] = bias + sum(features[source] @ kernel[offset])`, or with `kernel[offset].T`."""
     matrices = portable.group_matrices(features, kernel, bias, pairs, groups, transpose)
     (volume, _, depth, width), dtype = matrices.shape, features.dtype
     if pairs.is_identity and groups == 1:

@@ -30,11 +30,6 @@ def _has_kernel(source: Tensor) -> bool:
 def gather_reduce(
     source: Tensor, weights: Tensor | None, segments: Segments, reduce: str, lowest: bool = False
 ) -> tuple[Tensor, Tensor | None]:
-    """Reduce `source[entry's source] * weights[entry's label]` over each group.
-
-    A minimum or maximum also returns the labels that it took. With `lowest`, one that does not
-    exist is the lowest finite value instead of zero.
-    """
     reduce = portable.check_terms(source, weights, segments, reduce)
     if reduce == "mul" or not _has_kernel(source):
         return portable.gather_reduce(source, weights, segments, reduce, lowest)
@@ -43,7 +38,6 @@ def gather_reduce(
 
 
 def sum_selected(source: Tensor, arguments: Tensor, segments: Segments) -> Tensor:
-    """Sum over each group only the values whose argument is their entry's label."""
     portable.check_selection(source, arguments, segments)
     if not _has_kernel(source):
         return portable.sum_selected(source, arguments, segments)
@@ -51,7 +45,6 @@ def sum_selected(source: Tensor, arguments: Tensor, segments: Segments) -> Tenso
 
 
 def scatter_rows(source: Tensor, index: Tensor, size: int, mean: bool) -> Tensor:
-    """The sum or mean of the rows that share an index."""
     segments = portable.group_rows(source, index, size)
     return gather_reduce(source, None, segments, "mean" if mean else "sum")[0]
 
@@ -88,7 +81,6 @@ def _dot_rows(
 def edge_products(
     left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, runs: int
 ) -> Tensor:
-    """For each edge, the dot products of `runs` equal parts of its two rows."""
     if not _has_kernel(left):
         return portable.edge_products(left, sources, right, targets, runs)
     span = portable.check_ends(left, sources, right, targets, runs)

@@ -131,7 +131,6 @@ def _contraction(
 def convolve(
     fields: Tensor, weight: Tensor, bias: Tensor | None, stencil: Stencil, shape: Sequence[int]
 ) -> Tensor:
-    """Filter with each basis function and mix the results, onto a grid of `shape`."""
     (batch, channels, *source), (outputs, inputs, size) = fields.shape, weight.shape
     # The side with an axis for the basis functions should be the smaller one.
     if fields.dtype is torch.float64 or channels * math.prod(shape) <= outputs * math.prod(source):
@@ -151,12 +150,10 @@ def convolve(
 
 
 def weight_gradient(fields: Tensor, gradient: Tensor, stencil: Stencil, groups: int) -> Tensor:
-    """The gradient of `convolve` in its weight, in the type that it was summed in."""
     return portable.weight_gradient(fields, gradient, stencil, groups, _contraction)
 
 
 def convolve_and_weight_gradient(
     fields: Tensor, weight: Tensor, gradient: Tensor, stencil: Stencil
 ) -> tuple[Tensor, Tensor]:
-    """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
     return portable.convolve_and_weight_gradient(fields, weight, gradient, stencil, _contraction)

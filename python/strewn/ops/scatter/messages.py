@@ -7,7 +7,7 @@ from torch import Tensor
 
 from strewn import _axes
 from strewn.backends import select
-from strewn.backends.portable.checks import check_allocation
+from strewn.backends.checks import check_allocation
 from strewn.ops.edges import Column, Edges
 from strewn.ops.registration import Definition, Tensors, register
 from strewn.ops.rows import divide_by_counts

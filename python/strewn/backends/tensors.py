@@ -1,4 +1,4 @@
-"""Tensors as the NumPy views that Rust borrows."""
+"""Tensors for any back end: their types, new outputs, and the NumPy views that Rust borrows."""
 
 import math
 
@@ -63,3 +63,8 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=CPU)
     except RuntimeError as error:
         raise MemoryError(f"cannot allocate {size} bytes for shape {shape}") from error
+
+
+def numbers(count: int, device: torch.device) -> Tensor:
+    """The row numbers below `count`."""
+    return torch.arange(count, dtype=torch.int32, device=device)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn.backends.cpu.tensors import empty
+from strewn.backends.tensors import empty
 
 MAX_ROWS = 2**31 - 1
 

@@ -1,0 +1,259 @@
+"""What every back end offers: a module for each family, which mypy checks against its Protocol.
+
+Maps stay with the back end that made them. Row numbers are int32 tensors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+from strewn._native import Region
+from strewn.backends.plans import Column, Segments, Stencil
+
+Stride = tuple[int, ...]
+
+_Map = TypeVar("_Map", bound="CoordinateMap")
+_Pairs = TypeVar("_Pairs", bound="KernelMap")
+_GivenMap = TypeVar("_GivenMap", bound="CoordinateMap", contravariant=True)
+_GivenPairs = TypeVar("_GivenPairs", bound="KernelMap", contravariant=True)
+
+
+class KernelMap(Protocol):
+    """The plan of a convolution: which source row feeds which target row through which offset."""
+
+    @property
+    def sources(self) -> int: ...
+    @property
+    def targets(self) -> int: ...
+    @property
+    def volume(self) -> int: ...
+    @property
+    def pair_count(self) -> int: ...
+    def transposed(self) -> "KernelMap": ...
+
+
+class CoordinateMap(Protocol):
+    """Numbered int32 coordinates on a grid. It never changes."""
+
+    device: torch.device
+    tensor_stride: Stride
+    has_repeats: bool
+    """Whether two rows may have the same coordinate."""
+
+    def __len__(self) -> int: ...
+
+    def coordinates(self) -> Tensor:
+        """A copy of the coordinates."""
+
+    def find(self, queries: Tensor) -> Tensor:
+        """The row of each query, or -1."""
+
+    def stride(self, stride: Stride) -> "Insertion":
+        """The occupied cells of a grid `stride` times as coarse."""
+
+    def stride_map(self: _Map, coarse: _Map) -> Tensor:
+        """The row of `coarse` whose cell holds each row, or -1."""
+
+    def expand(self, region: Region, tensor_stride: Stride, transposed: bool) -> "CoordinateMap":
+        """Every site that a kernel connects with a row."""
+
+    def prune(self, keep: Tensor) -> tuple["CoordinateMap", Tensor]:
+        """The rows where `keep` is true, and their old numbers."""
+
+    def kernel_map(self: _Map, target: _Map, region: Region) -> KernelMap:
+        """Pairs each row `u` of `target` with this map's rows `u + offset`."""
+
+    def interpolation(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Multilinear terms: where each point's start (and their count), their rows and weights."""
+
+
+class Insertion(NamedTuple):
+    """A new map, the input row where each of its rows first occurs, and each input's row in it."""
+
+    map: CoordinateMap
+    unique: Tensor
+    inverse: Tensor
+
+
+class Coordinates(Protocol[_GivenMap, _Pairs]):
+    """Coordinate maps and kernel maps."""
+
+    def insert(
+        self, coordinates: Tensor, tensor_stride: Stride, keep_rows: bool = False
+    ) -> Insertion:
+        """Number the distinct coordinates in order of first occurrence, or keep every row."""
+
+    def origin(self, coordinates: Tensor) -> Insertion:
+        """One row for each batch number, ascending."""
+
+    def merge(self, maps: Sequence[_GivenMap]) -> Insertion:
+        """The union. Its inverse covers the rows of all the maps, one map after another."""
+
+    def splat_sites(self, points: Tensor) -> CoordinateMap:
+        """Every corner of every point's cell on the finest grid."""
+
+    def quantize(self, points: Tensor, tensor_stride: Stride) -> Tensor:
+        """Each point's cell: axes floored to the stride, and the batch column rounded."""
+
+    def voxel_indices(self, points: Tensor, size: Sequence[float]) -> Tensor:
+        """`floor(points / size)` as int32."""
+
+    def identity_map(self, rows: int, device: torch.device) -> _Pairs:
+        """Pairs each row with itself."""
+
+    def pair_lists(self, pairs: _Pairs) -> list[Tensor]:
+        """Each pair's offset, source row and target row."""
+
+
+class Convolution(Protocol[_GivenPairs]):
+    """Gather-GEMM."""
+
+    def convolve(
+        self,
+        features: Tensor,
+        kernel: Tensor,
+        bias: Tensor | None,
+        pairs: _GivenPairs,
+        groups: int,
+        transpose: bool,
+    ) -> Tensor:
+        """`out[target] = bias + sum(features[source] @ kernel[offset])`, or with its transpose."""
+
+    def weight_gradient(
+        self, features: Tensor, gradient: Tensor, pairs: _GivenPairs, groups: int
+    ) -> Tensor:
+        """The gradient of `convolve` in its kernel, in the type that it was summed in."""
+
+
+class Normalization(Protocol):
+    """The steps of batch normalisation. Per-channel arguments and results are float64."""
+
+    def moments(self, features: Tensor) -> Tensor:
+        """Two rows: each channel's mean, and its sum of squared deviations."""
+
+    def column_sums(self, features: Tensor) -> Tensor:
+        """Each channel's sum."""
+
+    def normalize(self, features: Tensor, mean: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        """`(features - mean) * scale + shift`."""
+
+    def gradient_sums(self, features: Tensor, gradient: Tensor, mean: Tensor) -> Tensor:
+        """Two rows: each channel's sum of `gradient`, and of `gradient * (features - mean)`."""
+
+    def input_gradient(
+        self,
+        features: Tensor,
+        gradient: Tensor,
+        gain: Tensor,
+        mean: Tensor,
+        scale: Tensor,
+        shift: Tensor,
+    ) -> Tensor:
+        """`gradient * gain + (features - mean) * scale + shift`."""
+
+
+class Scatter(Protocol):
+    """Reductions along an axis of any tensor, and their transposes."""
+
+    def groups_needed(self, index: Tensor) -> int:
+        """One more than the greatest index, or zero."""
+
+    def reduce(
+        self,
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        size: int | None,
+        form: str,
+        reduction: str,
+        out: Tensor | None,
+        with_arguments: bool,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Reduce each group along `dim`, into `out` if it is given."""
+
+    def gather(
+        self, src: Tensor, index: Tensor, dim: int, size: int | None, form: str, out: Tensor | None
+    ) -> Tensor:
+        """Copy each group's value to its positions along `dim`, into `out` if it is given."""
+
+    def statistic(
+        self, src: Tensor, index: Tensor, dim: int, size: int | None, name: str, eps: float
+    ) -> Tensor:
+        """Each value's "softmax" or "log_softmax", or each group's "logsumexp" or "deviations"."""
+
+    def place(self, values: Tensor, arguments: Tensor, dim: int, size: int) -> Tensor:
+        """Zeros of length `size` along `dim`, with each value at its argument, if in range."""
+
+
+class Segmented(Protocol):
+    """The family `segments`: grouping and gather-reduce, on matrices."""
+
+    def group_edges(self, sources: Column, targets: Column, labels: Column | None) -> Segments:
+        """Group edges by target, keeping their order. Without labels, an edge's is its number."""
+
+    def gather_reduce(
+        self,
+        source: Tensor,
+        weights: Tensor | None,
+        segments: Segments,
+        reduce: str,
+        lowest: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Reduce `source[entry's source] * weights[entry's label]` over each group.
+
+        A minimum or maximum also returns the labels that it took. With `lowest`, one that does not
+        exist is the lowest finite value instead of zero.
+        """
+
+    def sum_selected(self, source: Tensor, arguments: Tensor, segments: Segments) -> Tensor:
+        """Sum over each group only the values whose argument is their entry's label."""
+
+    def edge_products(
+        self, left: Tensor, sources: Tensor, right: Tensor, targets: Tensor, runs: int
+    ) -> Tensor:
+        """For each edge, the dot products of `runs` equal parts of its two rows."""
+
+    def gather_rows(self, source: Tensor, index: Tensor) -> Tensor:
+        """`source[index]`."""
+
+    def scatter_rows(self, source: Tensor, index: Tensor, size: int, mean: bool) -> Tensor:
+        """The sum or mean of the rows that share an index."""
+
+
+class Sphere(Protocol):
+    """Convolution on the sphere."""
+
+    def convolve(
+        self,
+        fields: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stencil: Stencil,
+        shape: Sequence[int],
+    ) -> Tensor:
+        """Filter with each basis function and mix the results, onto a grid of `shape`."""
+
+    def weight_gradient(
+        self, fields: Tensor, gradient: Tensor, stencil: Stencil, groups: int
+    ) -> Tensor:
+        """The gradient of `convolve` in its weight, in the type that it was summed in."""
+
+    def convolve_and_weight_gradient(
+        self, fields: Tensor, weight: Tensor, gradient: Tensor, stencil: Stencil
+    ) -> tuple[Tensor, Tensor]:
+        """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
+
+
+@dataclass
+class Backend(Generic[_Map, _Pairs]):
+    """Every family. Each back end's `__init__` builds one for mypy alone, from its modules."""
+
+    convolution: Convolution[_Pairs]
+    coordinates: Coordinates[_Map, _Pairs]
+    normalization: Normalization
+    scatter: Scatter
+    segments: Segmented
+    sphere: Sphere
