@@ -1,5 +1,6 @@
 """Reductions along edges from source rows to target rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -50,7 +51,7 @@ class Edges:
         return edges
 
     def _recast(self, source: int, target: int, label: int) -> "Edges":
-        edges = object.__new__(Edges)
+        edges = object.__new__(type(self))
         edges._columns, edges._groupings = self._columns, self._groupings
         edges._roles = (self._roles[source], self._roles[target], self._roles[label])
         return edges
@@ -120,6 +121,42 @@ class Edges:
             return _Extreme.apply(features, weights, self, reduce, lowest)
         return _Sum.apply(features, weights, self, reduce)
 
+    def sum_gradients(
+        self,
+        gradient: Tensor,
+        features: Tensor,
+        weights: Tensor,
+        mean: bool,
+        needed: Sequence[bool],
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """The gradients of a sum or mean in its features and its weights, where they are needed."""
+        if mean:
+            gradient = divide_by_counts(gradient, self._counts())
+        of_features = self.reversed()._sum(gradient, weights) if needed[0] else None
+        if not needed[1]:
+            return of_features, None
+        if self.labels is None:
+            return of_features, self._products(features, gradient, weights.shape[1])
+        exact = features.to(torch.promote_types(features.dtype, weights.dtype))
+        return of_features, self._recast(_SOURCE, _LABEL, _TARGET)._sum(exact, gradient)
+
+    def product_gradients(
+        self, gradient: Tensor, left: Tensor, right: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The gradients of each edge's dot products in the source rows and the target rows."""
+        return self.reversed()._sum(right, gradient), self._sum(left, gradient)
+
+    # The two formulas are written in these steps, which the registered operators replace.
+
+    def _counts(self) -> Tensor:
+        return self.segments.offsets.diff()
+
+    def _sum(self, features: Tensor, weights: Tensor | None) -> Tensor:
+        return _Sum.apply(features, weights, self, "sum")
+
+    def _products(self, left: Tensor, right: Tensor, runs: int) -> Tensor:
+        return _Products.apply(left, right, self, runs)
+
 
 def every_row(like: Tensor) -> Column:
     """The numbers of the rows of `like`."""
@@ -144,18 +181,9 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (features, weights), (edges, reduce) = ctx.saved_tensors, ctx.plan
-        if reduce == "mean":
-            gradient = divide_by_counts(gradient, edges.segments.offsets.diff())
-        of_features = of_weights = None
-        if ctx.needs_input_grad[0]:
-            of_features = edges.reversed().reduce(gradient, "sum", weights)
-        if ctx.needs_input_grad[1] and edges.labels is None:
-            of_weights = _Products.apply(features, gradient, edges, weights.shape[1])
-        elif ctx.needs_input_grad[1]:
-            exact = features.to(torch.promote_types(features.dtype, weights.dtype))
-            of_weights = edges._recast(_SOURCE, _LABEL, _TARGET).reduce(exact, "sum", gradient)
-        return of_features, of_weights, None, None
+        (edges, reduce), needed = ctx.plan, ctx.needs_input_grad
+        found = edges.sum_gradients(gradient, *ctx.saved_tensors, reduce == "mean", needed)
+        return *found, None, None
 
 
 class _Products(torch.autograd.Function):
@@ -169,9 +197,7 @@ class _Products(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-        (left, right), edges = ctx.saved_tensors, ctx.edges
-        of_left = edges.reversed().reduce(right, "sum", weights)
-        return of_left, edges.reduce(left, "sum", weights), None, None
+        return *ctx.edges.product_gradients(weights, *ctx.saved_tensors), None, None
 
 
 class _Extreme(torch.autograd.Function):

@@ -10,7 +10,6 @@ from strewn.backends import select
 from strewn.backends.checks import check_allocation
 from strewn.ops.edges import Column, Edges
 from strewn.ops.registration import Definition, Tensors, register
-from strewn.ops.rows import divide_by_counts
 from strewn.ops.scatter import axis
 
 
@@ -21,6 +20,22 @@ def edges_of(src: Tensor, sources: Tensor, targets: Tensor, size: int | None) ->
     shape = _axes.with_length(src.shape, 0, size)
     check_allocation(src, shape)
     return Edges(Column(sources, len(src)), Column(targets, shape[0]))
+
+
+class _Traceable(Edges):
+    """Edges whose gradients call the operators below, which compilers and `torch.func` can see."""
+
+    def _counts(self) -> Tensor:
+        targets, size = self.targets
+        return axis.Groups(targets, 0, size, "index", targets.shape[0]).counts(1)
+
+    def _sum(self, features: Tensor, weights: Tensor | None) -> Tensor:
+        return edge_sum(
+            features, self.sources.values, self.targets.values, weights, self.targets.size, False
+        )
+
+    def _products(self, left: Tensor, right: Tensor, runs: int) -> Tensor:
+        return edge_products(left, self.sources.values, right, self.targets.values, runs)
 
 
 class _EdgeSum(Definition):
@@ -70,14 +85,9 @@ class _EdgeSum(Definition):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensors:
         src, sources, targets, weights = ctx.saved_tensors
-        if ctx.mean:
-            counts = axis.Groups(targets, 0, ctx.size, "index", targets.shape[0]).counts(1)
-            gradient = divide_by_counts(gradient, counts)
-        of_src = of_weights = None
-        if ctx.needs_input_grad[0]:
-            of_src = edge_sum(gradient, targets, sources, weights, ctx.rows, False)
-        if ctx.needs_input_grad[3]:
-            of_weights = edge_products(src, sources, gradient, targets, weights.shape[1])
+        edges = _Traceable(Column(sources, ctx.rows), Column(targets, ctx.size))
+        needed = ctx.needs_input_grad[0], ctx.needs_input_grad[3]
+        of_src, of_weights = edges.sum_gradients(gradient, src, weights, ctx.mean, needed)
         return of_src, None, None, of_weights, None, None
 
     @staticmethod
@@ -122,8 +132,8 @@ class _EdgeProducts(Definition):
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Tensors:
         left, sources, right, targets = ctx.saved_tensors
-        of_left = edge_sum(right, targets, sources, weights, left.shape[0], False)
-        of_right = edge_sum(left, sources, targets, weights, right.shape[0], False)
+        edges = _Traceable(Column(sources, left.shape[0]), Column(targets, right.shape[0]))
+        of_left, of_right = edges.product_gradients(weights, left, right)
         return of_left, None, of_right, None, None
 
     @staticmethod
