@@ -50,12 +50,14 @@ lint: lint-python lint-rust
 
 lint-rust: $(VENV)/installed
 	cargo fmt --check
+	$(BIN)/python scripts/rust_layers.py
 	$(BIN)/python scripts/licences.py --check
 	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --quiet --workspace --all-targets -- -D warnings
 
 lint-python: $(VENV)/installed
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
+	PYTHONPATH=python $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(VENV)/built
