@@ -1,6 +1,7 @@
 """Writes LICENSE-THIRD-PARTY from Cargo.lock. With --check, fails if that file is out of date."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -24,7 +25,7 @@ Written by scripts/licences.py.
 
 
 def cargo(*arguments: str) -> str:
-    words = ["cargo", *arguments, "--locked", "--quiet"]
+    words = [os.environ.get("CARGO", "cargo"), *arguments, "--locked", "--quiet"]
     return subprocess.check_output(words, cwd=ROOT, encoding="utf-8")
 
 
