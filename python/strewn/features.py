@@ -8,7 +8,7 @@ may differ from the height in the whole survey.
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,20 @@ from numpy.typing import ArrayLike
 from strewn import _native
 from strewn.io import _positions
 
-__all__ = ["Attribute", "Constant", "Feature", "Height", "compute", "parse", "voxel_coordinates"]
+__all__ = [
+    "Attribute",
+    "Clamp",
+    "Constant",
+    "Fallback",
+    "Feature",
+    "Height",
+    "Offset",
+    "compute",
+    "missing",
+    "parse",
+    "text",
+    "voxel_coordinates",
+]
 
 
 @dataclass(frozen=True)
@@ -45,14 +58,53 @@ class Height:
     scale: float = 1.0
 
 
-Feature = Attribute | Constant | Height
+@dataclass(frozen=True)
+class Offset:
+    """Another feature, plus `offset`."""
 
-_KINDS: dict[str, type[Feature]] = {"attribute": Attribute, "constant": Constant, "height": Height}
+    feature: "Feature"
+    offset: float
+
+
+@dataclass(frozen=True)
+class Clamp:
+    """Another feature, held between `min` and `max`. A NaN stays one."""
+
+    feature: "Feature"
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Another feature, or `value` for a cloud that lacks its attribute."""
+
+    feature: "Feature"
+    value: float = 0.0
+
+
+Feature = Attribute | Constant | Height | Offset | Clamp | Fallback
+
+_KINDS: dict[str, type[Feature]] = {kind.__name__.lower(): kind for kind in get_args(Feature)}
 
 
 def parse(text: str) -> Feature:
-    """Read `height:DISTANCE[:SCALE]`, `constant[:VALUE]` or `ATTRIBUTE[:SCALE]`."""
+    """Read `height:DISTANCE[:SCALE]`, `constant[:VALUE]` or `ATTRIBUTE[:SCALE]`.
+
+    Any of `:offset=N`, `:min=N`, `:max=N` and `:fallback=N` may follow, and apply in turn.
+    """
     return _from_fields(json.loads(_native.parse_feature(text)))
+
+
+def text(feature: Feature) -> str:
+    """A feature in the form that `parse` reads."""
+    return _native.feature_text(json.dumps(_fields(feature)))
+
+
+def missing(features: Sequence[Feature | str], cloud: Mapping[str, ArrayLike]) -> list[str]:
+    """The attributes that the features read and the cloud lacks, with a fallback or without."""
+    present = {"x", "y", "z"} | {name.lower() for name in _columns(cloud)}
+    return [name for name in _attributes(_parsed(features)) if name.lower() not in present]
 
 
 def compute(
@@ -66,7 +118,7 @@ def compute(
     A feature may be text, as for `parse`. A point whose position is not finite, or that the boolean
     mask `hidden` marks, changes no other's features, and its height is NaN.
 
-    Raises ValueError if the cloud lacks an attribute.
+    Raises ValueError if the cloud lacks an attribute that has no fallback.
     """
     parsed = _parsed(features)
     positions, columns = _borrowed(cloud, parsed)
@@ -94,15 +146,43 @@ def _fields(feature: Feature) -> dict[str, Any]:
     """A feature as a model file spells it."""
     kinds = [name for name, kind in _KINDS.items() if isinstance(feature, kind)]
     if not kinds:
-        raise TypeError(f"a feature is an Attribute, a Constant or a Height, not {feature!r}")
-    fields = {key: value if key == "name" else float(value) for key, value in vars(feature).items()}
-    if not all(np.isfinite(value) for key, value in fields.items() if key != "name"):
-        raise ValueError(f"the numbers of {feature!r} must be finite")
-    return {"kind": kinds[0], **fields}
+        raise TypeError(f"a feature is an Attribute, a Height or the like, not {feature!r}")
+    fields: dict[str, Any] = {"kind": kinds[0]}
+    for key, value in vars(feature).items():
+        if key == "name":
+            fields[key] = value
+        elif key == "feature":
+            fields[key] = _fields(*_parsed([value]))
+        elif value is not None or not isinstance(feature, Clamp):
+            fields[key] = float(value)
+            if not np.isfinite(fields[key]):
+                raise ValueError(f"the numbers of {feature!r} must be finite")
+    return fields
 
 
 def _from_fields(fields: dict[str, Any]) -> Feature:
+    if "feature" in fields:
+        fields["feature"] = _from_fields(fields["feature"])
     return _KINDS[fields.pop("kind")](**fields)
+
+
+def _attributes(features: Sequence[Feature]) -> list[str]:
+    """The name of each attribute that is read, once."""
+    names = []
+    for feature in features:
+        while isinstance(feature, Offset | Clamp | Fallback):
+            feature = _parsed([feature.feature])[0]
+        if isinstance(feature, Attribute):
+            names.append(feature.name)
+    return list(dict.fromkeys(names))
+
+
+def _columns(cloud: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """The attributes that have one number for each point."""
+    arrays = {name: np.asarray(given) for name, given in cloud.items()}
+    return {
+        name: each for name, each in arrays.items() if each.ndim == 1 and each.dtype.kind in "biuf"
+    }
 
 
 def _mask(hidden: ArrayLike | None) -> np.ndarray | None:
@@ -120,11 +200,9 @@ def _borrowed(
 ) -> tuple[np.ndarray, list[tuple[str, np.ndarray]]]:
     """A cloud as Rust reads it. The columns that no feature needs only lend their names."""
     positions = _positions(cloud)
-    needed = {each.name.lower() for each in features if isinstance(each, Attribute)}
+    needed = {name.lower() for name in _attributes(features)}
     columns = []
-    for name, given in cloud.items():
-        values = np.asarray(given)
-        if values.ndim == 1 and values.dtype.kind in "biuf":
-            used = values if name.lower() in needed else values[:0]
-            columns.append((name, np.require(used, used.dtype.newbyteorder("="), ["C", "A"])))
+    for name, values in _columns(cloud).items():
+        used = values if name.lower() in needed else values[:0]
+        columns.append((name, np.require(used, used.dtype.newbyteorder("="), ["C", "A"])))
     return positions, columns

@@ -127,6 +127,30 @@ def test_features_follow_their_definitions(survey):
     np.testing.assert_array_equal(found, np.float32(expected).T)
 
 
+def test_modifiers_apply_in_turn():
+    cloud = {"positions": np.outer([0, 1, 2, 9], [0, 0, 1]), "Red": [0, 10, np.nan, np.inf]}
+    expected = {
+        "red:0.5:offset=-1:min=0:max=7": [0, 4, np.nan, 7],
+        "red:max=7:offset=-1:fallback=3": [-1, 6, np.nan, 6],
+        "height:1:2:max=3": [0, 2, 3, 3],
+        "blue:2:offset=1:fallback=5:offset=0.5": [5.5] * 4,
+    }
+    found = features.compute(list(expected), cloud)
+    np.testing.assert_array_equal(found.T, list(expected.values()))
+    assert [features.text(features.parse(text)) for text in expected] == list(expected)
+    assert features.parse("z:max=2:min=1") == features.Clamp(features.Attribute("z"), 1, 2)
+    assert features.missing(list(expected), cloud) == ["blue"]
+    for feature, cause in [
+        ("blue:max=1", "no attribute 'blue'"),
+        ("red:min=2:max=1", "min 2 is above its max 1"),
+        ("red:offset=nan", "not finite"),
+        ("red" + ":offset=1" * 100_000, "more than 16 modifiers"),
+        (features.Clamp(features.Constant()), "needs a min or a max"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            features.compute([feature], cloud)
+
+
 def test_heights_of_a_large_cloud_are_those_of_its_parts():
     positions = np.random.default_rng(0).uniform(0, 1, (250_000, 3)) * [900, 900, 30]
     whole = features.compute([features.Height(4)], {"positions": positions})
@@ -137,7 +161,9 @@ def test_heights_of_a_large_cloud_are_those_of_its_parts():
     np.testing.assert_array_equal(part[inner], whole[strip][inner])
 
 
-@pytest.mark.parametrize("text", ["", "height", "height:1:2:3", "constant:a", "red:1:2"])
+@pytest.mark.parametrize(
+    "text", ["", "height", "height:1:2:3", "constant:a", "red:1:2", "red:top=1", "red:max=1:2"]
+)
 def test_a_malformed_feature_is_refused(text):
     with pytest.raises(ValueError, match="is not height:DISTANCE"):
         features.parse(text)

@@ -33,7 +33,7 @@ mod runtime;
 mod segment;
 
 pub use error::{Error, Result};
-pub use format::{Class, FORMAT_VERSION, Task, Tensor, Tensors, Values, encode};
+pub use format::{Class, FORMAT_VERSION, Task, Tensor, Tensors, Training, Unit, Values, encode};
 pub use model::Model;
 pub use progress::Progress;
 pub use runtime::{Output, Workspace};

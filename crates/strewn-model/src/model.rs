@@ -22,6 +22,7 @@ pub struct Model {
     channels: usize,
     output_names: Vec<String>,
     task: Option<Task>,
+    version: u64,
 }
 
 impl Model {
@@ -45,12 +46,18 @@ impl Model {
     }
 
     fn read(source: &mut dyn Read, len: u64, exec: &dyn Executor) -> Result<Self> {
-        let Contents { graph, task, tensors } = format::read(source, len)?;
+        let Contents { version, graph, task, tensors } = format::read(source, len)?;
         let (mut program, mut matrices) = lower(&graph, &tensors)?;
         drop(tensors);
         if let Some(task) = &task {
             task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
         }
+        let needed = task.as_ref().map_or(1, Task::since);
+        ensure!(
+            needed <= version,
+            Format,
+            "the model needs format version {needed}, but says that it has {version}"
+        );
         fuse(&mut program, &mut matrices);
         program.sort_voxels();
         let weights = matrices.into_iter().map(|each| Matrices::pack(each, exec));
@@ -60,7 +67,13 @@ impl Model {
             channels: graph.channels,
             output_names: graph.outputs.into_iter().map(|output| output.name).collect(),
             task,
+            version,
         })
+    }
+
+    /// The format version of its file.
+    pub fn format_version(&self) -> u64 {
+        self.version
     }
 
     /// The number of spatial axes.

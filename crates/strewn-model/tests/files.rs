@@ -95,8 +95,37 @@ fn a_file_that_is_cut_or_changed_is_refused() {
 
 #[test]
 fn a_later_version_is_refused_as_such() {
-    let later = replaced(VERSION_1, r#""format_version":"1""#, r#""format_version":"2""#);
-    assert!(matches!(Model::from_bytes(&later, &Serial), Err(Error::Version(2))));
+    let later = replaced(VERSION_1, r#""format_version":"1""#, r#""format_version":"9""#);
+    assert!(matches!(Model::from_bytes(&later, &Serial), Err(Error::Version(9))));
+}
+
+#[test]
+fn a_task_is_written_in_the_lowest_version_that_holds_it() {
+    let nodes = json!([{"op": "points"}, {"op": "input", "inputs": [0]}]);
+    let outputs = json!([{"name": "output", "node": 1}]);
+    let graph = json!({"dimension": 3, "channels": 1, "nodes": nodes, "outputs": outputs});
+    let constant = json!({"kind": "constant", "value": 1});
+    for (key, value, version) in [
+        ("voxel_size", json!(2), 1),
+        ("unit", json!({"name": "foot", "metres": 0.3048}), 2),
+        ("training", json!({"density": 20, "ranges": [[0, 1]]}), 2),
+        ("classes", json!([{"name": "all", "code": 5, "other_codes": [3]}]), 2),
+        ("features", json!([{"kind": "clamp", "feature": constant, "max": 1}]), 2),
+    ] {
+        let mut task = json!({"voxel_size": 1, "features": [constant], "classes": [{"name": "all", "code": 5}]});
+        task[key] = value;
+        let file = encode(&graph.to_string(), Some(&task.to_string()), &Tensors::new()).unwrap();
+        let model = Model::from_bytes(&file, &Serial).unwrap();
+        assert_eq!(model.format_version(), version, "{key}");
+        assert_eq!(
+            [5, 3].map(|code| model.task().unwrap().class_of(code)),
+            [Some(0), (key == "classes").then_some(0)]
+        );
+        if version == 2 {
+            let older = replaced(&file, r#""format_version":"2""#, r#""format_version":"1""#);
+            assert!(refusal(&older).contains("needs format version 2"));
+        }
+    }
 }
 
 /// The refusal of a graph of these nodes, after `points`, `input` and `voxels`.

@@ -22,7 +22,8 @@ use crate::errors::Raise;
 use crate::threads::run;
 
 crate::exports!(
-    compute_features, encode_model, parse_feature, run_command, save_model, voxel_coordinates; Model
+    compute_features, encode_model, feature_text, parse_feature, run_command, save_model,
+    voxel_coordinates; Model
 );
 
 impl Raise for Error {
@@ -84,17 +85,25 @@ impl Model {
         run(py, |exec| strewn_model::Model::from_bytes(contents, exec)).map(Self::new)
     }
 
-    /// The dimension, the input's channels, and the outputs' names.
-    fn signature(&self) -> (usize, usize, Vec<String>) {
-        (self.model.dimension(), self.model.channels(), self.model.output_names().to_vec())
+    /// The dimension, the input's channels, the outputs' names, and the format version.
+    fn signature(&self) -> (usize, usize, Vec<String>, u64) {
+        let model = &self.model;
+        (model.dimension(), model.channels(), model.output_names().to_vec(), model.format_version())
     }
 
-    /// The voxel size, the JSON of each feature, and each class's name and code.
-    #[expect(clippy::type_complexity, reason = "Python takes it apart at once")]
-    fn task(&self) -> Option<(f64, Vec<String>, Vec<(String, u16)>)> {
+    /// The task as JSON, under the names of `strewn.Model`'s attributes.
+    fn task(&self) -> Option<String> {
         let task = self.model.task()?;
-        let classes = task.classes.iter().map(|class| (class.name.clone(), class.code));
-        Some((task.voxel_size, task.features.iter().map(as_json).collect(), classes.collect()))
+        let codes = task.classes.iter().map(|class| (&class.name, Vec::from_iter(class.codes())));
+        let described = serde_json::json!({
+            "voxel_size": task.voxel_size,
+            "features": task.features,
+            "codes": Vec::from_iter(codes),
+            "unit": task.unit.as_ref().map(|unit| (&unit.name, unit.metres)),
+            "density": task.training.as_ref().map(|training| training.density),
+            "ranges": task.training.as_ref().map(|training| &training.ranges),
+        });
+        Some(described.to_string())
     }
 
     /// Each output's values, width and coordinates.
@@ -117,7 +126,7 @@ impl Model {
         Ok(arrays.collect())
     }
 
-    /// Each point's class code, or -1.
+    /// Each point's class code or -1, and for each feature the count of unusual points.
     fn segment<'py>(
         &self,
         py: Python<'py>,
@@ -125,22 +134,22 @@ impl Model {
         columns: Columns<'_>,
         tile: Option<f64>,
         hidden: Option<Array<'_>>,
-    ) -> PyResult<Indices<'py>> {
+    ) -> PyResult<(Indices<'py>, Vec<usize>)> {
         let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
         let hidden = mask(hidden)?;
         let request = Request { hidden: hidden.as_deref(), own_origin: true, ..Request::default() };
-        let codes = run_interruptibly(py, |progress, exec| {
+        let (codes, unusual) = run_interruptibly(py, |progress, exec| {
             let mut segmenter =
                 Segmenter::new(&self.model, tile.map_or(Tiles::Automatic, Tiles::Size))?;
-            let labels = segmenter.label_with(cloud, request, progress, exec)?.classes;
+            let labels = segmenter.label_with(cloud, request, progress, exec)?;
             let classes = &segmenter.task().classes;
-            let mut codes = memory::zeros(labels.len())?;
-            for (code, label) in codes.iter_mut().zip(labels) {
+            let mut codes = memory::zeros(labels.classes.len())?;
+            for (code, label) in codes.iter_mut().zip(labels.classes) {
                 *code = label.map_or(-1, |class| classes[usize::from(class)].code.into());
             }
-            Ok(codes)
+            Ok((codes, labels.unusual))
         })?;
-        Ok(PyArray1::from_vec(py, codes))
+        Ok((PyArray1::from_vec(py, codes), unusual))
     }
 }
 
@@ -208,6 +217,14 @@ fn save_model(py: Python<'_>, path: PathBuf, contents: &[u8]) -> PyResult<()> {
 #[pyfunction]
 fn parse_feature(text: &str) -> PyResult<String> {
     text.parse().map(|feature| as_json(&feature)).map_err(Error::raise)
+}
+
+/// The text form of a feature's JSON.
+#[pyfunction]
+fn feature_text(feature: &str) -> PyResult<String> {
+    serde_json::from_str::<Feature>(feature)
+        .map(|feature| feature.to_string())
+        .map_err(|cause| PyValueError::new_err(cause.to_string()))
 }
 
 /// `features` is a JSON list.

@@ -3,12 +3,11 @@
 from strewn._torch import torch  # isort: skip
 
 import contextlib
-import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import strewn.minkowski as me
 from strewn import _native
@@ -17,11 +16,10 @@ from strewn._deploy.model import Model, Output
 from strewn._deploy.recorder import as_array
 from strewn._deploy.recording import named_outputs, record
 from strewn._deploy.samples import Sample
+from strewn._deploy.task import Classes, Unit, describe_task
 from strewn._deploy.weights import check_weights
-from strewn.features import Feature, _fields, _parsed
+from strewn.features import Feature
 from strewn.minkowski.tensor import Tensor
-
-Classes = Sequence[str] | Mapping[str, int | Sequence[int]]
 
 
 def export(
@@ -32,6 +30,10 @@ def export(
     voxel_size: float | None = None,
     features: Sequence[Feature | str] | None = None,
     classes: Classes | None = None,
+    unit: Unit | None = None,
+    density: float | None = None,
+    ranges: ArrayLike | None = None,
+    keep_codes: bool = False,
     quantization_mode: me.SparseTensorQuantizationMode | None = None,
 ) -> None:
     """Record `model(example)` in evaluation mode, and save it as one safetensors file.
@@ -43,6 +45,13 @@ def export(
     - `features`: what each input channel holds, from `strewn.features` or as text ("red:0.01");
     - `classes`: the channels of the first output, as names, whose codes count from zero, or as a
       mapping from name to code. Of several codes for a name, the first is written.
+
+    These are optional. Like an offset, a clamp or a fallback, they make the file format version 2:
+
+    - `unit`: the clouds' unit, as "metre", "foot", "US survey foot" or `(name, metres)`;
+    - `density` and `ranges`: the training data's points on a square metre, and the `(low, high)`
+      of each feature, by which a cloud that is unlike it gets a warning;
+    - `keep_codes`: store all codes of each class, as a file of version 2 does in any case.
 
     Rows in one voxel are merged as the example's were; the voxels of a field count as averaged.
     `quantization_mode` overrides that.
@@ -59,7 +68,7 @@ def export(
         )
     if not len(example) or not all(example.tensor_stride):
         raise ValueError("the example needs at least one row, and a positive tensor stride")
-    task = _task(voxel_size, features, classes)
+    task = describe_task(voxel_size, features, classes, unit, density, ranges, keep_codes)
     with _evaluating(model, example.device):
         sample = Sample.of(example, quantization_mode)
         graph, tensors = record(model, sample)
@@ -72,38 +81,6 @@ def export(
         _verify(model, saved, sample, "the example")
         _verify(model, saved, sample.another(), "a second cloud of another size and batch count")
     _native.save_model(path, contents)
-
-
-def _task(
-    voxel_size: float | None, features: Sequence[Feature | str] | None, classes: Classes | None
-) -> str | None:
-    given = {"voxel_size": voxel_size, "features": features, "classes": classes}
-    missing = [name for name, value in given.items() if value is None]
-    if len(missing) == len(given):
-        return None
-    if voxel_size is None or features is None or classes is None:
-        raise ValueError(f"to label point clouds, the model also needs {' and '.join(missing)}")
-    if isinstance(classes, str):
-        raise TypeError("classes are a list or a mapping, not a single string")
-    if not 0 < voxel_size < np.inf:
-        raise ValueError(f"the voxel size is {voxel_size}, but must be positive and finite")
-    pairs = (
-        classes.items()
-        if isinstance(classes, Mapping)
-        else zip(classes, range(len(classes)), strict=True)
-    )
-    named = [{"name": str(name), "code": _code(name, codes)} for name, codes in pairs]
-    if len({each["name"] for each in named}) < len(named):
-        raise ValueError(f"the classes {list(classes)} repeat a name")
-    channels = [_fields(feature) for feature in _parsed(features)]
-    return json.dumps({"voxel_size": float(voxel_size), "features": channels, "classes": named})
-
-
-def _code(name: str, given: Any) -> int:
-    codes = np.ravel(given)
-    if not len(codes) or codes.dtype.kind not in "iu" or not 0 <= codes[0] < 2**16:
-        raise ValueError(f"the class {name!r} has the code {given!r}, not an integer in 0..65535")
-    return int(codes[0])
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from strewn import _native
-from strewn.features import Feature, _borrowed, _from_fields, _mask
+from strewn.features import Feature, _borrowed, _from_fields, _mask, missing, text
 
 SINGLE_OUTPUT = "output"
 
@@ -32,19 +33,34 @@ class Model:
     """The number of input channels."""
     output_names: list[str]
     """The name of each output, in order."""
+    format_version: int
+    """The version of the file's format."""
     voxel_size: float | None = None
     """The side of a voxel, if the model can label point clouds."""
     features: list[Feature] | None = None
     """What each input channel holds, if the model can label point clouds."""
     classes: dict[str, int] | None = None
     """The name and code of each class, if the model can label point clouds."""
+    codes: dict[str, list[int]] | None = None
+    """All codes that mean each class in labelled data, starting with the one that is written."""
+    unit: tuple[str, float] | None = None
+    """The name of its unit of length and the metres in one, if it records them."""
+    density: float | None = None
+    """The points on a square metre of its training data, if it records that."""
+    ranges: list[tuple[float, float]] | None = None
+    """The range of each feature in its training data, if it records that."""
 
     def __init__(self, native: _native.Model) -> None:
         self._native = native
-        self.dimension, self.channels, self.output_names = native.signature()
-        if task := native.task():
-            self.voxel_size, self.classes = task[0], dict(task[2])
-            self.features = [_from_fields(json.loads(text)) for text in task[1]]
+        self.dimension, self.channels, self.output_names, self.format_version = native.signature()
+        if described := native.task():
+            task = json.loads(described)
+            self.voxel_size, self.density = task["voxel_size"], task["density"]
+            self.features = [_from_fields(fields) for fields in task["features"]]
+            self.codes = dict(task["codes"])
+            self.classes = {name: codes[0] for name, codes in task["codes"]}
+            self.unit = task["unit"] and tuple(task["unit"])
+            self.ranges = task["ranges"] and [(low, high) for low, high in task["ranges"]]
 
     def run(self, features: ArrayLike, coordinates: ArrayLike) -> dict[str, Output]:
         """Every output by name, with the coordinates of its rows.
@@ -90,9 +106,20 @@ class Model:
         large cloud is run in overlapping tiles, whose side in the cloud's units `tile` sets. That
         changes no code.
 
+        Positions must be in the model's unit. It warns if a feature takes its fallback, or lies
+        far outside its range in training.
+
         Raises ValueError if the model was exported without classes, or the cloud lacks a feature.
         """
-        return self._native.segment(*_borrowed(cloud, self.features or []), tile, _mask(hidden))
+        features = self.features or []
+        codes, unusual = self._native.segment(*_borrowed(cloud, features), tile, _mask(hidden))
+        for name in missing(features, cloud):
+            warnings.warn(f"the cloud has no {name!r}, so its fallback is used", stacklevel=2)
+        for feature, count in zip(features, unusual, strict=True):
+            if count:
+                where = "far outside its range in training"
+                warnings.warn(f"at {count} points, {text(feature)!r} is {where}", stacklevel=2)
+        return codes
 
     def __repr__(self) -> str:
         labels = "" if self.classes is None else f", classes={list(self.classes)}"

@@ -13,8 +13,8 @@ use strewn::memory;
 use super::{Graph, Task};
 use crate::error::{Error, Result, ensure};
 
-/// The format version that this release writes, and the highest that it reads.
-pub const FORMAT_VERSION: u64 = 1;
+/// The highest format version that this release reads. A model is written in the lowest that holds it.
+pub const FORMAT_VERSION: u64 = 2;
 
 const FORMAT_NAME: &str = "strewn-model";
 const MAX_HEADER_BYTES: u64 = 32 << 20;
@@ -43,6 +43,7 @@ pub enum Values {
 
 /// A file's parts. They are intact, but have not been checked against each other.
 pub(crate) struct Contents {
+    pub(crate) version: u64,
     pub(crate) graph: Graph,
     pub(crate) task: Option<Task>,
     pub(crate) tensors: Tensors,
@@ -81,10 +82,12 @@ fn checksum(graph: &str, task: Option<&str>, tensors: &Tensors) -> String {
 /// # Errors
 /// [`Error::Kernel`] if the bytes cannot be allocated.
 pub fn encode(graph: &str, task: Option<&str>, tensors: &Tensors) -> Result<Vec<u8>> {
+    let parsed = task.and_then(|text| parse::<Task>("task", text.as_bytes()).ok());
+    let version = parsed.map_or(1, |task| task.since());
     // The safetensors crate writes metadata in hash order; here equal models give equal files.
     let mut header = json!({"__metadata__": {
         "format": FORMAT_NAME,
-        "format_version": FORMAT_VERSION.to_string(),
+        "format_version": version.to_string(),
         "graph": graph,
         "checksum": checksum(graph, task, tensors),
     }});
@@ -121,11 +124,11 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
         "this safetensors file is not a strewn model: write one with strewn.export"
     );
     let version = required("format_version")?;
-    match version.parse() {
-        Ok(1..=FORMAT_VERSION) => {}
+    let version = match version.parse() {
+        Ok(known @ 1..=FORMAT_VERSION) => known,
         Ok(later @ 1..) => return Err(Error::Version(later)),
         _ => return Err(Error::Format(format!("{version:?} is not a format version"))),
-    }
+    };
     let needed = header.data_len() as u64;
     ensure!(
         rest == needed,
@@ -156,7 +159,7 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
         "the model is corrupt: its contents do not match its checksum"
     );
     let task = task.map(|text| parse("task", text.as_bytes())).transpose()?;
-    Ok(Contents { graph: parse("graph", graph.as_bytes())?, task, tensors })
+    Ok(Contents { version, graph: parse("graph", graph.as_bytes())?, task, tensors })
 }
 
 /// The header, and the number of bytes after it.

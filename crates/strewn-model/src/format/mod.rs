@@ -7,4 +7,4 @@ mod task;
 pub(crate) use container::{Contents, read};
 pub use container::{FORMAT_VERSION, Tensor, Tensors, Values, encode};
 pub(crate) use graph::{Binary, Graph, Node, Op, Reduction, Unary};
-pub use task::{Class, Task};
+pub use task::{Class, Task, Training, Unit};

@@ -18,6 +18,33 @@ pub struct Task {
     pub features: Vec<Feature>,
     /// The channels of the network's first output, in order. The highest gives a point's class.
     pub classes: Vec<Class>,
+    /// The unit of the voxel size and of the features' lengths, if it was recorded. A
+    /// [`Segmenter`](crate::Segmenter) converts nothing: give it positions in this unit.
+    pub unit: Option<Unit>,
+    /// What the training data was like, if that was recorded.
+    pub training: Option<Training>,
+}
+
+/// A unit of length.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Unit {
+    /// What people call it.
+    pub name: String,
+    /// Its length in metres.
+    pub metres: f64,
+}
+
+/// What a cloud is compared with, to tell whether the model has seen its like.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Training {
+    /// The points on a square metre.
+    pub density: f64,
+    /// The low and the high end of each feature's values.
+    pub ranges: Vec<[f64; 2]>,
 }
 
 /// One of the classes that a model tells apart.
@@ -29,6 +56,16 @@ pub struct Class {
     pub name: String,
     /// The number that stands for it in a file.
     pub code: u16,
+    /// Further numbers that mean it in labelled data, but are never written.
+    #[serde(default)]
+    pub other_codes: Vec<u16>,
+}
+
+impl Class {
+    /// All of its codes, starting with the one that is written.
+    pub fn codes(&self) -> impl Iterator<Item = u16> {
+        [self.code].into_iter().chain(self.other_codes.iter().copied())
+    }
 }
 
 impl Task {
@@ -38,9 +75,23 @@ impl Task {
     /// The code of a point that gets no label and had none: zero, or if that is a class's code, the
     /// first free one from 255 upward.
     pub fn unlabelled_code(&self) -> u16 {
-        let taken: HashSet<_> = self.classes.iter().map(|class| class.code).collect();
+        let taken: HashSet<_> = self.classes.iter().flat_map(Class::codes).collect();
         let mut candidates = [0].into_iter().chain(255..=u16::MAX).chain(1..255);
         candidates.find(|code| !taken.contains(code)).unwrap_or(0)
+    }
+
+    /// The place of the first class that writes this code, or else of the first that lists it.
+    pub fn class_of(&self, code: u16) -> Option<u16> {
+        let writes = self.classes.iter().position(|class| class.code == code);
+        let lists = || self.classes.iter().position(|class| class.other_codes.contains(&code));
+        writes.or_else(lists).map(|place| place as u16)
+    }
+
+    /// The first format version that holds it.
+    pub(crate) fn since(&self) -> u64 {
+        let has_lists = self.classes.iter().any(|class| !class.other_codes.is_empty());
+        let own = if has_lists || self.unit.is_some() || self.training.is_some() { 2 } else { 1 };
+        self.features.iter().map(Feature::since).fold(own, u64::max)
     }
 
     /// Refuses a task that does not fit a network with these axes, inputs and scores.
@@ -71,6 +122,21 @@ impl Task {
         let mut names = HashSet::new();
         for Class { name, .. } in &self.classes {
             ensure!(names.insert(name), Format, "two classes are named {name:?}");
+        }
+        if let Some(Unit { metres, .. }) = self.unit {
+            ensure!(metres > 0.0, Format, "the unit is {metres} metres, but must be positive");
+        }
+        if let Some(Training { density, ranges }) = &self.training {
+            ensure!(*density > 0.0, Format, "the density is {density}, but must be positive");
+            let count = ranges.len();
+            ensure!(count == features, Format, "{count} ranges are given for {features} features");
+            for [low, high] in ranges {
+                ensure!(
+                    low <= high,
+                    Format,
+                    "a feature's range runs backward, from {low} to {high}"
+                );
+            }
         }
         let checked = self.features.iter().try_for_each(Feature::check);
         checked.map_err(|cause| Error::Format(cause.to_string()))

@@ -60,6 +60,9 @@ pub struct Labels {
     pub classes: Vec<Option<u16>>,
     /// The softmax of each point's scores at its class, or NaN if it has none.
     pub confidences: Option<Vec<f32>>,
+    /// For each feature, how many of the wanted points lie outside its range in training by more
+    /// than that range's width. Zeros if the task has no [`Training`](crate::Training).
+    pub unusual: Vec<usize>,
 }
 
 /// Labels point clouds with a model that has a [`Task`].
@@ -202,7 +205,10 @@ impl<'a> Segmenter<'a> {
         let features = Rows::new(&features, count, model.channels())?;
         rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));
         let cells = cells_of(positions, |position| grid.place(position), exec)?;
+        let own = || rows.iter().filter(|&&row| wanted.is_none_or(|mask| mask[row as usize]));
+        let total = own().count();
         let mut labels = Labels {
+            unusual: unusual(task, own().map(|&row| features.row(row as usize))),
             classes: filled(count, None)?,
             confidences: confidence.then(|| filled(count, f32::NAN)).transpose()?,
         };
@@ -215,8 +221,6 @@ impl<'a> Segmenter<'a> {
             smallest: [0; 3],
         };
         let tiling = tiled.as_ref().map_or(uncut, |tiled| tiled.tiling(&cells, wanted));
-        let total =
-            rows.iter().filter(|&&row| wanted.is_none_or(|mask| mask[row as usize])).count();
         let (mut done, even) = (0, (task.classes.len() as f32).recip());
         let fits = |tile: &Tile| tiled.as_ref().is_none_or(|tiled| tiled.fits(tile, &tiling));
         tiling.visit(rows, &fits, &mut |tile| {
@@ -246,6 +250,19 @@ impl<'a> Segmenter<'a> {
         })?;
         Ok(labels)
     }
+}
+
+fn unusual<'a>(task: &Task, rows: impl Iterator<Item = &'a [f32]>) -> Vec<usize> {
+    let mut counts = vec![0; task.features.len()];
+    let Some(training) = &task.training else { return counts };
+    let widen = |&[low, high]: &[f64; 2]| (2.0 * low - high) as f32..=(2.0 * high - low) as f32;
+    let usual: Vec<_> = training.ranges.iter().map(widen).collect();
+    for row in rows {
+        for ((count, usual), value) in counts.iter_mut().zip(&usual).zip(row) {
+            *count += usize::from(!usual.contains(value));
+        }
+    }
+    counts
 }
 
 fn filled<T: Clone>(count: usize, value: T) -> Result<Vec<T>> {

@@ -1,0 +1,229 @@
+//! Turns the columns of a point cloud into a network's input.
+//!
+//! The vocabulary is small and named, so that it can be stored in a model. No feature is scaled to a
+//! file's extent. A height reads the points around it, so within that reach of a file's edge it
+//! may differ from the height in the whole survey.
+
+mod grid;
+mod vocabulary;
+
+pub use grid::VoxelGrid;
+use grid::is_finite;
+use strewn::coords::height_above_lowest;
+use strewn::exec::{self, Executor};
+use strewn::{DType, Element, Rows, memory, with_element};
+pub use vocabulary::Feature;
+
+use crate::error::{Error, Result, ensure};
+use crate::progress::{Progress, report, unwatched};
+use crate::segment::rows_where;
+
+const AXES: [&str; 3] = ["x", "y", "z"];
+/// The rows that one task fills.
+const CHUNK: usize = 1 << 13;
+
+/// A borrowed point cloud.
+#[derive(Debug, Clone, Copy)]
+pub struct Cloud<'a> {
+    /// Each point's x, y and z.
+    pub positions: &'a [[f64; 3]],
+    /// Its other attributes.
+    pub columns: &'a [Column<'a>],
+}
+
+/// One number for each point.
+#[derive(Debug, Clone, Copy)]
+pub struct Column<'a> {
+    /// The attribute's name.
+    pub name: &'a str,
+    /// The type of its values.
+    pub dtype: DType,
+    /// Its values, in the machine's byte order.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Column<'a> {
+    /// A column of typed values.
+    pub fn new<T: Element>(name: &'a str, values: &'a [T]) -> Self {
+        Self { name, dtype: T::DTYPE, bytes: bytemuck::cast_slice(values) }
+    }
+
+    /// One point's value.
+    ///
+    /// # Panics
+    /// If there is no such point.
+    #[inline]
+    pub fn get(&self, row: usize) -> f64 {
+        let bytes = &self.bytes[row * self.dtype.size()..];
+        with_element!(self.dtype, T => {
+            bytemuck::pod_read_unaligned::<T>(&bytes[..size_of::<T>()]).to_f64()
+        })
+    }
+}
+
+/// Where a feature's values come from.
+enum Source<'a> {
+    Column(Column<'a>),
+    Axis(usize),
+    One,
+    Height(f64),
+}
+
+/// A feature of one cloud: a source, times a scale, then each offset and its bounds in turn.
+struct Channel<'a> {
+    source: Source<'a>,
+    scale: f64,
+    steps: Vec<(f64, [f64; 2])>,
+}
+
+impl Channel<'_> {
+    fn then(mut self, offset: f64, min: Option<f64>, max: Option<f64>) -> Self {
+        self.steps.push((offset, [min.unwrap_or(f64::NEG_INFINITY), max.unwrap_or(f64::INFINITY)]));
+        self
+    }
+
+    #[inline]
+    fn value(&self, given: f64) -> f32 {
+        let step =
+            |value: f64, &(offset, [min, max]): &(f64, [f64; 2])| (value + offset).clamp(min, max);
+        self.steps.iter().fold(given * self.scale, step) as f32
+    }
+}
+
+impl<'a> Cloud<'a> {
+    /// Whether the feature reads an attribute that the cloud does not have.
+    pub fn lacks(&self, feature: &Feature) -> bool {
+        let mut names = AXES.into_iter().chain(self.columns.iter().map(|column| column.name));
+        feature.attribute().is_some_and(|name| !names.any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    pub(crate) fn check_mask(&self, name: &str, mask: Option<&[bool]>) -> Result<()> {
+        let points = self.positions.len();
+        let values = mask.map_or(points, <[bool]>::len);
+        ensure!(
+            values == points,
+            Input,
+            "the mask of {name} points has {values} values, but there are {points} points"
+        );
+        Ok(())
+    }
+
+    /// The rows that are not hidden and have a finite position.
+    pub(crate) fn visible(&self, hidden: Option<&[bool]>) -> Result<Vec<u32>> {
+        self.check_mask("hidden", hidden)?;
+        let is_shown = |row: usize| hidden.is_none_or(|mask| !mask[row]);
+        rows_where(self.positions.len(), |row| is_shown(row) && is_finite(&self.positions[row]))
+    }
+
+    /// Every point's features. Only the `visible` rows have a height, or count for another's.
+    pub(crate) fn features(
+        &self,
+        features: &[Feature],
+        visible: &[u32],
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Vec<f32>> {
+        features.iter().try_for_each(Feature::check)?;
+        let channels: Vec<_> =
+            features.iter().map(|each| self.channel(each)).collect::<Result<_>>()?;
+        let width = features.len();
+        let mut matrix = memory::zero_rows(self.positions.len(), width)?;
+        exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * width, |chunk, part| {
+            for (row, values) in (chunk * CHUNK..).zip(part.chunks_exact_mut(width)) {
+                for (value, channel) in values.iter_mut().zip(&channels) {
+                    let given = match &channel.source {
+                        Source::Column(column) => column.get(row),
+                        Source::Axis(axis) => self.positions[row][*axis],
+                        Source::One => 1.0,
+                        Source::Height(_) => f64::NAN,
+                    };
+                    *value = channel.value(given);
+                }
+            }
+        });
+        let (mut seen, mut copy) = (self.positions, Vec::new());
+        if visible.len() < seen.len() && features.iter().any(|each| each.reach() > 0.0) {
+            memory::reserve(&mut copy, visible.len())?;
+            copy.extend(visible.iter().map(|&row| seen[row as usize]));
+            seen = &copy;
+        }
+        for (column, channel) in channels.iter().enumerate() {
+            report(progress, column as f64 / width as f64)?;
+            let Source::Height(distance) = channel.source else { continue };
+            let seen = Rows::new(seen.as_flattened(), seen.len(), 3)?;
+            let heights = height_above_lowest(seen, distance, exec)?;
+            exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * width, |chunk, part| {
+                let [start, end] = [chunk, chunk + 1]
+                    .map(|chunk| visible.partition_point(|&row| (row as usize) < chunk * CHUNK));
+                for (&row, height) in visible[start..end].iter().zip(&heights[start..]) {
+                    part[row as usize % CHUNK * width + column] = channel.value(*height);
+                }
+            });
+        }
+        Ok(matrix)
+    }
+
+    fn channel(&self, feature: &Feature) -> Result<Channel<'a>> {
+        let plain = |source, scale| Channel { source, scale, steps: Vec::new() };
+        Ok(match *feature {
+            Feature::Attribute { ref name, scale } => plain(self.attribute(name)?, scale),
+            Feature::Constant { value } => plain(Source::One, value),
+            Feature::Height { distance, scale } => plain(Source::Height(distance), scale),
+            Feature::Offset { ref feature, offset } => {
+                self.channel(feature)?.then(offset, None, None)
+            }
+            Feature::Clamp { ref feature, min, max } => self.channel(feature)?.then(0.0, min, max),
+            Feature::Fallback { ref feature, value } if self.lacks(feature) => {
+                plain(Source::One, value)
+            }
+            Feature::Fallback { ref feature, .. } => self.channel(feature)?,
+        })
+    }
+
+    fn attribute(&self, name: &str) -> Result<Source<'a>> {
+        let exact = self.columns.iter().find(|column| column.name == name);
+        let similar = self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+        if let Some(column) = exact.or(similar) {
+            let (values, points) = (column.bytes.len() / column.dtype.size(), self.positions.len());
+            ensure!(
+                values == points,
+                Input,
+                "the attribute '{name}' has {values} values, but there are {points} points"
+            );
+            return Ok(Source::Column(*column));
+        }
+        let axis = AXES.iter().position(|axis| axis.eq_ignore_ascii_case(name));
+        axis.map(Source::Axis).ok_or_else(|| {
+            let known: Vec<_> =
+                AXES.into_iter().chain(self.columns.iter().map(|c| c.name)).collect();
+            let known = known.join(", ");
+            Error::Input(format!(
+                "the cloud has no attribute '{name}' for a feature, only: {known}"
+            ))
+        })
+    }
+}
+
+/// A matrix with one row for each point and one column for each feature. Where a position is not
+/// finite, the height is NaN.
+///
+/// # Errors
+/// If the cloud lacks an attribute that has no fallback, or a feature's numbers are out of range.
+pub fn compute(features: &[Feature], cloud: Cloud<'_>, exec: &dyn Executor) -> Result<Vec<f32>> {
+    compute_with(features, cloud, None, &mut unwatched, exec)
+}
+
+/// As [`compute`], with a callback that may stop it. A `hidden` point changes no other's features,
+/// and its height is NaN.
+///
+/// # Errors
+/// As for [`compute`], if the mask has another length than the cloud, and [`Error::Stopped`].
+pub fn compute_with(
+    features: &[Feature],
+    cloud: Cloud<'_>,
+    hidden: Option<&[bool]>,
+    progress: &mut Progress<'_>,
+    exec: &dyn Executor,
+) -> Result<Vec<f32>> {
+    cloud.features(features, &cloud.visible(hidden)?, progress, exec)
+}

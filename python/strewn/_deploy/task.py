@@ -1,0 +1,93 @@
+"""Turns the arguments of `export` that say how to label a cloud into a model's task."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from strewn.features import Feature, _fields, _parsed
+
+Classes = Sequence[str] | Mapping[str, int | Sequence[int]]
+Unit = str | tuple[str, float]
+
+METRES = {"metre": 1.0, "foot": 0.3048, "US survey foot": 1200 / 3937}
+_SPELLINGS = {
+    "m": "metre",
+    "meter": "metre",
+    "ft": "foot",
+    "feet": "foot",
+    "us-ft": "US survey foot",
+}
+
+
+def describe_task(
+    voxel_size: float | None,
+    features: Sequence[Feature | str] | None,
+    classes: Classes | None,
+    unit: Unit | None,
+    density: float | None,
+    ranges: ArrayLike | None,
+    keep_codes: bool,
+) -> str | None:
+    """The task's JSON, or None if no part of one is given."""
+    additions: dict[str, Any] = {}
+    if unit is not None:
+        additions["unit"] = _unit(unit)
+    if density is not None or ranges is not None:
+        additions["training"] = _training(density, ranges)
+    given = {"voxel_size": voxel_size, "features": features, "classes": classes}
+    missing = [name for name, value in given.items() if value is None]
+    if len(missing) == len(given) and not additions:
+        return None
+    if voxel_size is None or features is None or classes is None:
+        raise ValueError(f"to label point clouds, the model also needs {' and '.join(missing)}")
+    if isinstance(classes, str):
+        raise TypeError("classes are a list or a mapping, not a single string")
+    size = _positive("the voxel size", voxel_size)
+    channels = [_fields(feature) for feature in _parsed(features)]
+    # Lists of codes alone must not cost a file its readers of format 1.
+    keep_codes = keep_codes or bool(additions) or any("feature" in each for each in channels)
+    pairs = (
+        classes.items()
+        if isinstance(classes, Mapping)
+        else zip(classes, range(len(classes)), strict=True)
+    )
+    named = [_class(name, codes, keep_codes) for name, codes in pairs]
+    if len({each["name"] for each in named}) < len(named):
+        raise ValueError(f"the classes {list(classes)} repeat a name")
+    return json.dumps({"voxel_size": size, "features": channels, "classes": named} | additions)
+
+
+def _positive(what: str, value: float) -> float:
+    if not 0 < value < np.inf:
+        raise ValueError(f"{what} is {value}, but must be positive and finite")
+    return float(value)
+
+
+def _class(name: str, given: Any, keep_codes: bool) -> dict[str, Any]:
+    codes = np.ravel(given)[: None if keep_codes else 1]
+    if not len(codes) or codes.dtype.kind not in "iu" or not 0 <= min(codes) <= max(codes) < 2**16:
+        raise ValueError(f"the class {name!r} has the code {given!r}, not an integer in 0..65535")
+    first, *others = dict.fromkeys(codes.tolist())
+    return {"name": str(name), "code": first} | ({"other_codes": others} if others else {})
+
+
+def _unit(unit: Unit) -> dict[str, Any]:
+    if isinstance(unit, str):
+        name = _SPELLINGS.get(unit, unit)
+        if name not in METRES:
+            raise ValueError(f"the unit {unit!r} is not one of {list(METRES)} or (name, metres)")
+        unit = name, METRES[name]
+    name, metres = unit
+    return {"name": str(name), "metres": _positive("the unit's length", metres)}
+
+
+def _training(density: float | None, ranges: ArrayLike | None) -> dict[str, Any]:
+    if density is None or ranges is None:
+        raise ValueError("density and ranges describe the training data together: give both")
+    ends = np.asarray(ranges, np.float64)
+    if ends.shape[1:] != (2,) or not np.isfinite(ends).all():
+        raise ValueError("ranges must hold a finite (low, high) for each feature")
+    return {"density": _positive("the density", density), "ranges": ends.tolist()}
