@@ -12,6 +12,8 @@ from strewn import _native
 __all__ = ["Cloud", "FileWarning", "read", "write"]
 
 _TEXT = "text"
+# A column of strings may always be padded to this many characters in all.
+_FREE_PADDING = 1 << 22
 
 
 class FileWarning(UserWarning):
@@ -84,13 +86,21 @@ def read(
     _warn(messages)
     count = len(positions) // 3
     cloud = Cloud({"positions": positions.reshape(count, 3)}, metadata)
-    for name, dtype, width, words in attributes:
-        values = words.view(np.uint8 if dtype == _TEXT else dtype)[: count * width]
+    for name, dtype, width, stored in attributes:
         if dtype == _TEXT:
-            cloud[name] = np.char.decode(values.view(f"S{width}"), "utf-8")
+            cloud[name] = _string_array(stored, width)
         else:
+            values = stored.view(dtype)[: count * width]
             cloud[name] = values if width == 1 else values.reshape(count, width)
     return cloud
+
+
+def _string_array(strings: list[str], width: int) -> np.ndarray:
+    """NumPy's own strings, unless padding them all to the longest would waste much memory."""
+    padded = width * len(strings)
+    if padded > _FREE_PADDING and padded > 4 * sum(map(len, strings)) + 32 * len(strings):
+        return np.array(strings, object)
+    return np.array(strings, str)
 
 
 def write(
@@ -132,11 +142,12 @@ def _positions(cloud: Mapping[str, ArrayLike]) -> np.ndarray:
     return positions
 
 
-def _column(name: str, values: np.ndarray) -> tuple[str, str, int, np.ndarray]:
-    if values.dtype.kind in "OT" and all(isinstance(value, str) for value in values.flat):
-        values = np.array(values.tolist(), str)
-    if values.dtype.kind == "U":
-        values = np.char.encode(values, "utf-8") if values.size else values.astype("S1")
+def _column(name: str, values: np.ndarray) -> tuple[str, str, int, np.ndarray | list[bytes]]:
+    kind = values.dtype.kind
+    if kind == "U" or (kind in "OT" and all(isinstance(value, str) for value in values.flat)):
+        if values.ndim != 1:
+            raise ValueError(f"{name!r} has shape {values.shape}, not a string for each point")
+        return name, _TEXT, 1, [text.encode("utf-8", "surrogateescape") for text in values.tolist()]
     is_text = values.dtype.kind == "S"
     if not is_text and values.dtype.kind not in "biuf":
         raise TypeError(f"{name!r} is of {values.dtype}, not of real numbers or strings")

@@ -92,6 +92,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.filterwarnings("ignore:.*but is a comment")
 def test_a_variant_gives_the_same_cloud_as_the_clean_file(tmp_path, variant):
     cloud = io.read(saved(tmp_path, "points.csv", VARIANTS[variant]))
     assert list(cloud) == list(EXPECTED)
@@ -116,6 +117,15 @@ def test_a_variant_gives_the_same_cloud_as_the_clean_file(tmp_path, variant):
             {"columns": "id,y,x,z"},
             [0.6, 0.5, 0.7],
         ),
+        ("9,.5,.6,.7\n2,.1,.2,.3\n", "`columns`", {"columns": "id,x,y,z"}, [0.5, 0.6, 0.7]),
+        ("9 .5 .6 7\n2 .1 .2 3\n", "`columns`", {"columns": "id,x,y,z"}, [0.5, 0.6, 7]),
+        ("1 5 6 7\n2 1 2 3\n3 4 4 4\n", "`columns`", {"columns": "id,x,y,z"}, [5, 6, 7]),
+        ("0.1 5 6 7.5\n0.2 1 2 3\n", "times.*`columns`", {"columns": "t,x,y,z"}, [5, 6, 7.5]),
+        ("1600000000.5 5 6 7\n", "times.*`columns`", {"columns": "t,x,y,z"}, [5, 6, 7]),
+        ("Zeit Rechts Hoch Kote\n.5 1 2 3\n", "`columns`", {"columns": "t,x,y,z"}, [1, 2, 3]),
+        ("Hoch Rechts Kote\nm m m\n1 2 3\n", "Hoch.*`columns`", {"columns": "y,x,z"}, [2, 1, 3]),
+        ("# stamp tx ty tz\n.5 1 2 3\n", "`columns`", {"columns": "t,x,y,z"}, [1, 2, 3]),
+        ("# zeit rechts hoch kote\n.5 1 2 3\n", "`columns`", {"columns": "t,x,y,z"}, [1, 2, 3]),
         ("640 480\n1 2 3\n4 5 6\n", "line 1: .*`skip`", {"skip": 1}, [1, 2, 3]),
         ("2024\n1 2 3\n", "claims 2024 points, but has 1.*`skip`", {"skip": 1}, [1, 2, 3]),
         ("1:2:3\n", "`delimiter`", {"delimiter": ":"}, [1, 2, 3]),
@@ -140,7 +150,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, caus
         ("1.5 oops 3\n4 5 6\n7 8 9\n", "line 1: 'oops' in column 'y'"),
         ("1.5 2 3\n4 5 6\n7 8 9\n# x y z\n1 2", "line 5"),
         (HEADER + "1,5,2,5,3,5,7\n", "line 2: .* has 7 values"),
-        ("id,x,y,z\n#1,1,2,3\n", "outside a comment"),
+        ("id,x,y,z\n# 1,1,2,3\n", "outside a comment"),
+        (CLEAN + "#SPILL!,2,3,4\n", "line 5: '#SPILL!' in column 'x'"),
+        ("1 2 3\n4 5\u200b 6\n", r"line 2: '5\\u\{200b\}'"),
         ("4000000000\n1 2 3\n", "claims 4000000000 points"),
         ("x,y,z\n1m,2m,3m\n", "line 2: '1m' in column 'x'"),
         ("id,x,y,z\nA,1,2,3\nid,x,y,z\nB,1,2,3\n", "line 3: 'x' in column 'x'"),
@@ -171,6 +183,9 @@ def test_unknown_values_are_nan_and_keep_their_rows(tmp_path):
         ("1\n1 2 3 9 1 2 3", ["intensity", "red", "green", "blue"]),
         ("1 2 3 9 1 2 3", ["column_4", "column_5", "column_6", "column_7"]),
         ("1 2 3 9 8 7 0 0 1", ["red", "green", "blue", "normal_x", "normal_y", "normal_z"]),
+        ("# exported point cloud\n1 2 3", []),
+        ("North field scan\n1 2 3", []),
+        ("# Site 4, north, 2024\n1,2,3", []),
         ("CP1 1 2 3 fence", ["column_1", "column_5"]),
         ("x y z X R G B t t\n1 2 3 4 5 6 7 8 9", ["X", "red", "green", "blue", "t", "t_2"]),
     ],

@@ -89,8 +89,12 @@ fn label_file(
 }
 
 fn as_column<'a>(attribute: &'a Attribute<'_>) -> Option<Column<'a>> {
-    let (name, dtype, bytes) = (attribute.name(), attribute.dtype(), attribute.bytes());
-    (attribute.width() == 1 && !attribute.is_text()).then_some(Column { name, dtype, bytes })
+    let (name, dtype) = (attribute.name(), attribute.dtype());
+    (attribute.width() == 1 && !attribute.is_text()).then(|| Column {
+        name,
+        dtype,
+        bytes: attribute.bytes(),
+    })
 }
 
 /// A point with no label keeps the class that it had. So does the attribute its type, if it can.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use strewn::{DType, Element, Error, Result, memory};
 
@@ -9,7 +10,9 @@ use crate::numbers::{self, Lane};
 
 /// One or several numbers for each point, in the type that the file gave them.
 ///
-/// A column of strings is their UTF-8 bytes, padded with zeros to one width.
+/// A column of strings is their bytes, which are UTF-8 unless their file's were not.
+/// [`string`](Self::string) gives each. [`bytes`](Self::bytes) gives them all, padded with zeros to
+/// one width, which takes as much memory as if all were as long as the longest.
 #[derive(Clone)]
 pub struct Attribute<'a> {
     pub(crate) name: String,
@@ -25,12 +28,28 @@ enum Storage<'a> {
     /// Whole words, so that the values are aligned whatever their type.
     Owned(Vec<u64>),
     Borrowed(&'a [u8]),
+    /// Strings end to end, which are padded only when that is asked for.
+    Strings {
+        bytes: Vec<u8>,
+        ends: Vec<usize>,
+        padded: OnceLock<Vec<u64>>,
+    },
 }
 
 fn count_rows(name: &str, values: usize, width: usize) -> Result<usize> {
     values.checked_div(width).filter(|rows| rows * width == values).ok_or_else(|| {
         Error::Shape(format!("the {values} values of '{name}' do not make rows of {width}"))
     })
+}
+
+fn without_padding(string: &[u8]) -> &[u8] {
+    &string[..string.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+}
+
+/// Doubles a vector that is too short for `more`.
+fn make_room<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    let is_full = values.capacity() - values.len() < more;
+    if is_full { memory::reserve(values, more.max(values.len())) } else { Ok(()) }
 }
 
 impl<'a> Attribute<'a> {
@@ -81,6 +100,25 @@ impl<'a> Attribute<'a> {
         Ok(Self { name: name.to_owned(), dtype, rows, width, is_text: false, storage })
     }
 
+    /// A copy of one string for each point.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] if they cannot be allocated.
+    pub fn from_strings(name: &str, strings: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Self> {
+        let (mut bytes, mut ends, mut width) = (Vec::new(), Vec::new(), 1);
+        for string in strings {
+            let string = without_padding(string.as_ref());
+            make_room(&mut bytes, string.len())?;
+            make_room(&mut ends, 1)?;
+            bytes.extend_from_slice(string);
+            ends.push(bytes.len());
+            width = width.max(string.len());
+        }
+        let (name, rows) = (name.to_owned(), ends.len());
+        let storage = Storage::Strings { bytes, ends, padded: OnceLock::new() };
+        Ok(Self { name, dtype: DType::U8, rows, width, is_text: true, storage })
+    }
+
     /// The same bytes, with each point's taken as a string.
     #[must_use]
     pub fn into_text(self) -> Self {
@@ -112,6 +150,22 @@ impl<'a> Attribute<'a> {
         self.is_text
     }
 
+    /// A point's string, if it holds strings and there is such a point.
+    #[inline]
+    pub fn string(&self, row: usize) -> Option<&[u8]> {
+        (self.is_text && row < self.rows).then(|| match &self.storage {
+            Storage::Strings { bytes, ends, .. } => {
+                &bytes[row.checked_sub(1).map_or(0, |last| ends[last])..ends[row]]
+            }
+            _ => without_padding(self.bytes_of(row..row + 1)),
+        })
+    }
+
+    /// Each point's string, or none if it holds numbers.
+    pub fn strings(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        (0..self.rows).map_while(|row| self.string(row))
+    }
+
     /// Its values, point after point, if they are of type `T`.
     pub fn values<T: Element>(&self) -> Option<&[T]> {
         (T::DTYPE == self.dtype).then(|| bytemuck::cast_slice(self.bytes()))
@@ -132,16 +186,22 @@ impl<'a> Attribute<'a> {
     /// # Errors
     /// [`Error::Index`] if there is no such point.
     pub fn select(&self, rows: &[usize]) -> Result<Attribute<'static>> {
+        if let Some(position) = rows.iter().position(|&row| row >= self.rows) {
+            let (value, len) = (rows[position] as i64, self.rows);
+            return Err(Error::Index { name: "rows", position, value, len });
+        }
+        if self.is_text {
+            let strings = rows.iter().filter_map(|&row| self.string(row));
+            return Ok(Attribute {
+                width: self.width,
+                ..Attribute::from_strings(&self.name, strings)?
+            });
+        }
         let mut chosen = Attribute::zeros(&self.name, self.dtype, rows.len(), self.width)?;
-        let slots = chosen.bytes_mut().chunks_exact_mut(self.row_bytes());
-        for (position, (slot, &row)) in slots.zip(rows).enumerate() {
-            if row >= self.rows {
-                let (value, len) = (row as i64, self.rows);
-                return Err(Error::Index { name: "rows", position, value, len });
-            }
+        for (slot, &row) in chosen.bytes_mut().chunks_exact_mut(self.row_bytes()).zip(rows) {
             slot.copy_from_slice(self.bytes_of(row..row + 1));
         }
-        Ok(Attribute { is_text: self.is_text, ..chosen })
+        Ok(chosen)
     }
 
     /// Its values' bytes, in the machine's order.
@@ -149,7 +209,19 @@ impl<'a> Attribute<'a> {
         match &self.storage {
             Storage::Owned(words) => &bytemuck::cast_slice(words)[..self.rows * self.row_bytes()],
             Storage::Borrowed(bytes) => bytes,
+            Storage::Strings { padded, .. } => {
+                &bytemuck::cast_slice(padded.get_or_init(|| self.pad()))[..self.rows * self.width]
+            }
         }
+    }
+
+    fn pad(&self) -> Vec<u64> {
+        let mut words = vec![0; (self.rows * self.width).div_ceil(8)];
+        let slots = bytemuck::cast_slice_mut::<_, u8>(&mut words).chunks_exact_mut(self.width);
+        slots
+            .zip(self.strings())
+            .for_each(|(slot, string)| slot[..string.len()].copy_from_slice(string));
+        words
     }
 
     /// Its values' bytes, padded with zeros to whole words, which keeps them aligned for any type.
@@ -159,12 +231,16 @@ impl<'a> Attribute<'a> {
     }
 
     fn words(&mut self) -> &mut Vec<u64> {
-        if let Storage::Borrowed(bytes) = self.storage {
-            self.storage = Storage::Owned(bytemuck::pod_collect_to_vec(bytes));
+        match self.storage {
+            Storage::Owned(_) => {}
+            Storage::Borrowed(bytes) => {
+                self.storage = Storage::Owned(bytemuck::pod_collect_to_vec(bytes))
+            }
+            Storage::Strings { .. } => self.storage = Storage::Owned(self.pad()),
         }
         match &mut self.storage {
             Storage::Owned(words) => words,
-            Storage::Borrowed(_) => unreachable!("borrowed values were just copied"),
+            _ => unreachable!("other values were just copied"),
         }
     }
 
@@ -185,8 +261,13 @@ impl<'a> Attribute<'a> {
 /// Values are compared by their bits, so a NaN equals itself.
 impl PartialEq for Attribute<'_> {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, self.dtype, self.width, self.is_text, self.bytes())
-            == (&other.name, other.dtype, other.width, other.is_text, other.bytes())
+        (&self.name, self.dtype, self.width, self.is_text)
+            == (&other.name, other.dtype, other.width, other.is_text)
+            && if self.is_text {
+                self.strings().eq(other.strings())
+            } else {
+                self.bytes() == other.bytes()
+            }
     }
 }
 

@@ -18,6 +18,9 @@ pub type Metadata = BTreeMap<String, Vec<u8>>;
 pub(crate) const ORIGIN: &str = "source.file";
 const OMISSIONS: &str = "source.omissions";
 const REMARKS: &str = "source.remarks";
+/// The keys of the metadata that hold a table's bytes, and the options that they were read with.
+pub(crate) const TABLE: &str = "text.file";
+pub(crate) const TABLE_OPTIONS: &str = "text.options";
 
 /// The points of a file, in its order. Columns are owned, or borrowed for `'a`.
 #[derive(Debug, Clone, Default)]
@@ -106,7 +109,7 @@ impl<'a> Cloud<'a> {
 
     /// What its reader had to say about its file. This travels in the metadata.
     pub fn report(&self) -> Report {
-        Report { omissions: self.omissions(), remarks: self.remarks() }
+        Report { omissions: self.omissions(), remarks: self.remarks(), ..Report::default() }
     }
 
     /// What its file held that it does not. With any, it cannot be written over that file.
@@ -151,8 +154,8 @@ impl<'a> Cloud<'a> {
 /// The clouds of two files that hold the same are equal.
 impl PartialEq for Cloud<'_> {
     fn eq(&self, other: &Self) -> bool {
-        let [own, others] =
-            [self, other].map(|cloud| cloud.metadata.iter().filter(|(key, _)| *key != ORIGIN));
+        let is_held = |(key, _): &(&String, _)| ![ORIGIN, TABLE, TABLE_OPTIONS].contains(&&key[..]);
+        let [own, others] = [self, other].map(|cloud| cloud.metadata.iter().filter(is_held));
         self.positions == other.positions && self.attributes == other.attributes && own.eq(others)
     }
 }

@@ -13,6 +13,8 @@ pub struct Report {
     pub omissions: Vec<String>,
     /// What was odd or was changed, with nothing lost.
     pub remarks: Vec<String>,
+    /// Whether the file that is written replaces the one that was read.
+    pub(crate) is_in_place: bool,
 }
 
 fn add(entries: &mut Vec<String>, entry: impl Display) {

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyList, PyString};
 use strewn::DType;
 use strewn_io::{Attribute, Cloud, Metadata, ReadOptions, Report, WriteOptions, printable};
 
@@ -21,7 +23,18 @@ const TEXT: &str = "text";
 type Column<Storage> = (String, String, usize, Storage);
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 /// The positions, point after point, the other columns, the metadata, and the warnings.
-type Parts<'py> = (Array<'py, f64>, Vec<Column<Array<'py, u64>>>, Metadata, Vec<String>);
+type Parts<'py> = (Array<'py, f64>, Vec<Column<Bound<'py, PyAny>>>, Metadata, Vec<String>);
+
+#[derive(FromPyObject)]
+enum Values<'py> {
+    Packed(PyReadonlyArray1<'py, u8>),
+    Strings(Vec<PyBackedBytes>),
+}
+
+/// Bytes that are not UTF-8 become the lone surrogates that encode to them again.
+fn decode<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
+    PyString::from_encoded_object(&PyBytes::new(py, bytes), None, Some(c"surrogateescape"))
+}
 
 fn parse<T: FromStr<Err = strewn::Error>>(name: Option<&str>) -> PyResult<Option<T>> {
     name.map(str::parse).transpose().map_err(Raise::raise)
@@ -51,16 +64,23 @@ fn read_cloud<'py>(
     let columns = attributes.into_iter().map(|attribute| {
         let dtype = if attribute.is_text() { TEXT } else { attribute.dtype().name() };
         let (name, width) = (attribute.name().to_owned(), attribute.width());
-        (name, dtype.to_owned(), width, PyArray1::from_vec(py, attribute.into_words()))
+        let values = if attribute.is_text() {
+            let strings = attribute.strings().map(|string| decode(py, string));
+            PyList::new(py, strings.collect::<PyResult<Vec<_>>>()?)?.into_any()
+        } else {
+            PyArray1::from_vec(py, attribute.into_words()).into_any()
+        };
+        Ok((name, dtype.to_owned(), width, values))
     });
-    Ok((PyArray1::from_vec(py, positions.into_flattened()), columns.collect(), metadata, warnings))
+    let columns = columns.collect::<PyResult<_>>()?;
+    Ok((PyArray1::from_vec(py, positions.into_flattened()), columns, metadata, warnings))
 }
 
 #[pyfunction]
 fn write_cloud(
     path: PathBuf,
     positions: PyReadonlyArray1<'_, f64>,
-    columns: Vec<Column<PyReadonlyArray1<'_, u8>>>,
+    columns: Vec<Column<Values<'_>>>,
     metadata: Metadata,
     format: Option<&str>,
     encoding: Option<&str>,
@@ -71,14 +91,17 @@ fn write_cloud(
         .map_err(|_| PyValueError::new_err("positions must have three values for each point"))?;
     let mut cloud = Cloud::new(points);
     cloud.metadata = metadata;
-    for (name, dtype, width, bytes) in &columns {
+    for (name, dtype, width, values) in &columns {
         let is_text = dtype == TEXT;
         let known = DType::ALL.into_iter().find(|known| known.name() == dtype);
         let known = known.or(is_text.then_some(DType::U8)).ok_or_else(|| {
             let name = printable(name);
             PyTypeError::new_err(format!("'{name}' is of {dtype}, not of real numbers or strings"))
         })?;
-        let column = Attribute::from_bytes(name, known, *width, bytes.as_slice()?);
+        let column = match values {
+            Values::Packed(bytes) => Attribute::from_bytes(name, known, *width, bytes.as_slice()?),
+            Values::Strings(strings) => Attribute::from_strings(name, strings),
+        };
         let column = if is_text { column.map(Attribute::into_text) } else { column };
         column.and_then(|column| cloud.set_attribute(column)).map_err(Raise::raise)?;
     }

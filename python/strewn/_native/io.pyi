@@ -1,8 +1,10 @@
 import os
+from typing import Any
 
 import numpy as np
 
-_Column = tuple[str, str, int, np.ndarray]
+# The values are an array, or a list of strings that are read as str and written as bytes.
+_Column = tuple[str, str, int, Any]
 
 def read_cloud(
     path: str | os.PathLike[str],

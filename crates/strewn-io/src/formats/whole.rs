@@ -7,7 +7,7 @@ use strewn::memory;
 
 use super::codec::{Decoder, Encoder, Summary};
 use crate::attribute::Attribute;
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, TABLE};
 use crate::error::{Result, ensure};
 use crate::options::Format;
 use crate::report::Report;
@@ -34,12 +34,15 @@ impl Decoder for Held {
     }
 
     fn next(&mut self, rows: usize, _: &dyn Executor) -> Result<Option<Cloud<'static>>> {
-        let Some(cloud) = self.cloud.take() else { return Ok(None) };
+        let Some(mut cloud) = self.cloud.take() else { return Ok(None) };
         let rows = self.taken..cloud.len().min(self.taken.saturating_add(rows));
         if rows.len() == cloud.len() {
             return Ok(Some(cloud));
         }
-        let part = copy(&cloud, rows.clone())?;
+        // A table's bytes are as large as its points, and a writer uses only the first part's.
+        let table = cloud.metadata.remove_entry(TABLE);
+        let mut part = copy(&cloud, rows.clone())?;
+        part.metadata.extend(table);
         (self.taken, self.cloud) = (rows.end, (rows.end < cloud.len()).then_some(cloud));
         Ok(Some(part))
     }
@@ -65,14 +68,19 @@ pub(super) fn join(parts: &[Cloud<'_>]) -> Result<Cloud<'static>> {
     ensure!(parts.iter().all(|part| kinds(part) == kinds(first)), "its parts differ in attributes");
     for (index, like) in first.attributes().iter().enumerate() {
         let pieces = parts.iter().map(|part| &part.attributes()[index]);
-        let width = pieces.clone().map(Attribute::width).fold(1, usize::max);
-        let mut whole = Attribute::zeros(like.name(), like.dtype(), cloud.len(), width)?;
-        let rows = pieces.flat_map(|piece| piece.bytes().chunks_exact(piece.row_bytes()));
-        for (slot, row) in whole.bytes_mut().chunks_exact_mut(width * like.dtype().size()).zip(rows)
-        {
-            slot[..row.len()].copy_from_slice(row);
+        if like.is_text() {
+            let strings = pieces.flat_map(Attribute::strings);
+            cloud.attributes.push(Attribute::from_strings(like.name(), strings)?);
+            continue;
         }
-        cloud.attributes.push(if like.is_text() { whole.into_text() } else { whole });
+        let mut whole = Attribute::zeros(like.name(), like.dtype(), cloud.len(), like.width())?;
+        let mut rest = whole.bytes_mut();
+        for piece in pieces.map(Attribute::bytes) {
+            let slots;
+            (slots, rest) = rest.split_at_mut(piece.len());
+            slots.copy_from_slice(piece);
+        }
+        cloud.attributes.push(whole);
     }
     Ok(cloud)
 }

@@ -2,48 +2,49 @@
 
 use std::borrow::Cow;
 
-use super::lines::{self, HIDDEN_BREAKS};
+use super::lines;
+use super::number::is_numeric;
+use crate::records::MAX_FIELDS;
 
 /// The delimiter that stands for any run of spaces and tabs.
 pub(super) const BLANKS: u8 = b' ';
-/// A cell may have this many bytes.
+/// A string may have this many bytes.
 pub(super) const MAX_BYTES: usize = 1024;
 
-/// Each cell, without the blanks and the quotes around it. Inner quotes stay doubled.
+/// Each cell as it was typed, with its quotes but without the blanks around it.
 #[derive(Clone)]
 pub(super) struct Cells<'a> {
-    rest: Option<&'a str>,
+    rest: Option<&'a [u8]>,
     delimiter: u8,
 }
 
-pub(super) fn split(line: &str, delimiter: u8) -> Cells<'_> {
-    Cells { rest: Some(line), delimiter }
+#[inline]
+pub(super) fn split(line: &[u8], delimiter: u8) -> Cells<'_> {
+    Cells { rest: Some(lines::without_bom(line)), delimiter }
 }
 
 impl<'a> Iterator for Cells<'a> {
-    type Item = &'a str;
+    type Item = &'a [u8];
 
-    #[inline]
-    fn next(&mut self) -> Option<&'a str> {
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u8]> {
         let (line, delimiter) = (self.rest.take()?, self.delimiter);
-        let (bytes, is_spaced) = (line.as_bytes(), delimiter == BLANKS);
+        let is_spaced = delimiter == BLANKS;
         let is_content = |&byte: &u8| byte != b' ' && (byte != b'\t' || delimiter == b'\t');
-        let Some(start) = bytes.iter().position(is_content) else {
-            return (!is_spaced).then_some("");
+        let Some(start) = line.iter().position(is_content) else {
+            return (!is_spaced).then_some(&line[line.len()..]);
         };
-        let closing = if bytes[start] == b'"' { closing_quote(bytes, start) } else { None };
+        let closing = if line[start] == b'"' { closing_quote(line, start) } else { None };
         let from = closing.unwrap_or(start);
         let second = if is_spaced { b'\t' } else { delimiter };
-        let end = bytes[from..].iter().position(|&byte| byte == delimiter || byte == second);
+        let end = line[from..].iter().position(|&byte| byte == delimiter || byte == second);
         self.rest = end.map(|end| &line[from + end + 1..]);
-        let cell = line[start..end.map_or(line.len(), |end| from + end)].trim_ascii_end();
-        let is_quoted = closing.is_some_and(|closing| closing + 1 == start + cell.len());
-        Some(if is_quoted { cell[1..cell.len() - 1].trim_matches(' ') } else { cell })
+        Some(line[start..end.map_or(line.len(), |end| from + end)].trim_ascii_end())
     }
 }
 
 /// The next quote that is not doubled.
-fn closing_quote(bytes: &[u8], opening: usize) -> Option<usize> {
+pub(super) fn closing_quote(bytes: &[u8], opening: usize) -> Option<usize> {
     let mut at = opening + 1;
     loop {
         at += memchr::memchr(b'"', &bytes[at..])?;
@@ -54,36 +55,63 @@ fn closing_quote(bytes: &[u8], opening: usize) -> Option<usize> {
     }
 }
 
-/// The string that a cell stands for.
-pub(super) fn unescape(cell: &str) -> Cow<'_, str> {
-    if !cell.contains(['"', HIDDEN_BREAKS[0].1, HIDDEN_BREAKS[1].1]) {
-        return cell.into();
-    }
-    let show =
-        |letter| HIDDEN_BREAKS.iter().find(|pair| pair.1 == letter).map_or(letter, |pair| pair.0);
-    cell.replace("\"\"", "\"").chars().map(show).collect()
+/// What is between a cell's quotes, if it has them. Inner quotes stay doubled.
+#[inline]
+pub(super) fn quoted(cell: &[u8]) -> Option<&[u8]> {
+    let inner = cell.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    (closing_quote(cell, 0) == Some(cell.len() - 1)).then_some(inner)
 }
 
-/// Hides the line breaks inside quoted cells, so that every line is a row.
-pub(super) fn hide_quoted_breaks(text: &str) -> Cow<'_, str> {
-    let bytes = text.as_bytes();
-    let is_edge = |at: usize| bytes.get(at).is_none_or(|byte| b",;|\t \r\n".contains(byte));
-    let (mut hidden, mut copied, mut next) = (String::new(), 0, 0);
-    while let Some(found) = memchr::memchr(b'"', &bytes[next..]) {
-        let opening = next + found;
-        let closing = closing_quote(&bytes[..bytes.len().min(opening + MAX_BYTES)], opening);
-        let closing =
-            closing.filter(|&closing| is_edge(opening.wrapping_sub(1)) && is_edge(closing + 1));
-        next = closing.unwrap_or(opening) + 1;
-        let cell = &text[opening..next];
-        if lines::of(cell).nth(1).is_some() {
-            let hide = |letter| {
-                HIDDEN_BREAKS.iter().find(|pair| pair.0 == letter).map_or(letter, |pair| pair.1)
-            };
-            hidden.push_str(&text[copied..opening]);
-            hidden.extend(cell.chars().map(hide));
-            copied = next;
-        }
+/// The part of a cell that may be a number.
+#[inline]
+pub(super) fn content(cell: &[u8]) -> &[u8] {
+    quoted(cell).map_or(cell, <[u8]>::trim_ascii)
+}
+
+/// The content of each cell, up to one more than a table may have.
+pub(super) fn contents(line: &[u8], delimiter: u8) -> Vec<&[u8]> {
+    split(line, delimiter).take(MAX_FIELDS + 1).map(content).collect()
+}
+
+pub(super) fn count_numbers(contents: &[&[u8]]) -> usize {
+    contents.iter().filter(|cell| is_numeric(cell)).count()
+}
+
+/// Whether a line has enough numbers for a position.
+pub(super) fn could_be_point(line: &[u8], delimiter: u8) -> bool {
+    count_numbers(&contents(line, delimiter)) >= 3
+}
+
+/// The string that a cell stands for.
+pub(super) fn string(cell: &[u8]) -> Cow<'_, [u8]> {
+    let Some(inner) = quoted(cell) else { return cell.into() };
+    if !inner.contains(&b'"') {
+        return inner.into();
     }
-    if copied == 0 { text.into() } else { (hidden + &text[copied..]).into() }
+    // Of each pair of quotes, the second is a piece by itself.
+    inner.split_inclusive(|&byte| byte == b'"').step_by(2).flatten().copied().collect()
+}
+
+/// Whether a spreadsheet would compute this string, and not show it.
+pub(super) fn is_formula(string: &[u8]) -> bool {
+    let is_signed =
+        || str::from_utf8(string).is_ok_and(|text| text.parse().is_ok_and(f64::is_finite));
+    matches!(string, [b'\t' | b'\r', ..])
+        || match string.trim_ascii_start() {
+            [b'=' | b'@', ..] => true,
+            [b'+' | b'-', _, ..] => !is_signed(),
+            _ => false,
+        }
+}
+
+/// Bytes as a name or in a message. Those that are not UTF-8 are spelled like `\xe9`.
+pub(super) fn legible(bytes: &[u8]) -> String {
+    let spell = |chunk: std::str::Utf8Chunk<'_>| {
+        format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())
+    };
+    bytes.utf8_chunks().map(spell).collect()
+}
+
+pub(super) fn excerpt(bytes: &[u8]) -> String {
+    crate::error::excerpt(&legible(&bytes[..bytes.len().min(MAX_BYTES)]))
 }

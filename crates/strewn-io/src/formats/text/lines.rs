@@ -1,6 +1,7 @@
 //! Lines, however they end, and their parallel conversion to records.
 
 use std::borrow::Cow;
+use std::ops::{Index, Range};
 
 use strewn::exec::{Executor, try_map};
 
@@ -9,7 +10,8 @@ use crate::error::{Cause, Result, malformed};
 use crate::records::{self, Layout};
 
 /// Stand for the line feed and the carriage return inside a quoted cell.
-pub(super) const HIDDEN_BREAKS: [(char, char); 2] = [('\n', '\x0b'), ('\r', '\x0c')];
+pub(super) const HIDDEN_BREAKS: [(u8, u8); 2] = [(b'\n', b'\x0b'), (b'\r', b'\x0c')];
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 const BLOCK_BYTES: usize = 1 << 18;
 const BATCH_BYTES: usize = 1 << 15;
 
@@ -21,28 +23,61 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Takes the first line, without its end.
-pub(crate) fn take<'a>(text: &mut &'a str) -> Option<&'a str> {
-    let end = memchr::memchr2(b'\n', b'\r', text.as_bytes());
-    let (line, rest) = text.split_at(end.unwrap_or(text.len()));
-    *text = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or(rest);
-    (end.is_some() || !line.is_empty()).then_some(line)
+/// A string, or bytes in an encoding that is not known.
+pub(crate) trait Text: AsRef<[u8]> + Index<Range<usize>, Output = Self> + Sync {
+    #[inline]
+    fn cut(&self, at: usize) -> (&Self, &Self) {
+        (&self[0..at], &self[at..self.as_ref().len()])
+    }
 }
 
-pub(crate) fn of(mut text: &str) -> impl Iterator<Item = &str> {
+impl Text for str {}
+impl Text for [u8] {}
+
+/// A line without the byte-order mark that it has where files were joined.
+#[inline]
+pub(super) fn without_bom(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BOM).unwrap_or(line)
+}
+
+/// Takes the first line, without its end.
+#[inline]
+pub(crate) fn take<'a, T: Text + ?Sized>(text: &mut &'a T) -> Option<&'a T> {
+    let bytes = (**text).as_ref();
+    let len = memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len());
+    let end = match bytes[len..] {
+        [] if len == 0 => return None,
+        [] => 0,
+        [b'\r', b'\n', ..] => 2,
+        _ => 1,
+    };
+    let (line, rest) = text.cut(len);
+    *text = rest.cut(end).1;
+    Some(line)
+}
+
+pub(crate) fn of<T: Text + ?Sized>(mut text: &T) -> impl Iterator<Item = &T> {
     std::iter::from_fn(move || take(&mut text))
 }
 
+/// Each line, and what ends it.
+pub(super) fn with_ends(mut text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        let all = text;
+        take(&mut text).map(|line| (line, &all[line.len()..all.len() - text.len()]))
+    })
+}
+
 /// Where a part of a text starts in it.
-pub(crate) fn offset(text: &str, part: &str) -> usize {
-    part.as_ptr().addr() - text.as_ptr().addr()
+pub(crate) fn offset<T: Text + ?Sized>(text: &T, part: &T) -> usize {
+    part.as_ref().as_ptr().addr() - text.as_ref().as_ptr().addr()
 }
 
 /// The line that a part of a text starts on, counted from 1.
-pub(crate) fn number(text: &str, part: &str) -> usize {
-    let before = &text[..offset(text, part)];
-    let breaks = before.matches(['\n', '\r', HIDDEN_BREAKS[0].1]).count();
-    1 + breaks - before.matches("\r\n").count()
+pub(crate) fn number<T: Text + ?Sized>(text: &T, part: &T) -> usize {
+    let before = &text.as_ref()[..offset(text, part)];
+    let breaks = memchr::memchr3_iter(b'\n', b'\r', HIDDEN_BREAKS[0].1, before).count();
+    1 + breaks - memchr::memmem::find_iter(before, b"\r\n").count()
 }
 
 /// The words of each line of a header, and the byte at which the next line starts.
@@ -62,22 +97,23 @@ pub(crate) fn header(head: &[u8]) -> impl Iterator<Item = (Vec<String>, usize)> 
 }
 
 /// The lines of a part of a file that are points, in blocks.
-pub(crate) struct Rows<'a, F> {
-    file: &'a str,
-    blocks: Vec<&'a str>,
+pub(crate) struct Rows<'a, T: ?Sized, F> {
+    file: &'a T,
+    blocks: Vec<&'a T>,
     counts: Vec<usize>,
     is_row: F,
 }
 
-impl<'a, F: Fn(&str) -> bool + Sync> Rows<'a, F> {
-    pub(crate) fn find(file: &'a str, mut part: &'a str, is_row: F, exec: &dyn Executor) -> Self {
+impl<'a, T: Text + ?Sized, F: Fn(&T) -> bool + Sync> Rows<'a, T, F> {
+    pub(crate) fn find(file: &'a T, mut part: &'a T, is_row: F, exec: &dyn Executor) -> Self {
         let mut blocks = Vec::new();
-        while !part.is_empty() {
-            let later = part.as_bytes().get(BLOCK_BYTES..).unwrap_or_default();
+        while let bytes @ [_, ..] = part.as_ref() {
+            let later = bytes.get(BLOCK_BYTES..).unwrap_or_default();
             let end =
-                memchr::memchr2(b'\n', b'\r', later).map_or(part.len(), |end| BLOCK_BYTES + end);
-            blocks.push(&part[..end]);
-            part = &part[end..];
+                memchr::memchr2(b'\n', b'\r', later).map_or(bytes.len(), |end| BLOCK_BYTES + end);
+            let (block, rest) = part.cut(end);
+            blocks.push(block);
+            part = rest;
         }
         let count = |block: usize| of(blocks[block]).filter(|line| is_row(line)).count();
         let Ok(counts) =
@@ -95,7 +131,7 @@ impl<'a, F: Fn(&str) -> bool + Sync> Rows<'a, F> {
         layout: &Layout,
         state: &S,
         exec: &dyn Executor,
-        parse: impl Fn(&mut S, &'a str, &mut [u8]) -> Parsed + Sync,
+        parse: impl Fn(&mut S, &'a T, &mut [u8]) -> Parsed + Sync,
     ) -> Result<(Cloud<'static>, Vec<S>)> {
         records::decode_blocks(layout, &self.counts, exec, |block, rows| {
             let (mut state, mut batch) = (state.clone(), Vec::new());
@@ -116,6 +152,6 @@ impl<'a, F: Fn(&str) -> bool + Sync> Rows<'a, F> {
 }
 
 /// An error on the line where a part of the file starts.
-pub(crate) fn fault(file: &str, part: &str, why: &str) -> Cause {
-    malformed!("line {}: {why}", number(file, part))
+pub(crate) fn fault(file: impl AsRef<[u8]>, part: impl AsRef<[u8]>, why: &str) -> Cause {
+    malformed!("line {}: {why}", number(file.as_ref(), part.as_ref()))
 }

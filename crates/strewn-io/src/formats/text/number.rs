@@ -1,5 +1,7 @@
 //! Numbers as programs and spreadsheets write them.
 
+use std::borrow::Cow;
+
 /// What stands for a value that is not known, in lower case.
 const UNKNOWN: [&str; 16] = [
     "",
@@ -37,16 +39,27 @@ impl Notation {
 
     /// The nearest `f64`, which is NaN for a value that is marked as unknown.
     #[inline]
-    pub(crate) fn float(self, cell: &str) -> Option<f64> {
-        self.short_decimal(cell.as_bytes()).or_else(|| self.unusual_float(cell))
+    pub(crate) fn float(self, cell: &[u8]) -> Option<f64> {
+        self.short_decimal(cell).or_else(|| self.unusual_float(str::from_utf8(cell).ok()?))
     }
 
     #[inline]
-    pub(crate) fn integer(self, cell: &str) -> Option<i128> {
-        match cell.parse::<i64>() {
-            Ok(value) => Some(value.into()),
-            Err(_) => self.plain(cell)?.parse().ok(),
+    pub(crate) fn integer(self, cell: &[u8]) -> Option<i128> {
+        let (sign, digits) = cell.strip_prefix(b"-").map_or((1, cell), |digits| (-1, digits));
+        if (1..=18).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) {
+            let whole = digits.iter().fold(0, |whole, digit| whole * 10 + i64::from(digit - b'0'));
+            return Some((sign * whole).into());
         }
+        self.plain(str::from_utf8(cell).ok()?)?.parse().ok()
+    }
+
+    /// A cell's own digits as any program reads them, unless it is no finite number.
+    pub(super) fn portable(self, cell: &[u8]) -> Option<Cow<'_, [u8]>> {
+        if self.decimal == b'.' && self.short_decimal(cell).is_some() {
+            return Some(cell.into());
+        }
+        let plain = self.plain(str::from_utf8(cell).ok()?)?;
+        plain.parse().is_ok_and(f64::is_finite).then(|| plain.into_bytes().into())
     }
 
     /// Digits and their power of ten that are both exact in `f64` divide with one rounding.
@@ -116,7 +129,7 @@ impl Notation {
 }
 
 /// Whether a cell that is not empty is a number in either notation.
-pub(super) fn is_numeric(cell: &str) -> bool {
-    !matches!(cell, "" | "-")
+pub(super) fn is_numeric(cell: &[u8]) -> bool {
+    !matches!(cell, b"" | b"-")
         && Notation::POINT.float(cell).or_else(|| Notation::COMMA.float(cell)).is_some()
 }

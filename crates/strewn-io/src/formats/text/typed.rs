@@ -64,7 +64,9 @@ pub(crate) fn read(
 #[inline]
 pub(crate) fn store(word: &str, dtype: DType, slot: &mut [u8]) -> Parsed {
     // A writer may have followed its locale, and here a comma can be nothing but a decimal mark.
-    let float = || Notation::POINT.float(word).or_else(|| Notation::COMMA.float(word));
+    let float = || {
+        Notation::POINT.float(word.as_bytes()).or_else(|| Notation::COMMA.float(word.as_bytes()))
+    };
     let whole = || float().filter(|&value| nearest(value) == value).map(|value| value as i128);
     let mut put = |bytes: &[u8]| slot.copy_from_slice(bytes);
     macro_rules! integer {
