@@ -11,6 +11,8 @@ from strewn import io
 
 laspy = pytest.importorskip("laspy")
 
+pytestmark = pytest.mark.filterwarnings("error::strewn.io.FileWarning")
+
 VERSIONS = ["1.1", "1.1", "1.2", "1.2", "1.3", "1.3", "1.4", "1.4", "1.4", "1.4", "1.4"]
 needs_laz = pytest.mark.skipif(
     not laspy.LazBackend.detect_available(), reason="laspy has no LAZ codec"
@@ -94,13 +96,14 @@ def test_new_classes_change_nothing_else_even_in_place(tmp_path, point_format):
     assert path.read_bytes() == (tmp_path / "expected.las").read_bytes()
 
 
-def test_stale_bounds_are_kept_until_the_points_change(tmp_path):
+def test_bounds_and_counts_follow_the_points(tmp_path):
     random_las(tmp_path / "in.las", 6)
-    file = bytearray((tmp_path / "in.las").read_bytes())
-    file[179:187] = struct.pack("<d", 1e9)
+    right = (tmp_path / "in.las").read_bytes()
+    file = bytearray(right)
+    file[179:187], file[255:263] = struct.pack("<d", 1e9), bytes(8)
     cloud = io.read(saved(tmp_path, "in.las", file))
     io.write(tmp_path / "out.las", cloud)
-    assert (tmp_path / "out.las").read_bytes() == file
+    assert (tmp_path / "out.las").read_bytes() == right
 
     part = cloud.select(cloud["intensity"] > 50_000)
     io.write(tmp_path / "out.las", part)
@@ -172,11 +175,127 @@ def test_what_a_standard_field_cannot_hold_survives_in_extra_bytes(tmp_path):
     assert las.xyz[1].tolist() == las.header.mins.tolist() == [1, 1, 3]
 
 
-def test_long_names_are_cut_and_stay_distinct(tmp_path):
+def test_names_that_a_descriptor_cannot_hold_are_changed_and_stay_distinct(tmp_path):
     long = "é" * 20
-    io.write(tmp_path / "out.las", {"positions": [[0, 0, 0]], long + "a": [1], long + "b": [2]})
-    cloud = io.read(tmp_path / "out.las")
-    assert (cloud["é" * 16][0], cloud["é" * 15 + "_2"][0]) == (1, 2)
+    names = {long + "a": "é" * 15 + "_2", "é" * 16: "é" * 16, "a\0b": "a_b", " a": "a_2", "a": "a"}
+    names |= {"X": "X_2", "bit_fields": "bit_fields_2"}
+    cloud = {name: [number] for number, name in enumerate(names)}
+    cloud |= {"v" * 40 + "a": [[1, 2]], "v" * 40 + "b": [[3, 4]], "positions": [[0, 0, 0]]}
+    with pytest.warns(io.FileWarning, match="cannot have the name") as warned:
+        io.write(tmp_path / "out.las", cloud)
+    assert len(warned) == 7
+    las, again = laspy.read(tmp_path / "out.las"), io.read(tmp_path / "out.las")
+    for number, name in enumerate(names.values()):
+        assert again[name][0] == las[name][0] == number
+    assert [again[name].tolist() for name in list(again)[-2:]] == [[[1, 2]], [[3, 4]]]
+
+
+@pytest.mark.parametrize("point_format", range(11))
+def test_laszip_reads_what_is_written(tmp_path, point_format):
+    pytest.importorskip("laszip")
+    las = random_las(tmp_path / "in.las", point_format)
+    io.write(tmp_path / "out.laz", io.read(tmp_path / "in.las"))
+    again = laspy.read(tmp_path / "out.laz", laz_backend=laspy.LazBackend.Laszip)
+    assert again.points.array.tobytes() == las.points.array.tobytes()
+
+
+@pytest.mark.parametrize("suffix", ["las", "laz"])
+def test_las_1_5_is_written_back_with_the_range_of_its_times(tmp_path, suffix):
+    io.write(tmp_path / "old.las", {"positions": np.eye(3), "gps_time": [7.0, 5.0, 9.0]})
+    file = bytearray((tmp_path / "old.las").read_bytes())
+    file[25], file[94:100] = 5, struct.pack("<HI", 393, 393)
+    file[375:375] = struct.pack("<ddH", 9, 5, 1300)
+    io.write(path := tmp_path / f"copy.{suffix}", io.read(saved(tmp_path, "new.las", file)))
+    io.write(tmp_path / "out.las", cloud := io.read(path))
+    assert (tmp_path / "out.las").read_bytes() == file
+    io.write(path, cloud.select([0, 1]))
+    assert struct.unpack_from("<ddH", path.read_bytes(), 375) == (7, 5, 1300)
+
+
+@pytest.mark.parametrize(
+    ("columns", "encoding"),
+    [
+        ({"gps_time": [5.0], "return_number": [2]}, 0x10),
+        ({"gps_time": [3.1e8], "return_number": [2]}, 0x11),
+        ({"gps_time": [-2e7]}, 0x19),
+    ],
+)
+def test_a_new_header_tells_the_kind_of_time_and_of_returns(tmp_path, columns, encoding):
+    io.write(tmp_path / "new.las", {"positions": [[1, 2, 3]]} | columns)
+    las = laspy.read(tmp_path / "new.las")
+    assert las.header.global_encoding.value == encoding
+    assert las.number_of_returns[0] == las.return_number[0] == columns.get("return_number", [1])[0]
+
+
+def with_extra(path, dtype, stored, **options):
+    las = laspy.create(point_format=6)
+    las.add_extra_dim(laspy.ExtraBytesParams("extra", dtype, **options))
+    las.x = las.y = las.z = np.arange(len(stored))
+    las.points.array["extra"] = stored
+    las.write(path)
+    return io.read(path)
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("u2", "Q"), ("i1", "q"), ("i8", "q"), ("f4", "d")])
+def test_the_stated_range_of_extra_bytes_follows_changed_values(tmp_path, dtype, code):
+    cloud = with_extra(tmp_path / "in.las", dtype, [1, 2, 3], no_data=[99])
+    low = 7 if code == "Q" else -7
+    io.write(tmp_path / "out.las", cloud | {"extra": np.array([99, 40, low], dtype)})
+    file = (tmp_path / "out.las").read_bytes()
+    assert struct.unpack_from(f"<{code}16x{code}", file, 375 + 54 + 64) == (low, 40)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored", "offset"),
+    [
+        ("i8", [1_700_000_000_000_000_001, -(2**63), 2**63 - 1], 0.0),
+        ("u8", [2**64 - 2, 1, 2**53 + 1], 5.0),
+        ("f8", [0.1, 1e-30, 3.3], 100.0),
+        ("i4", [1, 2, 3], 1e9),
+    ],
+)
+def test_scaled_extra_bytes_keep_every_digit_or_say_so(tmp_path, dtype, stored, offset):
+    cloud = with_extra(tmp_path / "in.las", dtype, stored, scales=[1e-9], offsets=[offset])
+    np.testing.assert_allclose(cloud["extra"], np.array(stored, float) * 1e-9 + offset)
+    io.write(tmp_path / "out.las", cloud | {"classification": [2, 2, 6]})
+    assert laspy.read(tmp_path / "out.las").points.array["extra"].tolist() == stored
+    for name, part in [("part.las", cloud.select([0, 2])), ("out.ply", cloud)]:
+        with pytest.warns(io.FileWarning, match="last digits of 'extra'"):
+            io.write(tmp_path / name, part)
+
+
+def test_values_that_their_scale_would_flatten_get_a_finer_one(tmp_path):
+    cloud = with_extra(tmp_path / "in.las", "i4", range(100), scales=[0.01], offsets=[0.0])
+    moved = cloud | {"positions": cloud["positions"] / [1e5, 1e3, 3], "extra": cloud["extra"] / 1e3}
+    io.write(tmp_path / "out.las", moved)
+    las = laspy.read(tmp_path / "out.las")
+    assert las.header.scales.tolist() == [1e-5, 1e-3, 1e-2]
+    np.testing.assert_allclose(las.xyz[:, :2], moved["positions"][:, :2], atol=1e-12)
+    assert list(las["extra"]) == moved["extra"].tolist()
+
+
+def test_digits_lost_to_a_far_point_are_reported(tmp_path):
+    with pytest.warns(io.FileWarning, match="digits of x below 0.01"):
+        io.write(tmp_path / "out.las", {"positions": [[0.001, 0, 0], [3e7, 0, 0]]})
+
+
+def test_what_stays_behind_is_reported(tmp_path):
+    las = laspy.create(point_format=9)
+    las.x = las.y = las.z = np.arange(3)
+    las.header.global_encoding.waveform_data_packets_external = True
+    las.header.vlrs.append(laspy.VLR("cop?", 1, "", bytes(160)))
+    las.header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('PROJCS["Lambert-93"]'))
+    las.write(path := tmp_path / "in.las")
+    path.write_bytes(before := path.read_bytes().replace(b"cop?", b"copc"))
+    cloud = io.read(path)
+    with pytest.warns(io.FileWarning) as warned:
+        io.write(tmp_path / "out.copc.laz", cloud)
+        io.write(tmp_path / "out.ply", cloud)
+    causes = ["the COPC index", "named as COPC", "out.copc.wdp", "Lambert-93"]
+    assert all(cause in str(one.message) for cause, one in zip(causes, warned, strict=True))
+    with pytest.raises(ValueError, match="would lose the COPC index"):
+        io.write(path, cloud)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize("suffix", ["las", "laz"])
@@ -186,7 +305,6 @@ def test_long_names_are_cut_and_stay_distinct(tmp_path):
         (247, struct.pack("<Q", 4 * 10**9), "claims 4000000000 points"),
         (247, struct.pack("<Q", 2**64 - 1), "claims 18446744073709551615 points"),
         (107, struct.pack("<I", 4 * 10**9), "claims both"),
-        (100, struct.pack("<I", 2**32 - 1), "variable-length record"),
         (96, struct.pack("<I", 2**31), "points start at byte"),
         (25, b"\x09", "LAS 1.9"),
         (105, b"\x02\x00", "records have 2 bytes"),

@@ -100,7 +100,7 @@ macro_rules! named {
 named! {
     /// A kind of point-cloud file.
     Format, "format" {
-        /// LAS 1.0 to 1.4.
+        /// LAS 1.0 to 1.5.
         Las "las",
         /// Compressed LAS. COPC is read as this.
         Laz "laz",

@@ -48,6 +48,18 @@ impl Reader {
         self.decoder.summary()
     }
 
+    /// A cloud with no points, but with the file's attributes and metadata. It tells their names and
+    /// types, and the [`coordinate_system`](Cloud::coordinate_system).
+    pub fn outline(&self) -> Cloud<'static> {
+        self.decoder.outline()
+    }
+
+    /// Says that only the positions and these attributes are needed, which spares LAS and LAZ the
+    /// work on the rest. Others may still come, and parts have the lengths that they would have had.
+    pub fn narrow(&mut self, names: &[&str]) {
+        self.decoder.narrow(names);
+    }
+
     /// What is known so far to be odd or left out. Each part also carries its [`Cloud::report`].
     pub fn report(&self) -> Report {
         self.decoder.report()
@@ -66,14 +78,17 @@ impl Reader {
         let path = path.as_ref();
         let format = options.format_for(path)?;
         if let Some(origin) = self.origin.as_ref().filter(|origin| origin.is_at(path)) {
-            let outcome = origin.check_replacement(format, &self.report().omissions);
+            let mut report = self.report();
+            codec(format).foresee(path, &self.outline().metadata, &mut report);
+            let outcome = origin.check_replacement(format, &report.omissions);
             outcome.map_err(|cause| Error::new(path, cause))?;
         }
         check_writable(path)
     }
 
     /// About `rows` more points with the file's metadata, or none after the last. The first call
-    /// gives a cloud even if the file has no points.
+    /// gives a cloud even if the file has no points. LAS and LAZ give whole chunks, of about 50,000
+    /// points, and each is one thread's task.
     ///
     /// # Errors
     /// If they cannot be read, or are truncated or corrupt.

@@ -32,6 +32,7 @@ struct Account {
 impl Account {
     fn enter(&mut self, cloud: &Cloud<'_>, path: &Path) -> Result<(), Cause> {
         foreign_to(self.format, &cloud.metadata).for_each(|what| self.report.omit(what));
+        codec(self.format).foresee(path, &cloud.metadata, &mut self.report);
         if let Some(origin) = Origin::of_cloud(cloud).filter(|origin| origin.is_at(path)) {
             self.report.is_in_place = true;
             self.replaced.get_or_insert((origin, Report::default())).1.merge(&cloud.report());

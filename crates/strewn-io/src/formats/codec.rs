@@ -1,6 +1,7 @@
 //! What a format has to provide.
 
 use std::fs::File;
+use std::path::Path;
 
 use strewn::exec::Executor;
 
@@ -20,6 +21,8 @@ pub struct Summary {
     pub count: usize,
     /// The lowest and the highest corner that its header states, which the points may belie.
     pub bounds: Option<[[f64; 3]; 2]>,
+    /// Whether its points are read only as they are asked for. If not, they are already held.
+    pub streams: bool,
 }
 
 pub(crate) trait Codec {
@@ -38,6 +41,9 @@ pub(crate) trait Codec {
 
     /// What its reader put in the metadata that a user would miss in another format.
     fn carried(&self, metadata: &Metadata) -> Vec<String>;
+
+    /// Reports what is known before any point is written to `path`, from a cloud with `metadata`.
+    fn foresee(&self, _path: &Path, _metadata: &Metadata, _report: &mut Report) {}
 }
 
 pub(crate) trait Decoder: Send {
@@ -46,6 +52,12 @@ pub(crate) trait Decoder: Send {
     /// What is known before the points are read. The clouds carry this too, and whatever is found
     /// later, if need be on a last one with no points.
     fn report(&self) -> Report;
+
+    /// No points, but every attribute and the metadata.
+    fn outline(&self) -> Cloud<'static>;
+
+    /// Allows later parts to lack all attributes but these.
+    fn narrow(&mut self, _names: &[&str]) {}
 
     /// About `rows` more points, with the file's metadata. The first call always gives a cloud.
     fn next(&mut self, rows: usize, exec: &dyn Executor) -> Result<Option<Cloud<'static>>>;

@@ -14,14 +14,17 @@ use crate::report::Report;
 
 struct Held {
     summary: Summary,
-    report: Report,
+    outline: Cloud<'static>,
     cloud: Option<Cloud<'static>>,
     taken: usize,
 }
 
 pub(super) fn decoder(format: Format, cloud: Cloud<'static>) -> Box<dyn Decoder> {
-    let summary = Summary { format, count: cloud.len(), bounds: None };
-    Box::new(Held { summary, report: cloud.report(), cloud: Some(cloud), taken: 0 })
+    let summary = Summary { format, count: cloud.len(), bounds: None, streams: false };
+    let none = |attribute: &Attribute<'_>| attribute.select(&[]).ok();
+    let attributes = cloud.attributes().iter().filter_map(none).collect();
+    let outline = Cloud { attributes, ..cloud.derive(vec![]) };
+    Box::new(Held { summary, outline, cloud: Some(cloud), taken: 0 })
 }
 
 impl Decoder for Held {
@@ -30,7 +33,11 @@ impl Decoder for Held {
     }
 
     fn report(&self) -> Report {
-        self.report.clone()
+        self.outline.report()
+    }
+
+    fn outline(&self) -> Cloud<'static> {
+        self.outline.clone()
     }
 
     fn next(&mut self, rows: usize, _: &dyn Executor) -> Result<Option<Cloud<'static>>> {

@@ -11,10 +11,12 @@ use laz::record::{
     LayeredPointRecordCompressor, LayeredPointRecordDecompressor, RecordCompressor,
     RecordDecompressor, SequentialPointRecordCompressor, SequentialPointRecordDecompressor,
 };
-use laz::{LazItem, LazItemRecordBuilder, LazItemType, LazVlr};
+use laz::{DecompressionSelection, LazItem, LazItemRecordBuilder, LazItemType, LazVlr};
 
-use super::container::{Container, Kind};
+use super::chunks::Chunk;
+use super::container::Container;
 use super::header::{FIRST_EXTENDED_FORMAT, Header, POINT_LEN, unsigned};
+use super::vlr::Kind;
 use crate::error::{Cause, Result, ensure, malformed};
 use crate::source::Source;
 
@@ -26,18 +28,44 @@ const MAX_POINTS_PER_BYTE: usize = 1 << 13;
 /// The decoder keeps some kilobytes of statistics for each extra byte.
 const MAX_RECORD_BYTES: usize = 4096;
 
-pub(super) struct Chunk {
-    bytes: Range<usize>,
-    pub(super) count: usize,
+/// The layers to decode, of the point formats that have them. Other fields get arbitrary values.
+#[derive(Clone, Copy)]
+pub(super) struct Layers(DecompressionSelection);
+
+impl Layers {
+    pub(super) fn all() -> Self {
+        Self(DecompressionSelection::all())
+    }
+
+    /// Those of the position and of these standard fields. None stands for extra bytes.
+    pub(super) fn holding<'a>(fields: impl Iterator<Item = Option<&'a str>>) -> Self {
+        use DecompressionSelection as Layer;
+        let layer = |field: Option<&str>| match field {
+            None => Layer::ALL_EXTRA_BYTES,
+            Some("return_number" | "number_of_returns") => Layer::XY_RETURNS_CHANNEL,
+            Some("classification") => Layer::CLASSIFICATION,
+            Some("synthetic" | "key_point" | "withheld" | "overlap") => Layer::FLAGS,
+            Some("scanner_channel" | "scan_direction_flag" | "edge_of_flight_line") => Layer::FLAGS,
+            Some("intensity") => Layer::INTENSITY,
+            Some("scan_angle") => Layer::SCAN_ANGLE,
+            Some("user_data") => Layer::USER_DATA,
+            Some("point_source_id") => Layer::POINT_SOURCE_ID,
+            Some("gps_time") => Layer::GPS_TIME,
+            Some("red" | "green" | "blue") => Layer::RGB,
+            Some("nir") => Layer::NIR,
+            Some(_) => Layer::WAVEPACKET,
+        };
+        Self(DecompressionSelection(fields.map(layer).fold(Layer::Z, |all, one| all | one)))
+    }
 }
 
 /// How the records of one file are compressed.
 pub(super) struct Codec {
     record: LazVlr,
     record_len: usize,
-    is_layered: bool,
+    pub(super) is_layered: bool,
     /// The first LAZ files have one stream and no chunk table.
-    is_chunked: bool,
+    pub(super) is_chunked: bool,
 }
 
 impl Codec {
@@ -79,6 +107,12 @@ impl Codec {
         const WRITER_VERSION: Range<usize> = 4..8;
         let mut bytes = Vec::new();
         self.record.write_to(&mut bytes)?;
+        // The items come last, each with its version last. LASzip has only version 1 of wave
+        // packets, which `laz` codes in the same way but calls 2.
+        let items = self.record.items().iter().rev().zip(bytes.rchunks_exact_mut(6));
+        for (_, item) in items.filter(|(item, _)| item.item_type() == LazItemType::WavePacket13) {
+            item[4] = 1;
+        }
         if let Some(version) = container.find(CODEC).find_map(|own| own.get(WRITER_VERSION)) {
             bytes[WRITER_VERSION].copy_from_slice(version);
         }
@@ -86,122 +120,127 @@ impl Codec {
         Ok(())
     }
 
-    pub(super) fn chunk_size(&self) -> usize {
-        self.record.chunk_size() as usize
+    /// The number of points in every chunk but the last, unless it varies.
+    pub(super) fn chunk_size(&self) -> Option<usize> {
+        (!self.record.uses_variable_size_chunks()).then_some(self.record.chunk_size() as usize)
     }
 
-    /// The chunks that hold `count` points in these bytes of a file.
-    pub(super) fn chunks(
-        &self,
-        source: &Source,
-        points: Range<usize>,
-        count: usize,
-    ) -> Result<Vec<Chunk>> {
-        let chunks = match count {
-            0 => vec![],
-            _ if self.is_chunked => self.listed_chunks(source, points, count)?,
-            _ => vec![Chunk { bytes: points, count }],
+    /// The size and the most points of each chunk in a table, and the table's own size.
+    pub(super) fn read_table(&self, bytes: &[u8]) -> Option<(Vec<(usize, usize)>, usize)> {
+        let (mut input, size) = (Cursor::new(bytes), self.chunk_size());
+        let table = guarded(|| ChunkTable::read(&mut input, size.is_none()).ok())?;
+        let entry = |entry: &ChunkTableEntry| {
+            (entry.byte_count as usize, size.unwrap_or(entry.point_count as usize))
         };
-        for Chunk { bytes, count: held } in &chunks {
-            let start = bytes.start + self.record_len;
-            let mut room =
-                bytes.len().saturating_sub(self.record_len).saturating_mul(MAX_POINTS_PER_BYTE);
-            if self.is_layered && room > 0 {
-                room = room.min(unsigned(&source.read(start..start + 4)?));
-            }
-            ensure!(
-                *held <= room,
-                "the header claims {count} points, more than the LAZ chunks hold: it is truncated or corrupt"
-            );
-        }
-        Ok(chunks)
+        Some((table.as_ref().iter().map(entry).collect(), input.position() as usize))
     }
 
-    fn listed_chunks(
-        &self,
-        source: &Source,
-        points: Range<usize>,
-        count: usize,
-    ) -> Result<Vec<Chunk>> {
-        let missing =
-            || malformed!("the LAZ chunk table is missing: the file is truncated or corrupt");
-        let number = |at: usize| source.read(at..at + 8).map(|bytes| unsigned(&bytes));
-        let (mut start, stated) = (points.start + 8, number(points.start)?);
-        // A writer that cannot seek puts the table's position at the end of the file instead.
-        let is_unset = stated == usize::MAX || stated < start;
-        let end = if is_unset { number(source.len() - 8)? } else { stated };
-        if end < start || end.saturating_add(8) > points.end {
-            return Err(missing());
-        }
-        let entries = unsigned(&source.read(end + 4..end + 8)?);
-        ensure!(
-            entries <= (end - start) / 4 + 1,
-            "the LAZ chunk table claims {entries} chunks: it is corrupt"
-        );
-        let coded = source.read(end..points.end.min(end + 64 + 16 * entries))?;
-        let varies = self.record.uses_variable_size_chunks();
-        let table = guarded("the LAZ chunk table", || {
-            Ok(ChunkTable::read(&mut Cursor::new(coded), varies)?)
-        })?;
-
-        let (mut chunks, mut left) = (Vec::new(), count);
-        for entry in table.as_ref() {
-            ensure!(entry.byte_count <= (end - start) as u64, "the LAZ chunk table is corrupt");
-            let bytes = start..start + entry.byte_count as usize;
-            let holds = if varies { entry.point_count } else { self.chunk_size() as u64 };
-            let count = holds.min(left as u64) as usize;
-            (start, left) = (bytes.end, left - count);
-            chunks.extend((count > 0).then_some(Chunk { bytes, count }));
-        }
-        ensure!(
-            left == 0,
-            "the header claims {count} points, but the LAZ chunks hold at most {}: it is corrupt",
-            count - left
-        );
-        Ok(chunks)
-    }
-
-    /// Hands over the records of a chunk, some at a time.
-    pub(super) fn decode(
-        &self,
-        source: &Source,
-        chunk: &Chunk,
-        mut take: impl FnMut(&mut [u8]),
-    ) -> Result<()> {
-        let bytes = source.read(chunk.bytes.clone())?;
-        let part = format!("the LAZ chunk at byte {}", chunk.bytes.start);
-        let input = Cursor::new(bytes.as_slice());
-        let mut decoder: Box<dyn RecordDecompressor<_>> = if self.is_layered {
-            ensure!(self.has_its_layers(&bytes), "{part} is truncated or corrupt");
-            Box::new(LayeredPointRecordDecompressor::new(input))
-        } else {
-            Box::new(SequentialPointRecordDecompressor::new(input))
-        };
-        decoder.set_fields_from(self.record.items()).map_err(unsupported)?;
-        let step = STEP_BYTES / self.record_len;
-        let mut records = vec![0; step * self.record_len];
-        for first in (0..chunk.count).step_by(step) {
-            let records = &mut records[..step.min(chunk.count - first) * self.record_len];
-            guarded(&part, || Ok(decoder.decompress_many(records)?))?;
-            take(records);
-        }
-        Ok(())
-    }
-
-    /// A layered chunk is its first record, its number of points, the size of each layer, and the
-    /// layers. The decoder allocates whatever those sizes say.
-    fn has_its_layers(&self, bytes: &[u8]) -> bool {
+    /// A layered chunk starts with its first record, its number of points and each layer's size.
+    pub(super) fn preamble_len(&self) -> usize {
         let layers = self.record.items().iter().map(|item| match item.item_type() {
             LazItemType::Point14 => 9,
             LazItemType::RGBNIR14 => 2,
             LazItemType::Byte14(size) => usize::from(size),
             _ => 1,
         });
-        let sizes = self.record_len + 4..self.record_len + 4 + 4 * layers.sum::<usize>();
-        bytes.get(sizes.clone()).is_some_and(|numbers| {
-            numbers.chunks_exact(4).map(unsigned).fold(sizes.end, usize::saturating_add)
-                <= bytes.len()
-        })
+        self.record_len + 4 + 4 * layers.sum::<usize>()
+    }
+
+    /// The layered chunk that starts `area`, if it ends inside it. The decoder allocates whatever
+    /// the layers claim.
+    fn layered_chunk(&self, source: &Source, area: &Range<usize>) -> Result<Option<Chunk>> {
+        if area.len() < self.preamble_len() {
+            return Ok(None);
+        }
+        let numbers =
+            source.read(area.start + self.record_len..area.start + self.preamble_len())?;
+        let (count, layers) = (unsigned(&numbers[..4]), numbers[4..].chunks_exact(4).map(unsigned));
+        let len = layers.fold(self.preamble_len(), usize::saturating_add);
+        let is_credible =
+            len <= area.len() && (1..=len.saturating_mul(MAX_POINTS_PER_BYTE)).contains(&count);
+        Ok(is_credible.then(|| Chunk { bytes: area.start..area.start + len, count }))
+    }
+
+    /// The most points that a chunk in these bytes can hold.
+    pub(super) fn room(&self, source: &Source, bytes: &Range<usize>) -> Result<usize> {
+        if self.is_layered {
+            return Ok(self.layered_chunk(source, bytes)?.map_or(0, |chunk| chunk.count));
+        }
+        Ok(bytes.len().saturating_sub(self.record_len).saturating_mul(MAX_POINTS_PER_BYTE))
+    }
+
+    /// The chunk that starts `area`, if one does. The header counts `left` points from there on.
+    pub(super) fn first_chunk(
+        &self,
+        source: &Source,
+        area: Range<usize>,
+        left: usize,
+    ) -> Result<Option<Chunk>> {
+        if self.is_layered {
+            return self.layered_chunk(source, &area);
+        }
+        let count = self.chunk_size().unwrap_or(0).min(left);
+        // Noise is coded in little more than its own size.
+        let most = count.saturating_mul(2 * self.record_len).saturating_add(64);
+        let bytes = area.start..area.start + area.len().min(most);
+        let mut chunk = Chunk { bytes, count };
+        match self.decode(source, &chunk, Layers::all(), |_| ()) {
+            Ok(unread) if count > 0 => chunk.bytes.end -= unread,
+            Ok(_) | Err(Cause::Format(_)) => return Ok(None),
+            Err(other) => return Err(other),
+        }
+        Ok(Some(chunk))
+    }
+
+    /// The numbers of points after which the decoder has read exactly all of a chunk with no layers.
+    /// There are several if the last points take less than a byte.
+    pub(super) fn counts_that_fill(&self, source: &Source, chunk: &Chunk) -> Result<Range<usize>> {
+        let bytes = source.read(chunk.bytes.clone())?;
+        let (mut decoder, mut record) = (self.decoder(&bytes)?, vec![0; self.record_len]);
+        let mut counts = None;
+        for count in 1..=chunk.count {
+            if guarded(|| decoder.decompress_next(&mut record).ok()).is_none() {
+                break;
+            }
+            if decoder.get().position() == bytes.len() as u64 {
+                counts.get_or_insert(count..count).end += 1;
+            }
+        }
+        counts.ok_or_else(|| damaged(chunk))
+    }
+
+    fn decoder<'a>(
+        &self,
+        bytes: &'a [u8],
+    ) -> Result<Box<dyn RecordDecompressor<Cursor<&'a [u8]>> + 'a>> {
+        let mut decoder: Box<dyn RecordDecompressor<_>> = if self.is_layered {
+            Box::new(LayeredPointRecordDecompressor::new(Cursor::new(bytes)))
+        } else {
+            Box::new(SequentialPointRecordDecompressor::new(Cursor::new(bytes)))
+        };
+        decoder.set_fields_from(self.record.items()).map_err(unsupported)?;
+        Ok(decoder)
+    }
+
+    /// Hands over the records of a chunk, some at a time, and tells how many of its bytes are left.
+    pub(super) fn decode(
+        &self,
+        source: &Source,
+        chunk: &Chunk,
+        layers: Layers,
+        mut take: impl FnMut(&mut [u8]),
+    ) -> Result<usize> {
+        let bytes = source.read(chunk.bytes.clone())?;
+        let mut decoder = self.decoder(&bytes)?;
+        decoder.set_selection(layers.0);
+        let step = STEP_BYTES / self.record_len;
+        let mut records = vec![0; step * self.record_len];
+        for first in (0..chunk.count).step_by(step) {
+            let records = &mut records[..step.min(chunk.count - first) * self.record_len];
+            guarded(|| decoder.decompress_many(records).ok()).ok_or_else(|| damaged(chunk))?;
+            take(records);
+        }
+        Ok(bytes.len().saturating_sub(decoder.get().position() as usize))
     }
 
     /// One chunk.
@@ -232,9 +271,13 @@ fn unsupported(cause: laz::LasZipError) -> Cause {
     malformed!("this kind of LAZ is not supported: {cause}")
 }
 
-/// Reports a failure of the decoder as damage to `part`. It may panic on damaged data, which is
-/// then no fault of the program, so the panic hook is kept from printing it.
-fn guarded<T>(part: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+fn damaged(chunk: &Chunk) -> Cause {
+    malformed!("the LAZ chunk at byte {} is truncated or corrupt", chunk.bytes.start)
+}
+
+/// None if the decoder fails. It may panic on damaged data, which is then no fault of the program,
+/// so the panic hook is kept from printing it.
+fn guarded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
     static WRAP_HOOK: Once = Once::new();
     WRAP_HOOK.call_once(|| {
@@ -248,5 +291,5 @@ fn guarded<T>(part: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     IS_GUARDED.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_GUARDED.set(false);
-    outcome.ok().and_then(Result::ok).ok_or_else(|| malformed!("{part} is truncated or corrupt"))
+    outcome.ok().flatten()
 }

@@ -3,62 +3,16 @@
 use std::ops::Range;
 
 use super::header::{self, Header, unsigned};
-use crate::Metadata;
-use crate::error::{Result, ensure, malformed};
+use super::vlr::{self, EXTENDED_HEADER, Kind, RECORD_HEADER, Record};
+use crate::cloud::Metadata;
+use crate::error::{Result, ensure};
+use crate::report::Report;
 use crate::source::Source;
 
-/// The size of a record's header, and of an extended record's.
-const RECORD_HEADER: usize = 54;
-const EXTENDED_HEADER: usize = 60;
 /// The keys of the metadata that holds what comes before the points, and what comes after.
 const HEAD: &str = "las.head";
 const TAIL: &str = "las.tail";
-
-/// The user and the number that say what a record holds.
-pub(super) type Kind = (&'static str, u16);
-const WAVEFORMS: Kind = ("LASF_Spec", 65535);
-
-/// A variable-length record, extended or not.
-pub(super) struct Record {
-    header: Vec<u8>,
-    pub(super) data: Vec<u8>,
-}
-
-impl Record {
-    fn new((user, id): Kind, description: &str) -> Self {
-        let mut header = vec![0; RECORD_HEADER];
-        header[2..][..user.len()].copy_from_slice(user.as_bytes());
-        header[18..20].copy_from_slice(&id.to_le_bytes());
-        header[22..][..description.len()].copy_from_slice(description.as_bytes());
-        Self { header, data: vec![] }
-    }
-
-    pub(super) fn user(&self) -> String {
-        text(&self.header[2..18])
-    }
-
-    pub(super) fn is(&self, (user, id): Kind) -> bool {
-        self.header[18..20] == id.to_le_bytes() && self.user() == user
-    }
-
-    fn append_to(&self, bytes: &mut Vec<u8>) {
-        let length = length_field(self.header.len());
-        bytes.extend(&self.header[..length.start]);
-        bytes.extend(&(self.data.len() as u64).to_le_bytes()[..length.len()]);
-        bytes.extend(&self.header[length.end..]);
-        bytes.extend(&self.data);
-    }
-}
-
-fn length_field(header_len: usize) -> Range<usize> {
-    if header_len == EXTENDED_HEADER { 20..28 } else { 20..22 }
-}
-
-/// A fixed-size string field, up to its first zero.
-pub(super) fn text(bytes: &[u8]) -> String {
-    let end = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
-    String::from_utf8_lossy(&bytes[..end]).trim().to_owned()
-}
+pub(super) const WAVEFORMS: Kind = ("LASF_Spec", 65535);
 
 pub(super) struct Container {
     pub(super) header: Header,
@@ -69,49 +23,96 @@ pub(super) struct Container {
 }
 
 impl Container {
-    /// A file's container, the metadata that keeps it, and the bytes that the points may fill.
-    pub(super) fn read(source: &Source) -> Result<(Self, Metadata, Range<usize>)> {
+    /// What comes before a file's points, which the metadata keeps, and the bytes that they may fill.
+    pub(super) fn read_head(
+        source: &Source,
+        metadata: &mut Metadata,
+        report: &mut Report,
+    ) -> Result<(Self, Range<usize>)> {
         let header = Header::parse(&source.head(header::MAX_SIZE)?)?;
         let (start, len) = (header.get(header::POINTS_START), source.len());
         ensure!(
             (header.bytes().len()..=len).contains(&start),
             "the points start at byte {start} of {len}: the file is truncated or corrupt"
         );
-        let end = match extended_records(&header) {
-            (0, _) => len,
-            (_, end) => end,
+        // Where the points end if the header is right. For LAZ that is where their table starts.
+        let claimed_end = if header.is_compressed() {
+            unsigned(&source.read(start..len.min(start + 8))?).saturating_add(8)
+        } else {
+            header.count().saturating_mul(header.get(header::POINT_LEN)).saturating_add(start)
         };
-        ensure!(
-            (start..=len).contains(&end),
-            "the extended records start at byte {end} of {len}: the file is truncated or corrupt"
-        );
-        let (head, tail) = (source.read(0..start)?, source.read(end..len)?);
-        let container = Self::parse(&head, &tail)?;
-        Ok((container, [(HEAD.into(), head), (TAIL.into(), tail)].into(), start..end))
+        let (count, stated) = extended_records(&header);
+        let is_credible = count > 0
+            && (start..=len).contains(&stated)
+            && ((header.count() > 0 && stated >= claimed_end) || vlr::starts_at(source, stated)?);
+        let head = source.read(0..start)?;
+        let container = Self::parse_head(&head, report)?;
+        metadata.insert(HEAD.into(), head);
+        Ok((container, start..if is_credible { stated } else { len }))
+    }
+
+    /// Adds what follows the points. The `gap` is from their end to the end of their room.
+    pub(super) fn read_tail(
+        &mut self,
+        source: &Source,
+        gap: Range<usize>,
+        metadata: &mut Metadata,
+        report: &mut Report,
+    ) -> Result<()> {
+        let may_have =
+            self.header.has(&header::EXTENDED_COUNT) || extended_records(&self.header).0 > 0;
+        let start =
+            if may_have && vlr::starts_at(source, gap.start)? { gap.start } else { gap.end };
+        if start > gap.start {
+            report.omit(format_args!("{} bytes after the points", start - gap.start));
+        }
+        let tail = source.read(start..source.len())?;
+        self.parse_tail(&tail, report);
+        metadata.insert(TAIL.into(), tail);
+        Ok(())
     }
 
     /// The container of the file that a cloud came from, if that was LAS.
     pub(super) fn kept_in(metadata: &Metadata) -> Result<Option<Self>> {
-        let parts = metadata.get(HEAD).zip(metadata.get(TAIL));
-        parts.map(|(head, tail)| Self::parse(head, tail)).transpose()
+        let Some((head, tail)) = metadata.get(HEAD).zip(metadata.get(TAIL)) else {
+            return Ok(None);
+        };
+        let mut container = Self::parse_head(head, &mut Report::default())?;
+        container.parse_tail(tail, &mut Report::default());
+        Ok(Some(container))
     }
 
     pub(super) fn new() -> Self {
         Self { header: Header::new(), records: vec![], padding: vec![], extended: vec![] }
     }
 
-    fn parse(head: &[u8], mut tail: &[u8]) -> Result<Self> {
+    fn parse_head(head: &[u8], report: &mut Report) -> Result<Self> {
         let header = Header::parse(head)?;
-        let mut rest = &head[header.bytes().len()..];
-        let records = split(&mut rest, header.get(header::RECORD_COUNT), RECORD_HEADER)?;
-        let extended = split(&mut tail, extended_records(&header).0, EXTENDED_HEADER)?;
-        Ok(Self { header, records, padding: rest.to_vec(), extended })
+        let count = header.get(header::RECORD_COUNT);
+        let (records, padding) = find(&head[header.bytes().len()..], count, RECORD_HEADER, report);
+        Ok(Self { header, records, padding, extended: vec![] })
+    }
+
+    fn parse_tail(&mut self, tail: &[u8], report: &mut Report) {
+        let (records, rest) = find(tail, extended_records(&self.header).0, EXTENDED_HEADER, report);
+        self.extended = records;
+        if !rest.is_empty() {
+            report.omit(format_args!("{} bytes that are in no extended record", rest.len()));
+        }
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
+        self.records.iter().chain(&self.extended)
     }
 
     /// The contents of each record of this kind.
     pub(super) fn find(&self, kind: Kind) -> impl Iterator<Item = &[u8]> {
-        let all = self.records.iter().chain(&self.extended);
-        all.filter(move |record| record.is(kind)).map(|record| record.data.as_slice())
+        self.records().filter(move |record| record.is(kind)).map(|record| record.data.as_slice())
+    }
+
+    pub(super) fn find_mut(&mut self, kind: Kind) -> impl Iterator<Item = &mut [u8]> {
+        let all = self.records.iter_mut().chain(&mut self.extended);
+        all.filter(move |record| record.is(kind)).map(|record| record.data.as_mut_slice())
     }
 
     pub(super) fn remove(&mut self, is_unwanted: impl Fn(&Record) -> bool) {
@@ -121,12 +122,13 @@ impl Container {
 
     /// Leaves one record of this kind, where the first was, with `data` of at most 65,535 bytes.
     pub(super) fn replace(&mut self, kind: Kind, description: &str, data: Vec<u8>) {
-        let (index, record) = match self.records.iter().position(|record| record.is(kind)) {
+        let (index, mut record) = match self.records.iter().position(|record| record.is(kind)) {
             Some(index) => (index, self.records.remove(index)),
             None => (self.records.len(), Record::new(kind, description)),
         };
         self.remove(|record| record.is(kind));
-        self.records.insert(index, Record { data, ..record });
+        record.data = data;
+        self.records.insert(index, record);
     }
 
     /// What comes before the points.
@@ -146,6 +148,9 @@ impl Container {
             self.header.set(header::EXTENDED_START, if count > 0 { start } else { 0 });
             self.header.set(header::EXTENDED_COUNT, count);
         }
+        if self.header.get(header::GLOBAL_ENCODING) & header::INTERNAL_WAVEFORMS != 0 {
+            self.header.set(header::WAVEFORM_START, 0);
+        }
         for record in &self.extended {
             if record.is(WAVEFORMS) || !self.header.has(&header::EXTENDED_COUNT) {
                 self.header.set(header::WAVEFORM_START, start + tail.len());
@@ -156,25 +161,33 @@ impl Container {
     }
 }
 
-/// The number of extended records, and where they start. LAS 1.3 can have one, of waveforms.
+/// The number of extended records, and where they start. That of waveforms may come first and not
+/// be counted, as in LAS 1.3, which has no other.
 fn extended_records(header: &Header) -> (usize, usize) {
-    const HOLDS_WAVEFORMS: usize = 0x02;
+    let (count, start) = (header.get(header::EXTENDED_COUNT), header.get(header::EXTENDED_START));
     let waveforms = header.get(header::WAVEFORM_START);
-    match header.get(header::EXTENDED_COUNT) {
-        0 if waveforms > 0 && header.get(header::GLOBAL_ENCODING) & HOLDS_WAVEFORMS != 0 => {
-            (1, waveforms)
-        }
-        count => (count, header.get(header::EXTENDED_START)),
+    let is_inside = header.get(header::GLOBAL_ENCODING) & header::INTERNAL_WAVEFORMS != 0;
+    if is_inside && waveforms > 0 && (count == 0 || waveforms < start) {
+        (count.saturating_add(1), waveforms)
+    } else {
+        (count, start)
     }
 }
 
-fn split(bytes: &mut &[u8], count: usize, header_len: usize) -> Result<Vec<Record>> {
-    let mut next = || {
-        let header = bytes.split_off(..header_len)?.to_vec();
-        let data = bytes.split_off(..unsigned(&header[length_field(header_len)]))?.to_vec();
-        Some(Record { header, data })
-    };
-    let cut =
-        |number| malformed!("variable-length record {number} of {count} is truncated or corrupt");
-    (1..=count).map(|number| next().ok_or_else(|| cut(number))).collect()
+/// The records in `area`, and the bytes that belong to none.
+fn find(
+    area: &[u8],
+    count: usize,
+    header_len: usize,
+    report: &mut Report,
+) -> (Vec<Record>, Vec<u8>) {
+    let vlr::Found { records, rest, is_as_stated } = vlr::find(area, count, header_len);
+    if !is_as_stated {
+        let (kind, found) =
+            (if header_len == EXTENDED_HEADER { "extended " } else { "" }, records.len());
+        report.remark(format_args!(
+            "the count or a length of the {kind}variable-length records is wrong: {count} are claimed, and {found} were found"
+        ));
+    }
+    (records, rest)
 }

@@ -2,11 +2,13 @@
 
 use strewn::DType::{self, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 
-use super::container::{Container, Kind, text};
+use super::container::Container;
 use super::header::{Header, POINT_LEN};
+use super::vlr::{Kind, text};
 use crate::error::{Result, ensure, excerpt, malformed};
 use crate::names::{AXES, Taken};
 use crate::records::{Field, Units, WHOLE};
+use crate::report::Report;
 
 /// A name, a type, and for a bit field its mask. A mask's byte ends with the field that has bit 7.
 type Group = &'static [(&'static str, DType, u8)];
@@ -77,6 +79,15 @@ pub(super) const DESCRIPTORS: Kind = ("LASF_Spec", 4);
 const EXTRA_TYPES: [DType; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64];
 pub(super) const NAME_BYTES: usize = 32;
 pub(super) type Descriptor = [u8; 192];
+/// Where a descriptor has its type, its flags, and the values that those announce.
+const TYPE: usize = 2;
+pub(super) const OPTIONS: usize = 3;
+const NO_DATA: usize = 40;
+pub(super) const MIN: usize = 64;
+pub(super) const MAX: usize = 88;
+const HAS_NO_DATA: u8 = 0x01;
+pub(super) const HAS_MIN: u8 = 0x02;
+pub(super) const HAS_MAX: u8 = 0x04;
 
 /// The description of extra bytes that hold what a standard field could not, whose name they have
 /// after [`EXACT_PREFIX`].
@@ -103,11 +114,21 @@ pub(super) fn standard(format: usize) -> Result<(Vec<Field>, usize)> {
     Ok((fields, end))
 }
 
+/// The standard fields of a header's records, which must have room for them.
+pub(super) fn standard_of(header: &Header) -> Result<(Vec<Field>, usize)> {
+    let (format, len) = (header.point_format(), header.get(POINT_LEN));
+    let (fields, end) = standard(format)?;
+    ensure!(end <= len, "records have {len} bytes, but point format {format} needs {end}");
+    Ok((fields, end))
+}
+
 /// A field after the standard ones.
 pub(super) struct Extra {
     pub(super) field: Field,
     /// None for the bytes at the end of a record that nothing describes.
     pub(super) descriptor: Option<Descriptor>,
+    /// Its place among the descriptors of the file that it was read from.
+    pub(super) index: usize,
 }
 
 impl Extra {
@@ -115,14 +136,38 @@ impl Extra {
     pub(super) fn new(name: &str, dtype: DType, note: &str) -> Self {
         let field = Field::new(name, crate::records::storable(dtype), 1, 0);
         let mut descriptor = [0; size_of::<Descriptor>()];
-        descriptor[2] = EXTRA_TYPES
+        descriptor[TYPE] = EXTRA_TYPES
             .iter()
             .zip(1..)
             .find(|kind| *kind.0 == field.dtype)
             .map_or(0, |kind| kind.1);
         descriptor[4..][..name.len()].copy_from_slice(name.as_bytes());
         descriptor[160..][..note.len()].copy_from_slice(note.as_bytes());
-        Self { field, descriptor: Some(descriptor) }
+        Self { field, descriptor: Some(descriptor), index: 0 }
+    }
+
+    /// Whether it has any of these flags. Bytes with no type have their number in that place.
+    pub(super) fn has(&self, flags: u8) -> bool {
+        self.descriptor.is_some_and(|bytes| bytes[TYPE] != 0 && bytes[OPTIONS] & flags != 0)
+    }
+
+    /// The stored number that means no data, widened to 64 bits.
+    pub(super) fn no_data_bits(&self, lane: usize) -> Option<u64> {
+        let descriptor = self.descriptor.filter(|_| self.has(HAS_NO_DATA))?;
+        let bits = u64::from_le_bytes(descriptor[NO_DATA..].as_chunks().0[lane]);
+        let single = f64::from(f64::from_bits(bits) as f32);
+        Some(if self.field.dtype == F32 { single.to_bits() } else { bits })
+    }
+
+    /// The value that means no data in its first lane.
+    pub(super) fn no_data(&self) -> Option<f64> {
+        let bits = self.no_data_bits(0)?;
+        let stored = match self.field.dtype {
+            F32 | F64 => f64::from_bits(bits),
+            I8 | I16 | I32 | I64 => bits as i64 as f64,
+            _ => bits as f64,
+        };
+        Some(self.field.units.first().map_or(stored, |units| units.value(stored)))
     }
 
     pub(super) fn note(&self) -> String {
@@ -130,41 +175,50 @@ impl Extra {
     }
 }
 
-/// The extra bytes of a file's records, with names that no other field has.
-pub(super) fn extras(container: &Container) -> Result<Vec<Extra>> {
-    let (format, len) = (container.header.point_format(), container.header.get(POINT_LEN));
-    let (standard, mut end) = standard(format)?;
-    ensure!(end <= len, "records have {len} bytes, but point format {format} needs {end}");
+/// The extra bytes of a file's records, with names that no other field has. From a descriptor that
+/// makes no sense on, they are plain bytes.
+pub(super) fn extras(container: &Container, report: &mut Report) -> Result<Vec<Extra>> {
+    let (standard, mut end) = standard_of(&container.header)?;
+    let len = container.header.get(POINT_LEN);
     let (mut extras, mut names) = (Vec::new(), Taken::default());
     standard.iter().for_each(|field| drop(names.claim(&field.name, NAME_BYTES)));
-    for descriptor in container.find(DESCRIPTORS).flat_map(|data| data.as_chunks().0) {
+    let descriptors = container.find(DESCRIPTORS).flat_map(|data| data.as_chunks().0);
+    for (index, descriptor) in descriptors.enumerate() {
         // Some writers drop extra bytes and keep their description.
         if end == len {
             break;
         }
-        let mut field = describe(descriptor, end)?;
+        let Some(mut field) = describe(descriptor, end).filter(|field| field.end() <= len) else {
+            report.remark(format_args!(
+                "the extra bytes {} have an unknown type or end past their record, so the last {} of each point are read as plain bytes",
+                excerpt(&text(&descriptor[4..][..NAME_BYTES])),
+                len - end
+            ));
+            break;
+        };
         end = field.end();
-        ensure!(end <= len, "the extra bytes {} end past their record", excerpt(&field.name));
         if field.width > 0 {
             field.name = names.claim(&field.name, usize::MAX);
-            extras.push(Extra { field, descriptor: Some(*descriptor) });
+            extras.push(Extra { field, descriptor: Some(*descriptor), index });
             crate::records::check_field_count(extras.len())?;
         }
     }
     if end < len {
         let field = Field::new(&names.claim("extra_bytes", NAME_BYTES), U8, len - end, end);
-        extras.push(Extra { field, descriptor: None });
+        extras.push(Extra { field, descriptor: None, index: 0 });
     }
     Ok(extras)
 }
 
-fn describe(descriptor: &Descriptor, start: usize) -> Result<Field> {
-    let (kind, options) = (usize::from(descriptor[2]), descriptor[3]);
+fn describe(descriptor: &Descriptor, start: usize) -> Option<Field> {
+    let (kind, options) = (usize::from(descriptor[TYPE]), descriptor[OPTIONS]);
     let name = text(&descriptor[4..][..NAME_BYTES]);
     let Some(kind) = kind.checked_sub(1) else {
-        return Ok(Field::new(&name, U8, options.into(), start));
+        return Some(Field::new(&name, U8, options.into(), start));
     };
-    ensure!(kind < 30, "the extra bytes {} have the unknown type {}", excerpt(&name), kind + 1);
+    if kind >= 30 {
+        return None;
+    }
     let mut field = Field::new(&name, EXTRA_TYPES[kind % 10], kind / 10 + 1, start);
     let stated = |bit: u8, at: usize| {
         let value = f64::from_le_bytes(descriptor[at..].as_chunks().0[0]);
@@ -177,5 +231,5 @@ fn describe(descriptor: &Descriptor, start: usize) -> Result<Field> {
     if units.clone().any(|units| units != Units { scale: 1.0, offset: 0.0 }) {
         field.units = units.collect();
     }
-    Ok(field)
+    Some(field)
 }

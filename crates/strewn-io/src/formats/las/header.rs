@@ -22,13 +22,19 @@ pub(super) const EXTENDED_START: Range<usize> = 235..243;
 pub(super) const EXTENDED_COUNT: Range<usize> = 243..247;
 const COUNT: Range<usize> = 247..255;
 const RETURNS: usize = 255;
+/// The latest time, and then the earliest.
+const TIMES: Range<usize> = 375..391;
 
 /// The size of the header of each version.
-const SIZES: [usize; 5] = [227, 227, 227, 235, 375];
+const SIZES: [usize; 6] = [227, 227, 227, 235, 375, 393];
 /// No header is longer.
 pub(super) const MAX_SIZE: usize = u16::MAX as usize;
 pub(super) const COMPRESSED: usize = 0x80;
-/// The bit of the global encoding that says that the coordinate system is in WKT.
+/// The bits of the global encoding.
+const STANDARD_TIME: usize = 0x01;
+pub(super) const INTERNAL_WAVEFORMS: usize = 0x02;
+pub(super) const EXTERNAL_WAVEFORMS: usize = 0x04;
+pub(super) const SYNTHETIC_RETURNS: usize = 0x08;
 pub(super) const USES_WKT: usize = 0x10;
 /// Formats from this one on have the wider fields of LAS 1.4.
 pub(super) const FIRST_EXTENDED_FORMAT: usize = 6;
@@ -54,6 +60,7 @@ impl Header {
         header.set(GLOBAL_ENCODING, USES_WKT);
         header.set(HEADER_SIZE, SIZES[4]);
         header.set(POINT_FORMAT, FIRST_EXTENDED_FORMAT);
+        header.set(POINT_LEN, 30);
         header
     }
 
@@ -61,10 +68,10 @@ impl Header {
         ensure!(file.starts_with(b"LASF"), "it does not start with LASF, as LAS and LAZ files do");
         ensure!(file.len() >= SIZES[0], "the LAS header is truncated");
         let (major, minor) = (file[24], unsigned(&file[MINOR_VERSION]));
-        ensure!(major == 1 && minor <= 4, "LAS {major}.{minor} is not one of 1.0 to 1.4");
+        ensure!(major == 1 && minor <= 5, "LAS {major}.{minor} is not one of 1.0 to 1.5");
         let size = unsigned(&file[HEADER_SIZE]);
         // Some LAS 1.3 writers leave out the one field that it added.
-        let least = if minor == 4 { SIZES[4] } else { SIZES[0] };
+        let least = if minor >= 4 { SIZES[4] } else { SIZES[0] };
         ensure!(least <= size, "the header has {size} bytes, too few for LAS 1.{minor}");
         ensure!(size <= file.len(), "the LAS header is truncated or corrupt");
         let header = Self(file[..size].to_vec());
@@ -99,6 +106,10 @@ impl Header {
         }
     }
 
+    fn float(&self, start: usize) -> f64 {
+        f64::from_le_bytes(self.0[start..].as_chunks().0[0])
+    }
+
     fn set_float(&mut self, start: usize, value: f64) {
         self.0[start..][..8].copy_from_slice(&value.to_le_bytes());
     }
@@ -111,19 +122,49 @@ impl Header {
         self.get(POINT_FORMAT) & 0x3f
     }
 
-    /// The number of points that it claims.
-    pub(super) fn count(&self) -> Result<usize> {
+    /// The most points that it claims.
+    pub(super) fn count(&self) -> usize {
+        self.get(LEGACY_COUNT).max(self.get(COUNT))
+    }
+
+    /// Its two counts, if they disagree.
+    pub(super) fn rival_counts(&self) -> Option<[usize; 2]> {
         let (legacy, count) = (self.get(LEGACY_COUNT), self.get(COUNT));
-        ensure!(
-            legacy == 0 || count == 0 || legacy == count.min(u32::MAX as usize),
-            "the header claims both {legacy} and {count} points: it is corrupt"
-        );
-        Ok(legacy.max(count))
+        (legacy != 0 && count != 0 && legacy != count.min(u32::MAX as usize))
+            .then_some([legacy, count])
+    }
+
+    /// The sum of its counts for each return number.
+    pub(super) fn count_by_return(&self) -> usize {
+        let sum = |start: usize, size: usize, fields: usize| {
+            let count = |index: usize| self.get(start + size * index..start + size * (index + 1));
+            (0..fields).map(count).fold(0, usize::saturating_add)
+        };
+        sum(LEGACY_RETURNS, 4, 5).max(sum(RETURNS, 8, 15))
+    }
+
+    /// The lowest and the highest corner that it states, if they make a box.
+    pub(super) fn bounds(&self) -> Option<[[f64; 3]; 2]> {
+        let [low, high] = [8, 0].map(|end| [0, 16, 32].map(|axis| self.float(BOUNDS + axis + end)));
+        (0..3)
+            .all(|axis| (0.0..=f64::MAX).contains(&(high[axis] - low[axis])))
+            .then_some([low, high])
+    }
+
+    /// Whether a record's position is inside its bounds, to a step of the scale.
+    pub(super) fn surrounds(&self, record: &[u8]) -> bool {
+        let Some([low, high]) = self.bounds() else { return false };
+        self.units().into_iter().enumerate().all(|(axis, units)| {
+            let value = units.value(i32::from_le_bytes(record.as_chunks().0[axis]).into());
+            (low[axis] - units.scale.abs()..=high[axis] + units.scale.abs()).contains(&value)
+        })
     }
 
     pub(super) fn units(&self) -> [Units; 3] {
-        let float = |start: usize| f64::from_le_bytes(self.0[start..].as_chunks().0[0]);
-        [0, 8, 16].map(|axis| Units { scale: float(SCALES + axis), offset: float(OFFSETS + axis) })
+        [0, 8, 16].map(|axis| Units {
+            scale: self.float(SCALES + axis),
+            offset: self.float(OFFSETS + axis),
+        })
     }
 
     pub(super) fn set_units(&mut self, units: [Units; 3]) {
@@ -133,65 +174,53 @@ impl Header {
         }
     }
 
-    /// Sets the counts and the bounds.
-    pub(super) fn describe(&mut self, summary: &Summary) -> Result<()> {
-        let count: usize = summary.returns.iter().sum();
+    /// Sets the counts, from the number of points that have each return number.
+    pub(super) fn set_counts(&mut self, returns: &[usize; 16]) -> Result<()> {
+        let count: usize = returns.iter().sum();
         let fits = u32::try_from(count).is_ok();
         ensure!(fits || self.has(&COUNT), "{count} points are too many for LAS before 1.4");
-        let is_legacy = !self.has(&COUNT) || (fits && self.point_format() < FIRST_EXTENDED_FORMAT);
+        // Writers differ on when to fill the legacy fields, so a count that is right keeps its form.
+        let is_legacy = match self.get(LEGACY_COUNT) {
+            _ if !self.has(&COUNT) => true,
+            legacy if self.get(COUNT) == count && self.rival_counts().is_none() => legacy == count,
+            _ => fits && self.point_format() < FIRST_EXTENDED_FORMAT,
+        };
         self.set(LEGACY_COUNT, count * usize::from(is_legacy));
         self.set(COUNT, count);
-        for (index, &returns) in summary.returns[1..].iter().enumerate() {
+        for (index, &returns) in returns[1..].iter().enumerate() {
             let (legacy, extended) = (LEGACY_RETURNS + 4 * index, RETURNS + 8 * index);
             if legacy < SCALES {
                 self.set(legacy..legacy + 4, returns * usize::from(is_legacy));
             }
             self.set(extended..extended + 8, returns);
         }
-        for (axis, units) in self.units().into_iter().enumerate() {
-            let ends = [summary.low[axis], summary.high[axis]];
-            let ends = ends.map(|end| if count == 0 { 0.0 } else { units.value(end.into()) });
-            self.set_float(BOUNDS + 16 * axis, ends[0].max(ends[1]));
-            self.set_float(BOUNDS + 16 * axis + 8, ends[0].min(ends[1]));
-        }
         Ok(())
     }
-}
 
-/// What a header says about the points.
-pub(super) struct Summary {
-    low: [i32; 3],
-    high: [i32; 3],
-    /// How many have each return number.
-    returns: [usize; 16],
-}
-
-impl Summary {
-    pub(super) const EMPTY: Self =
-        Self { low: [i32::MAX; 3], high: [i32::MIN; 3], returns: [0; 16] };
-
-    pub(super) fn of(records: &[u8], header: &Header) -> Self {
-        let mask = if header.point_format() < FIRST_EXTENDED_FORMAT { 0x07 } else { 0x0f };
-        let mut summary = Self::EMPTY;
-        for record in records.chunks_exact(header.get(POINT_LEN)) {
-            summary.returns[usize::from(record[14] & mask)] += 1;
-            for (axis, &stored) in record[..12].as_chunks().0.iter().enumerate() {
-                summary.low[axis] = summary.low[axis].min(i32::from_le_bytes(stored));
-                summary.high[axis] = summary.high[axis].max(i32::from_le_bytes(stored));
+    /// Sets the bounds from the lowest and highest stored position, unless they round to those.
+    pub(super) fn set_bounds(&mut self, stored: Option<[[i32; 3]; 2]>) {
+        for (axis, units) in self.units().into_iter().enumerate() {
+            let ends =
+                stored.map_or([0.0; 2], |ends| ends.map(|end| units.value(end[axis].into())));
+            for (start, end) in [(0, ends[0].max(ends[1])), (8, ends[0].min(ends[1]))] {
+                let start = BOUNDS + 16 * axis + start;
+                let is_right = (self.float(start) - end).abs() <= units.scale.abs() / 2.0;
+                self.set_float(start, if is_right { self.float(start) } else { end });
             }
         }
-        summary
     }
 
-    pub(super) fn add(&mut self, other: &Self) {
-        self.low = std::array::from_fn(|axis| self.low[axis].min(other.low[axis]));
-        self.high = std::array::from_fn(|axis| self.high[axis].max(other.high[axis]));
-        self.returns = std::array::from_fn(|number| self.returns[number] + other.returns[number]);
+    /// States that times are not seconds into a week, if this version can.
+    pub(super) fn set_standard_time(&mut self) {
+        if self.get(MINOR_VERSION) >= 2 {
+            self.set(GLOBAL_ENCODING, self.get(GLOBAL_ENCODING) | STANDARD_TIME);
+        }
     }
 
-    /// Bytes that are equal only for equal summaries.
-    pub(super) fn fingerprint(&self) -> Vec<u8> {
-        let ends = self.low.iter().chain(&self.high).map(|&end| end as u64);
-        ends.chain(self.returns.map(|count| count as u64)).flat_map(u64::to_le_bytes).collect()
+    pub(super) fn set_times(&mut self, [earliest, latest]: [f64; 2]) {
+        if self.has(&TIMES) {
+            self.set_float(TIMES.start, latest);
+            self.set_float(TIMES.start + 8, earliest);
+        }
     }
 }

@@ -1,5 +1,7 @@
-//! LAS 1.0 to 1.4, and its compressed form LAZ.
+//! LAS 1.0 to 1.5, and its compressed form LAZ.
 
+mod arrange;
+mod chunks;
 mod compression;
 mod container;
 mod fields;
@@ -7,22 +9,30 @@ mod grid;
 mod header;
 mod plan;
 mod read;
+mod stored;
 mod system;
+mod tally;
+mod vlr;
 mod write;
 
+use std::path::Path;
+
+use container::{Container, WAVEFORMS};
+use header::{EXTERNAL_WAVEFORMS, GLOBAL_ENCODING};
 use strewn::exec::Executor;
 
 use super::codec::{Codec, Decoder, Encoder};
-use super::whole;
 use crate::cloud::Metadata;
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
+use crate::report::Report;
 use crate::source::Source;
 
-/// The key of the metadata that tells whether the header's counts and bounds still apply.
-const FINGERPRINT: &str = "las.fingerprint";
-
 pub(super) struct Las;
+
+fn is_copc(record: &vlr::Record) -> bool {
+    record.user() == "copc"
+}
 
 impl Codec for Las {
     fn sniff(&self, head: &[u8]) -> bool {
@@ -34,18 +44,38 @@ impl Codec for Las {
         source: Source,
         format: Format,
         _: &ReadOptions,
-        exec: &dyn Executor,
+        _: &dyn Executor,
     ) -> Result<Box<dyn Decoder>> {
-        Ok(whole::decoder(format, read::read(&source, exec)?))
+        Ok(Box::new(read::Reading::open(source, format)?))
     }
 
     fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
-        whole::encoder(move |file, cloud, _, exec| {
-            write::write(file, cloud, format == Format::Laz, exec)
-        })
+        Box::new(write::Writing::new(format == Format::Laz))
     }
 
-    fn carried(&self, _: &Metadata) -> Vec<String> {
-        vec![]
+    fn carried(&self, metadata: &Metadata) -> Vec<String> {
+        let Ok(Some(own)) = Container::kept_in(metadata) else { return vec![] };
+        let system = system::of(&own).map(|system| format!("the coordinate system, {system}"));
+        let waveforms = own.find(WAVEFORMS).next().map(|_| "the waveforms".to_owned());
+        system.into_iter().chain(waveforms).chain(stored::carried(metadata)).collect()
+    }
+
+    fn foresee(&self, path: &Path, metadata: &Metadata, report: &mut Report) {
+        let own = Container::kept_in(metadata).ok().flatten().unwrap_or_else(Container::new);
+        if own.records().any(is_copc) {
+            report.omit("the COPC index");
+        }
+        if path.to_string_lossy().to_lowercase().ends_with(".copc.laz") {
+            report.remark("it is named as COPC, but is plain LAZ with no index");
+        }
+        let beside = ["wdp", "WDP", "wdz"].map(|extension| path.with_extension(extension));
+        if own.header.get(GLOBAL_ENCODING) & EXTERNAL_WAVEFORMS != 0
+            && !beside.iter().any(|path| path.exists())
+        {
+            let path = beside[0].display();
+            report.remark(format_args!(
+                "its waveforms are in the source's .wdp file: copy that to {path}"
+            ));
+        }
     }
 }

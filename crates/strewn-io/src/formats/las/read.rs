@@ -1,52 +1,165 @@
-//! Reads LAS and LAZ.
+//! Reads LAS and LAZ, some chunks at a time.
 
-use strewn::exec::Executor;
+use strewn::exec::{Executor, Serial};
 
-use super::compression::Codec;
+use super::chunks::{self, Chunk};
+use super::compression::{Codec, Layers};
 use super::container::Container;
 use super::fields::{self, EXACT_NOTE, EXACT_PREFIX, Extra, NO_POSITION_NOTE};
-use super::header::{POINT_LEN, Summary};
-use crate::Cloud;
-use crate::error::{Result, ensure};
-use crate::records::{self, Block, Layout};
+use super::header::POINT_LEN;
+use super::stored;
+use super::tally::Spans;
+use crate::cloud::{Cloud, Metadata};
+use crate::error::Result;
+use crate::formats::codec::{Decoder, Summary};
+use crate::names::split_lane;
+use crate::options::Format;
+use crate::records::{self, Block, Field, Layout};
+use crate::report::Report;
 use crate::source::Source;
 
-pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {
-    let (container, metadata, points) = Container::read(source)?;
-    let (header, extras) = (&container.header, fields::extras(&container)?);
-    let mut fields = fields::standard(header.point_format())?.0;
-    fields.extend(extras.iter().map(|extra| extra.field.clone()));
-    let (axes, len, count) = (fields::axes(header), header.get(POINT_LEN), header.count()?);
-    ensure!(
-        count > 0 || header.is_compressed() || points.len() < len,
-        "the header claims no points, but records follow it: its writer did not finish"
-    );
-    let layout = Layout { axes, fields, len, is_big_endian: false };
+pub(super) struct Reading {
+    source: Source,
+    summary: Summary,
+    report: Report,
+    metadata: Metadata,
+    codec: Option<Codec>,
+    layers: Layers,
+    /// The fields that are wanted, and then `rounded` again without their scales.
+    layout: Layout,
+    rounded: Vec<Field>,
+    extras: Vec<Extra>,
+    chunks: Vec<Chunk>,
+    /// The number of chunks that were read, once any part was.
+    done: Option<usize>,
+    spans: Spans,
+    outline: Cloud<'static>,
+}
 
-    let (mut cloud, summaries) = if header.is_compressed() {
-        let codec = Codec::of(&container)?;
-        let chunks = codec.chunks(source, points, count)?;
-        let rows: Vec<_> = chunks.iter().map(|chunk| chunk.count).collect();
-        records::decode_blocks(&layout, &rows, exec, |number, block: &mut Block<'_>| {
-            let mut summary = Summary::EMPTY;
-            codec.decode(source, &chunks[number], |records| {
-                summary.add(&Summary::of(records, header));
-                block.push(records);
-            })?;
-            Ok(summary)
-        })?
-    } else {
-        records::read(source, points, count, &layout, exec, |records| Summary::of(records, header))?
-    };
-    let mut summary = Summary::EMPTY;
-    summaries.iter().for_each(|part| summary.add(part));
-    cloud.metadata = metadata;
-    cloud.metadata.insert(super::FINGERPRINT.into(), summary.fingerprint());
-    for extra in &extras {
-        restore(&mut cloud, extra)?;
+impl Reading {
+    pub(super) fn open(source: Source, format: Format) -> Result<Self> {
+        let (mut report, mut metadata) = (Report::default(), Metadata::new());
+        let (mut container, area) = Container::read_head(&source, &mut metadata, &mut report)?;
+        let mut fields = fields::standard_of(&container.header)?.0;
+        let codec = container.header.is_compressed().then(|| Codec::of(&container)).transpose()?;
+        let (chunks, end) =
+            chunks::locate(&source, &container.header, codec.as_ref(), area.clone(), &mut report)?;
+        container.read_tail(&source, end..area.end, &mut metadata, &mut report)?;
+
+        let (header, extras) = (&container.header, fields::extras(&container, &mut report)?);
+        fields.extend(extras.iter().map(|extra| extra.field.clone()));
+        let (axes, len) = (fields::axes(header), header.get(POINT_LEN));
+        let scaled = axes.iter().chain(&fields);
+        let (rounded, unscaled): (Vec<_>, Vec<_>) =
+            scaled.filter_map(|field| Some((field.clone(), stored::unscaled(field)?))).unzip();
+        fields.extend(unscaled);
+        let count = chunks::total(&chunks);
+        let bounds = header.bounds().filter(|_| count > 0);
+        let streams = matches!(source, Source::File { .. });
+        let mut reading = Self {
+            source,
+            summary: Summary { format, count, bounds, streams },
+            report,
+            metadata,
+            codec,
+            layers: Layers::all(),
+            layout: Layout { axes, fields, len, is_big_endian: false },
+            rounded,
+            spans: Spans::new(header, &extras)?,
+            extras,
+            chunks,
+            done: None,
+            outline: Cloud::default(),
+        };
+        reading.outline = reading.read(0..0, &Serial)?;
+        Ok(reading)
     }
-    cloud.attributes = records::join_lanes(cloud.attributes)?;
-    Ok(cloud)
+
+    fn read(
+        &mut self,
+        chunks: std::ops::Range<usize>,
+        exec: &dyn Executor,
+    ) -> Result<Cloud<'static>> {
+        let chunks = &self.chunks[chunks];
+        let rows: Vec<_> = chunks.iter().map(|chunk| chunk.count).collect();
+        let decode = |number: usize, block: &mut Block<'_>| {
+            let (chunk, mut spans) = (&chunks[number], self.spans.clone());
+            let mut take = |records: &mut [u8]| {
+                spans.take(records);
+                block.push(records);
+            };
+            let mut unread = 0;
+            match &self.codec {
+                Some(codec) => unread = codec.decode(&self.source, chunk, self.layers, take)?,
+                None => take(&mut self.source.read(chunk.bytes.clone())?),
+            }
+            Ok((spans, unread))
+        };
+        let (mut cloud, results) = records::decode_blocks(&self.layout, &rows, exec, decode)?;
+        for (spans, unread) in results {
+            self.spans.add(&spans);
+            if unread > 0 {
+                self.report.omit("compressed points beyond those that the header counts");
+            }
+        }
+
+        cloud.metadata = self.metadata.clone();
+        self.spans.keep_in(&mut cloud.metadata);
+        self.report.omissions.iter().for_each(|what| cloud.omit(what));
+        self.report.remarks.iter().for_each(|what| cloud.remark(what));
+        let unscaled = cloud.attributes.split_off(cloud.attributes.len() - self.rounded.len());
+        for (field, numbers) in self.rounded.iter().zip(&unscaled) {
+            stored::keep(field, numbers, &mut cloud.metadata)?;
+        }
+        for extra in &self.extras {
+            restore(&mut cloud, extra)?;
+        }
+        cloud.attributes = records::join_lanes(cloud.attributes)?;
+        Ok(cloud)
+    }
+}
+
+impl Decoder for Reading {
+    fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    fn report(&self) -> Report {
+        self.report.clone()
+    }
+
+    fn outline(&self) -> Cloud<'static> {
+        self.outline.clone()
+    }
+
+    fn narrow(&mut self, names: &[&str]) {
+        let marks = self.extras.iter().filter(|extra| extra.note() == NO_POSITION_NOTE);
+        let marks: Vec<_> = marks.map(|extra| extra.field.name.as_str()).collect();
+        let fields = &mut self.layout.fields;
+        fields.truncate(fields.len() - std::mem::take(&mut self.rounded).len());
+        fields.retain(|Field { name, .. }| {
+            let whole = split_lane(name).map(|lane| lane.0).or(name.strip_prefix(EXACT_PREFIX));
+            names.iter().chain(&marks).any(|&wanted| wanted == name || Some(wanted) == whole)
+        });
+        let is_extra = |field: &Field| self.extras.iter().any(|extra| extra.field == *field);
+        let names = fields.iter().map(|field| (!is_extra(field)).then_some(field.name.as_str()));
+        (self.layers, self.spans) = (Layers::holding(names), Spans::default());
+    }
+
+    fn next(&mut self, rows: usize, exec: &dyn Executor) -> Result<Option<Cloud<'static>>> {
+        if self.done == Some(self.chunks.len()) {
+            return Ok(None);
+        }
+        let first = self.done.unwrap_or(0);
+        let (mut end, mut count) = (first, 0);
+        while count < rows && end < self.chunks.len() {
+            count += self.chunks[end].count;
+            end += 1;
+        }
+        let part = self.read(first..end, exec)?;
+        self.done = Some(end);
+        Ok(Some(part))
+    }
 }
 
 /// Puts back what the writer moved to extra bytes because a standard field could not hold it.

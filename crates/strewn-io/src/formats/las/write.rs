@@ -1,108 +1,239 @@
-//! Writes LAS and LAZ.
+//! Writes LAS and LAZ, some chunks at a time.
 
+use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
+use std::ops::Range;
 
-use strewn::DType;
 use strewn::exec::Executor;
 
 use super::compression::{CODEC, Codec};
 use super::container::Container;
-use super::header::{COMPRESSED, POINT_FORMAT, Summary};
-use super::{fields, grid, plan};
-use crate::cloud::is_finite;
+use super::header::{COMPRESSED, POINT_FORMAT};
+use super::plan::Plan;
+use super::tally::{SPAN_KEY, Spans, Tally};
+use super::{fields, grid};
+use crate::cloud::{Cloud, Metadata};
 use crate::error::{Result, ensure};
+use crate::formats::codec::Encoder;
+use crate::formats::whole;
+use crate::report::Report;
 use crate::stream::stream;
-use crate::{Attribute, Cloud};
 
-pub(crate) fn write(
-    file: &mut (impl Write + Seek),
+/// Points that lie on the grid of their own file are written as they come. Others are gathered,
+/// since their scale depends on all of them.
+pub(super) struct Writing {
+    compress: bool,
+    parts: Option<Box<dyn Encoder>>,
+}
+
+impl Writing {
+    pub(super) fn new(compress: bool) -> Self {
+        Self { compress, parts: None }
+    }
+}
+
+impl Encoder for Writing {
+    fn append(
+        &mut self,
+        file: &mut File,
+        cloud: &Cloud<'_>,
+        report: &mut Report,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        let compress = self.compress;
+        let parts = match &mut self.parts {
+            Some(parts) => parts,
+            none => none.insert(match Container::kept_in(&cloud.metadata)? {
+                Some(own) if grid::is_on(cloud, own.header.units()) => {
+                    Box::new(Draft::begin(file, Some(own), cloud, compress, false, report)?)
+                }
+                _ => whole::encoder(move |file, cloud, report, exec| {
+                    write(file, cloud, compress, report, exec)
+                }),
+            }),
+        };
+        parts.append(file, cloud, report, exec)
+    }
+
+    fn finish(
+        self: Box<Self>,
+        file: &mut File,
+        last: Option<&Cloud<'_>>,
+        report: &mut Report,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        match self.parts {
+            Some(parts) => parts.finish(file, last, report, exec),
+            None => write(file, last.unwrap_or(&Cloud::default()), self.compress, report, exec),
+        }
+    }
+}
+
+fn write(
+    file: &mut File,
     cloud: &Cloud<'_>,
     compress: bool,
+    report: &mut Report,
     exec: &dyn Executor,
 ) -> Result<()> {
-    // The header is finished last, so a pipe would get a file that claims the wrong points.
-    ensure!(file.stream_position().is_ok(), "LAS and LAZ cannot be written to a pipe");
     let own = Container::kept_in(&cloud.metadata)?;
-    let old_extras = own.as_ref().map(fields::extras).transpose()?.unwrap_or_default();
-    let own_units = own.as_ref().map(|own| own.header.units());
-    let bounds = cloud.bounds().unwrap_or_else(|| {
-        [own_units.map_or([0.0; 3], |units| units.map(|units| units.offset)); 2]
-    });
-    let units = grid::choose(cloud, bounds, own_units)?;
-    let mut container = own.unwrap_or_else(Container::new);
-    container.header.set_units(units);
-    // COPC's index describes chunks that are not written again.
-    container.remove(|record| record.user() == "copc");
+    let draft = Draft::begin(file, own, cloud, compress, true, report)?;
+    Box::new(draft).finish(file, Some(cloud), report, exec)
+}
 
-    let (defaults, unplaced) = (single_returns(cloud)?, unplaced(cloud)?);
-    let packer = plan::arrange(&mut container, old_extras, cloud, &defaults, unplaced.as_ref())?;
-    let codec = compress.then(|| Codec::new(&container.header)).transpose()?;
-    if let Some(codec) = &codec {
-        codec.describe(&mut container)?;
-        container.header.set(POINT_FORMAT, container.header.point_format() | COMPRESSED);
-    } else {
-        container.remove(|record| record.is(CODEC));
-    }
-    let mut head = container.head();
-    // LAZ points start with the position of their chunk table.
-    head.extend(compress.then_some([0; 8]).iter().flatten());
-    file.write_all(&head)?;
+/// A file whose header is not yet final.
+struct Draft {
+    container: Container,
+    plan: Plan,
+    codec: Option<Codec>,
+    /// The number of points that were given.
+    count: usize,
+    /// Records that wait for their chunk to fill, or for a chunk for every thread.
+    waiting: Vec<u8>,
+    sizes: Vec<usize>,
+    tally: Tally,
+    spans: Spans,
+    /// The spans that the source had.
+    read: Metadata,
+}
 
-    let corner = [0, 1, 2]
-        .map(|axis| (units[axis].stored(bounds[0][axis]).round_ties_even() as i32).to_le_bytes());
-    let encode = |rows: std::ops::Range<usize>| {
-        let mut records = packer.pack(rows.clone())?;
-        if let Some(unplaced) = &unplaced {
-            let points = records.chunks_exact_mut(packer.len).zip(unplaced.bytes_of(rows));
-            for (record, _) in points.filter(|(_, flag)| **flag != 0) {
-                record[..12].copy_from_slice(corner.as_flattened());
-            }
+impl Draft {
+    /// Lays the file out for `cloud`, which is all of the points or the first of them.
+    fn begin(
+        file: &mut File,
+        own: Option<Container>,
+        cloud: &Cloud<'_>,
+        compress: bool,
+        is_whole: bool,
+        report: &mut Report,
+    ) -> Result<Self> {
+        // The header is finished last, so a pipe would get a file that claims the wrong points.
+        ensure!(file.stream_position().is_ok(), "LAS and LAZ cannot be written to a pipe");
+        let own_header = own.as_ref().map(|own| &own.header);
+        let (units, corner) = match own_header {
+            Some(own) if !is_whole => (own.units(), own.bounds().unwrap_or_default()[0]),
+            _ => grid::choose(cloud, own_header, report)?,
+        };
+        let mut container = own.unwrap_or_else(Container::new);
+        container.header.set_units(units);
+        // COPC's index describes chunks that are not written again.
+        container.remove(super::is_copc);
+
+        let plan = Plan::new(&mut container, cloud, corner, is_whole, report)?;
+        let codec = compress.then(|| Codec::new(&container.header)).transpose()?;
+        if let Some(codec) = &codec {
+            codec.describe(&mut container)?;
+            container.header.set(POINT_FORMAT, container.header.point_format() | COMPRESSED);
+        } else {
+            container.remove(|record| record.is(CODEC));
         }
-        let summary = Summary::of(&records, &container.header);
-        Ok((summary, if let Some(codec) = &codec { codec.encode(&records)? } else { records }))
-    };
-    let (mut summary, mut sizes) = (Summary::EMPTY, Vec::new());
-    let block = codec.as_ref().map_or(packer.block_rows(), Codec::chunk_size);
-    stream(cloud.len(), block, exec, encode, |(part, bytes)| {
-        summary.add(&part);
-        sizes.push(bytes.len());
-        Ok(file.write_all(&bytes)?)
-    })?;
-
-    let points_end = head.len() + sizes.iter().sum::<usize>();
-    let table = codec.map(|codec| codec.table(&sizes)).transpose()?.unwrap_or_default();
-    file.write_all(&table)?;
-    file.write_all(&container.tail(points_end + table.len()))?;
-    let is_unchanged = cloud.metadata.get(super::FINGERPRINT) == Some(&summary.fingerprint());
-    if !is_unchanged || own_units != Some(units) {
-        container.header.describe(&summary)?;
+        let extras = fields::extras(&container, &mut Report::default())?;
+        let spans = Spans::new(&container.header, &extras)?;
+        let (waiting, sizes, read) = Default::default();
+        let mut draft = Self {
+            container,
+            plan,
+            codec,
+            count: 0,
+            waiting,
+            sizes,
+            tally: Tally::EMPTY,
+            spans,
+            read,
+        };
+        file.write_all(&draft.head(0))?;
+        Ok(draft)
     }
-    let mut head = container.head();
-    head.extend(compress.then_some((points_end as u64).to_le_bytes()).iter().flatten());
-    file.seek(SeekFrom::Start(0))?;
-    Ok(file.write_all(&head)?)
+
+    /// What comes before the first chunk. In LAZ it ends with the position of the chunk table.
+    fn head(&mut self, table: usize) -> Vec<u8> {
+        let mut head = self.container.head();
+        head.extend(self.codec.iter().flat_map(|_| (table as u64).to_le_bytes()));
+        head
+    }
+
+    fn add(
+        &mut self,
+        file: &mut File,
+        cloud: Option<&Cloud<'_>>,
+        is_last: bool,
+        report: &mut Report,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        let part = cloud.map(|cloud| self.plan.bind(cloud, self.count, report)).transpose()?;
+        let (len, rows) = (self.plan.record_len(), cloud.map_or(0, Cloud::len));
+        let held = self.waiting.len() / len;
+        // Rows are counted from the first that waits.
+        let pack = |rows: Range<usize>| match &part {
+            Some(part) => part.pack(rows.start.saturating_sub(held)..rows.end.saturating_sub(held)),
+            None => Ok(vec![]),
+        };
+        let block = self.codec.as_ref().and_then(Codec::chunk_size).unwrap_or((1 << 20) / len);
+        let ready = match held + rows {
+            all if is_last => all,
+            all if all >= block * exec.threads() => all / block * block,
+            _ => 0,
+        };
+
+        let (known, header) = (self.spans.clone(), &self.container.header);
+        let encode = |rows: Range<usize>| {
+            let waiting = &self.waiting[rows.start.min(held) * len..rows.end.min(held) * len];
+            let (mut records, mut spans) = (pack(rows)?, known.clone());
+            records.splice(..0, waiting.iter().copied());
+            spans.take(&records);
+            let tally = Tally::of(&records, header);
+            let bytes =
+                if let Some(codec) = &self.codec { codec.encode(&records)? } else { records };
+            Ok((tally, spans, bytes))
+        };
+        stream(ready, block, exec, encode, |(tally, spans, bytes)| {
+            self.tally.add(&tally);
+            self.spans.add(&spans);
+            self.sizes.push(bytes.len());
+            Ok(file.write_all(&bytes)?)
+        })?;
+        self.waiting.drain(..ready.min(held) * len);
+        self.waiting.append(&mut pack(ready..held + rows)?);
+
+        if let Some(cloud) = cloud.filter(|_| rows > 0 || self.count == 0) {
+            let spans = cloud.metadata.iter().filter(|entry| entry.0.starts_with(SPAN_KEY));
+            self.read = spans.map(|(key, span)| (key.clone(), span.clone())).collect();
+        }
+        self.count += rows;
+        Ok(())
+    }
 }
 
-/// The return fields that a cloud lacks. Zero is not allowed there, so each point is return 1 of 1.
-fn single_returns(cloud: &Cloud<'_>) -> Result<Vec<Attribute<'static>>> {
-    let names = ["return_number", "number_of_returns"].into_iter();
-    let ones = |name| {
-        let mut ones = Attribute::zeros(name, DType::U8, cloud.len(), 1)?;
-        ones.bytes_mut().fill(1);
-        Ok(ones)
-    };
-    names.filter(|name| cloud.attribute(name).is_none()).map(ones).collect()
-}
+impl Encoder for Draft {
+    fn append(
+        &mut self,
+        file: &mut File,
+        cloud: &Cloud<'_>,
+        report: &mut Report,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        self.add(file, Some(cloud), false, report, exec)
+    }
 
-/// A flag for each point whose position is not finite, if there is one. LAS has no NaN, so such a
-/// point keeps its row by being withheld, in the lowest corner of the bounds.
-fn unplaced(cloud: &Cloud<'_>) -> Result<Option<Attribute<'static>>> {
-    if cloud.positions().iter().all(is_finite) {
-        return Ok(None);
+    fn finish(
+        mut self: Box<Self>,
+        file: &mut File,
+        last: Option<&Cloud<'_>>,
+        report: &mut Report,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        self.add(file, last, true, report, exec)?;
+        let Tally { low, high, returns } = &self.tally;
+        self.container.header.set_counts(returns)?;
+        self.container.header.set_bounds((self.count > 0).then_some([*low, *high]));
+        self.spans.state_in(&mut self.container, &self.read);
+
+        let points_end = self.head(0).len() + self.sizes.iter().sum::<usize>();
+        let table = self.codec.as_ref().map(|codec| codec.table(&self.sizes)).transpose()?;
+        let table = table.unwrap_or_default();
+        file.write_all(&table)?;
+        file.write_all(&self.container.tail(points_end + table.len()))?;
+        file.seek(SeekFrom::Start(0))?;
+        Ok(file.write_all(&self.head(points_end))?)
     }
-    let mut flags = Attribute::zeros("no_position", DType::U8, cloud.len(), 1)?;
-    for (flag, position) in flags.bytes_mut().iter_mut().zip(cloud.positions()) {
-        *flag = u8::from(!is_finite(position));
-    }
-    Ok(Some(flags))
 }
