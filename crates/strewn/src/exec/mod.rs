@@ -1,5 +1,6 @@
 //! Where kernels get their threads.
 
+mod float_mode;
 mod host;
 mod pool;
 mod shared;
@@ -14,7 +15,8 @@ pub use tasks::{for_each_chunk_mut, try_map};
 /// A source of threads.
 ///
 /// A kernel cuts its work into tasks, and each call of `work` claims tasks until none is left. So
-/// an executor decides only how many threads help, never what is computed.
+/// an executor decides only how many threads help, never what is computed. Tasks run in the
+/// calling thread's floating-point mode, whichever thread takes them.
 pub trait Executor: Sync {
     /// How many threads can work at once.
     fn threads(&self) -> usize;

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
 
+use super::float_mode::FloatMode;
 use super::{Executor, SharedMut};
 use crate::{Result, memory};
 
@@ -24,10 +25,10 @@ impl Queue {
         let queue = Self { next: AtomicUsize::new(0), tasks };
         let workers = exec.threads().min(tasks);
         if workers > 1 {
-            let unfinished = AtomicUsize::new(0);
+            let (unfinished, mode) = (AtomicUsize::new(0), FloatMode::current());
             exec.run(workers, &|| {
                 unfinished.fetch_add(1, Relaxed);
-                worker(&queue);
+                mode.apply(&|| worker(&queue));
                 unfinished.fetch_sub(1, Relaxed);
             });
             // Callers read what the tasks wrote, so an executor must not hide a task's panic.
