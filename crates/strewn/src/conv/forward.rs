@@ -1,6 +1,7 @@
 //! Gather-GEMM: `out[target] += input[source] @ weights[offset]` over the pairs of a kernel map.
 
 use std::ops::Range;
+use std::slice::from_raw_parts_mut;
 
 use super::PackedWeights;
 use super::batch::{BATCH, Batch, PanelStep};
@@ -165,15 +166,19 @@ impl<T: Float> Kernel<T> for Forward<'_, T> {
             let (run, block) = (runs.range(task % runs.count()), &blocks[task / runs.count()]);
             for tile in run.clone() {
                 self.look_ahead(tile, &run, block, lookahead);
-                lanes.enter(
-                    #[inline(always)]
-                    || self.multiply(lanes, tile, block, lookahead, padded),
-                );
-                if self.is_padded() || self.epilogue.residual.is_some() || self.epilogue.relu {
-                    vectorized(
+                // SAFETY: this task alone has this block of this tile, and the lanes are those that
+                // the weights were packed for.
+                unsafe {
+                    lanes.enter(
                         #[inline(always)]
-                        || self.finish(tile, block, padded),
+                        || self.multiply(lanes, tile, block, lookahead, padded),
                     );
+                    if self.is_padded() || self.epilogue.residual.is_some() || self.epilogue.relu {
+                        vectorized(
+                            #[inline(always)]
+                            || self.finish(tile, block, padded),
+                        );
+                    }
                 }
             }
             Ok(())
@@ -213,8 +218,12 @@ impl<T: Float> Forward<'_, T> {
     }
 
     /// Sums every pair of a tile, in the output or else in `padded`.
+    ///
+    /// # Safety
+    /// No other task may have this block of this tile, and the weights must be packed for `lanes`.
+    /// If sums are padded, `padded` must have the block's columns for each target.
     #[inline(always)]
-    fn multiply<L: Lanes<T>>(
+    unsafe fn multiply<L: Lanes<T>>(
         &self,
         lanes: L,
         number: usize,
@@ -228,10 +237,12 @@ impl<T: Float> Forward<'_, T> {
         // A target's first pair reads the starting row, so no pass has to clear the sums.
         let mut rows = [(first_row, padded.as_mut_ptr()); MAX_TILE_ROWS];
         for (slot, ((_, sums), &target)) in rows.iter_mut().zip(targets).enumerate() {
+            let first = target as usize * self.weights.outputs() + block.outputs.start;
+            self.out.claim(first, block.outputs.len());
             *sums = if self.is_padded() {
                 sums.wrapping_add(slot * stride)
             } else {
-                self.out.address(target as usize * self.weights.outputs() + block.outputs.start)
+                self.out.address(first)
             };
         }
         let parts = depth.div_ceil(PANEL_BYTES / (L::WIDEST * size_of::<L::Vector>())).max(1);
@@ -265,13 +276,16 @@ impl<T: Float> Forward<'_, T> {
     }
 
     /// Brings a tile's sums to the output, and applies the rest of the epilogue.
+    ///
+    /// # Safety
+    /// No other task may have this block of this tile.
     #[inline(always)]
-    fn finish(&self, number: usize, block: &Block<'_>, padded: &[T]) {
+    unsafe fn finish(&self, number: usize, block: &Block<'_>, padded: &[T]) {
         for (slot, &target) in self.map.tile_targets(number).iter().enumerate() {
             for run in &block.runs {
                 let first = target as usize * self.weights.outputs() + run.output;
-                // SAFETY: a target belongs to one tile, and a channel to one block.
-                let out = unsafe { self.out.part(first, run.channels) };
+                // SAFETY: the caller's promise, and a target is a row of the output.
+                let out = unsafe { from_raw_parts_mut(self.out.address(first), run.channels) };
                 if self.is_padded() {
                     let column = slot * block.columns.len() + run.column - block.columns.start;
                     out.copy_from_slice(&padded[column..][..run.channels]);

@@ -41,8 +41,11 @@ impl<'a, T: Float> Stage<'a, T> {
 
     /// Adds the outer products of up to [`BATCH`] pairs to `sums`, which holds these consecutive
     /// panels of a packed matrix. Meanwhile it fetches the rows of the `next` pairs.
+    ///
+    /// # Safety
+    /// The panels must have been cut for `lanes`.
     #[inline(always)]
-    pub(super) fn add<L: Lanes<T>>(
+    pub(super) unsafe fn add<L: Lanes<T>>(
         &mut self,
         lanes: L,
         pairs: &[RowPair],

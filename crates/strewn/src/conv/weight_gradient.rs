@@ -126,16 +126,19 @@ impl<T: Float> Kernel<T> for WeightGradient<'_, T> {
             // A kernel's centre is its middle offset and has the most pairs, so it goes first.
             let share = (rest / blocks.count() + (offsets.count() - 1) / 2) % offsets.count();
             let task = Task { part, panels, offsets: offsets.range(share) };
+            // SAFETY: only this task has these columns of these offsets in this partial sum.
+            let own = |sums: Range<usize>| unsafe { self.sums.part(sums.start, sums.len()) };
+            let mut sums: Vec<_> =
+                task.offsets.clone().map(|at| own(self.sums_of(&task, at))).collect();
             // A batch is summed only when the next is known, to be fetched in the meantime.
             let (mut held, mut held_offset) = (Vec::with_capacity(BATCH), 0);
             self.for_each_batch(&task, waiting, &mut |offset, next| {
                 if !held.is_empty() {
-                    let sums = self.sums_of(&task, held_offset);
-                    // SAFETY: only this task has these columns of this offset in this partial sum.
-                    let sums = unsafe { self.sums.part(sums.start, sums.len()) };
+                    let sums = &mut *sums[held_offset - task.offsets.start];
                     lanes.enter(
                         #[inline(always)]
-                        || stage.add(lanes, &held, next, panels, sums),
+                        // SAFETY: the lanes are those of the panels' shape.
+                        || unsafe { stage.add(lanes, &held, next, panels, sums) },
                     );
                 }
                 next.clone_into(&mut held);

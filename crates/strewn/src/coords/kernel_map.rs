@@ -10,7 +10,7 @@ use super::{CoordinateMap, Region};
 use crate::error::ensure;
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
-use crate::segment::{check_indices, group, running_totals};
+use crate::segment::{Distinct, check_indices, group, running_totals};
 use crate::{Result, memory};
 
 /// The most targets in a tile. More would fill register tiles better, but push the tile's sums out
@@ -93,9 +93,9 @@ pub struct Pairs {
 pub struct KernelMap {
     tiles: Arc<Vec<Tile>>,
     /// Every target row once, tile after tile.
-    target_order: Arc<Vec<u32>>,
+    target_order: Arc<Distinct>,
     /// Every source row once, in the order that the transposed map tiles them.
-    source_order: Arc<Vec<u32>>,
+    source_order: Arc<Distinct>,
     /// The offset that each stored offset number stands for.
     offset_numbers: Arc<[u32]>,
     /// Set if swapping sources and targets only swaps each offset with this opposite one.
@@ -121,7 +121,8 @@ impl KernelMap {
         region.expect_dimension(source.dimension())?;
         region.expect_dimension(target.dimension())?;
         let tiles = find_neighbours(source, target, region, tiling(target.len()), exec)?;
-        let mut map = Self::new(tiles, &source.order, &target.order, region.volume());
+        // SAFETY: the search pairs the tiles of `target` with rows of `source`.
+        let mut map = unsafe { Self::new(tiles, &source.order, &target.order, region.volume()) };
         if std::ptr::eq(source, target) && !source.has_repeats {
             map.opposites = region.opposites().map(Arc::from);
         }
@@ -133,15 +134,16 @@ impl KernelMap {
     /// # Errors
     /// If there are more than [`MAX_ROWS`](crate::MAX_ROWS) rows.
     pub fn identity(rows: usize, exec: &dyn Executor) -> Result<Self> {
-        check_row_count("rows", rows)?;
-        let (order, tiling) = (Arc::new(exec::fill_with(exec, rows, |n| n as u32)?), tiling(rows));
+        let (order, tiling) = (Arc::new(Distinct::in_order(rows, exec)?), tiling(rows));
         let slots: Vec<u16> = (0..tiling.size() as u16).collect();
         let tiles = exec::try_map(exec, tiling.count(), |number| {
             let sources = memory::copied(&order[tiling.range(number)])?;
             let groups = vec![(0, sources.len() as u32)];
             Ok(Tile { groups, slots: memory::copied(&slots[..sources.len()])?, sources })
         })?;
-        Ok(Self { opposites: Some(Arc::new([0])), ..Self::new(tiles, &order, &order, 1) })
+        // SAFETY: each tile has a slot and a source for each of its own rows.
+        let map = unsafe { Self::new(tiles, &order, &order, 1) };
+        Ok(Self { opposites: Some(Arc::new([0])), ..map })
     }
 
     /// A map between `sources` and `targets` rows with the given pairs, in any order.
@@ -167,15 +169,19 @@ impl KernelMap {
         check_indices("offsets", &pairs.offsets, volume, exec)?;
         check_indices("sources", &pairs.sources, sources, exec)?;
         check_indices("targets", &pairs.targets, targets, exec)?;
-        let in_order = |rows| exec::fill_with(exec, rows, |row| row as u32).map(Arc::new);
+        let in_order = |rows| Distinct::in_order(rows, exec).map(Arc::new);
         let tiles = tile_pairs(pairs, targets, exec)?;
-        Ok(Self::new(tiles, &in_order(sources)?, &in_order(targets)?, volume))
+        // SAFETY: the pairs have been checked against these counts.
+        Ok(unsafe { Self::new(tiles, &in_order(sources)?, &in_order(targets)?, volume) })
     }
 
-    fn new(
+    /// # Safety
+    /// Each order must hold all rows below its length. `tiles` must be the [`tiling`] of the
+    /// targets, with sources among those rows and slots below the tile's number of targets.
+    unsafe fn new(
         tiles: Vec<Tile>,
-        source_order: &Arc<Vec<u32>>,
-        target_order: &Arc<Vec<u32>>,
+        source_order: &Arc<Distinct>,
+        target_order: &Arc<Distinct>,
         volume: usize,
     ) -> Self {
         Self {
@@ -202,7 +208,8 @@ impl KernelMap {
         let places = exec::fill_with(exec, sources.len(), |pair| place[sources[pair] as usize])?;
         let swapped = Pairs { offsets, sources: targets, targets: places };
         let tiles = tile_pairs(&swapped, self.sources(), exec)?;
-        Ok(Self::new(tiles, &self.target_order, &self.source_order, self.volume()))
+        // SAFETY: the pairs are this map's, and so in range.
+        Ok(unsafe { Self::new(tiles, &self.target_order, &self.source_order, self.volume()) })
     }
 
     /// All pairs, in an order that depends only on the map.
@@ -220,7 +227,7 @@ impl KernelMap {
             let (tile, rows) = (&self.tiles[number], self.tile_targets(number));
             let [offsets, sources, targets] =
                 // SAFETY: the running totals give each tile a part of its own.
-                lists.map(|list| unsafe { list.part(firsts[number], tile.sources.len()) });
+                lists.each_ref().map(|list| unsafe { list.part(firsts[number], tile.sources.len()) });
             self.groups(tile).for_each(|(offset, group)| offsets[group].fill(offset as u32));
             sources.copy_from_slice(&tile.sources);
             for (target, &slot) in targets.iter_mut().zip(&tile.slots) {
@@ -288,13 +295,16 @@ fn tile_pairs(pairs: &Pairs, targets: usize, exec: &dyn Executor) -> Result<Vec<
     let tiling = tiling(targets);
     let shift = tiling.size().ilog2();
     let tile_of = |pair: usize| pairs.targets[pair] as usize >> shift;
+    // SAFETY: the keys are read from a slice.
     let (starts, by_tile) =
-        group(exec, pairs.targets.len(), tiling.count(), tile_of, |pair| pair as u32)?;
+        unsafe { group(exec, pairs.targets.len(), tiling.count(), tile_of, |pair| pair as u32) }?;
     exec::try_map(exec, tiling.count(), |number| {
         let members = &by_tile[starts[number] as usize..starts[number + 1] as usize];
         let offset = |member: usize| pairs.offsets[members[member] as usize] as usize;
         let volume = (0..members.len()).map(offset).max().map_or(0, |last| last + 1);
-        let (ends, order) = group(&exec::Serial, members.len(), volume, offset, |at| members[at])?;
+        // SAFETY: so are these.
+        let (ends, order) =
+            unsafe { group(&exec::Serial, members.len(), volume, offset, |at| members[at]) }?;
         let mut tile = Tile {
             groups: Vec::new(),
             sources: memory::zeros(order.len())?,

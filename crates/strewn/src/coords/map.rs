@@ -10,7 +10,7 @@ use super::{Region, check_dimension, check_per_axis};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Executor};
 use crate::rows::check_row_count;
-use crate::segment::select;
+use crate::segment::{Distinct, select};
 use crate::{Rows, memory};
 
 /// Coordinates, each with a row number, on a grid with a tensor stride.
@@ -19,7 +19,7 @@ pub struct CoordinateMap {
     coordinates: Vec<i32>,
     tensor_stride: Vec<i32>,
     /// Every row once, in ascending order of coordinate and then of row.
-    pub(super) order: Arc<Vec<u32>>,
+    pub(super) order: Arc<Distinct>,
     pub(super) extent: Extent,
     pub(super) has_repeats: bool,
 }
@@ -60,11 +60,12 @@ impl CoordinateMap {
         let map = Self {
             coordinates: take_rows(coordinates, unique.len(), |at| unique[at], exec)?,
             tensor_stride: tensor_stride.to_vec(),
-            order: Arc::new(order),
+            // SAFETY: each run has a first row of its own, and those have different numbers.
+            order: Arc::new(unsafe { Distinct::new_unchecked(order) }),
             extent: sorted.extent,
             has_repeats: false,
         };
-        Ok(Insertion { map, unique, inverse })
+        Ok(Insertion { map, unique: unique.into_vec(), inverse })
     }
 
     /// As [`CoordinateMap::insert`], but every row stays and keeps its number. A look-up finds the
@@ -98,8 +99,8 @@ impl CoordinateMap {
         let (inverse, unique) = if sorted.runs.len() < coordinates.rows() {
             first_occurrences(&sorted, exec)?
         } else {
-            let every_row = || exec::fill_with(exec, coordinates.rows(), |row| row as u32);
-            (every_row()?, every_row()?)
+            let every_row = || Distinct::in_order(coordinates.rows(), exec);
+            (every_row()?.into_vec(), every_row()?)
         };
         let map = Self {
             coordinates: take_rows(coordinates, coordinates.rows(), |row| row as u32, exec)?,
@@ -108,7 +109,7 @@ impl CoordinateMap {
             order: Arc::new(sorted.order),
             extent: sorted.extent,
         };
-        Ok(Insertion { map, unique, inverse })
+        Ok(Insertion { map, unique: unique.into_vec(), inverse })
     }
 
     /// The origin map: one row `(batch, 0, ...)` for each batch number among `coordinates`, in
@@ -170,10 +171,11 @@ impl CoordinateMap {
         let map = Self {
             coordinates: take_rows(self.coordinates(), kept.len(), |at| kept[at], exec)?,
             tensor_stride: self.tensor_stride.clone(),
-            order: Arc::new(order),
+            // SAFETY: these are the new numbers of different kept rows.
+            order: Arc::new(unsafe { Distinct::new_unchecked(order) }),
             ..*self
         };
-        Ok((map, kept))
+        Ok((map, kept.into_vec()))
     }
 
     /// The number of rows.
@@ -236,7 +238,7 @@ impl CoordinateMap {
 }
 
 /// For each row the first row with its coordinate, and the list of those first rows.
-fn first_occurrences(sorted: &Sorted, exec: &dyn Executor) -> Result<(Vec<u32>, Vec<u32>)> {
+fn first_occurrences(sorted: &Sorted, exec: &dyn Executor) -> Result<(Vec<u32>, Distinct)> {
     let first = sorted.label_rows(exec, |run| sorted.order[sorted.runs[run] as usize])?;
     let unique = select(exec, first.len(), |row| first[row] as usize == row)?;
     Ok((first, unique))

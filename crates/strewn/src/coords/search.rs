@@ -5,6 +5,7 @@ use super::key::{Key, Packing, with_key_type};
 use super::sort::Sorted;
 use super::{CoordinateMap, Region};
 use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::segment::Distinct;
 use crate::simd::prefetch;
 use crate::{Result, Rows, memory};
 
@@ -106,7 +107,7 @@ impl<'a, K: Key> Search<'a, K> {
 
     /// A row or -1 for each offset of each target, with the targets at their places in `order`.
     /// The map must not be empty.
-    fn table(&self, targets: &[K], order: &[u32], exec: &dyn Executor) -> Result<Vec<i32>> {
+    fn table(&self, targets: &[K], order: &Distinct, exec: &dyn Executor) -> Result<Vec<i32>> {
         let (volume, tiling) = (self.steps.len(), Chunks::of_size(order.len(), MAX_TILE_ROWS));
         let mut table = exec::zeros(exec, order.len().saturating_mul(volume))?;
         let shared = SharedMut::new(&mut table);
@@ -124,7 +125,7 @@ impl<'a, K: Key> Search<'a, K> {
             }
             let rows = self.rows;
             for (&place, found) in places.iter().zip(found.chunks_exact(volume)) {
-                // SAFETY: `order` holds each place once.
+                // SAFETY: the places of `order` are distinct.
                 let out = unsafe { shared.part(place as usize * volume, volume) };
                 for (out, &position) in out.iter_mut().zip(found) {
                     // Half of all corners are missing, so a branch would be guessed wrong.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::key::{Extent, Key, Packing, with_key_type};
 use crate::exec::{self, Chunks, Executor, SharedMut};
-use crate::segment::{counting_sort, select};
+use crate::segment::{Distinct, counting_sort, select};
 use crate::{Result, Rows};
 
 /// The widest digit whose cursors and write streams stay in the first-level cache.
@@ -13,9 +13,9 @@ const MAX_DIGIT_BITS: u32 = 11;
 /// Rows in ascending order of their coordinates.
 pub(super) struct Sorted {
     /// Row numbers; equal coordinates keep their input order.
-    pub(super) order: Vec<u32>,
+    pub(super) order: Distinct,
     /// Where in `order` each run of equal coordinates starts.
-    pub(super) runs: Vec<u32>,
+    pub(super) runs: Distinct,
     pub(super) extent: Extent,
 }
 
@@ -33,7 +33,8 @@ impl Sorted {
             let bare = move |at: usize| keys[at].plus(K::shifted(-(row(at) as i64), 0));
             let runs = select(exec, keys.len(), move |at| at == 0 || bare(at) != bare(at - 1))?;
             let order = exec::fill_with(exec, keys.len(), move |at| row(at) as u32)?;
-            Ok(Self { order, runs, extent })
+            // SAFETY: sorting only moves the keys, and each carries another row's number.
+            Ok(Self { order: unsafe { Distinct::new_unchecked(order) }, runs, extent })
         })
     }
 
@@ -51,7 +52,7 @@ impl Sorted {
             let mut begun = self.runs.partition_point(|&start| (start as usize) < range.start);
             for at in range {
                 begun += usize::from(self.runs.get(begun) == Some(&(at as u32)));
-                // SAFETY: `order` holds each row once.
+                // SAFETY: the rows of `order` are distinct.
                 unsafe { slots.set(self.order[at] as usize, label(begun - 1)) };
             }
         });
@@ -71,7 +72,7 @@ fn radix_sort<K: Key>(mut keys: Vec<K>, bits: Range<u32>, exec: &dyn Executor) -
     for shift in bits.step_by(digit_bits as usize) {
         let (from, to) = (&keys[..], SharedMut::new(&mut next));
         let digit = move |at: usize| from[at].bits_from(shift) & ((1 << digit_bits) - 1);
-        // SAFETY: each position is given out once.
+        // SAFETY: digits are read from a slice, so each position is given out once.
         let place = move |at: usize, position| unsafe { to.set(position, from[at]) };
         counting_sort(exec, len, 1 << digit_bits, digit, place)?;
         std::mem::swap(&mut keys, &mut next);

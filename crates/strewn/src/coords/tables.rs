@@ -2,14 +2,15 @@
 
 use super::with_width;
 use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::segment::Distinct;
 use crate::{Result, Rows};
 
-/// For each of `len` rows its position in `rows`, which holds no row twice; zero if it is not there.
-pub(super) fn positions_of(rows: &[u32], len: usize, exec: &dyn Executor) -> Result<Vec<u32>> {
+/// For each of `len` rows its position in `rows`, or zero if it is not there.
+pub(super) fn positions_of(rows: &Distinct, len: usize, exec: &dyn Executor) -> Result<Vec<u32>> {
     let mut positions = exec::zeros(exec, len)?;
     let (slots, chunks) = (SharedMut::new(&mut positions), Chunks::by_cost(rows.len(), 1));
     exec::for_each(exec, chunks.count(), &|chunk| {
-        // SAFETY: no row occurs twice.
+        // SAFETY: the rows are distinct.
         chunks.range(chunk).for_each(|at| unsafe { slots.set(rows[at] as usize, at as u32) });
     });
     Ok(positions)

@@ -1,5 +1,7 @@
 //! Where kernels get their threads.
 
+#[cfg(any(test, debug_assertions))]
+mod claims;
 mod float_mode;
 mod host;
 mod pool;

@@ -3,10 +3,13 @@
 use std::marker::PhantomData;
 
 /// A mutable slice that tasks share. Bounds are checked; that tasks keep apart is their promise.
-#[derive(Clone, Copy)]
+///
+/// Each element may be claimed once, and test and debug builds panic on a second claim.
 pub(crate) struct SharedMut<'a, T> {
     start: *mut T,
     len: usize,
+    #[cfg(any(test, debug_assertions))]
+    claims: super::claims::Claims,
     borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -17,10 +20,27 @@ unsafe impl<T: Send> Sync for SharedMut<'_, T> {}
 
 impl<'a, T> SharedMut<'a, T> {
     pub(crate) fn new(values: &'a mut [T]) -> Self {
-        Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
+        Self {
+            start: values.as_mut_ptr(),
+            len: values.len(),
+            #[cfg(any(test, debug_assertions))]
+            claims: super::claims::Claims::new(values.len()),
+            borrow: PhantomData,
+        }
     }
 
-    /// The address of an element. Writing there takes the same promise as [`Self::set`].
+    /// Notes that one task has these elements. A release build does nothing.
+    #[inline(always)]
+    pub(crate) fn claim(&self, _first: usize, _len: usize) {
+        #[cfg(any(test, debug_assertions))]
+        {
+            assert!(_first + _len <= self.len);
+            self.claims.add(_first.._first + _len);
+        }
+    }
+
+    /// The address of an element. A task that writes there must [claim](Self::claim) it, or else
+    /// all must write atomically.
     #[inline(always)]
     pub(crate) fn address(&self, at: usize) -> *mut T {
         self.start.wrapping_add(at)
@@ -31,6 +51,7 @@ impl<'a, T> SharedMut<'a, T> {
     #[inline(always)]
     pub(crate) unsafe fn part(&self, first: usize, len: usize) -> &'a mut [T] {
         assert!(first <= self.len && len <= self.len - first);
+        self.claim(first, len);
         // SAFETY: in bounds by the assertion, exclusive by the caller's promise.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(first), len) }
     }
@@ -40,6 +61,7 @@ impl<'a, T> SharedMut<'a, T> {
     #[inline(always)]
     pub(crate) unsafe fn set(&self, at: usize, value: T) {
         assert!(at < self.len);
+        self.claim(at, 1);
         // SAFETY: in bounds by the assertion, exclusive by the caller's promise.
         unsafe { *self.start.add(at) = value };
     }

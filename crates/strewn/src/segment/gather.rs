@@ -83,7 +83,10 @@ fn copy_rows(bytes: usize, source: &[u8], keys: &[u32], out: &mut [u8]) {
 
 /// As [`gather`], for segments that are each a run of rows. Rows in none become zero if it
 /// `clears`, and are otherwise left as they are.
-pub(super) fn gather_runs<T: Pod>(
+///
+/// # Safety
+/// Each group's rows must be consecutive, and no row may be in two groups.
+pub(super) unsafe fn gather_runs<T: Pod>(
     source: Rows<'_, T>,
     runs: &Segments<'_>,
     clears: bool,
@@ -98,12 +101,15 @@ pub(super) fn gather_runs<T: Pod>(
         if clears && runs.all_entries().len() < runs.source_rows {
             clear(to, exec);
         }
-        gather_run_bytes(from, bytes, runs, to, exec);
+        // SAFETY: the caller's promise.
+        unsafe { gather_run_bytes(from, bytes, runs, to, exec) };
     }
     Ok(())
 }
 
-fn gather_run_bytes(
+/// # Safety
+/// As for [`gather_runs`].
+unsafe fn gather_run_bytes(
     source: &[u8],
     bytes: usize,
     runs: &Segments<'_>,
@@ -114,17 +120,21 @@ fn gather_run_bytes(
     let chunks = Chunks::by_cost(all.len(), bytes / 16);
     exec::for_each(exec, chunks.count(), &|chunk| {
         let Range { start, end } = chunks.range(chunk);
-        with_size!(bytes, repeat_rows(source, runs, all.start + start..all.start + end, out));
+        let entries = all.start + start..all.start + end;
+        // SAFETY: the caller's promise, and an entry belongs to one chunk.
+        unsafe { with_size!(bytes, repeat_rows(source, runs, entries, &out)) };
     });
 }
 
+/// # Safety
+/// As for [`gather_runs`], and no other task may have these entries.
 #[inline(always)]
-fn repeat_rows(
+unsafe fn repeat_rows(
     bytes: usize,
     source: &[u8],
     runs: &Segments<'_>,
     entries: Range<usize>,
-    out: SharedMut<'_, u8>,
+    out: &SharedMut<'_, u8>,
 ) {
     let (ends, sources) = (&runs.offsets[1..], runs.sources.as_deref());
     let first_group = ends.partition_point(|&end| end as usize <= entries.start);
@@ -133,7 +143,7 @@ fn repeat_rows(
     {
         let end = entries.end.min(end as usize);
         let row = sources.map_or(start, |sources| sources[start] as usize);
-        // SAFETY: no two entries of runs have the same row, and an entry belongs to one task.
+        // SAFETY: the caller's promise.
         let rows = unsafe { out.part(row * bytes, (end - start) * bytes) };
         rows.chunks_exact_mut(bytes).for_each(|to| to.copy_from_slice(from));
         if end == entries.end {

@@ -34,9 +34,9 @@ pub fn reduce<T: Element>(
     output: Output<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let writer = writer(source, segments, reduction, !T::IS_FLOAT, output)?;
+    let writer = &mut writer(source, segments, reduction, !T::IS_FLOAT, output)?;
     with_reducer!(writer.needs.rule, T::IS_FLOAT, R => {
-        walk(segments, &|runs, partial| fold::<T, R, _>(Plain(source), runs, partial), &writer, exec)
+        walk(segments, &|runs, partial| fold::<T, R, _>(Plain(source), runs, partial), writer, exec)
     })
 }
 
@@ -61,13 +61,13 @@ pub fn reduce_weighted<T: Float>(
         Shape,
         "the weight has {runs} columns, which do not divide the source's {width}"
     );
-    let writer = writer(source, segments, reduction, true, output)?;
+    let writer = &mut writer(source, segments, reduction, true, output)?;
     with_reducer!(writer.needs.rule, false, R => if runs == width {
         let term = Weighted::<T, true> { source, weights, span: width };
-        walk(segments, &|runs, partial| fold::<T, R, _>(term, runs, partial), &writer, exec)
+        walk(segments, &|runs, partial| fold::<T, R, _>(term, runs, partial), writer, exec)
     } else {
         let term = Weighted::<T, false> { source, weights, span: width / runs };
-        walk(segments, &|runs, partial| fold::<T, R, _>(term, runs, partial), &writer, exec)
+        walk(segments, &|runs, partial| fold::<T, R, _>(term, runs, partial), writer, exec)
     })
 }
 
@@ -84,9 +84,9 @@ pub fn sum_selected<T: Float>(
     exec: &dyn Executor,
 ) -> Result<()> {
     arguments.expect_shape("the arguments", source.rows(), source.width())?;
-    let writer = writer(source, segments, Reduction::Sum, false, Output::new(out))?;
+    let writer = &mut writer(source, segments, Reduction::Sum, false, Output::new(out))?;
     let term = Selected { source, arguments };
-    walk(segments, &|runs, partial| fold::<T, Add, _>(term, runs, partial), &writer, exec)
+    walk(segments, &|runs, partial| fold::<T, Add, _>(term, runs, partial), writer, exec)
 }
 
 fn writer<'a, T: Element>(
@@ -113,7 +113,7 @@ pub(super) type Fold<'a, A> = &'a (dyn Fn(Runs<'_>, &mut Partial<A>) + Sync);
 pub(super) fn walk<A: Accumulator>(
     segments: &Segments<'_>,
     fold: Fold<'_, A>,
-    sink: &dyn Sink<A>,
+    sink: &mut dyn Sink<A>,
     exec: &dyn Executor,
 ) -> Result<()> {
     let needs = sink.needs();
@@ -122,7 +122,9 @@ pub(super) fn walk<A: Accumulator>(
     }
     let walk = Walk { segments, fold, sink, needs };
     let cuts = balanced_cuts(segments, TASK_VALUES / needs.width.max(8));
-    let long = exec::try_map(exec, cuts.len() - 1, |task| walk.short(cuts[task]..cuts[task + 1]))?;
+    // SAFETY: the cuts ascend, so a group belongs to one task.
+    let short = |task: usize| unsafe { walk.short(cuts[task]..cuts[task + 1]) };
+    let long = exec::try_map(exec, cuts.len() - 1, short)?;
     walk.long(&long.concat(), exec)
 }
 
@@ -140,7 +142,10 @@ impl<A: Accumulator> Walk<'_, A> {
     }
 
     /// Finishes those of `groups` that are short, and lists the others.
-    fn short(&self, mut groups: Range<usize>) -> Result<Vec<usize>> {
+    ///
+    /// # Safety
+    /// No other task may have these groups.
+    unsafe fn short(&self, mut groups: Range<usize>) -> Result<Vec<usize>> {
         let Needs { rule, width, .. } = self.needs;
         let (tile, longest) =
             ((TILE_VALUES / width).clamp(1, groups.len()), piece_len(width) as u32);
@@ -165,7 +170,7 @@ impl<A: Accumulator> Walk<'_, A> {
                 if self.needs.counts {
                     counts.extend(offsets[1..].iter().zip(offsets).map(|(end, start)| end - start));
                 }
-                // SAFETY: a group belongs to one task.
+                // SAFETY: the caller's promise.
                 unsafe { self.sink.write(groups.start..groups.start + len, &counts, &mut partial) };
             }
             groups.start += len;
@@ -173,7 +178,7 @@ impl<A: Accumulator> Walk<'_, A> {
         Ok(long)
     }
 
-    fn long(&self, groups: &[usize], exec: &dyn Executor) -> Result<()> {
+    fn long(self, groups: &[usize], exec: &dyn Executor) -> Result<()> {
         let Needs { rule, width, .. } = self.needs;
         let (size, mut pieces) = (piece_len(width), Vec::new());
         for &group in groups {

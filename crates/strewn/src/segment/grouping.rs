@@ -1,14 +1,16 @@
 //! Grouping: a stable counting sort of items by key.
 
+use super::Distinct;
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
 use crate::{Result, memory};
 
 /// Calls `place(item, position)` for each of `len` items, where the positions put the items in
-/// order of `key(item)`, equal keys keeping their order. Each position is given out once.
+/// order of `key(item)`, equal keys keeping their order.
 /// Returns where each of the `keys` groups starts, and then `len`.
 ///
-/// `key` must give the same value, below `keys`, each time it is asked about an item.
+/// Each position is given out once, provided that `key` gives the same value each time it is asked
+/// about an item. It must be below `keys`.
 pub(crate) fn counting_sort(
     exec: &dyn Executor,
     len: usize,
@@ -78,7 +80,10 @@ pub(crate) fn running_totals(mut counts: Vec<usize>) -> Vec<usize> {
 }
 
 /// Groups `0..len` by key: the starts of the groups, and `value(item)` in grouped order.
-pub(crate) fn group(
+///
+/// # Safety
+/// `key` must give the same value each time it is asked about an item.
+pub(crate) unsafe fn group(
     exec: &dyn Executor,
     len: usize,
     keys: usize,
@@ -87,7 +92,7 @@ pub(crate) fn group(
 ) -> Result<(Vec<u32>, Vec<u32>)> {
     let mut values = memory::zeros(len)?;
     let slots = SharedMut::new(&mut values);
-    // SAFETY: each position is given out once.
+    // SAFETY: by the caller's promise, each position is given out once.
     let place = move |item, position| unsafe { slots.set(position, value(item)) };
     Ok((counting_sort(exec, len, keys, key, place)?, values))
 }
@@ -97,7 +102,7 @@ pub(crate) fn select(
     exec: &dyn Executor,
     len: usize,
     keep: impl Fn(usize) -> bool + Sync,
-) -> Result<Vec<u32>> {
+) -> Result<Distinct> {
     check_row_count("rows", len)?;
     let chunks = Chunks::by_cost(len, 1);
     let count = |chunk| chunks.range(chunk).filter(|&item| keep(item)).count();
@@ -114,6 +119,8 @@ pub(crate) fn select(
             *slot = item as u32;
             filled += usize::from(keep(item));
         }
+        assert!(filled == part.len(), "an item was counted and then not kept");
     });
-    Ok(kept)
+    // SAFETY: the chunks ascend, and each has filled its whole part with ascending items.
+    Ok(unsafe { Distinct::new_unchecked(kept) })
 }

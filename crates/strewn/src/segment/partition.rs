@@ -266,7 +266,8 @@ impl<'a> Partition<'a> {
         source.expect_shape("the source", self.groups(), self.width)?;
         match &self.members {
             Members::Keyed(keys) => gather(source, &*keys.checked(exec)?, out, exec),
-            Members::Runs(runs) => gather_runs(source, runs, clears, out, exec),
+            // SAFETY: these segments come from ascending pointers or a sorted index.
+            Members::Runs(runs) => unsafe { gather_runs(source, runs, clears, out, exec) },
         }
     }
 }

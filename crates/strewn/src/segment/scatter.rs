@@ -115,8 +115,8 @@ impl<'a> Route<'a> {
         output: Output<'_, T>,
         exec: &dyn Executor,
     ) -> Result<()> {
-        let writer = self.writer(source, reduction, output)?;
-        with_reducer!(writer.needs.rule, T::IS_FLOAT, R => self.run::<T, R>(Plain(source), &writer, exec))
+        let writer = &mut self.writer(source, reduction, output)?;
+        with_reducer!(writer.needs.rule, T::IS_FLOAT, R => self.run::<T, R>(Plain(source), writer, exec))
     }
 
     pub(super) fn writer<'b, T: Element>(
@@ -136,7 +136,7 @@ impl<'a> Route<'a> {
     pub(super) fn run<T: Element, R: Reducer>(
         &self,
         term: impl Term<T>,
-        writer: &Writer<'_, T>,
+        writer: &mut Writer<'_, T>,
         exec: &dyn Executor,
     ) -> Result<()> {
         match self {

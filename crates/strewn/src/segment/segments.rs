@@ -32,8 +32,10 @@ impl Segments<'static> {
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the plan cannot be allocated.
     pub fn from_keys(keys: &Keys, exec: &dyn Executor) -> Result<Self> {
         let flat = &keys.flat(exec)?[..];
+        let key = |row: usize| flat[row] as usize;
+        // SAFETY: the keys are read from a slice.
         let (offsets, rows) =
-            group(exec, flat.len(), keys.groups(), |row| flat[row] as usize, |row| row as u32)?;
+            unsafe { group(exec, flat.len(), keys.groups(), key, |row| row as u32) }?;
         Ok(Self { sources: Some(rows.into()), ..Self::contiguous(offsets, flat.len()) })
     }
 
@@ -58,7 +60,7 @@ impl Segments<'static> {
         let (mut rows, mut marks) = (memory::zeros(edges)?, memory::zeros(edges)?);
         let (row_slots, mark_slots) = (SharedMut::new(&mut rows), SharedMut::new(&mut marks));
         let given = given.as_deref();
-        // SAFETY: each position is given out once.
+        // SAFETY: the keys are read from a slice, so each position is given out once.
         let place = move |edge: usize, position| unsafe {
             row_slots.set(position, from[edge]);
             mark_slots.set(position, given.map_or(edge as u32, |given| given[edge]));

@@ -135,8 +135,8 @@ impl<'a, T: Float> Groups<'a, T> {
     ) -> Result<()> {
         let centres = Rows::new(centres, self.keys.groups(), self.source.width())?;
         let term = Centred { source: self.source, centres, function };
-        let writer = self.route.writer(self.source, reduction, output)?;
-        self.route.run::<T, Add>(term, &writer, self.exec)
+        let writer = &mut self.route.writer(self.source, reduction, output)?;
+        self.route.run::<T, Add>(term, writer, self.exec)
     }
 
     /// Each group's maximum, which is `unbounded` if all its values are negative infinity, and its

@@ -37,7 +37,7 @@ pub(super) fn tally<A: Accumulator>(
     keys: &dyn KeySource,
     chunks: Chunks,
     add: AddRows<'_, A>,
-    sink: &dyn Sink<A>,
+    sink: &mut dyn Sink<A>,
     exec: &dyn Executor,
 ) -> Result<()> {
     let (sizes, needs) = (keys.sizes(), sink.needs());
@@ -72,7 +72,7 @@ impl<A: Accumulator> Job<'_, A> {
     }
 
     /// Each task takes a span of whole batches.
-    fn run_batches(&self, exec: &dyn Executor) -> Result<()> {
+    fn run_batches(self, exec: &dyn Executor) -> Result<()> {
         let (Sizes { batches, len, groups }, spans) = (self.sizes, self.spans.count());
         let runs = Chunks::by_cost(batches, (len + groups) * self.needs.width);
         let scratch = || Ok((self.tally(self.spans.size())?, false));
@@ -93,7 +93,7 @@ impl<A: Accumulator> Job<'_, A> {
     }
 
     /// Each task takes a span of a chunk of a batch, and then each a block of groups to merge.
-    fn run_chunks(&self, chunks: Chunks, exec: &dyn Executor) -> Result<()> {
+    fn run_chunks(self, chunks: Chunks, exec: &dyn Executor) -> Result<()> {
         let (width, copies, spans) = (self.needs.width, chunks.count(), self.spans.count());
         let parts = self.sizes.batches * spans;
         let locate = |part: usize| (part / spans, self.spans.range(part % spans));

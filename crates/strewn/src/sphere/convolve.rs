@@ -28,7 +28,7 @@ pub fn convolve<E: Element<Wide: Float>>(
     let channels = out.extent.channels;
     let biases = bias.map_or(channels, <[_]>::len);
     ensure!(biases == channels, Shape, "the bias has {biases} channels, but needs {channels}");
-    run(&Convolution { layer, weights, bias, sink: &out.shared() }, exec)
+    run(Convolution { layer, weights, bias, sink: Box::new(out.shared()) }, exec)
 }
 
 /// [`convolve`] with no bias, and [`weight_gradient`](super::weight_gradient()) for the same input
@@ -56,7 +56,7 @@ pub fn convolve_and_weight_gradient<E: Element<Wide: Float>>(
     );
     let layer = Layer::new(stencil, &input, [input.extent, out.extent], groups, weights.len())?;
     run_both(
-        &Convolution { layer, weights, bias: None, sink: &out.shared() },
+        Convolution { layer, weights, bias: None, sink: Box::new(out.shared()) },
         &gradient,
         of_weights,
         exec,
@@ -72,7 +72,7 @@ fn cheapest<T: Float>(layer: &Layer<'_, T>) -> (bool, Vec<f64>) {
     }
 }
 
-fn run<T: Float>(convolution: &Convolution<'_, T>, exec: &dyn Executor) -> Result<()> {
+fn run<T: Float>(convolution: Convolution<'_, T>, exec: &dyn Executor) -> Result<()> {
     match cheapest(&convolution.layer) {
         (true, costs) => mix_first::run(convolution, &costs, exec),
         (false, costs) => direct::run(convolution, &costs, exec),
@@ -80,16 +80,16 @@ fn run<T: Float>(convolution: &Convolution<'_, T>, exec: &dyn Executor) -> Resul
 }
 
 fn run_both<T: Float>(
-    convolution: &Convolution<'_, T>,
+    convolution: Convolution<'_, T>,
     gradient: &dyn Source<T>,
     of_weights: &mut [T],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let layer = &convolution.layer;
+    let layer = &Layer { ..convolution.layer };
     let mixing = layer.mixing_cost() * layer.stencil.output.points() as f64;
-    let shares = weight_gradient::can_mix(layer) && mixing < cheapest(layer).1.iter().sum();
-    if !shares {
-        run(convolution, exec)?;
+    if weight_gradient::can_mix(layer) && mixing < cheapest(layer).1.iter().sum() {
+        return weight_gradient::run(layer, gradient, Some(convolution), of_weights, exec);
     }
-    weight_gradient::run(layer, gradient, shares.then_some(convolution), of_weights, exec)
+    run(convolution, exec)?;
+    weight_gradient::run(layer, gradient, None, of_weights, exec)
 }

@@ -42,11 +42,11 @@ pub(super) fn row_costs<T: Float>(layer: &Layer<'_, T>) -> Vec<f64> {
 }
 
 pub(super) fn run<T: Float>(
-    convolution: &Convolution<'_, T>,
+    convolution: Convolution<'_, T>,
     costs: &[f64],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let layer = &convolution.layer;
+    let (convolution, layer) = (&convolution, &convolution.layer);
     let units = layer.batch * layer.groups;
     let count = Convolution::<T>::piece_count(units, exec.threads());
     let pieces = balance(costs, layer.stencil.period, STRIP / 2, count);

@@ -86,7 +86,8 @@ pub(super) struct Convolution<'a, T> {
     pub(super) layer: Layer<'a, T>,
     pub(super) weights: &'a [T],
     pub(super) bias: Option<&'a [T]>,
-    pub(super) sink: &'a dyn Sink<T>,
+    /// Owned, and a run takes the whole by value, so that no two runs write one output.
+    pub(super) sink: Box<dyn Sink<T> + 'a>,
 }
 
 impl<T: Float> Convolution<'_, T> {

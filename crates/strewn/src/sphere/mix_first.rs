@@ -29,11 +29,11 @@ pub(super) fn row_costs<T: Float>(layer: &Layer<'_, T>) -> Option<Vec<f64>> {
 }
 
 pub(super) fn run<T: Float>(
-    convolution: &Convolution<'_, T>,
+    convolution: Convolution<'_, T>,
     costs: &[f64],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let layer = &convolution.layer;
+    let (convolution, layer) = (&convolution, &convolution.layer);
     let (inputs, size, period) = (layer.inputs, layer.stencil.size, layer.stencil.period);
     let weights = exec::fill_with(exec, convolution.weights.len(), |at| {
         let (output, function, input) = (at / inputs / size, at / inputs % size, at % inputs);

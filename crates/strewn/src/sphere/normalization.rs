@@ -47,7 +47,10 @@ impl FromStr for Normalization {
 }
 
 /// Divides psi's raw samples as the filter says, and multiplies them by the quadrature weights.
-pub(super) fn normalize(psi: &mut Psi, filter: &Filter<'_>, exec: &dyn Executor) {
+///
+/// # Safety
+/// Psi must be sorted by function.
+pub(super) unsafe fn normalize(psi: &mut Psi, filter: &Filter<'_>, exec: &dyn Executor) {
     let Filter { direction, input, output, .. } = *filter;
     let (of_rows, of_columns) = direction.rows_and_columns(input.shape(), output.shape());
     let (longitudes, latitudes) = (of_columns.longitudes, output.shape().latitudes);

@@ -48,7 +48,9 @@ fn order_and_runs(
     ensure!(size <= MAX_FUNCTIONS, Overflow, "K is {size}, more than the limit of {MAX_FUNCTIONS}");
     indices.check([size, latitudes, i64::MAX as usize], exec)?;
     let (PsiIndices { functions, rows, .. }, entries) = (indices, indices.functions.len());
-    let sort = || group(exec, entries, size, |at| functions[at] as usize, |at| at as u32);
+    // SAFETY: the keys are read from a slice.
+    let sort =
+        || unsafe { group(exec, entries, size, |at| functions[at] as usize, |at| at as u32) };
     let order = if functions.is_sorted() { None } else { Some(sort()?.1) };
     let run_of = |position: usize| {
         let entry = order.as_ref().map_or(position, |order| order[position] as usize);

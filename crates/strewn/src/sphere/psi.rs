@@ -162,7 +162,8 @@ impl Filter<'_> {
             discs.sample(row, self.basis, |function, column, value| {
                 let at = cursors[function];
                 cursors[function] += 1;
-                // SAFETY: the first pass counted these same samples, and gave each its own place.
+                assert!(at < starts[function * rows + row + 1], "a sample was not counted");
+                // SAFETY: by the assertion, the place is among this row's own.
                 unsafe {
                     values.set(at, value);
                     for (all, index) in indices.iter().zip([function, row, column]) {
@@ -171,7 +172,8 @@ impl Filter<'_> {
                 }
             });
         });
-        super::normalization::normalize(&mut psi, self, exec);
+        // SAFETY: the places follow the functions' order.
+        unsafe { super::normalization::normalize(&mut psi, self, exec) };
         Ok(psi)
     }
 }

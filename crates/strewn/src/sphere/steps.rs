@@ -3,7 +3,10 @@
 use crate::simd::Lanes;
 
 /// The source rows of a product's steps, and where its results go.
-pub(super) trait Steps: Copy {
+///
+/// # Safety
+/// Products read and write wherever `fit` and `places` allow, so those must be true.
+pub(super) unsafe trait Steps: Copy {
     /// Whether a step reads two rows.
     const IS_PAIRED: bool;
 
@@ -35,7 +38,8 @@ impl<'a> Offsets<'a> {
     }
 }
 
-impl Steps for Offsets<'_> {
+// SAFETY: `furthest` is the greatest offset, and a result goes to the row of its own number.
+unsafe impl Steps for Offsets<'_> {
     const IS_PAIRED: bool = false;
 
     #[inline(always)]
@@ -80,7 +84,8 @@ impl<'a, const ODD: bool> Pairs<'a, ODD> {
     }
 }
 
-impl<const ODD: bool> Steps for Pairs<'_, ODD> {
+// SAFETY: each list is bounded by its `furthest`.
+unsafe impl<const ODD: bool> Steps for Pairs<'_, ODD> {
     const IS_PAIRED: bool = true;
 
     #[inline(always)]

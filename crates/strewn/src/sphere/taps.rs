@@ -59,7 +59,9 @@ impl Taps {
 
         let lines = output.points() / period;
         let line_of = |entry| line_and_source(entry).0;
-        let (firsts, order) = group(exec, psi.rows.len(), lines, line_of, |entry| entry as u32)?;
+        // SAFETY: an entry's line follows from its indices alone.
+        let (firsts, order) =
+            unsafe { group(exec, psi.rows.len(), lines, line_of, |at| at as u32) }?;
         let entries_of = |line: usize| &order[firsts[line] as usize..firsts[line + 1] as usize];
         let distinct = exec::try_map(exec, lines, |line| -> Result<Vec<u32>> {
             let mut sources = memory::copied(entries_of(line))?;

@@ -75,11 +75,11 @@ pub(super) fn can_mix<T: Float>(layer: &Layer<'_, T>) -> bool {
 pub(super) fn run<T: Float>(
     layer: &Layer<'_, T>,
     gradient: &dyn Source<T>,
-    along: Option<&Convolution<'_, T>>,
+    along: Option<Convolution<'_, T>>,
     out: &mut [T],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (stencil, (correlates, costs)) = (layer.stencil, cheapest(layer));
+    let (along, stencil, (correlates, costs)) = (along.as_ref(), layer.stencil, cheapest(layer));
     let cuts =
         if along.is_some() { 1 } else { (layer.inputs * stencil.size).div_ceil(WEIGHTS_IN_TASK) };
     let block = layer.inputs.div_ceil(cuts);

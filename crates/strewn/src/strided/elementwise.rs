@@ -25,7 +25,8 @@ pub fn copy(source: &View<'_>, out: &mut ViewMut<'_>, exec: &dyn Executor) -> Re
     let (from, to) = (source.dtype(), out.dtype());
     let is_verbatim = from == to && source.has_swapped_bytes() == out.has_swapped_bytes();
     if !is_verbatim || source.may_overlap(out.operand()) {
-        return apply(cast(from, to), &[(source, from)], (out.operand(), to), exec);
+        // SAFETY: the kernel is the cast between these types.
+        return unsafe { apply(cast(from, to), &[(source, from)], (out, to), exec) };
     }
     source.expect_broadcasts_to(out.shape())?;
     let ports = [out.operand(), source].map(|view| Port::new(view, to));
@@ -67,7 +68,8 @@ pub fn select(
     let kernel =
         with_word!(dtype, W => kernel!(|flag: u8, a: W, b: W| if flag != 0 { a } else { b }));
     let inputs = [(condition, DType::Bool), (if_true, dtype), (if_false, dtype)];
-    apply(kernel, &inputs, (out.operand(), dtype), exec)
+    // SAFETY: the kernel takes a byte and two words of this size.
+    unsafe { apply(kernel, &inputs, (out, dtype), exec) }
 }
 
 /// Writes `operation` of each element of `input` to `out`.
@@ -83,7 +85,8 @@ pub fn unary(
 ) -> Result<()> {
     expect_result(operation.name(), operation.output_dtype(input.dtype())?, out)?;
     let inner = operation.inner_loop(input.dtype());
-    apply(inner.kernel, &[(input, inner.reads)], (out.operand(), inner.writes), exec)
+    // SAFETY: a loop names the types of its kernel.
+    unsafe { apply(inner.kernel, &[(input, inner.reads)], (out, inner.writes), exec) }
 }
 
 /// Replaces each element of `target` by `operation` of it.
@@ -133,7 +136,8 @@ pub fn binary_as(
     expect_result(operation.name(), operation.output_dtype(dtype)?, out)?;
     let inner = operation.inner_loop(dtype);
     let (a, b) = if operation.swaps_operands(dtype) { (b, a) } else { (a, b) };
-    apply(inner.kernel, &[(a, inner.reads), (b, inner.reads)], (out.operand(), inner.writes), exec)
+    // SAFETY: a loop names the types of its kernel.
+    unsafe { apply(inner.kernel, &[(a, inner.reads), (b, inner.reads)], (out, inner.writes), exec) }
 }
 
 /// Replaces each element of `target` by `operation` of it and the element of `other`.
@@ -159,14 +163,15 @@ fn expect_result(operation: &str, dtype: DType, out: &Layout) -> Result<()> {
 /// The most operands of a built-in operation.
 const ARITY: usize = 4;
 
-/// Runs `kernel`. Each view comes with the type that the kernel has for it, and the caller holds
-/// the output exclusively.
-fn apply(
+/// # Safety
+/// Each view must come with the type that `kernel` has for it.
+unsafe fn apply(
     kernel: Kernel,
     inputs: &[(&View<'_>, DType)],
-    (out, writes): (&View<'_>, DType),
+    (target, writes): (&mut ViewMut<'_>, DType),
     exec: &dyn Executor,
 ) -> Result<()> {
+    let out = target.operand();
     let (mut layouts, mut ports) = ([out.layout(); ARITY], [Port::new(out, writes); ARITY]);
     for (at, &(input, reads)) in inputs.iter().enumerate() {
         input.expect_broadcasts_to(out.shape())?;
@@ -176,7 +181,8 @@ fn apply(
                 let snapshot = Snapshot::new(input, false, exec)?;
                 let (view, mut inputs) = (snapshot.view(), inputs.to_vec());
                 inputs[at].0 = &view;
-                return apply(kernel, &inputs, (out, writes), exec);
+                // SAFETY: the caller's promise.
+                return unsafe { apply(kernel, &inputs, (target, writes), exec) };
             }
             ports[at + 1] = ports[at + 1].aliased();
         }

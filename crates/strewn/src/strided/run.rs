@@ -117,16 +117,27 @@ impl Plan {
         );
         let ports: Vec<_> = views.iter().map(|view| Port::new(view, view.dtype())).collect();
         self.in_parallel(exec, &|piece| {
-            let visit =
-                &mut |operands: &[*mut u8], tile: &Tile| piece.show(&ports, operands, tile, work);
             // SAFETY: the views have the plan's layouts, and pieces share no output element.
-            unsafe { piece.stage_tiles(&ports, self.outputs, true, visit) };
+            unsafe {
+                piece.stage_tiles(&ports, self.outputs, true, &mut |operands, tile| {
+                    piece.show(&ports, operands, tile, work);
+                });
+            }
         });
         Ok(())
     }
 
     /// Calls `work` on a staged tile: once, or in a reduction once for each output element.
-    fn show(&self, ports: &[Port], operands: &[*mut u8], tile: &Tile, work: &dyn Fn(&mut Run<'_>)) {
+    ///
+    /// # Safety
+    /// `operands` must be those that [`Self::stage_tiles`] gives for this tile and these ports.
+    unsafe fn show(
+        &self,
+        ports: &[Port],
+        operands: &[*mut u8],
+        tile: &Tile,
+        work: &dyn Fn(&mut Run<'_>),
+    ) {
         let reduced = 0..self.reduced;
         let len = match self.reduced {
             0 => tile.len(),
