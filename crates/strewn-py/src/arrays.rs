@@ -1,8 +1,9 @@
 //! NumPy arrays as borrowed slices, and vectors as NumPy arrays.
 //!
-//! The package passes only outputs that overlap no other argument. As with NumPy's own functions,
-//! an array must not be changed by another thread during a call.
+//! A slice that is written overlaps no other. As with NumPy's own functions, an array must not be
+//! changed by another thread during a call.
 
+mod loans;
 mod views;
 
 use std::ptr::NonNull;
@@ -13,12 +14,14 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use strewn::{DType, Element, Rows, RowsMut};
 
+use self::loans::Loan;
 use crate::errors::Raise;
 
 /// An array argument.
 pub(crate) struct Array<'py> {
     object: Bound<'py, PyUntypedArray>,
     pub(crate) dtype: DType,
+    loan: Loan,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Array<'py> {
@@ -38,7 +41,7 @@ impl<'py> FromPyObject<'_, 'py> for Array<'py> {
         let wanted = (descriptor.kind(), descriptor.itemsize());
         let dtype = DType::ALL.into_iter().find(|&dtype| (kind(dtype), dtype.size()) == wanted);
         let unknown = || PyTypeError::new_err(format!("the dtype {descriptor} is not supported"));
-        Ok(Self { dtype: dtype.ok_or_else(unknown)?, object })
+        Ok(Self { dtype: dtype.ok_or_else(unknown)?, object, loan: Loan::default() })
     }
 }
 
@@ -60,7 +63,7 @@ impl<'py> Array<'py> {
         self.object.dtype().is_native_byteorder() == Some(false)
     }
 
-    fn contiguous<T: Element>(&self) -> PyResult<NonNull<[T]>> {
+    fn contiguous<T: Element>(&self, writes: bool) -> PyResult<NonNull<[T]>> {
         // Masks are read as bytes, and the package stores unsigned plans as int32.
         let is_alias =
             matches!((self.dtype, T::DTYPE), (DType::Bool, DType::U8) | (DType::I32, DType::U32));
@@ -76,6 +79,8 @@ impl<'py> Array<'py> {
             Some(start)
                 if self.object.is_c_contiguous() && start.is_aligned() && !self.is_swapped() =>
             {
+                let first = start.addr().get();
+                self.loan.record(first..first + len * size_of::<T>(), writes)?;
                 Ok(NonNull::slice_from_raw_parts(start, len))
             }
             _ => Err(PyValueError::new_err("an operand is not contiguous, aligned and native")),
@@ -83,8 +88,8 @@ impl<'py> Array<'py> {
     }
 
     pub(crate) fn values<T: Element>(&self) -> PyResult<&[T]> {
-        // SAFETY: the array holds these values, and lives as long as `self`.
-        Ok(unsafe { self.contiguous()?.as_ref() })
+        // SAFETY: the array holds these values and lives as long as `self`, and no output has them.
+        Ok(unsafe { self.contiguous(false)?.as_ref() })
     }
 
     fn matrix_shape(&self) -> PyResult<(usize, usize)> {
@@ -128,7 +133,7 @@ impl<'py> FromPyObject<'_, 'py> for Output<'py> {
 impl Output<'_> {
     pub(crate) fn values<T: Element>(&mut self) -> PyResult<&mut [T]> {
         // SAFETY: the array is writable, and no other argument overlaps it.
-        Ok(unsafe { self.0.contiguous()?.as_mut() })
+        Ok(unsafe { self.0.contiguous(true)?.as_mut() })
     }
 
     pub(crate) fn rows<T: Element>(&mut self) -> PyResult<RowsMut<'_, T>> {

@@ -1,0 +1,50 @@
+//! Refuses an output that overlaps another argument.
+//!
+//! Every slice of an array is lent here, so no function can forget the check. A thread makes one
+//! call at a time, and a call has a handful of arrays, so a list for each thread is enough.
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+thread_local! {
+    /// The addresses of each loan and whether they are written, or nothing once it has ended.
+    static LOANS: RefCell<Vec<Option<(Range<usize>, bool)>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// An array's place in its thread's list, from its first slice until it is dropped.
+#[derive(Default)]
+pub(super) struct Loan(OnceCell<usize>);
+
+impl Loan {
+    pub(super) fn record(&self, bytes: Range<usize>, writes: bool) -> PyResult<()> {
+        LOANS.with_borrow_mut(|loans| {
+            let own = *self.0.get_or_init(|| {
+                loans.push(None);
+                loans.len() - 1
+            });
+            // Holds the place, and conflicts with nothing.
+            loans[own] = Some((0..0, false));
+            let conflicts = |(other, is_written): &(Range<usize>, bool)| {
+                (writes || *is_written) && bytes.start < other.end && other.start < bytes.end
+            };
+            if loans.iter().flatten().any(conflicts) {
+                return Err(PyValueError::new_err("an output overlaps another argument"));
+            }
+            loans[own] = Some((bytes, writes));
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let Some(&own) = self.0.get() else { return };
+        LOANS.with_borrow_mut(|loans| {
+            loans[own] = None;
+            while loans.pop_if(|last| last.is_none()).is_some() {}
+        });
+    }
+}
