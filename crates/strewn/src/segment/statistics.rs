@@ -10,7 +10,7 @@ use super::{Keys, Output, Reduction};
 use crate::exec::{self, Chunks, Executor};
 use crate::memory::Aligned;
 use crate::simd::{prefetch_row, vectorized};
-use crate::{DType, Float, Result, Rows, RowsMut, strided};
+use crate::{DType, Float, Result, Rows, RowsMut, simd};
 
 /// Writes `exp(x)` over the sum of its group's, for each value `x` of `source`.
 ///
@@ -268,7 +268,7 @@ fn ln<T: Float>(value: T) -> T {
 #[inline(always)]
 fn exp<T: Float>(power: T) -> T {
     T::from_f64(match T::DTYPE {
-        DType::F32 => strided::exp(power.to_f64() as f32).into(),
+        DType::F32 => simd::exp(power.to_f64() as f32).into(),
         _ => power.to_f64().exp(),
     })
 }

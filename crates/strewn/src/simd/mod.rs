@@ -2,12 +2,15 @@
 //!
 //! Setting `STREWN_SIMD` to `baseline` or `avx2` before the first call rules out wider ones.
 
+mod exp;
 mod lanes;
 mod peak;
 mod transpose;
 
 use std::sync::OnceLock;
 
+pub use exp::exp;
+pub(crate) use exp::polynomial;
 pub(crate) use lanes::{Kernel, Lanes, TileShape, Vectors};
 pub use peak::multiply_add_loop;
 pub(crate) use transpose::{Word, transpose_square};

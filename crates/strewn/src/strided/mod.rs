@@ -76,10 +76,11 @@ pub use elementwise::{
     binary, binary_as, binary_in_place, copy, fill, select, unary, unary_in_place,
 };
 pub use layout::{Layout, MAX_DIMS};
-pub use math::exp;
 pub use plan::{DTypePolicy, MAX_INPUTS, MAX_OUTPUTS, Operand, Plan};
 pub use reduce::{Reduction, reduce};
 pub use run::Run;
 pub use selection::{Selection, Selector};
 pub use table::{Binary, Unary};
 pub use view::{Scalar, View, ViewMut};
+
+pub use crate::simd::exp;

@@ -188,7 +188,7 @@ impl Unary {
             Self::Negative => Loop::closed(float, on_floats!(float, |a| -a)),
             Self::Abs => Loop::closed(float, on_floats!(float, |a| a.abs())),
             Self::Sqrt => Loop::closed(float, on_floats!(float, |a| a.sqrt())),
-            Self::Exp if float == F32 => Loop::closed(F32, kernel!(|a: f32| math::exp(a))),
+            Self::Exp if float == F32 => Loop::closed(F32, kernel!(|a: f32| crate::simd::exp(a))),
             Self::Sin if float == F32 => Loop::closed(F32, math::sines::<0>),
             Self::Cos if float == F32 => Loop::closed(F32, math::sines::<1>),
             Self::Exp => Loop::closed(F64, kernel!(|a: f64| a.exp())),
