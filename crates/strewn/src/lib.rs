@@ -28,6 +28,7 @@ mod dtype;
 mod element;
 mod error;
 pub mod exec;
+mod gemm;
 pub mod memory;
 pub mod norm;
 mod rows;

@@ -1,18 +1,19 @@
 //! Gather-GEMM: `out[target] += input[source] @ weights[offset]` over the pairs of a kernel map.
 
+use std::any::TypeId;
 use std::ops::Range;
 use std::slice::from_raw_parts_mut;
 
-use super::PackedWeights;
-use super::batch::{BATCH, Batch, PanelStep};
-use super::lookahead::{Lookahead, Pace};
-use super::microkernel::{TALL, with_tile};
-use super::panels::{Panel, joined};
+use super::epilogue::{Epilogue, Finish};
 use crate::coords::{KernelMap, MAX_TILE_ROWS};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::gemm::{
+    BATCH, Batch, Job, Lookahead, Microkernel, Pace, PackedWeights, Panel, PanelStep, Panels,
+    Precision, joined,
+};
 use crate::memory::{Aligned, LINE};
-use crate::simd::{Kernel, Lanes, vectorized};
+use crate::simd::vectorized;
 use crate::{Float, Rows, RowsMut};
 
 /// A task takes no more panels than keep one offset's weights well inside the second-level cache.
@@ -21,44 +22,6 @@ const BLOCK_BYTES: usize = 128 << 10;
 const PANEL_BYTES: usize = 16 << 10;
 /// The most tiles in a task. Consecutive tiles share rows, and each prefetches for the next.
 const RUN: usize = 8;
-
-/// What is applied to each output row while it is still in cache, in the order of the fields.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Epilogue<'a, T> {
-    /// Added to every row.
-    pub bias: Option<&'a [T]>,
-    /// Added row by row.
-    pub residual: Option<Rows<'a, T>>,
-    /// Whether negative values then become zero.
-    pub relu: bool,
-}
-
-impl<T> Default for Epilogue<'_, T> {
-    fn default() -> Self {
-        Self { bias: None, residual: None, relu: false }
-    }
-}
-
-impl<'a, T> Epilogue<'a, T> {
-    /// The same, with this [`bias`](Self::bias).
-    #[must_use]
-    pub fn with_bias(self, bias: Option<&'a [T]>) -> Self {
-        Self { bias, ..self }
-    }
-
-    /// The same, with this [`residual`](Self::residual).
-    #[must_use]
-    pub fn with_residual(self, residual: Option<Rows<'a, T>>) -> Self {
-        Self { residual, ..self }
-    }
-
-    /// The same, with or without [`relu`](Self::relu).
-    #[must_use]
-    pub fn with_relu(self, relu: bool) -> Self {
-        Self { relu, ..self }
-    }
-}
 
 /// Convolves `input` over `map`, overwriting `out`.
 ///
@@ -72,6 +35,22 @@ pub fn forward<T: Float>(
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
+    if let Some(residual) = epilogue.residual {
+        residual.expect_shape("the residual", map.targets(), weights.outputs())?;
+    }
+    gather_gemm::<T, _>(input, weights, map, epilogue.bias, epilogue, out, exec)
+}
+
+/// [`forward`] in any precision: sums start from `bias`, and `finish` turns them into the output.
+pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
+    input: Rows<'_, P::Input>,
+    weights: &PackedWeights<P::Weight>,
+    map: &KernelMap,
+    bias: Option<&[P::Sum]>,
+    finish: F,
+    out: RowsMut<'_, F::Value>,
+    exec: &dyn Executor,
+) -> Result<()> {
     let outputs = weights.outputs();
     input.expect_shape("the input", map.sources(), weights.inputs())?;
     out.as_rows().expect_shape("the output", map.targets(), outputs)?;
@@ -82,30 +61,30 @@ pub fn forward<T: Float>(
         weights.volume,
         map.volume()
     );
-    if let Some(bias) = epilogue.bias {
+    if let Some(bias) = bias {
         Rows::new(bias, 1, bias.len())?.expect_shape("the bias", 1, outputs)?;
     }
-    if let Some(residual) = epilogue.residual {
-        residual.expect_shape("the residual", map.targets(), outputs)?;
-    }
     let mut start = Aligned::zeros(1, weights.panels.padded_width)?;
-    for (panel, bias) in weights.panels.list.iter().zip(epilogue.bias.iter().cycle()) {
+    for (panel, bias) in weights.panels.list.iter().zip(bias.iter().cycle()) {
         start[panel.column..][..panel.channels]
             .copy_from_slice(&bias[panel.output..][..panel.channels]);
     }
     let (start, out) = (&start[..], SharedMut::new(out.into_data()));
-    weights.panels.shape.run(Forward { input, weights, map, start, epilogue, out, exec })
+    P::dispatch(
+        weights.panels.shape,
+        Forward::<P, F> { input, weights, map, start, finish, out, exec },
+    )
 }
 
-/// Built only by [`forward`], whose checks the unsafe blocks below rely on.
-struct Forward<'a, T> {
-    input: Rows<'a, T>,
-    weights: &'a PackedWeights<T>,
+/// Built only by [`gather_gemm`], whose checks the unsafe blocks below rely on.
+struct Forward<'a, P: Precision, F: Finish<P::Sum>> {
+    input: Rows<'a, P::Input>,
+    weights: &'a PackedWeights<P::Weight>,
     map: &'a KernelMap,
     /// The padded row that every sum starts from: the bias, or zeros.
-    start: &'a [T],
-    epilogue: Epilogue<'a, T>,
-    out: SharedMut<'a, T>,
+    start: &'a [P::Sum],
+    finish: F,
+    out: SharedMut<'a, F::Value>,
     exec: &'a dyn Executor,
 }
 
@@ -124,37 +103,37 @@ impl Block<'_> {
     /// # Safety
     /// The batch must hold whole input rows, and rows of sums with this block's columns.
     #[inline(always)]
-    unsafe fn multiply<T: Float, L: Lanes<T>>(
+    unsafe fn multiply<P: Precision, K: Microkernel<P>>(
         &self,
-        lanes: L,
-        batch: &Batch<T>,
-        matrix: &[T],
+        kernel: K,
+        batch: &Batch<P>,
+        matrix: &[P::Weight],
         depth: usize,
         channels: Range<usize>,
         pace: &mut Pace<'_>,
     ) {
         let mut last_input = None;
         for panel in self.panels {
-            let first = panel.column * depth + channels.start * panel.vectors * L::LANES;
+            let first = panel.column * depth + channels.start * panel.vectors * K::PACKING.lanes;
             let step = PanelStep {
                 weights: matrix[first..].as_ptr(),
                 depth: channels.len(),
+                vectors: panel.vectors,
                 channel: panel.input + channels.start,
                 column: panel.column - self.columns.start,
                 has_new_inputs: last_input.replace(panel.input) != Some(panel.input),
             };
             // SAFETY: a panel lies inside an input row, a packed matrix and the block's columns.
-            with_tile!(panel.vectors, L, ROWS, VECTORS => unsafe {
-                batch.multiply::<L, ROWS, VECTORS>(lanes, step, pace);
-            });
+            unsafe { kernel.multiply(batch, step, pace) };
         }
     }
 }
 
-impl<T: Float> Kernel<T> for Forward<'_, T> {
+impl<P: Precision, F: Finish<P::Sum>> Job<P> for Forward<'_, P, F> {
     type Output = Result<()>;
 
-    fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
+    fn run<K: Microkernel<P>>(self, kernel: K) -> Result<()> {
+        assert!(self.weights.panels.packing == K::PACKING, "the weights are another kernel's");
         let (tiles, blocks) = (self.map.tiles().len(), self.blocks());
         let runs =
             Chunks::of_size(tiles, (tiles * blocks.len() / (16 * self.exec.threads())).min(RUN));
@@ -166,14 +145,13 @@ impl<T: Float> Kernel<T> for Forward<'_, T> {
             let (run, block) = (runs.range(task % runs.count()), &blocks[task / runs.count()]);
             for tile in run.clone() {
                 self.look_ahead(tile, &run, block, lookahead);
-                // SAFETY: this task alone has this block of this tile, and the lanes are those that
-                // the weights were packed for.
+                // SAFETY: this task alone has this block of this tile, and the packing has been checked.
                 unsafe {
-                    lanes.enter(
+                    kernel.enter(
                         #[inline(always)]
-                        || self.multiply(lanes, tile, block, lookahead, padded),
+                        || self.multiply(kernel, tile, block, lookahead, padded),
                     );
-                    if self.is_padded() || self.epilogue.residual.is_some() || self.epilogue.relu {
+                    if self.is_padded() || !self.finish.is_identity() {
                         vectorized(
                             #[inline(always)]
                             || self.finish(tile, block, padded),
@@ -186,11 +164,11 @@ impl<T: Float> Kernel<T> for Forward<'_, T> {
     }
 }
 
-impl<T: Float> Forward<'_, T> {
+impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
     /// Columns are independent, so their cut may follow the thread count without changing a bit.
     fn blocks(&self) -> Vec<Block<'_>> {
         let panels = &self.weights.panels;
-        let for_cache = (panels.matrix_len() * size_of::<T>()).div_ceil(BLOCK_BYTES);
+        let for_cache = (panels.matrix_len() * size_of::<P::Weight>()).div_ceil(BLOCK_BYTES);
         let for_threads = (4 * (self.exec.threads() - 1)).div_ceil(self.map.tiles().len().max(1));
         let size = Chunks::at_most(panels.list.len(), for_cache.max(for_threads)).size();
         let blocks = panels.list.chunks(size).map(|list| {
@@ -203,7 +181,8 @@ impl<T: Float> Forward<'_, T> {
 
     /// Whether sums need padded rows of their own. Otherwise they grow in the output itself.
     fn is_padded(&self) -> bool {
-        self.weights.panels.padded_width > self.weights.outputs()
+        TypeId::of::<F::Value>() != TypeId::of::<P::Sum>()
+            || self.weights.panels.padded_width > self.weights.outputs()
     }
 
     /// Lists the rows of the run's next tile, after those of `tile` itself if it is the first.
@@ -220,19 +199,20 @@ impl<T: Float> Forward<'_, T> {
     /// Sums every pair of a tile, in the output or else in `padded`.
     ///
     /// # Safety
-    /// No other task may have this block of this tile, and the weights must be packed for `lanes`.
+    /// No other task may have this block of this tile, and the weights must be packed for `kernel`.
     /// If sums are padded, `padded` must have the block's columns for each target.
     #[inline(always)]
-    unsafe fn multiply<L: Lanes<T>>(
+    unsafe fn multiply<K: Microkernel<P>>(
         &self,
-        lanes: L,
+        kernel: K,
         number: usize,
         block: &Block<'_>,
         lookahead: &Lookahead,
-        padded: &mut [T],
+        padded: &mut [P::Sum],
     ) {
         let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
-        let (matrix_len, depth) = (self.weights.panels.matrix_len(), self.weights.panels.depth);
+        let Panels { depth, packed_depth, .. } = self.weights.panels;
+        let matrix_len = self.weights.panels.matrix_len();
         let (first_row, stride) = (self.start[block.columns.clone()].as_ptr(), block.columns.len());
         // A target's first pair reads the starting row, so no pass has to clear the sums.
         let mut rows = [(first_row, padded.as_mut_ptr()); MAX_TILE_ROWS];
@@ -242,14 +222,14 @@ impl<T: Float> Forward<'_, T> {
             *sums = if self.is_padded() {
                 sums.wrapping_add(slot * stride)
             } else {
-                self.out.address(first)
+                self.out.address(first).cast()
             };
         }
-        let parts = depth.div_ceil(PANEL_BYTES / (L::WIDEST * size_of::<L::Vector>())).max(1);
-        let part = depth.div_ceil(parts).next_multiple_of(LINE / size_of::<T>());
-        let tile_sums = TALL * L::PANEL * L::LANES;
-        let mut pace = lookahead.over(tile.sources.len() * parts * stride / tile_sums);
-        let mut batch = Batch::new();
+        let row_bytes = K::PACKING.widest * K::PACKING.lanes * size_of::<P::Weight>();
+        let parts = depth.div_ceil(PANEL_BYTES / row_bytes).max(1);
+        let part = depth.div_ceil(parts).next_multiple_of(LINE / size_of::<P::Input>());
+        let mut pace = lookahead.over(tile.sources.len() * parts * stride / K::TILE_SUMS);
+        let mut batch = Batch::<P>::new();
         for (offset, pairs) in self.map.groups(tile) {
             let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
             let (sources, slots) = (&tile.sources[pairs.clone()], &tile.slots[pairs]);
@@ -260,7 +240,9 @@ impl<T: Float> Forward<'_, T> {
                     let channels = first..depth.min(first + part);
                     // SAFETY: a map's sources are rows of `input`, and its slots are this tile's
                     // targets, whose columns in this block no other task has.
-                    unsafe { block.multiply(lanes, &batch, matrix, depth, channels, &mut pace) };
+                    unsafe {
+                        block.multiply(kernel, &batch, matrix, packed_depth, channels, &mut pace)
+                    };
                     first += part;
                     if first >= depth {
                         break;
@@ -280,24 +262,15 @@ impl<T: Float> Forward<'_, T> {
     /// # Safety
     /// No other task may have this block of this tile.
     #[inline(always)]
-    unsafe fn finish(&self, number: usize, block: &Block<'_>, padded: &[T]) {
+    unsafe fn finish(&self, number: usize, block: &Block<'_>, padded: &[P::Sum]) {
         for (slot, &target) in self.map.tile_targets(number).iter().enumerate() {
             for run in &block.runs {
                 let first = target as usize * self.weights.outputs() + run.output;
                 // SAFETY: the caller's promise, and a target is a row of the output.
                 let out = unsafe { from_raw_parts_mut(self.out.address(first), run.channels) };
-                if self.is_padded() {
-                    let column = slot * block.columns.len() + run.column - block.columns.start;
-                    out.copy_from_slice(&padded[column..][..run.channels]);
-                }
-                if let Some(residual) = self.epilogue.residual {
-                    let residual = &residual.data()[first..];
-                    out.iter_mut().zip(residual).for_each(|(out, value)| *out += *value);
-                }
-                if self.epilogue.relu {
-                    out.iter_mut()
-                        .for_each(|out| *out = if *out < T::ZERO { T::ZERO } else { *out });
-                }
+                let column = slot * block.columns.len() + run.column - block.columns.start;
+                let sums = self.is_padded().then(|| &padded[column..][..run.channels]);
+                self.finish.apply(sums, target as usize, run.output, out);
             }
         }
     }

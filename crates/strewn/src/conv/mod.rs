@@ -10,18 +10,15 @@
 //! | weight gradient | [`weight_gradient`] |
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
 
-mod batch;
+mod epilogue;
 mod forward;
-mod lookahead;
-pub(crate) mod microkernel;
-mod panels;
 mod staging;
 #[cfg(test)]
 mod tests;
 mod weight_gradient;
-mod weights;
 
-pub use forward::{Epilogue, forward};
-pub(crate) use panels::check_groups;
+pub use epilogue::Epilogue;
+pub use forward::forward;
 pub use weight_gradient::weight_gradient;
-pub use weights::{PackedWeights, Weights};
+
+pub use crate::gemm::{PackedWeights, Weights};

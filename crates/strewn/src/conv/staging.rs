@@ -3,8 +3,8 @@
 //! Read where they lie, rows a power of two apart evict each other, and every step of the register
 //! tile has to load their addresses.
 
-use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall, with_tile};
-use super::panels::{Panel, Panels};
+use crate::gemm::tile::{Operands, SHORT, TALL, accumulate, takes_tall, with_tile};
+use crate::gemm::{Panel, Panels};
 use crate::memory::{Aligned, LINE};
 use crate::simd::{Lanes, prefetch, prefetch_row};
 use crate::{Float, Result};

@@ -3,11 +3,14 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::panels::Panels;
+use super::epilogue::Finish;
+use super::forward::gather_gemm;
 use super::weight_gradient::with_panels;
 use super::{Epilogue, PackedWeights, Weights, forward};
 use crate::coords::{KernelMap, Pairs};
 use crate::exec::{Serial, ThreadPool};
+use crate::gemm::Panels;
+use crate::gemm::tests::Bytes;
 use crate::simd::TileShape::{self, Avx2, Avx512, Neon, Sse2};
 use crate::{Float, Rows, RowsMut};
 
@@ -95,7 +98,7 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     let (input, gradient) = (Rows::new(&x, sources, inputs)?, Rows::new(&g, targets, outputs)?);
     let weights = Weights::grouped(&kernel, volume, inputs, outputs, groups)?;
     let run = |input, transpose, map: &KernelMap, epilogue| {
-        let packed = PackedWeights::pack(weights, transpose, shape, exec)?;
+        let packed = PackedWeights::pack::<T>(weights, transpose, shape, exec)?;
         let mut out = vec![T::TOP; map.targets() * packed.outputs()];
         let rows = RowsMut::new(&mut out, map.targets(), packed.outputs())?;
         forward(input, &packed, map, epilogue, rows, exec).map(|()| out)
@@ -112,6 +115,77 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
         (Panels::new::<T>(shape, inputs, outputs, groups)?, vec![T::TOP; dw.len()]);
     with_panels(input, gradient, &map, &panels, &mut out, exec)?;
     assert_eq!(out, dw);
+    Ok(())
+}
+
+/// Stores each sum in another type, marked with its row and channel.
+struct Marked;
+
+fn marked(sum: i32, row: usize, channel: usize) -> [i32; 3] {
+    [sum, row as i32, channel as i32]
+}
+
+impl Finish<i32> for Marked {
+    type Value = [i32; 3];
+
+    fn is_identity(&self) -> bool {
+        false
+    }
+
+    fn apply(&self, sums: Option<&[i32]>, row: usize, channel: usize, out: &mut [[i32; 3]]) {
+        for ((out, &sum), channel) in out.iter_mut().zip(sums.unwrap()).zip(channel..) {
+            *out = marked(sum, row, channel);
+        }
+    }
+}
+
+fn check_bytes(layer: Layer, transpose: bool) -> crate::Result<()> {
+    let Layer { sources, targets, volume, groups, depth, group_outputs, seed: mut state, .. } =
+        layer;
+    let (inputs, outputs, exec) = (groups * depth, groups * group_outputs, &ThreadPool::new(3)?);
+    let pairs = random_pairs(layer, &mut state);
+    let map = KernelMap::from_pairs(&pairs, volume, sources, targets, &Serial)?;
+    let x: Vec<u8> = (0..sources * inputs).map(|_| next(&mut state) as u8).collect();
+    let kernel: Vec<i8> = (0..volume * depth * outputs).map(|_| next(&mut state) as i8).collect();
+    let bias: Vec<i32> = (0..outputs).map(|_| next(&mut state) as i32 % 999).collect();
+
+    let start = |at: usize| marked(bias[at % outputs], at / outputs, at % outputs);
+    let mut expected: Vec<_> = (0..targets * outputs).map(start).collect();
+    for pair in 0..pairs.offsets.len() {
+        let [offset, source, target] =
+            [&pairs.offsets, &pairs.sources, &pairs.targets].map(|list| list[pair] as usize);
+        for (column, row) in (0..outputs * depth).map(|at| (at / depth, at % depth)) {
+            let channel = column / group_outputs * depth + row;
+            let weight = match transpose {
+                true => (offset * group_outputs + column % group_outputs) * inputs + channel,
+                false => (offset * depth + row) * outputs + column,
+            };
+            expected[target * outputs + column][0] +=
+                i32::from(x[source * inputs + channel]) * i32::from(kernel[weight]);
+        }
+    }
+
+    let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
+    let weights = Weights::grouped(&kernel, volume, from, to, groups)?;
+    let packed = PackedWeights::pack::<Bytes>(weights, transpose, Sse2, exec)?;
+    let mut out = vec![[-1; 3]; expected.len()];
+    let (input, rows) =
+        (Rows::new(&x, sources, inputs)?, RowsMut::new(&mut out, targets, outputs)?);
+    gather_gemm::<Bytes, _>(input, &packed, &map, Some(&bias), Marked, rows, exec)?;
+    assert_eq!(out, expected);
+    Ok(())
+}
+
+#[test]
+fn the_same_loop_serves_a_precision_of_three_types() -> crate::Result<()> {
+    for (groups, depth, group_outputs) in
+        [(1, 8, 8), (1, 3, 21), (3, 7, 5), (1, 2101, 4), (2, 0, 3)]
+    {
+        let (sources, targets, volume, density, seed) = (290, 301, 2, 70, 5);
+        let layer = Layer { sources, targets, volume, groups, depth, group_outputs, density, seed };
+        check_bytes(layer, false)?;
+        check_bytes(layer, true)?;
+    }
     Ok(())
 }
 

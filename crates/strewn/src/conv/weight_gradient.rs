@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::panels::{Panel, Panels};
 use super::staging::{BATCH, RowPair, Stage};
-use super::weights::check_len;
 use crate::coords::KernelMap;
 use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::gemm::{Panel, Panels, check_len};
 use crate::simd::{Kernel, Lanes, TileShape};
 use crate::{Float, Result, Rows};
 
@@ -74,7 +73,7 @@ fn merge<T: Float>(
             for packed in partials.chunks_exact(packed_len).skip(offset).step_by(volume) {
                 for panel in &panels.list {
                     let packed = &packed[panel.column * panels.depth..];
-                    let packed = packed.chunks_exact(panel.vectors * panels.lanes);
+                    let packed = packed.chunks_exact(panel.vectors * panels.packing.lanes);
                     for (row, packed) in matrix.chunks_exact_mut(panels.outputs).zip(packed) {
                         let row = &mut row[panel.output..][..panel.channels];
                         row.iter_mut().zip(packed).for_each(|(sum, value)| *sum += *value);

@@ -178,18 +178,6 @@ impl TileShape {
         }
     }
 
-    /// Values in a vector, and the most vectors in a row of a convolution's tile.
-    pub(crate) fn size<T: Vectors>(self) -> (usize, usize) {
-        struct Size;
-        impl<T> Kernel<T> for Size {
-            type Output = (usize, usize);
-            fn run<L: Lanes<T>>(self, _: L) -> Self::Output {
-                (L::LANES, L::WIDEST)
-            }
-        }
-        self.run::<T, _>(Size)
-    }
-
     /// Runs `kernel` with this shape. Tests may ask for any: one that the processor lacks is then
     /// built from baseline instructions.
     pub(crate) fn run<T: Vectors, K: Kernel<T>>(self, kernel: K) -> K::Output {

@@ -5,8 +5,8 @@ use super::fields::{Extent, Lines, Sink, Source};
 use super::pieces::Piece;
 use super::product::{pitch, step_cost};
 use super::stencil::Line;
-use crate::conv::check_groups;
 use crate::error::ensure;
+use crate::gemm::check_groups;
 use crate::{Float, Result};
 
 /// About how many rows of a product are made and then consumed at once, so that they stay in

@@ -6,7 +6,8 @@
 
 use super::steps::{Offsets, Steps};
 use crate::Float;
-use crate::conv::microkernel::{Operands, TALL, accumulate};
+use crate::gemm::Packing;
+use crate::gemm::tile::{Operands, TALL, accumulate};
 use crate::simd::{Kernel, Lanes, TileShape};
 
 /// No vector has more values, so buffers are padded to multiples of this.
@@ -200,7 +201,7 @@ pub(super) struct Correlation<'a, T> {
 
 impl<T: Float> Correlation<'_, T> {
     pub(super) fn lanes() -> usize {
-        TileShape::native().size::<T>().0
+        Packing::of::<T>(TileShape::native()).lanes
     }
 
     /// # Panics

@@ -1,65 +1,63 @@
 //! Multiplies some input rows, read where they lie, by a panel of one offset's weights.
 
-use super::lookahead::Pace;
-use super::microkernel::{Operands, SHORT, TALL, accumulate, takes_tall};
+use super::tile::{SHORT, TALL, takes_tall};
+use super::{Microkernel, Pace, Precision};
 use crate::Rows;
-use crate::coords::MAX_TILE_ROWS;
 use crate::memory::LINE;
-use crate::simd::{Lanes, prefetch};
+use crate::simd::prefetch;
 
 /// The most pairs that pass over one panel of weights while it is in the first-level cache.
-pub(super) const BATCH: usize = 16 * TALL;
-
-/// For each of a tile's targets, where its sums are next read and where they are written.
-pub(super) type SumRows<T> = [(*const T, *mut T); MAX_TILE_ROWS];
+pub(crate) const BATCH: usize = 16 * TALL;
 
 /// An input row, and where the sums that it adds to are read and written.
 #[derive(Clone, Copy)]
-struct Pair<T> {
-    input: *const T,
-    from: *const T,
-    to: *mut T,
+struct Pair<I, S> {
+    input: *const I,
+    from: *const S,
+    to: *mut S,
 }
 
 /// Some pairs of one offset.
-pub(super) struct Batch<T> {
+pub(crate) struct Batch<P: Precision> {
     /// With room for the last register tile's spare rows, and for the tile that it looks ahead to.
-    pairs: [Pair<T>; BATCH + SHORT + TALL],
+    pairs: [Pair<P::Input, P::Sum>; BATCH + SHORT + TALL],
     len: usize,
 }
 
 /// Some rows of a packed panel.
 #[derive(Clone, Copy)]
-pub(super) struct PanelStep<T> {
-    pub(super) weights: *const T,
-    pub(super) depth: usize,
+pub(crate) struct PanelStep<T> {
+    pub(crate) weights: *const T,
+    pub(crate) depth: usize,
+    pub(crate) vectors: usize,
     /// The first input channel that it reads.
-    pub(super) channel: usize,
+    pub(crate) channel: usize,
     /// The first column of sums that it adds to.
-    pub(super) column: usize,
+    pub(crate) column: usize,
     /// No earlier step of this batch has read these channels.
-    pub(super) has_new_inputs: bool,
+    pub(crate) has_new_inputs: bool,
 }
 
-impl<T: Copy> Batch<T> {
+impl<P: Precision> Batch<P> {
     #[inline(always)]
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let none = std::ptr::null_mut();
-        Self { pairs: [Pair { input: none, from: none, to: none }; _], len: 0 }
+        Self { pairs: [Pair { input: std::ptr::null(), from: none, to: none }; _], len: 0 }
     }
 
-    /// Takes 1 to [`BATCH`] pairs, and notes in `rows` that their targets' sums have begun.
+    /// Takes 1 to [`BATCH`] pairs, and notes that their targets' sums have begun. For each slot,
+    /// `rows` says where its sums are next read and where they are written.
     #[inline(always)]
-    pub(super) fn fill(
+    pub(crate) fn fill<const SLOTS: usize>(
         &mut self,
-        input: Rows<'_, T>,
+        input: Rows<'_, P::Input>,
         sources: &[u32],
         slots: &[u16],
-        rows: &mut SumRows<T>,
+        rows: &mut [(*const P::Sum, *mut P::Sum); SLOTS],
     ) {
         let (start, width) = (input.data().as_ptr(), input.width());
         for (pair, (&source, &slot)) in self.pairs.iter_mut().zip(sources.iter().zip(slots)) {
-            let (from, to) = &mut rows[usize::from(slot) % MAX_TILE_ROWS];
+            let (from, to) = &mut rows[usize::from(slot) % SLOTS];
             let input = start.wrapping_add(source as usize * width);
             *pair = Pair { input, from: std::mem::replace(from, *to), to: *to };
         }
@@ -71,17 +69,19 @@ impl<T: Copy> Batch<T> {
 
     /// Makes later steps add to what the steps so far have written, in all columns.
     #[inline(always)]
-    pub(super) fn carry_on(&mut self) {
+    pub(crate) fn carry_on(&mut self) {
         self.pairs[..self.len + SHORT].iter_mut().for_each(|pair| pair.from = pair.to);
     }
 
+    /// [`Microkernel::multiply`] in register tiles of up to [`TALL`] rows.
+    ///
     /// # Safety
-    /// The step must lie inside its weights, every input row and every row of sums.
+    /// As for that, and the step must be `VECTORS` wide.
     #[inline(always)]
-    pub(super) unsafe fn multiply<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+    pub(super) unsafe fn multiply<K: RegisterTile<P>, const ROWS: usize, const VECTORS: usize>(
         &self,
-        lanes: L,
-        step: PanelStep<T>,
+        kernel: K,
+        step: PanelStep<P::Weight>,
         pace: &mut Pace<'_>,
     ) {
         let mut first = 0;
@@ -89,11 +89,11 @@ impl<T: Copy> Batch<T> {
         unsafe {
             while first < self.len && (ROWS < TALL || takes_tall(self.len - first)) {
                 pace.step();
-                self.multiply_rows::<L, ROWS, VECTORS>(lanes, step, first);
+                self.multiply_rows::<K, ROWS, VECTORS>(kernel, step, first);
                 first += ROWS;
             }
             while const { ROWS == TALL } && first < self.len {
-                self.multiply_rows::<L, SHORT, VECTORS>(lanes, step, first);
+                self.multiply_rows::<K, SHORT, VECTORS>(kernel, step, first);
                 first += SHORT;
             }
         }
@@ -102,23 +102,23 @@ impl<T: Copy> Batch<T> {
     /// # Safety
     /// As for [`Self::multiply`], and the rows must be pairs or copies of the last.
     #[inline(always)]
-    unsafe fn multiply_rows<L: Lanes<T>, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn multiply_rows<K: RegisterTile<P>, const ROWS: usize, const VECTORS: usize>(
         &self,
-        lanes: L,
-        PanelStep { weights, depth, channel, column, has_new_inputs }: PanelStep<T>,
+        kernel: K,
+        PanelStep { weights, depth, channel, column, has_new_inputs, .. }: PanelStep<P::Weight>,
         first: usize,
     ) {
         // SAFETY: the caller's promise, and `pairs` has room for one more tile.
         unsafe {
             let (pairs, next) = self.pairs.get_unchecked(first..first + 2 * ROWS).split_at(ROWS);
-            let (line, width) = (LINE / size_of::<T>(), VECTORS * L::LANES);
+            let (line, width) = (LINE / size_of::<P::Sum>(), VECTORS * K::PACKING.lanes);
             for pair in next {
                 for ahead in (0..width).step_by(line) {
                     prefetch(pair.to.wrapping_add(column + ahead));
                 }
             }
             if has_new_inputs {
-                for ahead in (channel..channel + depth).step_by(line) {
+                for ahead in (channel..channel + depth).step_by(LINE / size_of::<P::Input>()) {
                     next.iter().for_each(|pair| prefetch(pair.input.wrapping_add(ahead)));
                 }
             }
@@ -128,33 +128,30 @@ impl<T: Copy> Batch<T> {
             }
             let from = |row: usize| pairs[row].from.add(column);
             let to = |row: usize| pairs[row].to.add(column);
-            let operands = Gathered { inputs, weights, depth };
-            accumulate::<T, L, _, ROWS, VECTORS>(lanes, operands, from, to);
+            kernel.accumulate::<ROWS, VECTORS>(Gathered { inputs, weights, depth }, from, to);
         }
     }
 }
 
 /// Input rows times a packed panel.
 #[derive(Clone, Copy)]
-struct Gathered<T, const ROWS: usize> {
-    inputs: [*const T; ROWS],
-    weights: *const T,
-    depth: usize,
+pub(super) struct Gathered<I, W, const ROWS: usize> {
+    pub(super) inputs: [*const I; ROWS],
+    pub(super) weights: *const W,
+    pub(super) depth: usize,
 }
 
-impl<T: Copy, const ROWS: usize> Operands<T> for Gathered<T, ROWS> {
-    #[inline(always)]
-    fn depth(self) -> usize {
-        self.depth
-    }
-
-    #[inline(always)]
-    unsafe fn scalar(self, step: usize, row: usize) -> *const T {
-        self.inputs[row].wrapping_add(step)
-    }
-
-    #[inline(always)]
-    unsafe fn vectors(self, step: usize, width: usize) -> *const T {
-        self.weights.wrapping_add(step * width)
-    }
+/// A microkernel that leaves its loop over a batch to [`Batch::multiply`].
+pub(super) trait RegisterTile<P: Precision>: Microkernel<P> {
+    /// Adds the product to the rows of sums at `from`, and stores them at `to`. A row may be given
+    /// twice, so a sum is loaded from every row before it is stored to any.
+    ///
+    /// # Safety
+    /// Inputs and weights must have `depth` channels, and weights and sums `VECTORS` vectors.
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        operands: Gathered<P::Input, P::Weight, ROWS>,
+        from: impl Fn(usize) -> *const P::Sum,
+        to: impl Fn(usize) -> *mut P::Sum,
+    );
 }

@@ -12,18 +12,18 @@ use crate::simd::prefetch;
 const MAX_LINES: usize = 1 << 16;
 
 #[derive(Default)]
-pub(super) struct Lookahead {
+pub(crate) struct Lookahead {
     lines: Vec<*const u8>,
 }
 
 impl Lookahead {
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.lines.clear();
     }
 
     /// Lists some columns of some rows of the matrix at `start`.
     #[inline(always)]
-    pub(super) fn add<T>(
+    pub(crate) fn add<T>(
         &mut self,
         start: *const T,
         width: usize,
@@ -51,19 +51,19 @@ impl Lookahead {
 
     /// Fetches the list over about this many steps.
     #[inline(always)]
-    pub(super) fn over(&self, steps: usize) -> Pace<'_> {
+    pub(crate) fn over(&self, steps: usize) -> Pace<'_> {
         Pace { lines: &self.lines, per_step: self.lines.len().div_ceil(steps.max(1)) }
     }
 }
 
-pub(super) struct Pace<'a> {
+pub(crate) struct Pace<'a> {
     lines: &'a [*const u8],
     per_step: usize,
 }
 
 impl Pace<'_> {
     #[inline(always)]
-    pub(super) fn step(&mut self) {
+    pub(crate) fn step(&mut self) {
         let (now, later) = self.lines.split_at(self.per_step.min(self.lines.len()));
         now.iter().for_each(|&line| prefetch(line));
         self.lines = later;

@@ -1,6 +1,8 @@
 //! A layer's weights, as given and as the kernel reads them.
 
-use super::panels::{Panels, check_groups};
+use bytemuck::Pod;
+
+use super::{Panels, Precision, check_groups};
 use crate::Float;
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor};
@@ -43,7 +45,7 @@ impl<'a, T> Weights<'a, T> {
     }
 }
 
-pub(super) fn check_len(name: &str, len: usize, shape: [usize; 3]) -> Result<()> {
+pub(crate) fn check_len(name: &str, len: usize, shape: [usize; 3]) -> Result<()> {
     ensure!(
         shape.into_iter().try_fold(1, usize::checked_mul) == Some(len),
         Shape,
@@ -55,9 +57,9 @@ pub(super) fn check_len(name: &str, len: usize, shape: [usize; 3]) -> Result<()>
 /// Weights in the order that the register tile reads them. Pack once and run many times.
 #[derive(Debug)]
 pub struct PackedWeights<T> {
-    pub(super) values: Aligned<T>,
-    pub(super) panels: Panels,
-    pub(super) volume: usize,
+    pub(crate) values: Aligned<T>,
+    pub(crate) panels: Panels,
+    pub(crate) volume: usize,
 }
 
 impl<T: Float> PackedWeights<T> {
@@ -66,7 +68,7 @@ impl<T: Float> PackedWeights<T> {
     /// # Errors
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the copy cannot be allocated.
     pub fn new(weights: Weights<'_, T>, exec: &dyn Executor) -> Result<Self> {
-        Self::pack(weights, false, TileShape::native(), exec)
+        Self::pack::<T>(weights, false, TileShape::native(), exec)
     }
 
     /// Packs the transpose of each matrix, for the input gradient.
@@ -74,38 +76,33 @@ impl<T: Float> PackedWeights<T> {
     /// # Errors
     /// As for [`PackedWeights::new`].
     pub fn transposed(weights: Weights<'_, T>, exec: &dyn Executor) -> Result<Self> {
-        Self::pack(weights, true, TileShape::native(), exec)
+        Self::pack::<T>(weights, true, TileShape::native(), exec)
     }
+}
 
-    pub(super) fn pack(
+impl<T> PackedWeights<T> {
+    pub(crate) fn pack<P: Precision<Weight = T>>(
         weights: Weights<'_, T>,
         transpose: bool,
         shape: TileShape,
         exec: &dyn Executor,
-    ) -> Result<Self> {
+    ) -> Result<Self>
+    where
+        T: Pod + Send + Sync,
+    {
         let Weights { values: given, volume, inputs, outputs, groups } = weights;
         let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
-        let panels = Panels::new::<T>(shape, from, to, groups)?;
+        let panels = Panels::new::<P>(shape, from, to, groups)?;
         let (rows, matrix_len) = (inputs / groups, panels.matrix_len());
         let mut values = exec::aligned_zeros(exec, volume, matrix_len)?;
         let chunks = Chunks::by_cost(volume, matrix_len);
         exec::for_each_chunk_mut(exec, &mut values, chunks.size() * matrix_len, |chunk, packed| {
             for (offset, packed) in chunks.range(chunk).zip(packed.chunks_exact_mut(matrix_len)) {
                 let matrix = &given[offset * rows * outputs..][..rows * outputs];
-                for panel in &panels.list {
-                    let packed = &mut packed[panel.column * panels.depth..];
-                    let packed = packed.chunks_exact_mut(panel.vectors * panels.lanes);
-                    for (step, packed) in packed.take(panels.depth).enumerate() {
-                        let packed = &mut packed[..panel.channels];
-                        if transpose {
-                            let first = panel.output % rows * outputs + panel.input + step;
-                            let column = matrix[first..].iter().step_by(outputs);
-                            packed.iter_mut().zip(column).for_each(|(to, from)| *to = *from);
-                        } else {
-                            let row = &matrix[step * outputs + panel.output..];
-                            packed.copy_from_slice(&row[..panel.channels]);
-                        }
-                    }
+                // A constant step leaves plain copies.
+                match panels.packing.step {
+                    1 => pack_matrix(matrix, [rows, outputs], transpose, &panels, 1, packed),
+                    step => pack_matrix(matrix, [rows, outputs], transpose, &panels, step, packed),
                 }
             }
         });
@@ -120,5 +117,33 @@ impl<T: Float> PackedWeights<T> {
     /// The number of output channels.
     pub fn outputs(&self) -> usize {
         self.panels.outputs
+    }
+}
+
+#[inline(always)]
+fn pack_matrix<T: Copy>(
+    matrix: &[T],
+    [rows, columns]: [usize; 2],
+    transpose: bool,
+    panels: &Panels,
+    step: usize,
+    packed: &mut [T],
+) {
+    for panel in &panels.list {
+        let packed = &mut packed[panel.column * panels.packed_depth..];
+        let step_len = panel.vectors * panels.packing.lanes * step;
+        for channel in 0..panels.depth {
+            let packed = &mut packed[channel / step * step_len..][..panel.channels * step];
+            let places = packed.chunks_exact_mut(step).map(|weights| &mut weights[channel % step]);
+            let row = channel * columns + panel.output;
+            if transpose {
+                let column = &matrix[panel.output % rows * columns + panel.input + channel..];
+                places.zip(column.iter().step_by(columns)).for_each(|(to, from)| *to = *from);
+            } else if step > 1 {
+                places.zip(&matrix[row..]).for_each(|(to, from)| *to = *from);
+            } else {
+                packed.copy_from_slice(&matrix[row..][..panel.channels]);
+            }
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The register tile: the only place where a convolution multiplies.
+//! The register tile: the only place where a convolution multiplies floats.
 
 use crate::simd::Lanes;
 
@@ -6,11 +6,11 @@ use crate::simd::Lanes;
 /// the latency of two multiply-add units, and need fewer loads than multiplications.
 pub(crate) const TALL: usize = 6;
 /// Rows in the tile that takes a tall one's remainder. A lower one would be bound by latency.
-pub(super) const SHORT: usize = 4;
+pub(crate) const SHORT: usize = 4;
 
 /// Whether the next of `remaining` rows go into a tall tile. Seven or eight fit two short ones.
 #[inline(always)]
-pub(super) fn takes_tall(remaining: usize) -> bool {
+pub(crate) fn takes_tall(remaining: usize) -> bool {
     remaining > SHORT && !(TALL + 1..=2 * SHORT).contains(&remaining)
 }
 
@@ -55,7 +55,7 @@ macro_rules! with_tile {
     (@ $panel:expr, $lanes:ty, $rows:ident, $vectors:ident, $work:expr,
         $(($height:literal, $width:literal)),+) => {
         match $panel {
-            $($width if const { super::microkernel::rows_for::<T, $lanes>($width) == $height } => {
+            $($width if const { $crate::gemm::tile::rows_for::<T, $lanes>($width) == $height } => {
                 const $rows: usize = $height;
                 const $vectors: usize = $width;
                 $work
@@ -68,10 +68,10 @@ macro_rules! with_tile {
         }
     };
 }
-pub(super) use with_tile;
+pub(crate) use with_tile;
 
 /// The rows of the register tile that is `vectors` wide, or zero if there is none.
-pub(super) const fn rows_for<T, L: Lanes<T>>(vectors: usize) -> usize {
+pub(crate) const fn rows_for<T, L: Lanes<T>>(vectors: usize) -> usize {
     match vectors {
         _ if vectors > L::WIDEST => 0,
         _ if vectors > L::PANEL => TALL * L::PANEL / vectors,

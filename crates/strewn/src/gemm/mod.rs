@@ -1,0 +1,21 @@
+//! Register tiles and packed weights: the arithmetic of every matrix product.
+//!
+//! A number type is a [`Precision`], and a [`Microkernel`] for each instruction set. `floats.rs`
+//! holds those of `f32` and `f64`. Packing and the convolution's loop serve them all.
+
+mod batch;
+mod floats;
+mod lookahead;
+mod packing;
+mod panels;
+mod precision;
+#[cfg(test)]
+pub(crate) mod tests;
+pub(crate) mod tile;
+
+pub(crate) use batch::{BATCH, Batch, PanelStep};
+pub(crate) use lookahead::{Lookahead, Pace};
+pub(crate) use packing::check_len;
+pub use packing::{PackedWeights, Weights};
+pub(crate) use panels::{Panel, Panels, check_groups, joined};
+pub(crate) use precision::{Job, Microkernel, Packing, Precision};
