@@ -32,8 +32,10 @@ def calls():
     rows, out, row, division = floats(4, 2), floats(4, 2), floats(2), (zeros(4), 0, "index")
     other, affine = floats(4, 2), [floats(2), floats(2), floats(2)]
     field, result, weights = floats(1, 2, 1, 4), floats(1, 2, 1, 4), floats(2, 2, 1)
+    packed = _native.pack_weights(floats(1, 2, 2), 1, False)
     return {
         "convolve": ([rows, floats(1, 2, 2), row, MAP, 1, False, out], 1),
+        "convolve_packed": ([rows, packed, MAP, row, other, True, out], 1),
         "weight_gradient": ([rows, other, MAP, 1, floats(1, 2, 2)], 1),
         "normalize": ([rows, affine, out], 1),
         "input_gradient": ([rows, other, row, affine, out], 1),

@@ -1,16 +1,16 @@
 //! Convolution and its weight gradient.
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use strewn::conv::{self, Epilogue, PackedWeights, Weights};
+use strewn::conv::{self, Epilogue};
 
 use crate::arrays::{Array, Output, with_float};
 use crate::coords::KernelMap;
+use crate::gemm::{PackedWeights, packer};
 use crate::threads::run;
 
-crate::exports!(convolve, weight_gradient);
+crate::exports!(convolve, convolve_packed, weight_gradient);
 
-/// With `transpose`, each offset's matrix is transposed, as the input gradient needs.
+/// Packs the kernel as `pack_weights` does, for this call alone.
 #[pyfunction]
 fn convolve(
     input: Array<'_>,
@@ -21,19 +21,33 @@ fn convolve(
     transpose: bool,
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    let &[volume, depth, outputs] = kernel.shape() else {
-        return Err(PyValueError::new_err("the kernel must have three axes"));
-    };
     let (py, map) = (map.py(), &map.get().0);
     with_float!(input, T => {
-        let (input, kernel, out) = (input.rows::<T>()?, kernel.values()?, out.rows()?);
+        let (input, pack, out) = (input.rows::<T>()?, packer(&kernel, groups, transpose)?, out.rows()?);
         let bias = bias.as_ref().map(Array::values).transpose()?;
-        run(py, |exec| {
-            let weights = Weights::grouped(kernel, volume, depth.saturating_mul(groups), outputs, groups)?;
-            let pack = if transpose { PackedWeights::transposed } else { PackedWeights::new };
-            let epilogue = Epilogue::default().with_bias(bias);
-            conv::forward(input, &pack(weights, exec)?, map, epilogue, out, exec)
-        })
+        let epilogue = Epilogue::default().with_bias(bias);
+        run(py, |exec| conv::forward(input, &pack(exec)?, map, epilogue, out, exec))
+    })
+}
+
+/// Adds the bias and the residual, and then with `relu` clamps at zero.
+#[pyfunction]
+fn convolve_packed(
+    input: Array<'_>,
+    weights: &PackedWeights,
+    map: &KernelMap,
+    bias: Option<Array<'_>>,
+    residual: Option<Array<'_>>,
+    relu: bool,
+    mut out: Output<'_>,
+) -> PyResult<()> {
+    with_float!(input, T => {
+        let (rows, weights, out) = (input.rows::<T>()?, weights.typed()?, out.rows()?);
+        let epilogue = Epilogue::default()
+            .with_bias(bias.as_ref().map(Array::values).transpose()?)
+            .with_residual(residual.as_ref().map(Array::rows).transpose()?)
+            .with_relu(relu);
+        run(input.py(), |exec| conv::forward(rows, weights, &map.0, epilogue, out, exec))
     })
 }
 

@@ -5,6 +5,7 @@ mod arrays;
 mod conv;
 mod coords;
 mod errors;
+mod gemm;
 mod io;
 mod model;
 mod norm;
@@ -33,6 +34,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arena::register(module)?;
     conv::register(module)?;
     coords::register(module)?;
+    gemm::register(module)?;
     io::register(module)?;
     model::register(module)?;
     norm::register(module)?;

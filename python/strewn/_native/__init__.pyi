@@ -3,6 +3,7 @@
 from strewn._native.arena import *
 from strewn._native.conv import *
 from strewn._native.coords import *
+from strewn._native.gemm import *
 from strewn._native.io import *
 from strewn._native.model import *
 from strewn._native.norm import *

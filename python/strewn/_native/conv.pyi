@@ -1,6 +1,7 @@
 from numpy import ndarray
 
 from strewn._native.coords import KernelMap
+from strewn._native.gemm import PackedWeights
 
 def convolve(
     input: ndarray,
@@ -9,6 +10,15 @@ def convolve(
     map: KernelMap,
     groups: int,
     transpose: bool,
+    out: ndarray,
+) -> None: ...
+def convolve_packed(
+    input: ndarray,
+    weights: PackedWeights,
+    map: KernelMap,
+    bias: ndarray | None,
+    residual: ndarray | None,
+    relu: bool,
     out: ndarray,
 ) -> None: ...
 def weight_gradient(
