@@ -1,5 +1,8 @@
 //! The one error type of the crate.
 
+/// The highest format version that this release reads. A model gets the lowest that holds it.
+pub const FORMAT_VERSION: u64 = 2;
+
 /// Why a model could not be opened or run. The caller knows the file, and adds its name.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -12,9 +15,8 @@ pub enum Error {
     Format(String),
     /// The file is of a format version that came after this release.
     #[error(
-        "the model has format version {0}, but this strewn reads up to version {known}: \
-         upgrade strewn",
-        known = crate::FORMAT_VERSION
+        "the model has format version {0}, but this strewn reads up to version {FORMAT_VERSION}: \
+         upgrade strewn"
     )]
     Version(u64),
     /// The input or the request does not suit the model.
@@ -30,6 +32,11 @@ pub enum Error {
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Text that quotes a file, and so may be long and span lines, made fit for a message.
+pub(crate) fn one_line(text: impl ToString) -> String {
+    text.to_string().chars().filter(|c| !c.is_control()).take(400).collect()
+}
 
 /// Returns the named [`Error`] variant, with a formatted message, unless the condition holds.
 macro_rules! ensure {

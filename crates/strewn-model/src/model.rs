@@ -8,11 +8,13 @@ use strewn::exec::Executor;
 use strewn::{Element, Rows};
 
 use crate::error::{Result, ensure};
-use crate::format::{self, Contents, Task};
-use crate::program::{Matrices, Packed, Schedule, fuse, lower};
+use crate::format::{self, Contents, Task, Tensors, parse};
+use crate::ops::{Matrices, Packed};
+use crate::program::{Program, Schedule, fuse, lower};
 use crate::progress::{Progress, unwatched};
-use crate::runtime::{Input, Network, Output, Points, Workspace};
-use crate::segment::Core;
+use crate::runtime::{Input, Network, Output, Workspace};
+use crate::sites::Points;
+use crate::tiling::Core;
 
 /// A saved network, checked and with its weights packed. Threads may share one.
 #[derive(Debug)]
@@ -23,6 +25,23 @@ pub struct Model {
     output_names: Vec<String>,
     task: Option<Task>,
     version: u64,
+}
+
+/// The bytes of a model file, from the JSON of its graph and task. They are not checked: pass them
+/// to [`Model::from_bytes`] for that.
+///
+/// # Errors
+/// [`Error::Kernel`](crate::Error::Kernel) if the bytes cannot be allocated.
+pub fn encode(graph: &str, task: Option<&str>, tensors: &Tensors) -> Result<Vec<u8>> {
+    let lowered = parse("graph", graph.as_bytes()).and_then(|graph| lower(&graph, tensors));
+    let program = lowered.ok().map(|(program, _)| program);
+    let parsed = task.and_then(|text| parse("task", text.as_bytes()).ok());
+    format::write(lowest_version(program.as_ref(), parsed.as_ref()), graph, task, tensors)
+}
+
+fn lowest_version(program: Option<&Program>, task: Option<&Task>) -> u64 {
+    let steps = program.into_iter().flat_map(|program| &program.steps);
+    steps.map(|step| step.op.since()).fold(task.map_or(1, Task::since), u64::max)
 }
 
 impl Model {
@@ -52,7 +71,7 @@ impl Model {
         if let Some(task) = &task {
             task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
         }
-        let needed = task.as_ref().map_or(1, Task::since);
+        let needed = lowest_version(Some(&program), task.as_ref());
         ensure!(
             needed <= version,
             Format,
@@ -152,5 +171,21 @@ impl Model {
             features.rows()
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strewn::exec::Serial;
+
+    use super::Model;
+
+    #[test]
+    fn a_residual_block_is_two_products() {
+        let fixture = include_bytes!("../tests/fixtures/version-1.safetensors");
+        let program = Model::from_bytes(fixture, &Serial).unwrap().schedule.program;
+        let block = program.live().filter(|(_, step)| step.layer.starts_with("block"));
+        let found: Vec<_> = block.map(|(_, step)| (step.relu, step.inputs.len())).collect();
+        assert_eq!(found, [(true, 1), (true, 2)]);
     }
 }

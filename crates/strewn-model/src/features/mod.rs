@@ -16,7 +16,7 @@ pub use vocabulary::Feature;
 
 use crate::error::{Error, Result, ensure};
 use crate::progress::{Progress, report, unwatched};
-use crate::segment::rows_where;
+use crate::tiling::rows_where;
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 /// The rows that one task fills.

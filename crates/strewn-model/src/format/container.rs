@@ -11,10 +11,7 @@ use serde_json::json;
 use strewn::memory;
 
 use super::{Graph, Task};
-use crate::error::{Error, Result, ensure};
-
-/// The highest format version that this release reads. A model is written in the lowest that holds it.
-pub const FORMAT_VERSION: u64 = 2;
+use crate::error::{Error, FORMAT_VERSION, Result, ensure, one_line};
 
 const FORMAT_NAME: &str = "strewn-model";
 const MAX_HEADER_BYTES: u64 = 32 << 20;
@@ -76,14 +73,13 @@ fn checksum(graph: &str, task: Option<&str>, tensors: &Tensors) -> String {
     format!("{:08x}", hasher.finalize())
 }
 
-/// The bytes of a model file, from the JSON of its graph and task. They are not checked: pass them
-/// to [`Model::from_bytes`](crate::Model::from_bytes) for that.
-///
-/// # Errors
-/// [`Error::Kernel`] if the bytes cannot be allocated.
-pub fn encode(graph: &str, task: Option<&str>, tensors: &Tensors) -> Result<Vec<u8>> {
-    let parsed = task.and_then(|text| parse::<Task>("task", text.as_bytes()).ok());
-    let version = parsed.map_or(1, |task| task.since());
+/// The bytes of a file that claims this version.
+pub(crate) fn write(
+    version: u64,
+    graph: &str,
+    task: Option<&str>,
+    tensors: &Tensors,
+) -> Result<Vec<u8>> {
     // The safetensors crate writes metadata in hash order; here equal models give equal files.
     let mut header = json!({"__metadata__": {
         "format": FORMAT_NAME,
@@ -198,11 +194,8 @@ fn read_words<T: Pod>(source: &mut dyn Read, info: &TensorInfo) -> Result<Vec<T>
     Ok(values)
 }
 
-fn parse<T: DeserializeOwned>(part: &str, text: &[u8]) -> Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(part: &str, text: &[u8]) -> Result<T> {
     serde_json::from_slice(text).map_err(|cause| {
-        // serde quotes what it found, which may be long and span lines.
-        let cause: String =
-            cause.to_string().chars().filter(|c| !c.is_control()).take(400).collect();
-        Error::Format(format!("the model's {part} is corrupt: {cause}"))
+        Error::Format(format!("the model's {part} is corrupt: {}", one_line(cause)))
     })
 }

@@ -4,7 +4,7 @@ mod container;
 mod graph;
 mod task;
 
-pub(crate) use container::{Contents, read};
-pub use container::{FORMAT_VERSION, Tensor, Tensors, Values, encode};
-pub(crate) use graph::{Binary, Graph, Node, Op, Reduction, Unary};
+pub(crate) use container::{Contents, parse, read, write};
+pub use container::{Tensor, Tensors, Values};
+pub(crate) use graph::{Graph, NamedOutput, Reduction};
 pub use task::{Class, Task, Training, Unit};

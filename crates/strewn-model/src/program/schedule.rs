@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use strewn::coords::Region;
 
-use super::{Id, Movement, Program, Step, Work};
+use super::Program;
+use crate::ops::{Id, Needs, Step};
 
 /// A kernel between two sets of sites: row `u` of the target reads the source's rows `u + offset`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -19,7 +20,7 @@ impl Program {
     /// The plan with the same pairs as the window's, read the other way, if it may stand in.
     pub(crate) fn reverse(&self, Window { source, target, region }: &Window) -> Option<Key> {
         // Turning a plan around reorders each row's terms, unless no row can have two.
-        let has_one_term = self.stride(*source).iter().enumerate().all(|(axis, &stride)| {
+        let has_one_term = self.steps[*source].stride.iter().enumerate().all(|(axis, &stride)| {
             let offsets = region.offsets().map(|offset| i64::from(offset[axis]));
             offsets.clone().max().unwrap_or(0) - offsets.min().unwrap_or(0) < stride.into()
         });
@@ -104,16 +105,14 @@ impl Schedule {
 fn plan_of(program: &Program, step: &Step) -> Option<Key> {
     let (source, target) = (program.steps[*step.inputs.first()?].sites, step.sites);
     let window = |region: &Arc<Region>| Window { source, target, region: Arc::clone(region) };
-    Some(match &step.work {
-        Work::Product { region: None, .. } => Key::Identity(target),
-        Work::Product { region: Some(region), .. } => Key::Pairs(window(region)),
-        Work::Move(Movement::Channelwise { region, .. } | Movement::Pool { region, .. }) => {
-            Key::Edges(window(region))
-        }
-        Work::Move(Movement::Reduce { .. }) => Key::Cells { fine: source, coarse: target },
-        Work::Move(Movement::Gather) => Key::Cells { fine: target, coarse: source },
-        Work::Move(Movement::Interpolate) => Key::Corners { voxels: source, points: target },
-        Work::Move(Movement::Splat) => Key::Corners { voxels: target, points: source },
-        _ => return None,
+    Some(match &step.needs {
+        Needs::Nothing | Needs::Input | Needs::Rows(_) | Needs::CoreRows => return None,
+        Needs::Identity => Key::Identity(target),
+        Needs::Pairs(region) => Key::Pairs(window(region)),
+        Needs::Edges(region) => Key::Edges(window(region)),
+        Needs::Children => Key::Cells { fine: source, coarse: target },
+        Needs::Parents => Key::Cells { fine: target, coarse: source },
+        Needs::CornersOfOwn => Key::Corners { voxels: source, points: target },
+        Needs::CornersOfInput => Key::Corners { voxels: target, points: source },
     })
 }

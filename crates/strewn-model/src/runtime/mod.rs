@@ -1,25 +1,21 @@
 //! Walks a schedule: builds sites and plans as they are needed, and drops each after its last use.
 
-mod activations;
-mod plans;
-mod row_wise;
-mod sites;
 mod workspace;
 
 use std::collections::HashMap;
 
-use plans::{Cells, Plan};
-pub(crate) use sites::{Points, Sites, take};
-use strewn::conv::{self, Epilogue};
-use strewn::coords::{self, CoordinateMap, Insertion, KernelMap};
+use strewn::coords::KernelMap;
 use strewn::exec::Executor;
 use strewn::{Result, Rows, RowsMut, memory};
 use workspace::Buffer;
 pub use workspace::Workspace;
 
-use crate::program::{Derive, Id, Key, POINTS, Packed, Schedule, Step, Turn, Window, Work};
+use crate::ops::{Context, Id, Link, Needs, Packed, Step};
+use crate::plans::{Cells, Plan};
+use crate::program::{Key, POINTS, Schedule, Turn, Window};
 use crate::progress::{Progress, report};
-use crate::segment::Core;
+use crate::sites::{Points, Sites, take};
+use crate::tiling::Core;
 
 /// One result of a network.
 #[derive(Debug, Clone, PartialEq)]
@@ -116,27 +112,10 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn take_turn(&mut self, turn: &Turn) -> Result<()> {
-        let (id, step) = (turn.step, &self.steps[turn.step]);
         if let Some(key) = turn.plan.as_ref().filter(|key| !self.plans.contains_key(key)) {
             self.plans.insert(key.clone(), self.plan(key)?);
         }
-        match &step.work {
-            Work::Sites(derive, stride) => self.derive(id, derive, stride)?,
-            Work::Input => {}
-            _ => {
-                let rows = self.sites[&step.sites].len();
-                let is_final = self.network.schedule.program.outputs.contains(&id)
-                    && !self.numbers.contains_key(&step.sites);
-                let mut buffer = if is_final {
-                    Buffer::Owned(memory::zero_rows(rows, step.width)?)
-                } else {
-                    self.workspace.take(rows, step.width)?
-                };
-                let plan = turn.plan.as_ref().map(|key| &self.plans[key]);
-                self.compute(step, plan, RowsMut::new(&mut buffer, rows, step.width)?)?;
-                self.features.insert(id, buffer);
-            }
-        }
+        self.compute(turn)?;
         for key in &turn.releases {
             let Key::Value(id) = key else {
                 self.plans.remove(key);
@@ -153,31 +132,45 @@ impl Run<'_> {
 
     fn rows(&self, id: Id) -> Rows<'_, f32> {
         let step = &self.steps[id];
-        let is_input = matches!(step.work, Work::Input);
+        let is_input = matches!(step.needs, Needs::Input);
         whole_rows(if is_input { self.input } else { &self.features[&id] }, step.width)
     }
 
-    fn compute(&self, step: &Step, plan: Option<&Plan>, out: RowsMut<'_, f32>) -> Result<()> {
-        let inputs: Vec<_> = step.inputs.iter().map(|&input| self.rows(input)).collect();
-        match (&step.work, plan) {
-            (&Work::Product { matrices, relu, .. }, Some(Plan::Pairs(pairs))) => {
-                let Packed { weights, bias } = &self.network.weights[matrices];
-                let (bias, residual) = (bias.as_deref(), inputs.get(1).copied());
-                let epilogue =
-                    Epilogue::default().with_bias(bias).with_residual(residual).with_relu(relu);
-                conv::forward(inputs[0], weights, pairs, epilogue, out, self.exec)
-            }
-            (Work::Move(movement), Some(plan)) => {
-                let fixed_order = self.network.schedule.program.fixed_order;
-                plan.carry(movement, inputs[0], fixed_order, out, self.exec)
-            }
-            (Work::RowWise(work), _) => row_wise::apply(work, &inputs, out, self.exec),
-            (Work::Constant(values), _) => {
-                row_wise::each_row(out, self.exec, |_, row| row.copy_from_slice(values));
-                Ok(())
-            }
-            _ => unreachable!("the schedule gives a plan to each step that needs one"),
-        }
+    fn compute(&mut self, turn: &Turn) -> Result<()> {
+        let (id, step, program) =
+            (turn.step, &self.steps[turn.step], &self.network.schedule.program);
+        let rows = self.sites.get(&step.sites).map_or(0, Sites::len);
+        let mut buffer = if step.is_sites() || matches!(step.needs, Needs::Input) {
+            None
+        } else if program.outputs.contains(&id) && !self.numbers.contains_key(&step.sites) {
+            Some(Buffer::Owned(memory::zero_rows(rows, step.width)?))
+        } else {
+            Some(self.workspace.take(rows, step.width)?)
+        };
+        let features = step.inputs.iter().filter(|&&input| !self.steps[input].is_sites());
+        let sources = step.inputs.iter().map(|&input| &self.sites[&self.steps[input].sites]);
+        let mut context = Context {
+            step,
+            inputs: &Vec::from_iter(features.map(|&input| self.rows(input))),
+            sources: &Vec::from_iter(sources),
+            plan: turn.plan.as_ref().map(|key| &self.plans[key]),
+            weights: self.network.weights,
+            core: self.core,
+            may_sort: program.may_sort,
+            fixed_order: program.fixed_order,
+            exec: self.exec,
+            out: buffer.as_mut().map(|out| RowsMut::new(out, rows, step.width)).transpose()?,
+            rows,
+            made: None,
+            numbers: None,
+        };
+        step.op.run(&mut context)?;
+        let Context { made, numbers, .. } = context;
+        self.features.extend(buffer.map(|buffer| (id, buffer)));
+        self.numbers.extend(numbers.map(|numbers| (id, numbers)));
+        let Some((sites, link)) = made else { return Ok(()) };
+        self.sites.insert(id, sites);
+        link.map_or(Ok(()), |link| self.keep(id, link))
     }
 
     fn plan(&self, key: &Key) -> Result<Plan> {
@@ -197,62 +190,29 @@ impl Run<'_> {
                 Some(Plan::Pairs(reverse)) => reverse.transposed(exec).map(Plan::Pairs),
                 _ => between(window).map(Plan::Pairs),
             },
-            Key::Edges(window) => Plan::edges(&between(window)?, exec),
+            Key::Edges(window) => Plan::of_edges(&between(window)?, exec),
             Key::Cells { fine, coarse } => {
                 let coarse = sites(coarse).map();
                 Cells::new(sites(fine).parents(coarse, exec)?, coarse.len(), exec).map(Plan::Cells)
             }
             Key::Corners { voxels, points } => {
-                Plan::corners(sites(voxels).map(), sites(points).points(), exec)
+                Plan::of_corners(sites(voxels).map(), sites(points).points(), exec)
             }
             Key::Value(_) => unreachable!("a value is not a plan"),
         }
     }
 
-    /// Makes a set of sites, and keeps what that tells of its rows if a later step asks for it.
-    fn derive(&mut self, id: Id, derive: &Derive, stride: &[i32]) -> Result<()> {
-        let (inputs, exec) = (&self.steps[id].inputs, self.exec);
-        let Some(&input) = inputs.first() else { return Ok(()) };
-        let parent = self.steps[input].sites;
-        let from = &self.sites[&parent];
-        let alone = |map| (Sites::Cells(map), None);
-        let coarser = |Insertion { map, inverse, .. }| {
-            let link = (Key::Cells { fine: parent, coarse: id }, inverse, map.len());
-            (Sites::Cells(map), Some(link))
+    /// Keeps what making some sites told of their rows, if a later step asks for it.
+    fn keep(&mut self, id: Id, link: Link) -> Result<()> {
+        let parent = self.steps[self.steps[id].inputs[0]].sites;
+        let (fine, coarse, rows) = match link {
+            Link::Coarser(rows) => (parent, id, rows),
+            Link::Fewer(rows) => (id, parent, rows),
         };
-        let fewer = |(sites, kept)| {
-            (sites, Some((Key::Cells { fine: id, coarse: parent }, kept, from.len())))
-        };
-        let (sites, link) = match derive {
-            Derive::Points => return Ok(()),
-            Derive::Voxels { sorted: false } => coarser(from.voxels(stride, exec)?),
-            Derive::Voxels { sorted: true } => {
-                let (voxels, numbers) = sites::sorted(from.voxels(stride, exec)?, exec)?;
-                self.numbers.insert(id, numbers);
-                coarser(voxels)
-            }
-            Derive::Batches => coarser(from.batches(stride, exec)?),
-            Derive::Expand(region) => alone(from.map().expand(region, stride, exec)?),
-            Derive::Corners => alone(coords::splat_sites(from.points(), exec)?),
-            Derive::Union => {
-                let maps: Vec<_> = inputs.iter().map(|part| self.sites[part].map()).collect();
-                alone(CoordinateMap::merge(&maps, exec)?.map)
-            }
-            Derive::Prune => {
-                let mut keep = memory::zeros(from.len())?;
-                let mask = self.rows(input).data();
-                keep.iter_mut().zip(mask).for_each(|(keep, &value)| *keep = (value != 0.0).into());
-                fewer(from.pruned(&keep, exec)?)
-            }
-            Derive::Crop(margin) => {
-                fewer(from.pruned(&from.inside(self.core.padded(margin), exec)?, exec)?)
-            }
-        };
-        if let Some((key, rows, groups)) = link.filter(|link| self.network.schedule.uses(&link.0)) {
-            self.plans
-                .insert(key, Plan::Cells(Cells::new(bytemuck::cast_vec(rows), groups, exec)?));
+        if self.network.schedule.uses(&Key::Cells { fine, coarse }) {
+            let cells = Cells::new(bytemuck::cast_vec(rows), self.sites[&coarse].len(), self.exec)?;
+            self.plans.insert(Key::Cells { fine, coarse }, Plan::Cells(cells));
         }
-        self.sites.insert(id, sites);
         Ok(())
     }
 

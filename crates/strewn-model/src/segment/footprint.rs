@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::reach::grid;
-use crate::program::{Derive, Id, Key, Schedule, Work};
+use crate::ops::{Id, Needs};
+use crate::program::{Key, Schedule};
 
 /// The bytes of a row's coordinates and sort keys.
 const SITE_BYTES: f64 = 48.0;
@@ -38,9 +39,9 @@ pub(super) fn peak_bytes(schedule: &Schedule, counts: Counts) -> f64 {
         // Scans lie between lines and surfaces: twice the stride leaves about a third of the rows.
         let voxels = counts.voxels as f64 / (volume(grid(program, value)) / finest).sqrt();
         let all = if program.is_on_points(value) { counts.points as f64 } else { voxels };
-        match &steps[steps[value].sites].work {
-            Work::Sites(Derive::Crop(_), _) => all * counts.own,
-            Work::Sites(Derive::Expand(_) | Derive::Corners, _) => all * 4.0,
+        match steps[steps[value].sites].needs {
+            Needs::CoreRows => all * counts.own,
+            Needs::Rows(each) => all * each,
             _ => all,
         }
     };

@@ -2,22 +2,22 @@
 
 mod footprint;
 mod reach;
-mod tiling;
 
 use std::ops::ControlFlow;
 
 use footprint::Counts;
 use strewn::exec::Executor;
 use strewn::{Rows, memory};
-pub(crate) use tiling::{Core, Margin, rows_where};
-use tiling::{Tile, Tiling, cells_of};
 
 use crate::error::{Error, Result, ensure};
 use crate::features::{Cloud, Feature, VoxelGrid};
-use crate::program::{Derive, POINTS, Schedule, Work};
+use crate::format::Task;
+use crate::model::Model;
+use crate::program::{POINTS, Schedule};
 use crate::progress::Progress;
-use crate::runtime::{Input, Network, Points, take};
-use crate::{Model, Task, Workspace};
+use crate::runtime::{Input, Network, Workspace};
+use crate::sites::{Points, take};
+use crate::tiling::{Margin, Tile, Tiling, cells_of};
 
 /// The memory that automatic tiles aim to keep the network in.
 const BUDGET_BYTES: f64 = (512u32 << 20) as f64;
@@ -103,10 +103,8 @@ impl<'a> Segmenter<'a> {
         program.sort_voxels();
         program.fixed_order = true;
         let period = reach::alignment(&program);
-        let global =
-            program.live().find(|(_, s)| matches!(s.work, Work::Sites(Derive::Batches, _)));
-        let tiled = match (tiles, global) {
-            (Tiles::Size(_), Some((_, step))) => {
+        let tiled = match (tiles, reach::global(&program)) {
+            (Tiles::Size(_), Some(step)) => {
                 return Err(Error::Input(format!(
                     "the model cannot be run in tiles: with the global pooling or instance norm \
                      of layer {:?}, every label depends on the whole cloud",

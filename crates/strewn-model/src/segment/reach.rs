@@ -3,12 +3,35 @@
 //! A core starts and ends on every grid of the network. So how far beyond it a value must be right
 //! is the same for all tiles, and follows exactly from walking the graph backward.
 
-use super::Margin;
-use crate::program::{Derive, Id, Movement, POINTS, Program, Step, Work};
+use crate::ops::{Grids, Id, Needs, Reach, Role, Step};
+use crate::program::{POINTS, Program};
+use crate::tiling::Margin;
 
 /// The grid of a value's rows. Points count as the voxels of stride one that hold them.
 pub(super) fn grid(program: &Program, value: Id) -> [i32; 3] {
-    program.stride(value).try_into().unwrap_or([1; 3])
+    program.steps[value].stride[..].try_into().unwrap_or([1; 3])
+}
+
+fn grids(program: &Program, step: &Step, input: Id) -> Grids {
+    let [own, source] = [step.sites, input].map(|at| grid(program, at).map(i64::from));
+    Grids { own, source }
+}
+
+/// Which rows of its input of this number a step reads.
+fn reach(program: &Program, step: &Step, number: usize) -> Reach {
+    let is_residual = number > 0 && matches!(step.role, Role::Product(_));
+    if is_residual {
+        Reach::SameRows
+    } else {
+        step.op.reach(grids(program, step, step.inputs[number]))
+    }
+}
+
+/// The first step whose rows may depend on the whole cloud.
+pub(super) fn global(program: &Program) -> Option<&Step> {
+    program.live().map(|(_, step)| step).find(|step| {
+        (0..step.inputs.len()).any(|number| matches!(reach(program, step, number), Reach::Whole))
+    })
 }
 
 /// On each axis the least common multiple of the strides, or 2³¹, which no cloud spans.
@@ -26,22 +49,17 @@ pub(super) fn alignment(program: &Program) -> [i64; 3] {
 }
 
 /// For each step, where around a core its rows must be right for the outputs to be right in it.
-/// The program has no batches.
+/// No step is [`global`].
 pub(super) fn margins(program: &Program) -> Vec<Margin> {
     let mut margins = vec![None::<Margin>; program.steps.len()];
     program.outputs.iter().for_each(|&output| margins[output] = Some(Margin::default()));
     for (id, step) in program.live().rev() {
         let own = margins[id].unwrap_or_default();
         let read = step.inputs.iter().enumerate().map(|(number, &input)| {
-            let shared = step.shares_rows_with(number);
-            (
-                input,
-                if shared {
-                    own
-                } else {
-                    behind(own, step, [id, input].map(|at| grid(program, at)))
-                },
-            )
+            match reach(program, step, number) {
+                Reach::Within(around) => (input, behind(own, around, grids(program, step, input))),
+                Reach::SameRows | Reach::Whole => (input, own),
+            }
         });
         for (input, margin) in read.chain([(step.sites, own)]) {
             margins[input] = Some(margins[input].map_or(margin, |known| known.union(margin)));
@@ -50,30 +68,17 @@ pub(super) fn margins(program: &Program) -> Vec<Margin> {
     margins.into_iter().map(Option::unwrap_or_default).collect()
 }
 
-/// The margin of the input rows that a step's rows within `margin` read.
-fn behind(margin: Margin, step: &Step, grids: [[i32; 3]; 2]) -> Margin {
+/// The margin of the input rows that a step's rows within `margin` read, if each reads
+/// those `around` it.
+fn behind(margin: Margin, around: Margin, grids: Grids) -> Margin {
     Margin([0, 1, 2].map(|axis| {
-        let [own, source] = grids.map(|grid| i64::from(grid[axis]));
+        let [own, source] = [grids.own[axis], grids.source[axis]];
         let down = |at: i64, size: i64| at.div_euclid(size) * size;
         let [start, end] = margin.0[axis];
         // The step's outermost sites, measured from the core's start and from its end.
         let (first, last) = (-down(-start, own), down(end - 1, own));
-        match (&step.work, step.region()) {
-            (_, Some(region)) => {
-                let offsets = region.offsets().map(|offset| i64::from(offset[axis]));
-                let (back, on) = (offsets.clone().min().unwrap_or(0), offsets.max().unwrap_or(0));
-                [first + back, last + on + 1]
-            }
-            (Work::Sites(Derive::Voxels { .. }, _) | Work::Move(Movement::Reduce { .. }), _) => {
-                [first, last + own]
-            }
-            (Work::Sites(Derive::Corners, _) | Work::Move(Movement::Splat), _) => {
-                [first - own, last + own]
-            }
-            (Work::Move(Movement::Gather), _) => [down(first, source), last + 1],
-            (Work::Move(Movement::Interpolate), _) => [down(first, source), last + source + 1],
-            _ => [first, last + 1],
-        }
+        let [back, on] = around.0[axis];
+        [-down(-first - back, source), last + on]
     }))
 }
 
@@ -81,7 +86,8 @@ fn behind(margin: Margin, step: &Step, grids: [[i32; 3]; 2]) -> Margin {
 /// cropped copy of those. In a U-Net that is the decoder, which takes most of the time and memory.
 pub(super) fn cropped(program: &Program, margins: &[Margin]) -> Program {
     let is_near = |id: Id, step: &Step| {
-        !matches!(step.work, Work::Sites(..) | Work::Input)
+        !step.is_sites()
+            && !matches!(step.needs, Needs::Input)
             && 2 * margins[id].reach() < margins[step.sites].reach()
     };
     let mut crops = vec![None::<Margin>; program.steps.len()];
@@ -100,16 +106,16 @@ pub(super) fn cropped(program: &Program, margins: &[Margin]) -> Program {
             step.sites = new.steps.len();
         }
         for (number, input) in step.inputs.iter_mut().enumerate() {
-            if old.shares_rows_with(number) && new.steps[*input].sites != step.sites {
+            if matches!(reach(program, old, number), Reach::SameRows)
+                && new.steps[*input].sites != step.sites
+            {
                 *input = new.push_gather(*input, step.sites);
             }
         }
         numbers[id] = new.steps.len();
         new.steps.push(step);
         if let Some(margin) = crops[id] {
-            let work = Work::Sites(Derive::Crop(margin), program.stride(id).to_vec());
-            let (inputs, sites) = (vec![numbers[id]], new.steps.len());
-            new.steps.push(Step { work, inputs, sites, ..old.clone() });
+            new.steps.push(old.crop(numbers[id], margin));
         }
     }
     new.outputs = program.outputs.iter().map(|&output| numbers[output]).collect();

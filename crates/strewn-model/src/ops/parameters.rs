@@ -24,7 +24,7 @@ pub(crate) struct Matrices {
     bias: Option<Vec<f32>>,
     volume: usize,
     inputs: usize,
-    pub(super) outputs: usize,
+    outputs: usize,
     groups: usize,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Packed {
 
 impl Matrices {
     /// Takes in `output * scale + shift`.
-    pub(super) fn fold(&mut self, scale: &[f32], shift: &[f32]) {
+    pub(crate) fn fold(&mut self, scale: &[f32], shift: &[f32]) {
         for row in self.values.chunks_exact_mut(self.outputs.max(1)) {
             row.iter_mut().zip(scale).for_each(|(weight, scale)| *weight *= scale);
         }
@@ -54,21 +54,23 @@ impl Matrices {
     }
 }
 
-pub(super) struct Parameters<'a> {
+pub(crate) struct Parameters<'a> {
     tensors: &'a Tensors,
-    dimension: usize,
-    regions: HashMap<&'a str, Arc<Region>>,
+    pub(super) dimension: usize,
+    /// Those of all products so far.
+    pub(crate) products: Vec<Matrices>,
+    regions: HashMap<String, Arc<Region>>,
     allowance: usize,
 }
 
 impl<'a> Parameters<'a> {
-    pub(super) fn new(tensors: &'a Tensors, dimension: usize) -> Self {
+    pub(crate) fn new(tensors: &'a Tensors, dimension: usize) -> Self {
         let values = tensors.values().map(|tensor| match &tensor.values {
             Values::F32(values) => values.len(),
             Values::I32(values) => values.len(),
         });
         let allowance = values.sum::<usize>().saturating_mul(MAX_USES).saturating_add(FREE_VALUES);
-        Self { tensors, dimension, regions: HashMap::new(), allowance }
+        Self { tensors, dimension, products: Vec::new(), regions: HashMap::new(), allowance }
     }
 
     /// A tensor and its shape, which must have the lengths that are given in `shape`.
@@ -100,7 +102,7 @@ impl<'a> Parameters<'a> {
         Ok(())
     }
 
-    pub(super) fn floats<const RANK: usize>(
+    pub(crate) fn floats<const RANK: usize>(
         &mut self,
         name: &str,
         shape: [Option<usize>; RANK],
@@ -112,7 +114,7 @@ impl<'a> Parameters<'a> {
         Ok((values, shape))
     }
 
-    pub(super) fn integers<const RANK: usize>(
+    pub(crate) fn integers<const RANK: usize>(
         &mut self,
         name: &str,
         shape: [Option<usize>; RANK],
@@ -124,26 +126,27 @@ impl<'a> Parameters<'a> {
         Ok(values)
     }
 
-    pub(super) fn region(&mut self, name: &'a str) -> Result<Arc<Region>> {
+    pub(crate) fn region(&mut self, name: &str) -> Result<Arc<Region>> {
         if !self.regions.contains_key(name) {
             let axes = self.dimension;
             let offsets = self.integers(name, [None, Some(axes)])?;
             let offsets = Rows::new(offsets, offsets.len() / axes, axes)?;
-            self.regions.insert(name, Arc::new(Region::explicit(offsets, &vec![1; axes])?));
+            self.regions.insert(name.into(), Arc::new(Region::explicit(offsets, &vec![1; axes])?));
         }
         // Plans are looked up by their offsets, which takes as long as a copy.
         self.charge(self.regions[name].volume() * self.dimension)?;
         Ok(Arc::clone(&self.regions[name]))
     }
 
-    /// The weights of a layer with `inputs` channels. Without a `volume` they have no first axis.
-    pub(super) fn matrices(
+    /// Adds the weights of a layer with `inputs` channels, and gives their number and their outputs.
+    /// Without a `volume` they have no first axis.
+    pub(crate) fn matrices(
         &mut self,
         (weight, bias): (&str, Option<&str>),
         volume: Option<usize>,
         inputs: usize,
         groups: usize,
-    ) -> Result<Matrices> {
+    ) -> Result<(usize, usize)> {
         let depth = inputs.checked_div(groups);
         let (values, outputs) = if volume.is_some() {
             self.floats(weight, [volume, depth, None]).map(|(values, shape)| (values, shape[2]))?
@@ -154,6 +157,8 @@ impl<'a> Parameters<'a> {
         Weights::grouped(values, volume, inputs, outputs, groups)?;
         let bias = bias.map(|name| self.floats(name, [Some(outputs)])).transpose()?;
         let bias = bias.map(|(values, _)| values.to_vec());
-        Ok(Matrices { values: memory::copied(values)?, bias, volume, inputs, outputs, groups })
+        let values = memory::copied(values)?;
+        self.products.push(Matrices { values, bias, volume, inputs, outputs, groups });
+        Ok((self.products.len() - 1, outputs))
     }
 }

@@ -1,4 +1,4 @@
-//! The plans between two sets of sites, and the features that move along them.
+//! The plans between two sets of sites.
 
 use strewn::coords::{CoordinateMap, Interpolation, KernelMap};
 use strewn::exec::Executor;
@@ -6,9 +6,8 @@ use strewn::segment::{self, Keys, Segments};
 use strewn::{Result, Rows, RowsMut, memory};
 
 use crate::format::Reduction;
-use crate::program::Movement;
 
-pub(super) enum Plan {
+pub(crate) enum Plan {
     Pairs(KernelMap),
     /// Labelled by offset.
     Edges(Segments<'static>),
@@ -17,23 +16,23 @@ pub(super) enum Plan {
 }
 
 /// Each fine row's coarse row.
-pub(super) struct Cells {
+pub(crate) struct Cells {
     /// The fine rows that have one, unless all do.
-    fine: Option<Keys>,
-    coarse: Keys,
+    pub(crate) fine: Option<Keys>,
+    pub(crate) coarse: Keys,
     /// The same numbers as `coarse`, for every fine row, with -1 for none.
     parents: Vec<i32>,
 }
 
 /// The terms of a multilinear interpolation.
-pub(super) struct Corners {
-    voxels: Keys,
-    points: Keys,
-    weights: Vec<f32>,
+pub(crate) struct Corners {
+    pub(crate) voxels: Keys,
+    pub(crate) points: Keys,
+    pub(crate) weights: Vec<f32>,
 }
 
 impl Plan {
-    pub(super) fn edges(map: &KernelMap, exec: &dyn Executor) -> Result<Self> {
+    pub(crate) fn of_edges(map: &KernelMap, exec: &dyn Executor) -> Result<Self> {
         let pairs = map.pairs(exec)?;
         let sources = Keys::new(&pairs.sources, map.sources(), exec)?;
         let targets = Keys::new(&pairs.targets, map.targets(), exec)?;
@@ -41,7 +40,7 @@ impl Plan {
         Segments::from_edges(&sources, &targets, Some(&offsets), exec).map(Self::Edges)
     }
 
-    pub(super) fn corners(
+    pub(crate) fn of_corners(
         map: &CoordinateMap,
         points: Rows<'_, f64>,
         exec: &dyn Executor,
@@ -58,54 +57,28 @@ impl Plan {
         Ok(Self::Corners(Corners { voxels, points, weights }))
     }
 
-    /// Overwrites `out` with what `movement` makes of `input`.
-    pub(super) fn carry(
-        &self,
-        movement: &Movement,
-        input: Rows<'_, f32>,
-        fixed_order: bool,
-        out: RowsMut<'_, f32>,
-        exec: &dyn Executor,
-    ) -> Result<()> {
-        let weighted = |weights: &[f32], width: usize, edges: &Segments<'_>, out| {
-            let weights = Rows::new(weights, weights.len() / width, width)?;
-            let (sum, out) = destination(Reduction::Sum, 0.0, out);
-            segment::reduce_weighted(input, weights, edges, sum, out, exec)
-        };
-        match (movement, self) {
-            (Movement::Channelwise { weights, .. }, Self::Edges(edges)) => {
-                weighted(weights, input.width(), edges, out)
-            }
-            (&Movement::Pool { reduction, empty, .. }, Self::Edges(edges)) => {
-                let (reduction, out) = destination(reduction, empty, out);
-                segment::reduce(input, edges, reduction, out, exec)
-            }
-            (Movement::Reduce { reduction: Reduction::First, .. }, Self::Cells(cells)) => {
-                cells.firsts(exec)?.gather(input, out, exec)
-            }
-            (&Movement::Reduce { reduction, empty }, Self::Cells(Cells { fine, coarse, .. })) => {
-                let (reduction, out) = destination(reduction, empty, out);
-                let edges = match fine {
-                    Some(fine) => Segments::from_edges(fine, coarse, None, exec)?,
-                    // A scatter sums chunks of the rows, whose ends depend on how many there are.
-                    None if fixed_order => Segments::from_keys(coarse, exec)?,
-                    None => return segment::scatter(input, coarse, reduction, out, exec),
-                };
-                segment::reduce(input, &edges, reduction, out, exec)
-            }
-            (Movement::Gather, Self::Cells(cells)) => cells.gather(input, out, exec),
-            (Movement::Interpolate, Self::Corners(Corners { voxels, points, weights })) => {
-                weighted(weights, 1, &Segments::from_edges(voxels, points, None, exec)?, out)
-            }
-            (Movement::Splat, Self::Corners(Corners { voxels, points, weights })) => {
-                weighted(weights, 1, &Segments::from_edges(points, voxels, None, exec)?, out)
-            }
-            _ => unreachable!("the schedule gives each movement its own kind of plan"),
-        }
+    pub(crate) fn pairs(&self) -> &KernelMap {
+        let Self::Pairs(plan) = self else { unreachable!("a step gets the plan that it needs") };
+        plan
+    }
+
+    pub(crate) fn edges(&self) -> &Segments<'static> {
+        let Self::Edges(plan) = self else { unreachable!("a step gets the plan that it needs") };
+        plan
+    }
+
+    pub(crate) fn cells(&self) -> &Cells {
+        let Self::Cells(plan) = self else { unreachable!("a step gets the plan that it needs") };
+        plan
+    }
+
+    pub(crate) fn corners(&self) -> &Corners {
+        let Self::Corners(plan) = self else { unreachable!("a step gets the plan that it needs") };
+        plan
     }
 }
 
-fn destination(
+pub(crate) fn destination(
     reduction: Reduction,
     empty: f32,
     out: RowsMut<'_, f32>,
@@ -122,7 +95,7 @@ fn destination(
 
 impl Cells {
     /// From each fine row's row among `groups` coarse ones, or -1.
-    pub(super) fn new(parents: Vec<i32>, groups: usize, exec: &dyn Executor) -> Result<Self> {
+    pub(crate) fn new(parents: Vec<i32>, groups: usize, exec: &dyn Executor) -> Result<Self> {
         if parents.iter().fold(0, |any, parent| any | parent) >= 0 {
             return Ok(Self { fine: None, coarse: Keys::new(&parents, groups, exec)?, parents });
         }
@@ -138,7 +111,7 @@ impl Cells {
     }
 
     /// The plan that hands each coarse row its first fine one.
-    fn firsts(&self, exec: &dyn Executor) -> Result<Self> {
+    pub(crate) fn firsts(&self, exec: &dyn Executor) -> Result<Self> {
         let mut firsts = memory::zeros(self.coarse.groups())?;
         firsts.fill(-1);
         for (row, &parent) in self.parents.iter().enumerate().rev().filter(|&(_, &at)| at >= 0) {
@@ -147,7 +120,7 @@ impl Cells {
         Self::new(firsts, self.parents.len(), exec)
     }
 
-    fn gather(
+    pub(crate) fn gather(
         &self,
         input: Rows<'_, f32>,
         out: RowsMut<'_, f32>,

@@ -2,39 +2,63 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use strewn::Result;
-use strewn::exec::{self, Executor};
-use strewn::simd::vectorized;
-use strewn::strided::{self, View, ViewMut, exp};
+use super::*;
 
-use super::row_wise::TASK_VALUES;
-use crate::format::Unary;
+/// Variants without fields keep their braces, so that serde refuses a field that it does not know.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(tag = "function", rename_all = "snake_case", deny_unknown_fields)]
+pub(super) enum Unary {
+    Relu {},
+    LeakyRelu { slope: f32 },
+    Elu { alpha: f32 },
+    Gelu {},
+    GeluTanh {},
+    Sigmoid {},
+    Silu {},
+    Tanh {},
+    Softplus {},
+    Clamp { min: Option<f32>, max: Option<f32> },
+    Abs {},
+    Exp {},
+    Log {},
+    Sin {},
+    Cos {},
+    Power { exponent: f32 },
+}
 
-pub(super) fn apply(
-    function: Unary,
-    input: &[f32],
-    out: &mut [f32],
-    exec: &dyn Executor,
-) -> Result<()> {
-    // The engine's own loops for these two vectorise, which the standard library's do not.
-    if let Unary::Sin {} | Unary::Cos {} = function {
-        let wave =
-            if function == (Unary::Sin {}) { strided::Unary::Sin } else { strided::Unary::Cos };
-        let shape = [input.len()];
-        return strided::unary(
-            wave,
-            &View::new(input, &shape)?,
-            &mut ViewMut::new(out, &shape)?,
-            exec,
-        );
+impl Operator for Unary {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let function = node.all_fields()?;
+        let role = if function == (Self::Relu {}) { Role::Rectifies } else { Role::Plain };
+        Ok((function, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, role))
     }
-    exec::for_each_chunk_mut(exec, out, TASK_VALUES, |chunk, out| {
-        vectorized(
-            #[inline(always)]
-            || evaluate(function, &input[chunk * TASK_VALUES..], out),
-        );
-    });
-    Ok(())
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::SameRows
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        let (input, out) = (context.inputs[0].data(), context.out().into_data());
+        // The engine's own loops for these two vectorise, which the standard library's do not.
+        if let Self::Sin {} | Self::Cos {} = self {
+            let wave =
+                if *self == (Self::Sin {}) { strided::Unary::Sin } else { strided::Unary::Cos };
+            let shape = [input.len()];
+            let (input, mut out) = (View::new(input, &shape)?, ViewMut::new(out, &shape)?);
+            return strided::unary(wave, &input, &mut out, context.exec);
+        }
+        exec::for_each_chunk_mut(context.exec, out, TASK_VALUES, |chunk, out| {
+            vectorized(
+                #[inline(always)]
+                || evaluate(*self, &input[chunk * TASK_VALUES..], out),
+            );
+        });
+        Ok(())
+    }
 }
 
 #[inline(always)]

@@ -45,7 +45,7 @@ impl Points {
         })
     }
 
-    pub(super) fn rows(&self) -> Rows<'_, f64> {
+    pub(crate) fn rows(&self) -> Rows<'_, f64> {
         Rows::new(&self.values, self.values.len() / self.columns, self.columns)
             .expect("points are built in whole rows")
     }
@@ -71,25 +71,25 @@ impl Points {
 }
 
 impl Sites {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::Points(points) => points.rows().rows(),
             Self::Cells(map) => map.len(),
         }
     }
 
-    pub(super) fn map(&self) -> &CoordinateMap {
+    pub(crate) fn map(&self) -> &CoordinateMap {
         let Self::Cells(map) = self else { unreachable!("checked when the model was opened") };
         map
     }
 
-    pub(super) fn points(&self) -> Rows<'_, f64> {
+    pub(crate) fn points(&self) -> Rows<'_, f64> {
         let Self::Points(points) = self else { unreachable!("checked when the model was opened") };
         points.rows()
     }
 
     /// The cells of the grid `stride` that hold a row.
-    pub(super) fn voxels(&self, stride: &[i32], exec: &dyn Executor) -> Result<Insertion> {
+    pub(crate) fn voxels(&self, stride: &[i32], exec: &dyn Executor) -> Result<Insertion> {
         match self {
             Self::Points(points) => {
                 points.with_cells(stride, exec, |cells| CoordinateMap::insert(cells, stride, exec))
@@ -102,7 +102,7 @@ impl Sites {
     }
 
     /// One row for each batch. `zeros` is that map's stride.
-    pub(super) fn batches(&self, zeros: &[i32], exec: &dyn Executor) -> Result<Insertion> {
+    pub(crate) fn batches(&self, zeros: &[i32], exec: &dyn Executor) -> Result<Insertion> {
         match self {
             Self::Points(points) => {
                 points.with_cells(zeros, exec, |cells| CoordinateMap::origin(cells, exec))
@@ -112,7 +112,7 @@ impl Sites {
     }
 
     /// The row of `coarse` whose cell holds each row, or -1.
-    pub(super) fn parents(&self, coarse: &CoordinateMap, exec: &dyn Executor) -> Result<Vec<i32>> {
+    pub(crate) fn parents(&self, coarse: &CoordinateMap, exec: &dyn Executor) -> Result<Vec<i32>> {
         match self {
             Self::Points(points) => {
                 points.with_cells(coarse.tensor_stride(), exec, |cells| coarse.find(cells, exec))
@@ -122,7 +122,7 @@ impl Sites {
     }
 
     /// For each row, whether every axis is in its half-open range.
-    pub(super) fn inside(&self, ranges: [[i64; 2]; 3], exec: &dyn Executor) -> Result<Vec<u8>> {
+    pub(crate) fn inside(&self, ranges: [[i64; 2]; 3], exec: &dyn Executor) -> Result<Vec<u8>> {
         match self {
             Self::Points(points) => inside(points.rows(), ranges, exec),
             Self::Cells(map) => inside(map.coordinates(), ranges, exec),
@@ -130,7 +130,7 @@ impl Sites {
     }
 
     /// The rows where `keep` is not zero, and the number that each had.
-    pub(super) fn pruned(&self, keep: &[u8], exec: &dyn Executor) -> Result<(Self, Vec<u32>)> {
+    pub(crate) fn pruned(&self, keep: &[u8], exec: &dyn Executor) -> Result<(Self, Vec<u32>)> {
         match self {
             Self::Cells(map) => map.prune(keep, exec).map(|(map, kept)| (Self::Cells(map), kept)),
             Self::Points(points) => {
@@ -148,7 +148,7 @@ impl Sites {
 }
 
 /// The same voxels in order of coordinate, and the new number of each.
-pub(super) fn sorted(mut voxels: Insertion, exec: &dyn Executor) -> Result<(Insertion, Vec<u32>)> {
+pub(crate) fn sorted(mut voxels: Insertion, exec: &dyn Executor) -> Result<(Insertion, Vec<u32>)> {
     let (map, ones) = (&voxels.map, vec![1; voxels.map.dimension()]);
     // A kernel map lists its targets in the order in which a convolution walks them.
     let order =

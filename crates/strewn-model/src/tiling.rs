@@ -13,7 +13,7 @@ pub(crate) struct Core([[i64; 2]; 3]);
 
 /// What is added to the start and to the end of a core on each axis.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Margin(pub(super) [[i64; 2]; 3]);
+pub(crate) struct Margin(pub(crate) [[i64; 2]; 3]);
 
 impl Core {
     pub(crate) fn padded(&self, margin: &Margin) -> [[i64; 2]; 3] {
@@ -27,10 +27,12 @@ impl Core {
 }
 
 impl Margin {
+    /// Around one site, only that site.
+    pub(crate) const SITE: Self = Self([[0, 1]; 3]);
     /// Reaches every cell from any core.
-    pub(super) const EVERYWHERE: Self = Self([[-(1 << 32), 1 << 32]; 3]);
+    pub(crate) const EVERYWHERE: Self = Self([[-(1 << 32), 1 << 32]; 3]);
 
-    pub(super) fn union(self, other: Self) -> Self {
+    pub(crate) fn union(self, other: Self) -> Self {
         Self([0, 1, 2].map(|axis| {
             let ([start, end], [other_start, other_end]) = (self.0[axis], other.0[axis]);
             [start.min(other_start), end.max(other_end)]
@@ -38,7 +40,7 @@ impl Margin {
     }
 
     /// The farthest that it reaches beyond a core.
-    pub(super) fn reach(&self) -> i64 {
+    pub(crate) fn reach(&self) -> i64 {
         self.0.iter().fold(0, |far, &[start, end]| far.max(-start).max(end))
     }
 }
@@ -48,7 +50,7 @@ pub(crate) struct Tile {
     pub(crate) core: Core,
     pub(crate) rows: Vec<u32>,
     /// How many of the rows are wanted and in the core.
-    pub(super) own: usize,
+    pub(crate) own: usize,
 }
 
 /// Halves a cloud until each part is small enough, so dense places get small tiles and empty ones

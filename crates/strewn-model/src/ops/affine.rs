@@ -1,0 +1,35 @@
+//! A scale and a shift for each channel.
+
+use strewn::norm;
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct Affine {
+    scale: Arc<[f32]>,
+    shift: Arc<[f32]>,
+}
+
+impl Operator for Affine {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let [width] = node.widths()?;
+        let mut row = |field| node.floats(field, [Some(width)]).map(|(row, _)| Arc::from(row));
+        let (scale, shift) = (row("scale")?, row("shift")?);
+        let role = Role::Scales { scale: Arc::clone(&scale), shift: Arc::clone(&shift) };
+        Ok((Self { scale, shift }, Shape::RowWise(width), Needs::Nothing, role))
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::SameRows
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        let (mean, scale, shift) = (&vec![0.0; self.scale.len()], &*self.scale, &*self.shift);
+        let affine = norm::Affine { mean, scale, shift };
+        norm::normalize(context.inputs[0], affine, context.out(), context.exec)
+    }
+}

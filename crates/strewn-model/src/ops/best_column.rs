@@ -1,0 +1,51 @@
+//! Each row's class and confidence, which a segmenter adds to a program.
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct BestColumn;
+
+impl Operator for BestColumn {
+    fn check(_: &mut Node<'_, '_>) -> Checked<Self> {
+        unreachable!("no file holds this operation")
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::SameRows
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        context.map_rows(
+            #[inline(always)]
+            |row, out| out.copy_from_slice(&best(row)),
+        )
+    }
+}
+
+impl Step {
+    /// The step that makes two channels of this one, whose number is `id`: see [`best`].
+    pub(crate) fn best_column(&self, id: Id) -> Self {
+        Self { width: 2, ..self.follower(id, BestColumn, Needs::Nothing) }
+    }
+}
+
+/// The first highest score's column and softmax. Both are NaN if a score is, or if the highest is
+/// an infinity that several share, which may stand for any two numbers.
+#[inline(always)]
+fn best(scores: &[f32]) -> [f32; 2] {
+    let (mut column, mut top) = (0, scores[0]);
+    for (at, &score) in scores.iter().enumerate() {
+        (column, top) = if score > top { (at, score) } else { (column, top) };
+    }
+    let term = |(at, score): (usize, &f32)| if at == column { 0.0 } else { exp(score - top) };
+    let others: f32 = scores.iter().enumerate().map(term).sum();
+    if top.is_nan() || others.is_nan() {
+        [f32::NAN; 2]
+    } else {
+        [column as f32, (1.0 + others).recip()]
+    }
+}

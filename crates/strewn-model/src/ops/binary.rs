@@ -1,0 +1,57 @@
+//! Functions of two values.
+
+use super::*;
+
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Maximum,
+    Minimum,
+    Greater,
+    GreaterEqual,
+}
+
+impl Operator for Binary {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let (function, widths) = (node.field("function")?, node.widths::<2>()?);
+        let adds = function == Self::Add && widths[0] == widths[1];
+        let role = if adds { Role::Adds } else { Role::Plain };
+        Ok((function, Shape::RowWise(broadcast(&widths)?), Needs::Nothing, role))
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::SameRows
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        let (left, right, exec) = (&context.view(0)?, &context.view(1)?, context.exec);
+        let (shape, mut out) = (context.shape(), context.view_mut()?);
+        let operation = match self {
+            Self::Add => strided::Binary::Add,
+            Self::Subtract => strided::Binary::Subtract,
+            Self::Multiply => strided::Binary::Multiply,
+            Self::Divide => strided::Binary::Divide,
+            Self::Maximum => strided::Binary::Maximum,
+            Self::Minimum => strided::Binary::Minimum,
+            Self::Greater => strided::Binary::Greater,
+            Self::GreaterEqual => strided::Binary::GreaterEqual,
+        };
+        if !matches!(self, Self::Greater | Self::GreaterEqual) {
+            return strided::binary(operation, left, right, &mut out, exec);
+        }
+        let mut flags = Vec::new();
+        memory::reserve(&mut flags, shape[0] * shape[1])?;
+        flags.resize(shape[0] * shape[1], false);
+        let mut flags = ViewMut::new(&mut flags, &shape)?;
+        strided::binary(operation, left, right, &mut flags, exec)?;
+        strided::copy(&flags.view(), &mut out, exec)
+    }
+}

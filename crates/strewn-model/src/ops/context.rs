@@ -1,0 +1,141 @@
+//! What the runtime hands an operation, and the loops that several share.
+
+use strewn::conv::{self, Epilogue};
+use strewn::coords::{CoordinateMap, Insertion};
+use strewn::exec::{self, Executor};
+use strewn::segment::{self, Segments};
+use strewn::simd::vectorized;
+use strewn::strided::{View, ViewMut};
+use strewn::{Result, Rows, RowsMut};
+
+use super::{Packed, Step};
+use crate::format::Reduction;
+use crate::plans::{Plan, destination};
+use crate::sites::Sites;
+use crate::tiling::Core;
+
+/// The values that one task writes.
+pub(super) const TASK_VALUES: usize = 1 << 14;
+
+pub(crate) struct Context<'a> {
+    pub(crate) step: &'a Step,
+    /// The inputs that are features, and the sites of all inputs.
+    pub(crate) inputs: &'a [Rows<'a, f32>],
+    pub(crate) sources: &'a [&'a Sites],
+    pub(crate) plan: Option<&'a Plan>,
+    pub(crate) weights: &'a [Packed],
+    /// What cropped sites are measured from.
+    pub(crate) core: Core,
+    pub(crate) may_sort: bool,
+    /// Whether each sum must take its terms in an order that no far row can change.
+    pub(crate) fixed_order: bool,
+    pub(crate) exec: &'a dyn Executor,
+    /// The features to write, whose values are arbitrary, and how many rows they have.
+    pub(crate) out: Option<RowsMut<'a, f32>>,
+    pub(crate) rows: usize,
+    /// The sites that were made, and if they were sorted, where each row of the format's order went.
+    pub(crate) made: Option<(Sites, Option<Link>)>,
+    pub(crate) numbers: Option<Vec<u32>>,
+}
+
+/// What making some sites told of their rows, which can spare a later step its search.
+pub(crate) enum Link {
+    /// The new row of each row of the input.
+    Coarser(Vec<u32>),
+    /// The input's row of each new row.
+    Fewer(Vec<u32>),
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn plan(&self) -> &'a Plan {
+        self.plan.expect("the schedule gives a plan to each step that needs one")
+    }
+
+    pub(super) fn out(&mut self) -> RowsMut<'a, f32> {
+        self.out.take().expect("a step that makes features writes them once")
+    }
+
+    pub(super) fn shape(&self) -> [usize; 2] {
+        [self.rows, self.step.width]
+    }
+
+    pub(super) fn view(&self, input: usize) -> Result<View<'a>> {
+        View::new(self.inputs[input].data(), &[self.rows, self.inputs[input].width()])
+    }
+
+    pub(super) fn view_mut(&mut self) -> Result<ViewMut<'a>> {
+        ViewMut::new(self.out().into_data(), &self.shape())
+    }
+
+    pub(super) fn make(&mut self, map: CoordinateMap) -> Result<()> {
+        self.made = Some((Sites::Cells(map), None));
+        Ok(())
+    }
+
+    pub(super) fn make_coarser(&mut self, cells: Insertion) -> Result<()> {
+        self.made = Some((Sites::Cells(cells.map), Some(Link::Coarser(cells.inverse))));
+        Ok(())
+    }
+
+    /// Makes the input's sites where `keep` is not zero.
+    pub(super) fn make_fewer(&mut self, keep: &[u8]) -> Result<()> {
+        let (sites, kept) = self.sources[0].pruned(keep, self.exec)?;
+        self.made = Some((sites, Some(Link::Fewer(kept))));
+        Ok(())
+    }
+
+    /// A product over the plan's pairs, with all that was fused into it.
+    pub(super) fn multiply(&mut self, matrices: usize) -> Result<()> {
+        let Packed { weights, bias } = &self.weights[matrices];
+        let (bias, residual, relu) = (bias.as_deref(), self.inputs.get(1).copied(), self.step.relu);
+        let epilogue = Epilogue::default().with_bias(bias).with_residual(residual).with_relu(relu);
+        conv::forward(self.inputs[0], weights, self.plan().pairs(), epilogue, self.out(), self.exec)
+    }
+
+    /// Sums the input along `edges`, each of whose labels has `width` weights.
+    pub(super) fn weighted_sum(
+        &mut self,
+        weights: &[f32],
+        width: usize,
+        edges: &Segments<'_>,
+    ) -> Result<()> {
+        let weights = Rows::new(weights, weights.len() / width, width)?;
+        let (sum, out) = destination(Reduction::Sum, 0.0, self.out());
+        segment::reduce_weighted(self.inputs[0], weights, edges, sum, out, self.exec)
+    }
+
+    /// Calls `write(number, row)` on each row of the output.
+    pub(super) fn each_row(&mut self, write: impl Fn(usize, &mut [f32]) + Sync) -> Result<()> {
+        let (width, rows) = (self.step.width, TASK_VALUES.div_ceil(self.step.width));
+        exec::for_each_chunk_mut(self.exec, self.out().into_data(), rows * width, |chunk, part| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (row, out) in (chunk * rows..).zip(part.chunks_exact_mut(width)) {
+                        write(row, out);
+                    }
+                },
+            );
+        });
+        Ok(())
+    }
+
+    /// Calls `write(from, to)` on each row of the first input and of the output.
+    pub(super) fn map_rows(&mut self, write: impl Fn(&[f32], &mut [f32]) + Sync) -> Result<()> {
+        let input = self.inputs[0];
+        self.each_row(
+            #[inline(always)]
+            |row, out| write(input.row(row), out),
+        )
+    }
+}
+
+/// Eight running sums, so that the loop vectorises and its order is the same everywhere.
+#[inline(always)]
+pub(super) fn sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+    let (mut sums, (blocks, rest)) = ([0.0; 8], values.as_chunks::<8>());
+    for block in blocks {
+        sums.iter_mut().zip(block).for_each(|(sum, &value)| *sum += term(value));
+    }
+    rest.iter().map(|&value| term(value)).chain(sums).sum()
+}

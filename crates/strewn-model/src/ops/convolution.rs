@@ -1,0 +1,30 @@
+//! A matrix for each offset of a kernel.
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct Convolution {
+    region: Arc<Region>,
+    matrices: usize,
+}
+
+impl Operator for Convolution {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let (inputs, region) = (node.moves(Kind::Cells, Kind::Cells)?, node.region()?);
+        let (matrices, width) = node.matrices(Some(region.volume()), inputs)?;
+        let needs = Needs::Pairs(Arc::clone(&region));
+        Ok((Self { region, matrices }, Shape::Placed(width), needs, Role::Product(matrices)))
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::of_kernel(&self.region)
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        context.multiply(self.matrices)
+    }
+}

@@ -1,0 +1,33 @@
+//! For each site, the row whose cell holds it.
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct Gather;
+
+impl Operator for Gather {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let width = node.moves(Kind::Cells, Kind::Any)?;
+        Ok((Self, Shape::Placed(width), Needs::Parents, Role::Copies))
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, grids: Grids) -> Reach {
+        Reach::Within(Margin(grids.source.map(|size| [1 - size, 1])))
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        context.plan().cells().gather(context.inputs[0], context.out(), context.exec)
+    }
+}
+
+impl Step {
+    /// The step that gathers the step `value` to the step `sites`.
+    pub(crate) fn gather(steps: &[Self], value: Id, sites: Id) -> Self {
+        let step = steps[value].follower(value, Gather, Needs::Parents);
+        Self { sites, stride: steps[sites].stride.clone(), ..step }
+    }
+}

@@ -1,0 +1,25 @@
+//! A choice between two inputs, by a third.
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct Select;
+
+impl Operator for Select {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        Ok((Self, Shape::RowWise(broadcast(&node.widths::<3>()?)?), Needs::Nothing, Role::Plain))
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::SameRows
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        let (mask, chosen, other) = (context.view(0)?, context.view(1)?, context.view(2)?);
+        strided::select(&mask, &chosen, &other, &mut context.view_mut()?, context.exec)
+    }
+}

@@ -1,0 +1,45 @@
+//! The softmax of each row, or its logarithm.
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct Softmax {
+    log: bool,
+}
+
+impl Operator for Softmax {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let log = node.field("log")?;
+        Ok((Self { log }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
+    }
+
+    fn since(&self) -> u64 {
+        1
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::SameRows
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        context.map_rows(
+            #[inline(always)]
+            |row, out| softmax(row, self.log, out),
+        )
+    }
+}
+
+#[inline(always)]
+fn softmax(row: &[f32], log: bool, out: &mut [f32]) {
+    let top = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    for (out, value) in out.iter_mut().zip(row) {
+        *out = exp(value - top);
+    }
+    let total = sum(out, |value| value);
+    if log {
+        let log_total = total.ln();
+        out.iter_mut().zip(row).for_each(|(out, value)| *out = value - top - log_total);
+    } else {
+        out.iter_mut().for_each(|out| *out /= total);
+    }
+}
