@@ -152,7 +152,7 @@ def test_other_bytes_after_the_points_are_reported(tmp_path, suffix, point_forma
     ("at", "value", "code"),
     [
         *[(100, count, "I") for count in (0, 1, 9, 2**32 - 1)],
-        *[(375 + 20, length, "H") for length in (0, 65535)],
+        *[(375 + 20, length, "H") for length in (0, 5, 30, 65535)],
         *[(243, count, "I") for count in (0, 2)],
         (-50, 2**30, "Q"),
     ],

@@ -112,8 +112,8 @@ pub(crate) fn required<'a, T: Clone + Send + Sync + 'static>(
 /// What every subcommand shares.
 pub(crate) struct Settings {
     pub(crate) pool: ThreadPool,
-    read: ReadOptions,
-    write: WriteOptions,
+    pub(crate) read: ReadOptions,
+    pub(crate) write: WriteOptions,
 }
 
 impl Settings {

@@ -49,7 +49,7 @@ impl Reader {
     }
 
     /// A cloud with no points, but with the file's attributes and metadata. It tells their names and
-    /// types, and the [`coordinate_system`](Cloud::coordinate_system).
+    /// types, and the [`coordinate_system`](Cloud::coordinate_system). Ask before the last part.
     pub fn outline(&self) -> Cloud<'static> {
         self.decoder.outline()
     }

@@ -14,7 +14,9 @@ use crate::report::Report;
 
 struct Held {
     summary: Summary,
-    outline: Cloud<'static>,
+    report: Report,
+    /// The attributes, with no rows.
+    columns: Vec<Attribute<'static>>,
     cloud: Option<Cloud<'static>>,
     taken: usize,
 }
@@ -22,9 +24,8 @@ struct Held {
 pub(super) fn decoder(format: Format, cloud: Cloud<'static>) -> Box<dyn Decoder> {
     let summary = Summary { format, count: cloud.len(), bounds: None, streams: false };
     let none = |attribute: &Attribute<'_>| attribute.select(&[]).ok();
-    let attributes = cloud.attributes().iter().filter_map(none).collect();
-    let outline = Cloud { attributes, ..cloud.derive(vec![]) };
-    Box::new(Held { summary, outline, cloud: Some(cloud), taken: 0 })
+    let columns = cloud.attributes().iter().filter_map(none).collect();
+    Box::new(Held { summary, report: cloud.report(), columns, cloud: Some(cloud), taken: 0 })
 }
 
 impl Decoder for Held {
@@ -33,11 +34,12 @@ impl Decoder for Held {
     }
 
     fn report(&self) -> Report {
-        self.outline.report()
+        self.report.clone()
     }
 
     fn outline(&self) -> Cloud<'static> {
-        self.outline.clone()
+        let held = self.cloud.as_ref().map(|cloud| cloud.derive(vec![]));
+        Cloud { attributes: self.columns.clone(), ..held.unwrap_or_default() }
     }
 
     fn next(&mut self, rows: usize, _: &dyn Executor) -> Result<Option<Cloud<'static>>> {

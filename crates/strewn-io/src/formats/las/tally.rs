@@ -1,6 +1,6 @@
 //! What a header and its records say about the points, counted from the points themselves.
 
-use strewn::DType;
+use strewn::{DType, Element};
 
 use super::container::Container;
 use super::fields::{self, DESCRIPTORS, Descriptor, Extra, HAS_MAX, HAS_MIN, MAX, MIN, OPTIONS};
@@ -100,28 +100,31 @@ impl Watched {
     }
 
     fn take(&mut self, records: &[u8], record_len: usize) {
-        let (dtype, [mut low, mut high]) = (self.field.dtype, self.span);
-        let start = self.field.start + self.lane * dtype.size();
+        let ([mut low, mut high], no_data) = (self.span, self.no_data);
+        let start = self.field.start + self.lane * self.field.dtype.size();
         macro_rules! each {
             ($type:ty, $widen:expr) => {
                 for record in records.chunks_exact(record_len) {
-                    let bits: u64 =
-                        $widen(<$type>::from_le_bytes(record[start..].as_chunks().0[0]));
+                    let (dtype, bytes) =
+                        (<$type>::DTYPE, &record[start..start + size_of::<$type>()]);
+                    let bits: u64 = $widen(<$type>::from_le_bytes(bytes.as_chunks().0[0]));
                     let is_nan = dtype.is_float() && f64::from_bits(bits).is_nan();
-                    if !is_nan && self.no_data != Some(bits) {
+                    if !is_nan && no_data != Some(bits) {
                         (low, high) = (low.min(rank(dtype, bits)), high.max(rank(dtype, bits)));
                     }
                 }
             };
         }
-        match dtype {
+        match self.field.dtype {
             DType::U8 => each!(u8, u64::from),
             DType::U16 => each!(u16, u64::from),
             DType::U32 => each!(u32, u64::from),
             DType::I8 => each!(i8, |value| value as u64),
             DType::I16 => each!(i16, |value| value as u64),
             DType::I32 => each!(i32, |value| value as u64),
+            DType::I64 => each!(i64, |value| value as u64),
             DType::F32 => each!(f32, |value| f64::from(value).to_bits()),
+            DType::F64 => each!(f64, f64::to_bits),
             _ => each!(u64, u64::from),
         }
         self.span = [low, high];

@@ -103,9 +103,15 @@ pub(super) fn find(area: &[u8], count: usize, header_len: usize) -> Found {
 }
 
 fn as_stated(mut area: &[u8], count: usize, header_len: usize) -> Option<Found> {
-    let mut next = || area.split_off(..stated_len(area, header_len)?);
-    let records =
-        (0..count).map(|_| Some(Record::of(next()?, header_len))).collect::<Option<_>>()?;
+    let mut next = || {
+        let len = stated_len(area, header_len)?;
+        // After a wrong length, whatever is there is taken for a header, and hides the real one.
+        let reach = area.len().min(len.saturating_add(header_len - 1));
+        let is_adrift = !starts_record(area, header_len)
+            && next_known(&area[..reach], header_len).is_some_and(|start| start > 0);
+        area.split_off(..len).filter(|_| !is_adrift).map(|bytes| Record::of(bytes, header_len))
+    };
+    let records = (0..count).map(|_| next()).collect::<Option<_>>()?;
     let has_more = starts_record(area, header_len) || next_known(area, header_len).is_some();
     (!has_more).then(|| Found { records, rest: area.to_vec(), is_as_stated: true })
 }
