@@ -11,8 +11,10 @@ use crate::source::Source;
 const RUNS: usize = 8;
 const RUN_VALUES: usize = 1024;
 const MAX_WIDTH: usize = 16;
-/// The widths that a file is as likely to have as four, if nothing tells its columns apart.
-const RIVALS: [usize; 4] = [3, 5, 6, 7];
+/// Fewer rows than this may be in order by chance.
+const MIN_ROWS: usize = 8;
+/// The widths that a file is about as likely to have, if nothing tells its columns apart.
+const RIVALS: [usize; 5] = [3, 4, 5, 6, 7];
 
 /// Values, each with its index in the file.
 struct Sample(Vec<(usize, f32)>);
@@ -67,6 +69,17 @@ impl Sample {
         Some(narrowest.0).filter(|&width| width >= 3 && is_clear)
     }
 
+    /// Whether the first of four columns could be a time or a number, and the last is unlike an
+    /// intensity.
+    fn starts_late(&self) -> bool {
+        let column = |index: usize| self.columns(4, index..index + 1);
+        let is_whole = |index| column(index).all(|value| value.fract() == 0.0);
+        let is_rising = column(0).is_sorted() && column(0).next() != column(0).last();
+        column(0).count() >= MIN_ROWS
+            && (is_rising || (is_whole(0) && !is_whole(1)))
+            && !(is_whole(3) || column(3).all(|value| (0.0..=1.0).contains(&value)))
+    }
+
     /// Whether the last column could be an intensity or a ring, and the positions could not.
     fn ends_apart(&self, width: usize) -> bool {
         let sorts: [fn(f32) -> bool; 3] = [
@@ -93,6 +106,9 @@ pub(super) fn confirm(source: &Source, named: Format) -> Result<Format> {
     let has_rings =
         sample.columns(5, 4..5).all(|ring| ring.fract() == 0.0 && (0.0..256.0).contains(&ring));
     match sample.width(usual) {
+        Some(4) if sample.starts_late() => Err(malformed!(
+            "its first column could be x, or the points' numbers or times: set the `columns` or `format` option"
+        )),
         Some(width) if width == usual => Ok(named),
         Some(5) if has_rings => Ok(Format::Nuscenes),
         Some(width) if divides(width) => Err(malformed!(
