@@ -109,6 +109,7 @@ def write(
     *,
     format: str | None = None,
     encoding: str | None = None,
+    raw_values: bool = False,
 ) -> None:
     """Write `"positions"` and every other column, in the format that the extension names.
 
@@ -118,14 +119,17 @@ def write(
 
     - `format`: as for `read`, in place of the extension;
     - `encoding`: binary or ascii, big_endian for PLY, or compressed for PCD. The default is binary,
-      but ascii for a PCD whose positions need float64.
+      but ascii for a PCD whose positions need float64. A file that is replaced keeps its own;
+    - `raw_values`: leave colours and scan angles their numbers. By default those that were read
+      from another format are rescaled, to mean the same in this one.
 
     Raises OSError if it cannot be written, and ValueError if its format cannot hold the cloud.
     """
     positions = _positions(cloud)
     columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
     metadata = cloud.metadata if isinstance(cloud, Cloud) else {}
-    _warn(_native.write_cloud(path, positions.reshape(-1), columns, metadata, format, encoding))
+    flat = positions.reshape(-1)
+    _warn(_native.write_cloud(path, flat, columns, metadata, format, encoding, raw_values))
 
 
 def _warn(messages: list[str]) -> None:

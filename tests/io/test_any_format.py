@@ -35,7 +35,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files an
 
 
 def through(folder, cloud, suffix, encoding):
-    io.write(folder / f"cloud.{suffix}", cloud, encoding=encoding)
+    io.write(folder / f"cloud.{suffix}", cloud, encoding=encoding, raw_values=True)
     return io.read(folder / f"cloud.{suffix}")
 
 
@@ -216,6 +216,7 @@ def test_laz_is_read_in_a_forked_child(tmp_path):
     assert outcome.stdout.strip() == "120000"
 
 
+@pytest.mark.filterwarnings("ignore::strewn.io.FileWarning")
 def test_public_files_have_their_listed_counts_and_convert(tmp_path, sample_data):
     listed = (sample_data / "formats" / "counts.tsv").read_text().splitlines()[1:]
     counts = {f"formats/{name}": int(count) for name, count in map(str.split, listed)}

@@ -39,7 +39,9 @@ def test_the_vertices_of_a_mesh_are_found_among_its_other_elements(tmp_path, enc
     cloud = io.read(saved(tmp_path, "mesh.ply", file))
     assert list(cloud) == ["positions", "intensity", "normal_x"]
     assert_holds(cloud, {"positions": POSITIONS, "intensity": [-7, -7], "normal_x": [0.5, 0.5]})
-    assert_refused(saved(tmp_path, "mesh.ply", file.rstrip(b"\r\n")[:-1]), "1 of 'edge'")
+    assert cloud.omissions == []
+    with pytest.warns(io.FileWarning, match="from 'edge' on"):
+        assert_holds(io.read(saved(tmp_path, "mesh.ply", file.rstrip(b"\r\n")[:-1])), cloud)
 
 
 @pytest.mark.parametrize("encoding", ORDERS)
@@ -63,7 +65,10 @@ def test_text_keeps_the_digits_of_positions_declared_as_float(tmp_path):
         (f"element vertex 4000000000\n{XYZ}", "claims 4000000000 points"),
         (f"element vertex 1\n{XYZ}", "more"),
         (f"element vertex -2\n{XYZ}", "line 4 of the PLY header"),
-        (f"element vertex 2\n{XYZ}element face 4000000000\nproperty list uchar int i\n", "face"),
+        (
+            f"element face 4000000000\nproperty list uchar int i\nelement vertex 2\n{XYZ}",
+            "face|uint8",
+        ),
         (f"element vertex 2\n{XYZ.replace('z', 'w')}", "none of the columns 'x, y, w' is z"),
         (f"element vertex 2\n{XYZ.replace('float', 'real')}", "line 5 of the PLY header"),
         (f"element face 2\n{XYZ}", "no vertex element"),
@@ -76,9 +81,8 @@ def test_a_lying_ply_header_is_refused(tmp_path, encoding, declarations, cause):
 
 def test_written_ply_uses_the_names_and_types_that_other_readers_know(tmp_path):
     source = saved(tmp_path, "a.ply", ply("ascii", f"element vertex 1\n{XYZ}", [("", [1, 2, 3])]))
-    io.write(
-        source, io.read(source) | {"normal_x": np.float32([0.1]), "my label": [7]}, encoding="ascii"
-    )
+    with pytest.warns(io.FileWarning, match="'my label' is written as 'my_label'"):
+        io.write(source, io.read(source) | {"normal_x": np.float32([0.1]), "my label": [7]})
     declarations = f"element vertex 1\n{XYZ}property float nx\nproperty int my_label\n"
     assert source.read_bytes() == ply("ascii", declarations, [("", [1.0, 2.0, 3.0, 0.1, 7])])
 
@@ -233,3 +237,102 @@ def test_bytes_that_are_no_sweep_are_refused(tmp_path):
 def test_a_sweep_is_not_written_at_a_loss(tmp_path, cloud, cause):
     with pytest.raises(ValueError, match=cause):
         io.write(tmp_path / "a.bin", cloud)
+
+
+MESH = (
+    f"element camera 1\nproperty double focus\nelement vertex 2\n{XYZ}"
+    "element Face 2\nproperty list uchar int vertex_indices\nproperty float area\n"
+)
+
+
+def mesh(encoding):
+    rows = [("d", [0.1]), *[("3f", position) for position in POSITIONS]]
+    return ply(encoding, MESH, [*rows, ("B3if", [3, 0, 1, 0, 0.25]), ("Bf", [0, -1.5])])
+
+
+@pytest.mark.parametrize("source", ORDERS)
+def test_a_mesh_is_written_whole_in_every_encoding(tmp_path, source):
+    cloud = io.read(saved(tmp_path, "mesh.ply", mesh(source)))
+    for option, encoding in zip(["ascii", "binary", "big_endian"], ORDERS, strict=True):
+        io.write(tmp_path / "copy.ply", cloud, encoding=option)
+        assert (tmp_path / "copy.ply").read_bytes() == mesh(encoding)
+
+
+@pytest.mark.parametrize("rows", [[0], [1, 0]])
+def test_faces_are_not_written_around_other_vertices(tmp_path, rows):
+    path = saved(tmp_path, "mesh.ply", mesh("ascii"))
+    cloud = io.read(path).select(rows)
+    with pytest.raises(ValueError, match=r"would lose .*the 2 of 'Face'"):
+        io.write(path, cloud)
+    assert path.read_bytes() == mesh("ascii")
+    with pytest.warns(io.FileWarning) as warnings:
+        io.write(tmp_path / "part.ply", cloud)
+    assert any("2 of 'Face'" in str(warning.message) for warning in warnings)
+    assert b"Face" not in (tmp_path / "part.ply").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "lost"),
+    [("a.ply", mesh("ascii"), "2 of 'Face'"), ("a.pcd", pcd("binary"), "viewpoint")],
+)
+def test_what_another_format_cannot_hold_is_reported(tmp_path, name, file, lost):
+    with pytest.warns(io.FileWarning) as warnings:
+        io.write(tmp_path / "a.csv", io.read(saved(tmp_path, name, file)))
+    assert any(lost in str(warning.message) for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    ("file", "lost"),
+    [
+        (mesh("ascii").replace(b"0.25", b"0.25 200 200"), "values of 'Face'"),
+        (mesh("ascii").replace(b"Face 2", b"Face 1"), "the text '0 -1.5'"),
+        (mesh("ascii").replace(b"Face 2", b"Face 4000000000"), "from 'Face' on"),
+        (mesh("ascii").replace(b"Face 2", b"Face many"), "from 'Face' on"),
+        (mesh("ascii").replace(b"float area", b"string area"), "from 'Face' on"),
+        (mesh("ascii").replace(b"area", b"ar\xe9a"), "not UTF-8"),
+        (mesh("binary_big_endian").replace(b"Face 2", b"Face 1"), "5 bytes"),
+        (mesh("binary_little_endian") + b"signed", "6 bytes"),
+        (pcd("binary") + b"signed", "6 bytes"),
+        (pcd("binary_compressed") + b"signed", "6 bytes"),
+        (pcd("ascii") + b"\n# the end\n", "the text '# the end'"),
+    ],
+    ids=range(11),
+)
+def test_a_flaw_outside_the_points_costs_none_of_them(tmp_path, file, lost):
+    path = saved(tmp_path, "a.ply" if file.startswith(b"ply") else "a.pcd", file)
+    with pytest.warns(io.FileWarning, match=lost):
+        cloud = io.read(path)
+    assert len(cloud["positions"]) == 2
+    assert cloud["positions"][0].tolist() == POSITIONS[0]
+    with pytest.raises(ValueError, match=lost):
+        io.write(path, cloud)
+    assert path.read_bytes() == file
+
+
+def test_the_zeros_that_pcl_pads_with_are_no_loss(tmp_path):
+    cloud = io.read(saved(tmp_path, "a.pcd", pcd("binary_compressed") + bytes(3000)))
+    assert cloud.omissions == []
+
+
+def test_comments_keep_their_bytes_in_a_form_that_others_read(tmp_path):
+    comments = b"comment TextureFile  caf\xe9 1.png \nobj_info 3\ncomment\nMade by hand\n"
+    file = mesh("ascii").replace("comment by é\n".encode(), comments)
+    io.write(tmp_path / "b.ply", io.read(saved(tmp_path, "a.ply", file)), encoding="ascii")
+    expected = file.replace(b"comment\nMade", b"comment \ncomment Made")
+    assert (tmp_path / "b.ply").read_bytes() == expected
+
+
+def test_names_cannot_break_a_header(tmp_path):
+    columns = {"höhe": [1], "a\nend_header": [2], "a b": [3], "a_b": [4], "n" * 300: [5], "5%": [6]}
+    with pytest.warns(io.FileWarning, match="is written as"):
+        io.write(tmp_path / "a.ply", {"positions": [[1, 2, 3]]} | columns, encoding="ascii")
+    lines = (tmp_path / "a.ply").read_text("ascii").splitlines()
+    names = ["h%C3%B6he", "a_end-header", "a_b", "a_b_2", "n" * 255, "5%"]
+    assert lines[6:-2] == [f"property int {name}" for name in names]
+    assert io.read(tmp_path / "a.ply")["höhe"].tolist() == [1]
+
+
+def test_a_colour_declared_as_a_float_may_be_written_as_an_integer(tmp_path):
+    file = f"FIELDS x y z rgb\nPOINTS 2\nDATA ascii\n1 2 3 0\n4 5 6 {0x4080E0}\n"
+    cloud = io.read(saved(tmp_path, "a.pcd", file))
+    assert [cloud[name][1] for name in ("red", "green", "blue")] == [0x40, 0x80, 0xE0]

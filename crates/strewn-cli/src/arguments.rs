@@ -22,6 +22,8 @@ pub(crate) fn command() -> Command {
         "How PLY or PCD is written: binary, ascii, big_endian or compressed",
     )
     .value_parser(str::parse::<Encoding>);
+    let raw = Arg::new("raw-values").long("raw-values").action(ArgAction::SetTrue);
+    let raw = raw.help("Do not rescale colours and scan angles for another format");
 
     let info = Command::new("info")
         .about("Print a cloud's number of points, its fields and its bounds")
@@ -32,7 +34,7 @@ pub(crate) fn command() -> Command {
         .arg(file())
         .arg(length("size", "The side of a voxel, in the cloud's units").required(true))
         .arg(output("The file to write, in the format of its extension"))
-        .arg(&encoding);
+        .args([&encoding, &raw]);
     let segment = Command::new("segment")
         .about("Label every point with a trained network")
         .arg(path("MODEL", "A .safetensors file from strewn.export"))
@@ -45,7 +47,7 @@ pub(crate) fn command() -> Command {
                 .required(false),
         )
         .arg(length("tile", "The side of a tile, in the cloud's units [default: as memory asks]"))
-        .arg(&encoding);
+        .args([&encoding, &raw]);
     Command::new("strewn")
         .about("Inspect, thin and label point clouds")
         .version(env!("CARGO_PKG_VERSION"))
@@ -128,6 +130,7 @@ impl Settings {
         let columns = matches.get_one::<String>("columns");
         read.columns = columns.map(|names| names.split(',').map(String::from).collect());
         write.encoding = matches.try_get_one("encoding").ok().flatten().copied();
+        write.raw_values = matches!(matches.try_get_one("raw-values"), Ok(Some(true)));
         Ok(Self { pool: ThreadPool::new(threads.min(ThreadPool::MAX_THREADS))?, read, write })
     }
 

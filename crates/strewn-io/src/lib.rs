@@ -20,6 +20,7 @@ mod attribute;
 mod cloud;
 mod error;
 mod formats;
+mod meaning;
 mod names;
 mod numbers;
 mod options;

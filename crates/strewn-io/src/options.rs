@@ -30,8 +30,11 @@ pub struct WriteOptions {
     /// The format, whatever the extension suggests.
     pub format: Option<Format>,
     /// How PLY or PCD stores its values. The default is [`Encoding::Binary`], but
-    /// [`Encoding::Ascii`] for a PCD whose positions need `f64`.
+    /// [`Encoding::Ascii`] for a PCD whose positions need `f64`. A file that replaces its source
+    /// has the encoding of that.
     pub encoding: Option<Encoding>,
+    /// Leaves colours and scan angles their numbers, where another format would rescale them.
+    pub raw_values: bool,
 }
 
 impl WriteOptions {

@@ -10,6 +10,7 @@ use crate::options::Format;
 #[derive(Debug, Clone)]
 pub(crate) struct Origin {
     pub(crate) format: Format,
+    /// Empty for a pipe or a device, which nothing replaces.
     identity: String,
 }
 
@@ -34,14 +35,12 @@ pub fn is_same_file(first: impl AsRef<Path>, second: impl AsRef<Path>) -> bool {
 }
 
 impl Origin {
-    /// None for a pipe or a device, which nothing replaces.
-    pub(crate) fn of_file(path: &Path, format: Format) -> Option<Self> {
-        Some(Self { format, identity: identity(path)? })
+    pub(crate) fn of_file(path: &Path, format: Format) -> Self {
+        Self { format, identity: identity(path).unwrap_or_default() }
     }
 
     pub(crate) fn of_cloud(cloud: &Cloud<'_>) -> Option<Self> {
-        let (format, identity) =
-            str::from_utf8(cloud.metadata.get(ORIGIN)?).ok()?.split_once(' ')?;
+        let (format, identity) = str::from_utf8(cloud.kept(ORIGIN)).ok()?.split_once(' ')?;
         Some(Self { format: format.parse().ok()?, identity: identity.to_owned() })
     }
 

@@ -17,7 +17,7 @@ use crate::source::Source;
 /// The points of a file that [`open`] gave, in its order.
 pub struct Reader {
     path: PathBuf,
-    origin: Option<Origin>,
+    origin: Origin,
     decoder: Box<dyn Decoder>,
 }
 
@@ -77,10 +77,10 @@ impl Reader {
     ) -> Result<(), Error> {
         let path = path.as_ref();
         let format = options.format_for(path)?;
-        if let Some(origin) = self.origin.as_ref().filter(|origin| origin.is_at(path)) {
+        if self.origin.is_at(path) {
             let mut report = self.report();
             codec(format).foresee(path, &self.outline().metadata, &mut report);
-            let outcome = origin.check_replacement(format, &report.omissions);
+            let outcome = self.origin.check_replacement(format, &report.omissions);
             outcome.map_err(|cause| Error::new(path, cause))?;
         }
         check_writable(path)
@@ -99,8 +99,8 @@ impl Reader {
     ) -> Result<Option<Cloud<'static>>, Error> {
         let part = self.decoder.next(rows.max(1), exec);
         let mut part = part.map_err(|cause| Error::new(&self.path, cause))?;
-        if let (Some(origin), Some(part)) = (&self.origin, &mut part) {
-            origin.stamp(part);
+        if let Some(part) = &mut part {
+            self.origin.stamp(part);
         }
         Ok(part)
     }

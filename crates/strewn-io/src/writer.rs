@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use strewn::exec::Executor;
 
 use crate::cloud::Cloud;
-use crate::error::{Cause, Error};
+use crate::error::{Cause, Error, ensure};
 use crate::formats::codec::Encoder;
-use crate::formats::{codec, foreign_to};
+use crate::formats::{codec, foreign_to, whole};
+use crate::meaning::Translation;
 use crate::options::{Format, WriteOptions};
 use crate::origin::Origin;
 use crate::output::Output;
@@ -19,6 +20,9 @@ pub struct Writer {
     encoder: Box<dyn Encoder>,
     output: Output,
     account: Account,
+    /// Gone once the first points have come.
+    options: Option<WriteOptions>,
+    has_failed: bool,
 }
 
 /// All that is lost on the way from the sources to one file.
@@ -57,7 +61,14 @@ pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Writer, 
     let format = options.format_for(&path)?;
     let output = Output::create(&path).map_err(|cause| Error::new(&path, cause.into()))?;
     let account = Account { format, report: Report::default(), replaced: None };
-    Ok(Writer { path, encoder: codec(format).create(format, options), output, account })
+    Ok(Writer {
+        path,
+        encoder: codec(format).create(format, options),
+        output,
+        account,
+        options: Some(options.clone()),
+        has_failed: false,
+    })
 }
 
 impl Writer {
@@ -67,13 +78,16 @@ impl Writer {
     /// # Errors
     /// As for [`write`](crate::write()).
     pub fn append(&mut self, cloud: &Cloud<'_>, exec: &dyn Executor) -> Result<(), Error> {
-        let Self { path, encoder, output, account } = self;
+        self.begin(cloud);
+        let Self { path, encoder, output, account, .. } = self;
         let mut append = || {
             account.enter(cloud, path)?;
             encoder.append(&mut output.file, cloud, &mut account.report, exec)?;
             account.check()
         };
-        append().map_err(|cause| Error::new(&*path, cause))
+        let outcome = append().map_err(|cause| Error::new(&*path, cause));
+        self.has_failed |= outcome.is_err();
+        outcome
     }
 
     /// Completes the file, puts it in its place, and tells what it could not hold.
@@ -84,13 +98,28 @@ impl Writer {
         self.finish_with(None, exec)
     }
 
+    /// Puts a translation before the encoder, if the first points show that one is needed.
+    fn begin(&mut self, cloud: &Cloud<'_>) {
+        let format = self.account.format;
+        if let Some(options) = self.options.take().filter(|options| !options.raw_values)
+            && let Some(translation) = Translation::of(cloud, format, &mut self.account.report)
+        {
+            self.encoder = whole::encoder(move |file, cloud, report, exec| {
+                let cloud = translation.apply(cloud, report)?;
+                codec(format).create(format, &options).finish(file, Some(&cloud), report, exec)
+            });
+        }
+    }
+
     pub(crate) fn finish_with(
-        self,
+        mut self,
         last: Option<&Cloud<'_>>,
         exec: &dyn Executor,
     ) -> Result<Report, Error> {
-        let Self { path, encoder, mut output, mut account } = self;
+        last.inspect(|cloud| self.begin(cloud));
+        let Self { path, encoder, mut output, mut account, has_failed, .. } = self;
         let finish = || {
+            ensure!(!has_failed, "some of its points could not be written");
             last.map_or(Ok(()), |cloud| account.enter(cloud, &path))?;
             encoder.finish(&mut output.file, last, &mut account.report, exec)?;
             account.check()?;

@@ -84,9 +84,11 @@ fn write_cloud(
     metadata: Metadata,
     format: Option<&str>,
     encoding: Option<&str>,
+    raw_values: bool,
 ) -> PyResult<Vec<String>> {
     let mut options = WriteOptions::default();
     (options.format, options.encoding) = (parse(format)?, parse(encoding)?);
+    options.raw_values = raw_values;
     let points: &[[f64; 3]] = bytemuck::try_cast_slice(positions.as_slice()?)
         .map_err(|_| PyValueError::new_err("positions must have three values for each point"))?;
     let mut cloud = Cloud::new(points);

@@ -21,4 +21,5 @@ def write_cloud(
     metadata: dict[str, bytes],
     format: str | None,
     encoding: str | None,
+    raw_values: bool,
 ) -> list[str]: ...

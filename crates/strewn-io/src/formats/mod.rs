@@ -1,12 +1,13 @@
 //! The formats of files, each behind a [`Codec`].
 
 pub(crate) mod codec;
+mod kept;
 mod las;
 mod pcd;
 mod ply;
 mod sweep;
 mod text;
-mod whole;
+pub(crate) mod whole;
 
 use codec::Codec;
 

@@ -99,7 +99,7 @@ struct Gathered<F> {
     write: F,
 }
 
-pub(super) fn encoder(
+pub(crate) fn encoder(
     write: impl FnOnce(&mut File, &Cloud<'_>, &mut Report, &dyn Executor) -> Result<()> + Send + 'static,
 ) -> Box<dyn Encoder> {
     Box::new(Gathered { parts: Vec::new(), write })

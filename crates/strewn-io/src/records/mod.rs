@@ -1,9 +1,11 @@
 //! Records of a fixed size, which every binary format is made of, to and from columns.
 
+mod form;
 mod lanes;
 mod pack;
 mod unpack;
 
+pub(crate) use form::Form;
 pub(crate) use lanes::join_lanes;
 pub(crate) use pack::{Packer, Values};
 use strewn::DType;

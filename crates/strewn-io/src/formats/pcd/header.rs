@@ -38,6 +38,10 @@ pub(super) struct Header {
     pub(super) height: usize,
     pub(super) viewpoint: Option<String>,
     pub(super) encoding: Encoding,
+    /// A line each, with the bytes that they had, but not the one that announces the format.
+    pub(super) comments: Vec<u8>,
+    /// Whether the names in it are UTF-8, and so can be written back.
+    pub(super) has_sound_names: bool,
     /// Its size in bytes, and in lines.
     pub(super) len: usize,
     pub(super) lines: usize,
@@ -56,24 +60,37 @@ type Entries = HashMap<String, Vec<String>>;
 impl Header {
     pub(super) fn parse(head: &[u8]) -> Result<Self> {
         let mut entries = Entries::new();
+        let (mut comments, mut has_sound_names, mut stray, mut start) = (Vec::new(), true, None, 0);
         for ((words, len), number) in lines::header(head).zip(1..) {
+            let line = head[std::mem::replace(&mut start, len)..len].trim_ascii();
             let bad = || {
                 malformed!(
                     "line {number} of the PCD header, {}, is truncated or corrupt",
                     excerpt(&words.join(" "))
                 )
             };
-            let Some((keyword, rest)) =
-                words.split_first().filter(|(first, _)| !first.starts_with('#'))
-            else {
-                continue;
-            };
+            let Some((keyword, rest)) = words.split_first() else { continue };
             let keyword = keyword.to_ascii_uppercase();
             if KEYWORDS.contains(&keyword.as_str()) {
+                has_sound_names &= str::from_utf8(line).is_ok();
                 entries.insert(keyword, rest.to_vec());
                 continue;
             }
-            let name = rest.first().filter(|_| keyword == "DATA").ok_or_else(bad)?;
+            if keyword != "DATA" {
+                if !keyword.starts_with('#') {
+                    stray.get_or_insert_with(bad);
+                    comments.extend(b"# ");
+                }
+                if number > 1 || !words.concat().to_ascii_lowercase().starts_with("#.pcd") {
+                    comments.extend([line, b"\n"].concat());
+                }
+                continue;
+            }
+            // A line that is not understood is harmless only if it cannot be one of these.
+            let is_whole =
+                ["SIZE", "TYPE", "COUNT", "POINTS"].iter().all(|&key| entries.contains_key(key));
+            stray.filter(|_| !is_whole).map_or(Ok(()), Err)?;
+            let name = rest.first().ok_or_else(bad)?;
             let encoding = ENCODINGS
                 .iter()
                 .find(|known| name.eq_ignore_ascii_case(known.0))
@@ -87,11 +104,15 @@ impl Header {
                 height,
                 viewpoint,
                 encoding,
+                comments,
+                has_sound_names,
                 len,
                 lines: number,
             });
         }
-        Err(malformed!("the PCD header has no DATA line: the file is truncated or corrupt"))
+        Err(stray.unwrap_or_else(|| {
+            malformed!("the PCD header has no DATA line: the file is truncated or corrupt")
+        }))
     }
 }
 
@@ -155,4 +176,12 @@ fn fields(entries: &Entries) -> Result<Vec<Field>> {
         fields.extend((count > 0).then(|| Field::new(name, dtype, count, start)));
     }
     Ok(fields)
+}
+
+/// The number of channels that a field packs into one value, if it is a colour.
+pub(super) fn packed_channels(field: &Field) -> Option<usize> {
+    let name = field.name.to_ascii_lowercase();
+    let is_packed =
+        matches!(name.as_str(), "rgb" | "rgba") && field.width == 1 && field.dtype.size() == 4;
+    is_packed.then_some(name.len())
 }

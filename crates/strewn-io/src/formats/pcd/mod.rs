@@ -17,6 +17,11 @@ use crate::source::Source;
 /// The keys of the metadata that holds the sensor's pose, and the size of an organised cloud.
 const VIEWPOINT: &str = "pcd.viewpoint";
 const SHAPE: &str = "pcd.shape";
+/// The keys of the whole header, and of the byte that every `rgb` has beside its three channels.
+const HEADER: &str = "pcd.header";
+const SPARE_BYTE: &str = "pcd.spare_byte";
+/// The pose of a sensor at the origin.
+const NO_VIEWPOINT: &str = "0 0 0 1 0 0 0";
 
 /// The channels of a packed colour, from its lowest byte.
 const CHANNELS: [&str; 4] = ["blue", "green", "red", "alpha"];
@@ -43,10 +48,17 @@ impl Codec for Pcd {
 
     fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {
         let encoding = options.encoding;
-        whole::encoder(move |file, cloud, _, exec| write::write(file, cloud, encoding, exec))
+        whole::encoder(move |file, cloud, report, exec| {
+            write::write(file, cloud, encoding, report, exec)
+        })
     }
 
-    fn carried(&self, _: &Metadata) -> Vec<String> {
-        vec![]
+    fn carried(&self, metadata: &Metadata) -> Vec<String> {
+        let numbers = |pose: &str| {
+            pose.split(' ').map(|word| word.parse().ok()).collect::<Vec<Option<f64>>>()
+        };
+        let pose = metadata.get(VIEWPOINT).map(|pose| numbers(&String::from_utf8_lossy(pose)));
+        let pose = pose.filter(|pose| *pose != numbers(NO_VIEWPOINT));
+        pose.map(|_| "the sensor's viewpoint".to_owned()).into_iter().collect()
     }
 }

@@ -5,12 +5,13 @@ use std::io::Write;
 use strewn::DType;
 use strewn::exec::Executor;
 
-use super::header::{ENCODINGS, MAX_COUNT, type_letter};
+use super::header::{ENCODINGS, Header, MAX_COUNT, packed_channels, type_letter};
 use super::{CHANNELS, PADDING, lzf};
 use crate::error::{Result, ensure, excerpt, malformed};
-use crate::formats::text;
+use crate::formats::{kept, text};
 use crate::names::{self, Taken};
-use crate::records::{self, Field, Packer, Values};
+use crate::records::{self, Field, Form, Packer, Values};
+use crate::report::Report;
 use crate::stream::stream;
 use crate::{Attribute, Cloud, Encoding};
 
@@ -18,38 +19,53 @@ pub(crate) fn write(
     file: &mut dyn Write,
     cloud: &Cloud<'_>,
     encoding: Option<Encoding>,
+    report: &mut Report,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (mut packer, mut taken) = (Packer::of_positions(cloud.positions()), Taken::default());
+    let source = Header::parse(cloud.kept(super::HEADER)).ok();
+    let replaced = source.as_ref().filter(|_| report.is_in_place);
+    let mut packer = Packer::of_positions(cloud.positions());
     // Open3D reads binary `f64` coordinates as zeros, and says nothing.
     let is_single = packer.fields[0].0.dtype == DType::F32;
+    let is_unmoved = replaced.is_some() && kept::has_same_positions(cloud);
+    let had_double = |old: &Header| {
+        let axes =
+            names::find_axes(&old.fields.iter().map(|field| &field.name).collect::<Vec<_>>());
+        axes.into_iter().flatten().any(|axis| old.fields[axis].dtype != DType::F32)
+    };
+    let encoding =
+        encoding.or(replaced.filter(|old| is_single || had_double(old)).map(|old| old.encoding));
     let encoding = encoding.unwrap_or(if is_single { Encoding::Binary } else { Encoding::Ascii });
     if encoding == Encoding::Ascii && !is_single && has_single_digits(cloud.positions()) {
         packer.fields.iter_mut().for_each(|(axis, _)| axis.dtype = DType::F32);
     }
-    let channels = channels(cloud);
-    let colour = pack_colour(&channels, encoding)?;
-    if let Some(colour) = &colour {
-        packer.append(Field::new(colour.name(), colour.dtype(), 1, 0), Values::of(colour, 0));
-        taken.claim(colour.name(), usize::MAX);
-    }
-    taken.claim(PADDING, usize::MAX);
-    for attribute in
-        cloud.attributes().iter().filter(|held| !CHANNELS[..channels.len()].contains(&held.name()))
-    {
-        let (name, width) =
-            (taken.claim(&names::as_word(attribute.name()), usize::MAX), attribute.width());
+    let mut old = replaced.map(|old| old.fields.clone()).unwrap_or_default();
+    old.retain(|field| field.name != PADDING);
+    let colour = pack_colour(cloud, replaced.map(|_| &mut old[..]), encoding)?;
+    let packed = colour.as_ref().map_or(&[][..], |colour| &CHANNELS[..colour.1]);
+    let others = cloud.attributes().iter().filter(|held| !packed.contains(&held.name()));
+    for attribute in colour.iter().map(|colour| &colour.0).chain(others) {
+        let (name, width) = (attribute.name(), attribute.width());
         ensure!(
             width <= MAX_COUNT,
             "{} has {width} values for a point, but the limit is {MAX_COUNT}",
-            excerpt(&name)
+            excerpt(name)
         );
         packer.append(
-            Field::new(&name, records::storable(attribute.dtype()), width, 0),
+            Field::new(name, records::storable(attribute.dtype()), width, 0),
             Values::of(attribute, 0),
         );
     }
     records::check_field_count(packer.fields.len())?;
+    let form = replaced.map(|_| Form::of(&old, old.clone())).transpose()?.unwrap_or_default();
+    let keeps_float = encoding == Encoding::Ascii && is_unmoved;
+    let mut taken = Taken::default();
+    taken.claim(PADDING, usize::MAX);
+    let spell = |name: &str| (names::as_word(name), names::as_word(name) == name);
+    let packer = form.arrange(packer, keeps_float, taken, spell, report);
+
+    file.write_all(b"# .PCD v0.7 - Point Cloud Data file format\n")?;
+    file.write_all(source.as_ref().map_or(&[], |source| &source.comments))?;
     file.write_all(header(cloud, &packer, encoding).as_bytes())?;
     match encoding {
         Encoding::Ascii => text::write_records(file, &packer, cloud.len(), exec),
@@ -74,23 +90,51 @@ fn channels<'a>(cloud: &'a Cloud<'_>) -> Vec<&'a [u8]> {
     if channels.len() < 3 { vec![] } else { channels }
 }
 
-/// By PCL's custom, the bits of a colour with no alpha are labelled a float, except in text.
-fn pack_colour(channels: &[&[u8]], encoding: Encoding) -> Result<Option<Attribute<'static>>> {
-    let (name, dtype) = match (channels.len(), encoding) {
-        (0, _) => return Ok(None),
+/// The channels in one field, and how many of them that holds.
+///
+/// `old` are the fields of a file that is replaced, which decide whether and how they are packed.
+fn pack_colour(
+    cloud: &Cloud<'_>,
+    old: Option<&mut [Field]>,
+    encoding: Encoding,
+) -> Result<Option<(Attribute<'static>, usize)>> {
+    let mut channels = channels(cloud);
+    let is_apart = |name| {
+        old.iter()
+            .flat_map(|old| old.iter())
+            .any(|field| names::standard(&field.name) == Some(name))
+    };
+    if channels.is_empty() || is_apart("red") {
+        return Ok(None);
+    }
+    channels.truncate(if is_apart("alpha") { 3 } else { 4 });
+    // By PCL's custom, the bits of a colour with no alpha are labelled a float, except in text.
+    let (mut name, mut dtype) = match (channels.len(), encoding) {
         (3, Encoding::Ascii) => ("rgb", DType::U32),
         (3, _) => ("rgb", DType::F32),
         _ => ("rgba", DType::U32),
     };
-    let mut colour = Attribute::zeros(name, dtype, channels[0].len(), 1)?;
-    let packed: &mut [u32] = bytemuck::cast_slice_mut(colour.bytes_mut());
+    let spare = cloud.kept(super::SPARE_BYTE).first().filter(|_| channels.len() == 3);
+    let mut packed = vec![u32::from(spare.copied().unwrap_or(0)) << 24; cloud.len()];
     for (channel, shift) in channels.iter().zip((0..).step_by(8)) {
         packed
             .iter_mut()
             .zip(*channel)
             .for_each(|(packed, &value)| *packed |= u32::from(value) << shift);
     }
-    Ok(Some(colour))
+    if let Some(field) = old.into_iter().flatten().find(|field| packed_channels(field).is_some()) {
+        // Text has no digits for the bits of a NaN.
+        if encoding == Encoding::Ascii
+            && field.dtype.is_float()
+            && packed.iter().any(|&bits| f32::from_bits(bits).is_nan())
+        {
+            field.dtype = DType::U32;
+        }
+        (name, dtype) = (&field.name, field.dtype);
+    }
+    let mut colour = Attribute::zeros(name, dtype, cloud.len(), 1)?;
+    colour.bytes_mut().copy_from_slice(bytemuck::cast_slice(&packed));
+    Ok(Some((colour, channels.len())))
 }
 
 fn header(cloud: &Cloud<'_>, packer: &Packer<'_>, encoding: Encoding) -> String {
@@ -105,13 +149,13 @@ fn header(cloud: &Cloud<'_>, packer: &Packer<'_>, encoding: Encoding) -> String 
     let shape = shape.filter(|&(width, height)| width.checked_mul(height) == Some(cloud.len()));
     let (width, height) = shape.unwrap_or((cloud.len(), 1));
     format!(
-        "# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\n\
+        "VERSION 0.7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\n\
          WIDTH {width}\nHEIGHT {height}\nVIEWPOINT {}\nPOINTS {}\nDATA {}\n",
         list(|field| field.name.clone()),
         list(|field| field.dtype.size().to_string()),
         list(|field| type_letter(field.dtype).to_owned()),
         list(|field| field.width.to_string()),
-        kept(super::VIEWPOINT).unwrap_or("0 0 0 1 0 0 0"),
+        kept(super::VIEWPOINT).unwrap_or(super::NO_VIEWPOINT),
         cloud.len(),
         ENCODINGS.iter().find(|known| known.1 == encoding).map_or("", |known| known.0),
     )

@@ -4,8 +4,11 @@ use strewn::DType;
 
 use super::header::Element;
 use crate::error::{Cause, Result, excerpt, malformed};
+use crate::formats::kept::is_blank;
 use crate::formats::text::{lines, typed};
 use crate::numbers::{self, Lane};
+use crate::options::Encoding;
+use crate::records::IS_NATIVE_BIG;
 
 /// What is left of a file's values.
 #[derive(Clone)]
@@ -27,6 +30,26 @@ fn take_word<'a>(rest: &mut &'a str) -> Option<&'a str> {
     (word, *rest) = text
         .split_at(text.bytes().position(|byte| byte.is_ascii_whitespace()).unwrap_or(text.len()));
     (!word.is_empty()).then_some(word)
+}
+
+/// Appends a value that is given in the machine's byte order. Text gets a blank after it.
+fn put(out: &mut Vec<u8>, value: &mut [u8], dtype: DType, encoding: Encoding) {
+    if encoding != Encoding::Ascii {
+        if (encoding == Encoding::BigEndian) != IS_NATIVE_BIG {
+            value.reverse();
+        }
+        return out.extend_from_slice(value);
+    }
+    let (mut float, mut integer, mut number) = (zmij::Buffer::new(), itoa::Buffer::new(), [0.0]);
+    numbers::load(value, Lane::packed(dtype), &mut number);
+    let digits = match dtype {
+        DType::I64 => integer.format(bytemuck::pod_read_unaligned::<i64>(value)),
+        DType::U64 => integer.format(bytemuck::pod_read_unaligned::<u64>(value)),
+        DType::F64 => float.format(number[0]),
+        _ if dtype.is_float() => float.format(number[0] as f32),
+        _ => integer.format(number[0] as i64),
+    };
+    out.extend(digits.bytes().chain([b' ']));
 }
 
 impl Body<'_> {
@@ -66,6 +89,45 @@ impl Body<'_> {
         self.take(element, dtype, &mut bytes[..dtype.size()])?;
         numbers::load(&bytes, Lane::packed(dtype), &mut length);
         if length[0] >= 0.0 { Ok(length[0] as usize) } else { Err(cut_short(element)) }
+    }
+
+    /// Takes every one of an element, and appends it to `out` in an encoding. With `by_line`, each
+    /// ends its line of text, and the result tells whether anything was passed over for that.
+    pub(super) fn convert(
+        &mut self,
+        element: &Element,
+        encoding: Encoding,
+        by_line: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
+        if let (Self::Binary { rest: all, swaps: IS_NATIVE_BIG }, Encoding::Binary) =
+            (self.clone(), encoding)
+        {
+            self.skip(element)?;
+            out.extend_from_slice(&all[..all.len() - self.len()]);
+            return Ok(false);
+        }
+        let mut has_more = false;
+        for _ in 0..if element.properties.is_empty() { 0 } else { element.count } {
+            for property in &element.properties {
+                let count =
+                    property.length.map_or(Ok(1), |dtype| self.clone().length(element, dtype))?;
+                for dtype in
+                    property.length.into_iter().chain(std::iter::repeat_n(property.dtype, count))
+                {
+                    let value = &mut [0; 8][..dtype.size()];
+                    self.take(element, dtype, value)?;
+                    put(out, value, dtype, encoding);
+                }
+            }
+            if let (Encoding::Ascii, Some(blank)) = (encoding, out.last_mut()) {
+                *blank = b'\n';
+            }
+            if let (Self::Ascii { rest, .. }, true) = (&mut *self, by_line) {
+                has_more |= lines::take(rest).is_some_and(|line| !line.chars().all(is_blank));
+            }
+        }
+        Ok(has_more)
     }
 
     /// Passes over every one of an element, and returns the most values that each property had.

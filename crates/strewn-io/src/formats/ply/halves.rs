@@ -11,6 +11,10 @@ use crate::records::{IS_NATIVE_BIG, Values};
 const LOW: &str = "[low]";
 const HIGH: &str = "[high]";
 
+pub(super) fn low(name: &str) -> String {
+    format!("{name}{LOW}")
+}
+
 /// The name, the type and the values of each half.
 pub(super) fn split<'a>(name: &str, whole: Values<'a>) -> Vec<(String, DType, Values<'a>)> {
     let high = if whole.first.dtype.is_signed() { DType::I32 } else { DType::U32 };

@@ -1,9 +1,12 @@
-//! PLY, in ASCII and both byte orders. Of a mesh, the vertices are the points.
+//! PLY, in ASCII and both byte orders. Of a mesh, the vertices are the points, and
+//! the rest travels in the metadata.
 
 mod body;
+mod elements;
 mod halves;
 mod header;
 mod read;
+mod spelling;
 mod write;
 
 use strewn::exec::Executor;
@@ -12,11 +15,13 @@ use super::codec::{Codec, Decoder, Encoder, starts_with};
 use super::whole;
 use crate::cloud::Metadata;
 use crate::error::Result;
-use crate::options::{Encoding, Format, ReadOptions, WriteOptions};
+use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::source::Source;
 
 /// The key of the metadata that holds the header's comments, a line each.
 const COMMENTS: &str = "ply.comments";
+/// The key of the metadata that holds the whole header.
+const HEADER: &str = "ply.header";
 
 pub(super) struct Ply;
 
@@ -36,11 +41,15 @@ impl Codec for Ply {
     }
 
     fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {
-        let encoding = options.encoding.unwrap_or(Encoding::Binary);
-        whole::encoder(move |file, cloud, _, exec| write::write(file, cloud, encoding, exec))
+        let encoding = options.encoding;
+        whole::encoder(move |file, cloud, report, exec| {
+            write::write(file, cloud, encoding, report, exec)
+        })
     }
 
-    fn carried(&self, _: &Metadata) -> Vec<String> {
-        vec![]
+    fn carried(&self, metadata: &Metadata) -> Vec<String> {
+        let header = metadata.get(HEADER).and_then(|bytes| header::Header::parse(bytes).ok());
+        let kept = header.iter().flat_map(|header| elements::kept(header, metadata));
+        kept.filter(|kept| kept.1.count > 0).map(|kept| elements::describe(kept.1)).collect()
     }
 }

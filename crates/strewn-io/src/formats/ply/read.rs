@@ -1,128 +1,144 @@
-//! Reads the vertices, and checks that the other elements are all there.
+//! Reads the vertices, and keeps the other elements.
 
 use strewn::exec::Executor;
 use strewn::{DType, memory};
 
-use super::body::{Body, cut_short};
+use super::body::Body;
 use super::header::{self, Element, Header};
-use crate::error::{Result, ensure, malformed};
+use super::{elements, halves, spelling};
+use crate::error::{Result, ensure, excerpt};
+use crate::formats::kept;
 use crate::formats::text::{lines, typed};
 use crate::records::{self, Field, IS_NATIVE_BIG, Layout};
 use crate::source::Source;
 use crate::{Cloud, Encoding};
 
 pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {
-    let header = Header::parse(&source.head(header::MAX_BYTES)?)?;
-    let is_vertex =
-        |element: &Element| ["vertex", "vertices", "point"].contains(&element.name.as_str());
-    let vertex = header.elements.iter().position(is_vertex);
-    let vertex = vertex.ok_or_else(|| malformed!("the PLY header has no vertex element"))?;
+    let mut head = source.head(header::MAX_BYTES)?;
+    let (header, mut notes) = (Header::parse(&head)?, Cloud::default());
     let mut cloud = match header.encoding {
-        Encoding::Ascii => read_ascii(source, &header, vertex, exec)?,
-        _ => read_binary(source, &header, vertex, exec)?,
+        Encoding::Ascii => read_ascii(source, &header, &mut notes, exec)?,
+        _ => read_binary(source, &header, &mut notes, exec)?,
     };
-    cloud.attributes = records::join_lanes(super::halves::join(cloud.attributes)?)?;
-    cloud.metadata.insert(super::COMMENTS.into(), header.comments.into_bytes());
+    cloud.attributes = records::join_lanes(halves::join(cloud.attributes)?)?;
+    cloud.metadata = notes.metadata;
+    if header.elements.len() > 1 || header.encoding == Encoding::Ascii {
+        kept::remember_positions(&mut cloud);
+    }
+    if !header.has_sound_names {
+        cloud.omit(kept::UNSOUND_NAMES);
+    }
+    head.truncate(header.len);
+    head.shrink_to_fit();
+    cloud
+        .metadata
+        .extend([(super::HEADER.into(), head), (super::COMMENTS.into(), header.comments)]);
     Ok(cloud)
 }
 
-/// The fields of an element with no lists.
-fn fields(element: &Element) -> Vec<Field> {
-    let fields = element.properties.iter().map(|held| Field::new(&held.name, held.dtype, 1, 0));
-    let mut fields: Vec<_> = fields.collect();
-    records::close_up(&mut fields);
-    fields
+/// The fields of an element with no lists, under the names that they stand for.
+pub(super) fn fields(element: &Element) -> Vec<Field> {
+    let decode = |field: Field| Field { name: spelling::decode(&field.name), ..field };
+    element.fields().into_iter().map(decode).collect()
+}
+
+/// The vertices are found only past these, so a flaw in them is an error.
+fn keep_earlier(body: &mut Body<'_>, header: &Header, notes: &mut Cloud<'_>) -> Result<()> {
+    let mut earlier = header.elements[..header.vertex].iter().enumerate();
+    earlier.try_for_each(|(index, element)| elements::keep(body, index, element, notes))
+}
+
+/// Tells whether all the elements after the vertices could be read.
+fn keep_later(body: &mut Body<'_>, header: &Header, notes: &mut Cloud<'_>) -> bool {
+    let mut later = header.elements.iter().enumerate().skip(header.vertex + 1);
+    let flawed = later.find(|(index, element)| {
+        !element.is_legible || elements::keep(body, *index, element, notes).is_err()
+    });
+    if let Some((_, element)) = flawed {
+        let name = excerpt(&element.name);
+        notes.omit(format_args!("all from {name} on, which is truncated or corrupt, unless the count of vertices is wrong"));
+    }
+    flawed.is_none()
 }
 
 fn read_ascii(
     source: &Source,
     header: &Header,
-    vertex: usize,
+    notes: &mut Cloud<'_>,
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>> {
     let bytes = source.read(0..source.len())?;
-    let file = &*lines::decode(&bytes);
-    let (mut rest, mut cloud) = (file, Cloud::default());
+    let (file, vertex) = (&*lines::decode(&bytes), &header.elements[header.vertex]);
+    let mut rest = file;
     (0..header.lines).for_each(|_| _ = lines::take(&mut rest));
-    for (index, element) in header.elements.iter().enumerate() {
-        if index == vertex && element.size().is_some() {
-            let mut fields = fields(element);
-            let len = typed::widen_axes(&mut fields)?;
-            let layout = Layout::of_named(fields.clone(), len, IS_NATIVE_BIG)?;
-            let all = rest;
-            let filled =
-                std::iter::from_fn(|| lines::take(&mut rest)).filter(|line| typed::is_filled(line));
-            filled.take(element.count).for_each(drop);
-            cloud = typed::read(
-                file,
-                &all[..all.len() - rest.len()],
-                element.count,
-                &fields,
-                &layout,
-                exec,
-            )?;
-            continue;
+    let left = |body: &Body<'_>| &file[file.len() - body.len()..];
+    let mut body = Body::Ascii { file, rest };
+    keep_earlier(&mut body, header, notes)?;
+    let cloud = if vertex.size().is_some() {
+        let mut fields = fields(vertex);
+        let len = typed::widen_axes(&mut fields)?;
+        let layout = Layout::of_named(fields.clone(), len, IS_NATIVE_BIG)?;
+        let (all, mut rest) = (left(&body), left(&body));
+        let filled =
+            std::iter::from_fn(|| lines::take(&mut rest)).filter(|line| typed::is_filled(line));
+        filled.take(vertex.count).for_each(drop);
+        body = Body::Ascii { file, rest };
+        typed::read(file, &all[..all.len() - rest.len()], vertex.count, &fields, &layout, exec)?
+    } else {
+        read_with_lists(&mut body, vertex, exec)?
+    };
+    if keep_later(&mut body, header, notes) {
+        let unclaimed = left(&body).trim_start_matches(kept::is_blank);
+        if is_last(header)
+            && unclaimed.starts_with(|letter: char| letter.is_ascii_digit() || letter == '-')
+        {
+            let why = "more values follow than the header claims: the file is corrupt";
+            return Err(lines::fault(file, unclaimed, why));
         }
-        let mut body = Body::Ascii { file, rest };
-        if index == vertex {
-            cloud = read_with_lists(&mut body, element, exec)?;
-        } else {
-            body.skip(element)?;
-        }
-        rest = &rest[rest.len() - body.len()..];
-    }
-    let unclaimed =
-        rest.trim_start_matches(|letter: char| letter.is_whitespace() || letter.is_control());
-    if unclaimed.starts_with(|letter: char| letter.is_ascii_digit() || letter == '-') {
-        return Err(lines::fault(
-            file,
-            unclaimed,
-            "more values follow than the header claims: the file is corrupt",
-        ));
+        kept::omit_text(notes, unclaimed);
     }
     Ok(cloud)
+}
+
+/// Whether values after the vertices can only be more of them.
+fn is_last(header: &Header) -> bool {
+    header.vertex + 1 == header.elements.len()
 }
 
 fn read_binary(
     source: &Source,
     header: &Header,
-    vertex: usize,
+    notes: &mut Cloud<'_>,
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>> {
     let (is_big_endian, end) = (header.encoding == Encoding::BigEndian, source.len());
-    let (mut start, mut cloud, mut tail) = (header.len, Cloud::default(), None);
-    for (index, element) in header.elements.iter().enumerate() {
-        if let Some(size) = element.size() {
-            if index == vertex {
-                let layout = Layout::of_named(fields(element), size, is_big_endian)?;
-                cloud = records::read(source, start..end, element.count, &layout, exec, |_| ())?.0;
-            }
-            let bytes = size.checked_mul(element.count).filter(|&bytes| bytes <= end - start);
-            start += bytes.ok_or_else(|| cut_short(element))?;
-            continue;
-        }
-        let tail = match &mut tail {
-            Some(tail) => tail,
-            None => tail.insert(source.read(start..end)?),
-        };
-        let rest = &tail[tail.len() - (end - start)..];
-        let mut body = Body::Binary { rest, swaps: is_big_endian != IS_NATIVE_BIG };
-        if index == vertex {
-            cloud = read_with_lists(&mut body, element, exec)?;
-        } else {
-            body.skip(element)?;
-        }
-        start = end - body.len();
-    }
-    if let [only] = &header.elements[..]
-        && let Some(size) = only.size()
-    {
-        let more = (end - start) / size;
+    let (vertex, swaps) = (&header.elements[header.vertex], is_big_endian != IS_NATIVE_BIG);
+    // Vertices of one size are read straight from the file. Where others lie must be walked to.
+    let is_walked = header.vertex > 0 || vertex.size().is_none();
+    let bytes = source.read(header.len..if is_walked { end } else { header.len })?;
+    let mut body = Body::Binary { rest: &bytes, swaps };
+    keep_earlier(&mut body, header, notes)?;
+    let place = |body: &Body<'_>| header.len + bytes.len() - body.len();
+    let (cloud, start) = if let Some(size) = vertex.size() {
+        let (layout, start) =
+            (Layout::of_named(fields(vertex), size, is_big_endian)?, place(&body));
+        let cloud = records::read(source, start..end, vertex.count, &layout, exec, |_| ())?.0;
+        let left = end - start - vertex.count * size;
         ensure!(
-            more == 0 || more * size != end - start,
-            "the header claims {} points, but the file holds {more} more: it is corrupt",
-            only.count
+            header.elements.len() > 1 || left == 0 || !left.is_multiple_of(size),
+            "the header claims {} points, but the file holds {} more: it is corrupt",
+            vertex.count,
+            left / size
         );
+        (cloud, end - left)
+    } else {
+        (read_with_lists(&mut body, vertex, exec)?, place(&body))
+    };
+    drop(bytes);
+    let bytes = source.read(start..if is_last(header) { start } else { end })?;
+    let mut body = Body::Binary { rest: &bytes, swaps };
+    if keep_later(&mut body, header, notes) {
+        kept::omit_tail(notes, source, start + bytes.len() - body.len()..end)?;
     }
     Ok(cloud)
 }

@@ -115,17 +115,17 @@ pub(super) fn header(
     line
 }
 
-/// Writes the values of records that start with the position, as ASCII PLY and PCD have them.
+/// Writes the values of records as ASCII PLY and PCD have them.
 pub(crate) fn write_records(
     file: &mut dyn Write,
     packer: &Packer<'_>,
     rows: usize,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let columns = packer.fields.iter().enumerate().flat_map(|(index, (field, values))| {
+    let columns = packer.fields.iter().flat_map(|(field, values)| {
         let series = match field.dtype {
-            DType::F32 if index >= AXES.len() => Series::Single,
-            _ if values.first.dtype.is_float() => Series::Double,
+            DType::F32 if values.first.dtype != DType::F64 => Series::Single,
+            dtype if dtype.is_float() && values.first.dtype.is_float() => Series::Double,
             _ => Series::Integer,
         };
         (0..field.width).map(move |lane| Column {
