@@ -135,6 +135,38 @@ def test_the_manager_is_freed_with_its_last_tensor_and_no_collection():
         gc.enable()
 
 
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_tensors_free_their_plans_with_no_collection(repeats):
+    def step():
+        coordinates = ref.voxels(11).repeat(repeats, 1)
+        mode = me.SparseTensorQuantizationMode.NO_QUANTIZATION
+        x = me.SparseTensor(coordinates.float(), coordinates, quantization_mode=mode)
+        field = me.TensorField(x.F.requires_grad_(), x.F, coordinate_manager=x.coordinate_manager)
+        y = torch.nn.Sequential(
+            me.MinkowskiConvolution(4, 4, 3, dimension=3),
+            me.MinkowskiMaxPooling(3, 2, dimension=3),
+            me.MinkowskiConvolutionTranspose(4, 4, 2, 2, dimension=3),
+            me.modules.senet_block.SELayer(4, 2),
+        )(x)
+        y = (y + field.splat()).slice(field)
+        y.F.sum().backward()
+        return y
+
+    def alive():
+        kinds = "Sites", "Neighbours", "Edges", "CoordinateMap", "Searched", "Transposed"
+        return sum(type(each).__name__ in kinds for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before, y = alive(), step()
+        assert alive() > before + 10
+        del y
+        assert alive() == before
+    finally:
+        gc.enable()
+
+
 def test_the_global_manager_is_shared_until_it_is_cleared():
     modes = me.SparseTensorOperationMode
     me.set_sparse_tensor_operation_mode(modes.SHARE_COORDINATE_MANAGER)

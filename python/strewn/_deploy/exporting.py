@@ -9,22 +9,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-import strewn.minkowski as me
 from strewn import _native
 from strewn._deploy.errors import ExportError
 from strewn._deploy.model import Model, Output
-from strewn._deploy.recorder import as_array
 from strewn._deploy.recording import named_outputs, record
 from strewn._deploy.samples import Sample
 from strewn._deploy.task import Classes, Unit, describe_task
 from strewn._deploy.weights import check_weights
+from strewn._sparse.sites import Carrier
+from strewn._sparse.trace import as_array
 from strewn.features import Feature
-from strewn.minkowski.tensor import Tensor
 
 
 def export(
     model: torch.nn.Module,
-    example: me.SparseTensor | me.TensorField,
+    example: Carrier,
     path: str | os.PathLike[str],
     *,
     voxel_size: float | None = None,
@@ -34,7 +33,7 @@ def export(
     density: float | None = None,
     ranges: ArrayLike | None = None,
     keep_codes: bool = False,
-    quantization_mode: me.SparseTensorQuantizationMode | None = None,
+    quantization_mode: int | None = None,
 ) -> None:
     """Record `model(example)` in evaluation mode, and save it as one safetensors file.
 
@@ -62,14 +61,15 @@ def export(
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
-    if not isinstance(example, Tensor):
+    if not isinstance(example, Carrier):
         raise TypeError(
             f"the example must be a SparseTensor or TensorField, not {type(example).__name__}"
         )
-    if not len(example) or not all(example.tensor_stride):
+    sites = example._parts()[1]
+    if not len(sites) or not all(sites.stride):
         raise ValueError("the example needs at least one row, and a positive tensor stride")
     task = describe_task(voxel_size, features, classes, unit, density, ranges, keep_codes)
-    with _evaluating(model, example.device):
+    with _evaluating(model, sites.device):
         sample = Sample.of(example, quantization_mode)
         graph, tensors = record(model, sample)
         try:
@@ -121,15 +121,15 @@ def _verify(model: torch.nn.Module, saved: Model, sample: Sample, where: str) ->
             )
 
 
-def _difference(found: Output, expected: Tensor | torch.Tensor) -> str:
+def _difference(found: Output, expected: Carrier | torch.Tensor) -> str:
     """How an output differs by more than rounding, or nothing."""
-    tensor = expected.F if isinstance(expected, Tensor) else expected
+    tensor, sites = expected._parts() if isinstance(expected, Carrier) else (expected, None)
     ours, theirs = found.features, as_array(tensor).astype(np.float64)
     theirs = theirs.reshape(-1, 1) if theirs.ndim < 2 else theirs
     if ours.shape != theirs.shape:
         return f"its shape is {ours.shape}, not {theirs.shape}"
-    sites = as_array(expected.C) if isinstance(expected, me.SparseTensor) else None
-    if sites is not None and (found.coordinates is None or (found.coordinates != sites).any()):
+    voxels = as_array(sites.coordinates()) if sites is not None and sites.stride else None
+    if voxels is not None and (found.coordinates is None or (found.coordinates != voxels).any()):
         return "its rows lie on other voxels"
     # An empty window's maximum is the lowest float, which must not set the scale.
     ordinary = np.abs(theirs) < 1e30

@@ -1,23 +1,22 @@
 """Follows tensors through one call of a network, and notes where each came from."""
 
-import contextlib
 import inspect
 import os
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from strewn._deploy.errors import ExportError
-from strewn._deploy.graph import Graph, Sites, Unrecordable, Value
 from strewn._deploy.torch_rules import COMPARISONS, IDENTITIES, RULES
+from strewn._sparse.graph import Graph, Place, Unrecordable, Value
+from strewn._sparse.trace import NO_OPERATION, Refusal, Trace, leaves
 
 # They return plain Python data that says nothing of a tensor's values, or only prints them.
 _INSPECTIONS = {"shape", "size", "dim", "ndim", "ndimension", "numel", "nelement", "len", "stride"}
@@ -32,36 +31,21 @@ _RANDOM = {"normal", "uniform", "bernoulli", "multinomial", "poisson", "exponent
 _AUGMENTED = {"iadd", "isub", "imul", "idiv", "itruediv", "ipow", "iand", "ior"}
 _THROUGH_A_VIEW = "features are changed in place through another view, and then used"
 _TORCH = f"{Path(torch.__file__).parent}{os.sep}"
-_OWN, _STREWN = (f"{folder}{os.sep}" for folder in Path(__file__).parents[:2])
+_STREWN = f"{Path(__file__).parents[1]}{os.sep}"
+_INNER = tuple(f"{_STREWN}{folder}{os.sep}" for folder in ("_deploy", "_sparse"))
 
 
 class Constant:
     """The origin of the model's parameters and buffers, and of what is made from them alone."""
 
 
-@dataclass(frozen=True)
-class Refusal:
-    """The origin of a tensor that cannot be recorded. That matters only if an output needs it."""
-
-    message: str
-
-
-class Refused(Exception):
-    """Hands the refusal of an operand on to the result."""
-
-
-Origin = Value | Sites | Constant | Refusal
-"""`Sites` stands for their coordinates."""
+Origin = Value | Place | Constant | Refusal
+"""A `Place` stands for its coordinates."""
 
 
 def tensors_in(data: Any) -> list[Tensor]:
     """The tensors of nested tuples, lists and dicts."""
-    if isinstance(data, Tensor):
-        return [data]
-    if isinstance(data, dict):
-        return tensors_in(list(data.values()))
-    parts = data if isinstance(data, tuple | list) else []
-    return [tensor for part in parts for tensor in tensors_in(part)]
+    return [leaf for leaf in leaves(data) if isinstance(leaf, Tensor)]
 
 
 def _name_of(function: Any) -> str:
@@ -81,17 +65,17 @@ def _place() -> str:
             return f", at {Path(file).name}:{line}{called}"
         if function == "_call_impl":
             break
-        if file.startswith(_STREWN) and not file.startswith(_OWN) and function.isidentifier():
-            called = called if function in ("forward", "wrapper") else f", in `{function}`"
+        if file.startswith(_STREWN) and not file.startswith(_INNER) and function.isidentifier():
+            is_inner = function in ("forward", "wrapper") or function[0] == "_" != function[-1]
+            called = called if is_inner else f", in `{function}`"
     return called
 
 
-class Recorder(TorchFunctionMode):
+class Recorder(Trace, TorchFunctionMode):
     """While it is entered, every PyTorch function on features adds nodes to `graph`."""
 
     def __init__(self, model: nn.Module, graph: Graph) -> None:
-        super().__init__()
-        self.graph, self.is_paused = graph, False
+        super().__init__(graph)
         self._names = {module: name for name, module in model.named_modules()}
         self._layers = [model]
         self._origins, self._viewed = WeakIdKeyDictionary(), WeakIdKeyDictionary()
@@ -113,15 +97,6 @@ class Recorder(TorchFunctionMode):
         module = self._layers[-1]
         self.graph.layer = self._names.get(module) or type(module).__name__
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Record nothing for a while."""
-        was_paused, self.is_paused = self.is_paused, True
-        try:
-            yield
-        finally:
-            self.is_paused = was_paused
-
     def refusal(self, reason: str) -> Refusal:
         """A reason, with the layer and the line of the user's code that is running."""
         kind, name = type(self._layers[-1]).__name__, self.graph.layer
@@ -132,7 +107,7 @@ class Recorder(TorchFunctionMode):
         """Note where a tensor's present values came from."""
         if isinstance(origin, Value):
             origin = replace(origin, is_vector=tensor.dim() == 1)
-        is_watched = isinstance(origin, Value | Sites)
+        is_watched = isinstance(origin, Value | Place)
         self._origins[tensor] = origin, tensor._version if is_watched else None
         if tensor._base is not None:
             # If the base turns out to have changed, this layer is the one to name.
@@ -152,31 +127,6 @@ class Recorder(TorchFunctionMode):
         if version is not None and version != tensor._version:
             return self._viewed.get(tensor) or self.refusal(_THROUGH_A_VIEW)
         return origin
-
-    def operand(self, given: Any) -> Any:
-        """An argument as a rule takes it: a `Value` or an array in place of each tensor."""
-        if isinstance(given, tuple | list):
-            return (list if isinstance(given, list) else tuple)(map(self.operand, given))
-        if not isinstance(given, Tensor):
-            return given
-        origin = self.origin(given)
-        if isinstance(origin, Refusal):
-            raise Refused(origin)
-        if isinstance(origin, Sites):
-            raise Unrecordable(
-                "it computes with coordinates, which are of unknown origin as features: make them "
-                "channels of the input"
-            )
-        return origin if isinstance(origin, Value) else as_array(given)
-
-    def attempt(self, rule: Callable[[], Any], what: str = "") -> Any:
-        """What a rule returns, or the refusal that it meets."""
-        try:
-            return rule()
-        except Refused as refused:
-            return refused.args[0]
-        except Unrecordable as reason:
-            return self.refusal(f"`{what}` cannot be recorded: {reason}" if what else str(reason))
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -229,7 +179,7 @@ class Recorder(TorchFunctionMode):
         origins = [self.origin(each) for each in read]
         if all(isinstance(origin, Constant) for origin in origins):
             return Constant()
-        if name in IDENTITIES and isinstance(origins[0], Sites):
+        if name in IDENTITIES and isinstance(origins[0], Place):
             return origins[0]
         if name == "setitem" and len(given) > 1 and given[-1]._base is given[0]:
             # `x[:, :3] *= 2` has changed these very columns through a view.
@@ -240,7 +190,7 @@ class Recorder(TorchFunctionMode):
             skipped = ("inplace", "out", "dtype", "memory_format")
             options = {k: self.operand(v) for k, v in kwargs.items() if k not in skipped}
             if name not in RULES or func is torch.batch_norm:
-                raise Unrecordable("the format has no such operation")
+                raise Unrecordable(NO_OPERATION)
             # The method takes its operands in another order than the function.
             rule = RULES["Tensor.where" if func is Tensor.where else name]
             try:
@@ -258,9 +208,3 @@ def _fits(tensor: Tensor, value: Value, rows: torch.Size, may_be_mask: bool) -> 
     return is_number and (
         tensor.shape in shapes or (rows == (1,) and tensor.numel() == value.width == 1)
     )
-
-
-def as_array(tensor: Tensor) -> np.ndarray:
-    """A tensor's values on the CPU, floats in float64."""
-    plain = tensor.detach().cpu()
-    return (plain.double() if plain.is_floating_point() else plain).numpy()

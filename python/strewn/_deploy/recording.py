@@ -1,10 +1,7 @@
-"""Runs a network once with every rule in place."""
+"""Runs a network once while a recorder follows it."""
 
 import contextlib
-import contextvars
-import functools
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -14,77 +11,40 @@ from torch import nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
 from strewn._deploy.errors import ExportError
-from strewn._deploy.graph import Graph, Value
 from strewn._deploy.model import SINGLE_OUTPUT
-from strewn._deploy.recorder import Recorder, Refusal, tensors_in
+from strewn._deploy.recorder import Recorder
 from strewn._deploy.samples import Sample
-from strewn._deploy.sparse_rules import RULES, STAND_INS, Maps
-from strewn.minkowski.tensor import Tensor
-
-# The wrappers are on classes, which all threads share. They act only in the thread that records.
-_ACTIVE: contextvars.ContextVar[Maps | None] = contextvars.ContextVar("recording", default=None)
-_ONE_AT_A_TIME = threading.RLock()
-
-
-def _recording() -> Maps | None:
-    maps = _ACTIVE.get()
-    return None if maps is None or maps.recorder.is_paused else maps
-
-
-def _with_rule(method: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (maps := _recording()) is None:
-            return method(*args, **kwargs)
-        with maps.recorder.paused():
-            result = method(*args, **kwargs)
-            out = args[0] if result is None else result
-            origin = maps.recorder.attempt(lambda: rule(maps, out, *args, **kwargs))
-            if isinstance(out, Tensor) and isinstance(origin, Refusal):
-                maps.refuse(maps.key(out), origin)
-            for tensor in tensors_in(out.F if isinstance(out, Tensor) else out)[:1]:
-                maps.recorder.bind(tensor, origin)
-        return result
-
-    return wrapper
-
-
-def _with_stand_in(method: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return (method if _recording() is None else stand_in)(*args, **kwargs)
-
-    return wrapper
+from strewn._sparse.graph import Graph, Value
+from strewn._sparse.sites import Carrier
+from strewn._sparse.trace import Refusal, Refused, running
 
 
 @contextlib.contextmanager
-def _intercepted(maps: Maps) -> Iterator[None]:
-    recorder = maps.recorder
-
+def _following(recorder: Recorder) -> Iterator[None]:
+    # All threads share the hooks. They act only in the one that records.
     def enter(module: nn.Module, *_: Any) -> None:
-        if _ACTIVE.get() is maps:
+        if running() is recorder:
             recorder.enter_layer(module)
 
     def leave(*_: Any) -> None:
-        if _ACTIVE.get() is maps:
+        if running() is recorder:
             recorder.leave_layer()
 
-    with _ONE_AT_A_TIME, contextlib.ExitStack() as undo:
-        for table, wrap in ((RULES, _with_rule), (STAND_INS, _with_stand_in)):
-            for (owner, name), rule in table.items():
-                method = vars(owner)[name]
-                undo.callback(setattr, owner, name, method)
-                setattr(owner, name, wrap(method, rule))
-        undo.callback(register_module_forward_pre_hook(enter).remove)
-        undo.callback(register_module_forward_hook(leave, always_call=True).remove)
-        undo.callback(_ACTIVE.reset, _ACTIVE.set(maps))
-        with recorder:
+    try:
+        with (
+            register_module_forward_pre_hook(enter),
+            register_module_forward_hook(leave, always_call=True),
+            recorder.running(),
+            recorder,
+        ):
             yield
+    except Refused as refused:
+        raise ExportError(refused.args[0].message) from None
 
 
-def named_outputs(result: Any, name: str = "") -> dict[str, Tensor | torch.Tensor]:
+def named_outputs(result: Any, name: str = "") -> dict[str, Carrier | torch.Tensor]:
     """The tensors that a model returned. Their names are their places in its tuples and dicts."""
-    if isinstance(result, Tensor | torch.Tensor):
+    if isinstance(result, Carrier | torch.Tensor):
         return {name or SINGLE_OUTPUT: result}
     parts: Any
     if isinstance(result, Mapping):
@@ -97,7 +57,7 @@ def named_outputs(result: Any, name: str = "") -> dict[str, Tensor | torch.Tenso
         parts = []
     else:
         raise ExportError(f"the model returns a {type(result).__name__}, which is not a tensor")
-    named: dict[str, Tensor | torch.Tensor] = {}
+    named: dict[str, Carrier | torch.Tensor] = {}
     for key, part in parts:
         inner = named_outputs(part, f"{name}.{key}" if name else str(key))
         if repeated := named.keys() & inner.keys():
@@ -109,16 +69,15 @@ def named_outputs(result: Any, name: str = "") -> dict[str, Tensor | torch.Tenso
 def record(model: nn.Module, sample: Sample) -> tuple[str, dict[str, np.ndarray]]:
     """The graph of one call, as JSON, and its tensors."""
     graph = Graph(sample.coordinates.shape[1] - 1, sample.features.shape[1])
-    maps = Maps(Recorder(model, graph))
+    recorder = Recorder(model, graph)
     features, coordinates = sample.features.clone(), sample.coordinates.clone()
-    maps.recorder.bind(features, graph.input)
-    maps.recorder.bind(coordinates, graph.points)
-    with _intercepted(maps):
+    recorder.bind(features, graph.input)
+    recorder.bind(coordinates, graph.points)
+    with _following(recorder):
         results = named_outputs(model(sample.build(features, coordinates)))
-        plain = {name: out.F if isinstance(out, Tensor) else out for name, out in results.items()}
     outputs = {}
-    for name, tensor in plain.items():
-        origin = maps.recorder.origin(tensor)
+    for name, out in results.items():
+        origin = recorder.origin(out._parts()[0] if isinstance(out, Carrier) else out)
         if isinstance(origin, Refusal):
             raise ExportError(origin.message)
         if not isinstance(origin, Value):

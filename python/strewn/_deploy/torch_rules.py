@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from strewn._deploy.graph import Unrecordable, Value
+from strewn._sparse.graph import Unrecordable, Value
 
 Rule = Callable[..., Value | Sequence[Value]]
 R = TypeVar("R", bound=Rule)

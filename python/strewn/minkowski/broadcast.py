@@ -4,33 +4,26 @@ from typing import Any
 
 import torch
 
+from strewn._sparse import functions as core
 from strewn.minkowski.enums import BroadcastMode
 from strewn.minkowski.functions import Composite, on_key
 from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
-from strewn.minkowski.tensor import Self, Tensor, require_tensor
-from strewn.ops.edges import scale_rows
-from strewn.ops.rows import gather_rows
-
-
-def _batch_rows(input: Tensor, pooled: SparseTensor) -> torch.Tensor:
-    manager = require_tensor(input).coordinate_manager
-    name = require_sparse(pooled)._name_in(manager)
-    return manager.store.batch_rows(input._name, input.is_field, name)
+from strewn.minkowski.tensor import Self, Tensor
 
 
 def broadcast(input: Tensor, pooled: SparseTensor, mode: BroadcastMode) -> torch.Tensor:
     """Each row of `input` plus or times the row of `pooled` for its batch."""
-    rows = _batch_rows(input, pooled)
+    batches = require_sparse(pooled)._sites_beside(input)
     if input.shape[1] != pooled.shape[1]:
         raise ValueError(
             f"the input has {input.shape[1]} channels, but the pooled tensor {pooled.shape[1]}"
         )
     if BroadcastMode(mode) == BroadcastMode.ELEMENTWISE_MULTIPLICATION:
-        return scale_rows(input._keep(), pooled._keep(), rows)
-    return input.F + gather_rows(pooled.F, rows)
+        return core.broadcast(pooled._keep(), batches, input._sites, times=input._keep())
+    return input.F + core.broadcast(pooled.F, batches, input._sites)
 
 
 class MinkowskiBroadcastFunction(Composite):
@@ -86,8 +79,8 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
     @torch.compiler.disable
     def forward(self, input: Self, input_glob: SparseTensor) -> Self:
         """The result has the coordinates of `input`."""
-        rows = _batch_rows(input, input_glob)
-        return input._with_features(gather_rows(input_glob.F, rows))
+        batches = require_sparse(input_glob)._sites_beside(input)
+        return input._with_features(core.broadcast(input_glob.F, batches, input._sites))
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):

@@ -7,17 +7,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from strewn.minkowski.arguments import PerAxis
+from strewn._sparse import functions as core
+from strewn._sparse.arguments import PerAxis
+from strewn._sparse.trace import traced
 from strewn.minkowski.enums import ConvolutionMode
 from strewn.minkowski.functions import Composite, on_key, place_window
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey
-from strewn.minkowski.layer import KernelLayer, Sites, check_width
+from strewn.minkowski.layer import KernelLayer, OutputSites, check_width
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
-from strewn.ops.convolution import convolve
-from strewn.ops.normalization import scale_channels
-from strewn.ops.precision import match_weights
 
 
 def _with_offset_axis(kernel: torch.Tensor) -> torch.Tensor:
@@ -46,10 +45,8 @@ class _ConvolutionFunction(Composite):
         coordinate_manager: CoordinateManager | None = None,
     ) -> torch.Tensor:
         input = on_key(input_features, in_coordinate_map_key, coordinate_manager)
-        window = place_window(input, kernel_generator, out_coordinate_map_key, cls._TRANSPOSED)
-        return convolve(
-            input_features, _with_offset_axis(kernel_weights), None, window.neighbours()
-        )
+        _, window = place_window(input, kernel_generator, out_coordinate_map_key, cls._TRANSPOSED)
+        return core.convolve(input_features, window, _with_offset_axis(kernel_weights), None)
 
 
 class MinkowskiConvolutionFunction(_ConvolutionFunction):
@@ -117,17 +114,19 @@ class MinkowskiConvolutionBase(KernelLayer):
         _fill_uniform(self, channels // self.groups * self.kernel_generator.kernel_volume)
 
     @torch.compiler.disable
-    def forward(self, input: SparseTensor, coordinates: Sites = None) -> SparseTensor:
+    def forward(self, input: SparseTensor, coordinates: OutputSites = None) -> SparseTensor:
         """Convolve. `coordinates` (a key, a sparse tensor or a matrix) sets the output's rows."""
         kernel, generator = _with_offset_axis(self.kernel), self.kernel_generator
         # Programs swap or slice the kernel without telling `in_channels`.
         check_width(self, input, kernel.shape[1] * self.groups)
-        if self.use_mm and coordinates is None and not generator.region_offsets.any():
+        is_product = self.use_mm and coordinates is None
+        if is_product and not traced(lambda: any(generator.region_offsets.flatten().tolist())):
             generator._check_input(input.tensor_stride)
-            return input._with_features(convolve(input.F, kernel, self.bias, None, self.groups))
-        window = self._window(input, coordinates)
-        features = convolve(input._keep(), kernel, self.bias, window.neighbours(), self.groups)
-        return SparseTensor._on(input, window.target, features)
+            features = core.convolve(input.F, input._sites, kernel, self.bias, self.groups)
+            return input._with_features(features)
+        name, window = self._window(input, coordinates)
+        features = core.convolve(input._keep(), window, kernel, self.bias, self.groups)
+        return SparseTensor._on(input, name, features)
 
     def extra_repr(self) -> str:
         groups = f", groups={self.groups}" if self.groups > 1 else ""
@@ -226,15 +225,12 @@ class MinkowskiChannelwiseConvolution(KernelLayer):
         _fill_uniform(self, self.kernel.numel())
 
     @torch.compiler.disable
-    def forward(self, input: SparseTensor, coords: Sites = None) -> SparseTensor:
+    def forward(self, input: SparseTensor, coords: OutputSites = None) -> SparseTensor:
         """Convolve. `coords` (a key, a sparse tensor or a matrix) sets the output's rows."""
         check_width(self, input, self.kernel.shape[1])
-        window = self._window(input, coords)
-        features = match_weights(input._keep(), self.kernel, self.bias)
-        features = window.edges().reduce(features, "sum", self.kernel)
-        if self.bias is not None:
-            features = scale_channels(features, None, self.bias)
-        return SparseTensor._on(input, window.target, features)
+        name, window = self._window(input, coords)
+        features = core.channelwise(input._keep(), window, self.kernel, self.bias)
+        return SparseTensor._on(input, name, features)
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, {super().extra_repr()}"

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
+from strewn._sparse.plans import Window
 from strewn.backends.checks import check_devices
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
-from strewn.minkowski.windows import Window
+from strewn.minkowski.windows import output_name, window_between
 
 
 class Composite(torch.autograd.Function):
@@ -44,11 +45,12 @@ def fill_key(key: CoordinateMapKey | None, name: Name) -> None:
 
 def place_window(
     input: SparseTensor, kernel: KernelGenerator, key: CoordinateMapKey | None, transposed: bool
-) -> Window:
-    """The window onto the map of `key`, or if that is unset onto the kernel's own choice."""
-    target = key.name if key is not None and key.is_key_set() else None
-    store = input.coordinate_manager.store
-    check_devices(store[input._name].device, input)
-    window = Window.place(store, kernel, input._name, target, transposed)
-    fill_key(key, window.target)
-    return window
+) -> tuple[Name, Window]:
+    """The map of `key`, or if that is unset the kernel's own choice, and the window onto it."""
+    store, source = input._manager.store, input._name
+    check_devices(store.sites(source).device, input)
+    target = (
+        key.name if key and key.is_key_set() else output_name(store, kernel, source, transposed)
+    )
+    fill_key(key, target)
+    return target, window_between(store, kernel, source, target, transposed)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from strewn._native import Region
-from strewn.minkowski.arguments import PerAxis, as_int32, check_dimension, per_axis
+from strewn._sparse.arguments import PerAxis, as_int32, check_dimension, per_axis
+from strewn._sparse.trace import traced
 from strewn.minkowski.enums import RegionType
 
 
@@ -84,7 +85,7 @@ class KernelGenerator:
         steps = [a * max(b, 1) for a, b in zip(self.kernel_dilation, tensor_stride, strict=True)]
         spacing = per_axis(steps, self.dimension, "the dilation times the tensor stride")
         if self.region_type == RegionType.CUSTOM:
-            return Region.explicit(self.region_offsets.numpy(), spacing)
+            return Region.explicit(traced(self.region_offsets.numpy), spacing)
         build = Region.cube if self.region_type == RegionType.HYPER_CUBE else Region.cross
         return build(self.kernel_size, spacing)
 

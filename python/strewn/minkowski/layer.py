@@ -6,14 +6,15 @@ from typing import Any
 import torch
 from torch import nn
 
+from strewn._sparse.plans import Window
 from strewn.minkowski.functions import place_window
 from strewn.minkowski.kernels import KernelGenerator
-from strewn.minkowski.keys import CoordinateMapKey
+from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
 from strewn.minkowski.tensor import Tensor
-from strewn.minkowski.windows import Window, output_stride
+from strewn.minkowski.windows import output_stride
 
-Sites = CoordinateMapKey | SparseTensor | torch.Tensor | None
+OutputSites = CoordinateMapKey | SparseTensor | torch.Tensor | None
 """Explicit output coordinates, or None for a layer's own."""
 
 
@@ -29,11 +30,11 @@ class KernelLayer(MinkowskiModuleBase):
         self.kernel_generator, self.dimension = kernel, kernel.dimension
         self.is_transpose, self.expand_coordinates = is_transpose, kernel.expand_coordinates
 
-    def _window(self, input: SparseTensor, sites: Sites) -> Window:
+    def _window(self, input: SparseTensor, sites: OutputSites) -> tuple[Name, Window]:
         key = self._key_of(require_sparse(input), sites)
         return place_window(input, self.kernel_generator, key, self.is_transpose)
 
-    def _key_of(self, input: SparseTensor, sites: Sites) -> CoordinateMapKey | None:
+    def _key_of(self, input: SparseTensor, sites: OutputSites) -> CoordinateMapKey | None:
         """The key that the output coordinates have, or get, in the input's manager."""
         manager = input.coordinate_manager
         if sites is None or isinstance(sites, CoordinateMapKey):
@@ -41,7 +42,7 @@ class KernelLayer(MinkowskiModuleBase):
         if isinstance(sites, torch.Tensor):
             stride = output_stride(self.kernel_generator, input._name, self.is_transpose)
             return manager.insert_and_map(sites.to(input.device), stride)[0]
-        return CoordinateMapKey(*require_sparse(sites)._name_in(manager))
+        return CoordinateMapKey(*require_sparse(sites)._name_beside(input))
 
     def extra_repr(self) -> str:
         return self.kernel_generator._describe()

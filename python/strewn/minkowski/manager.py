@@ -8,22 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn.backends import select
-from strewn.minkowski.arguments import (
+from strewn._sparse import functions as core
+from strewn._sparse import plans, sites
+from strewn._sparse.arguments import (
     PerAxis,
-    as_int32,
-    as_points,
-    as_tensor,
+    as_matrix,
     check_dimension,
     per_axis,
 )
+from strewn._sparse.trace import traced, unsaved
 from strewn.minkowski.enums import MinkowskiAlgorithm, RegionType, SparseTensorOperationMode
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.store import MapStore
-from strewn.minkowski.windows import Window
+from strewn.minkowski.windows import pools_cells, window_between
 from strewn.ops.edges import Column, Edges
-from strewn.ops.interpolation import Interpolation
 
 Key = CoordinateMapKey
 
@@ -72,7 +71,7 @@ class CoordinateManager:
             )
         stride = per_axis(tensor_stride, self.D, "tensor_stride", 0)
         # A global pooling's output has stride zero, and programs rebuild it from its parts.
-        if not any(stride) and not coordinates[:, 1:].any():
+        if not any(stride) and not traced(lambda: bool(coordinates[:, 1:].any())):
             return stride
         return per_axis(tensor_stride, self.D, "tensor_stride")
 
@@ -81,25 +80,15 @@ class CoordinateManager:
         self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = ""
     ) -> tuple[Key, tuple[Tensor, Tensor]]:
         """Add a map. Returns its key, each voxel's first input row, and each input's voxel."""
-        coordinates = as_int32(coordinates)
-        new, unique, inverse = select("coordinates", coordinates.device).insert(
-            coordinates, self._grid_for(coordinates, tensor_stride)
-        )
-        return Key(*self.store.add(new, string_id)), (unique.long(), inverse.long())
+        coordinates = as_matrix(coordinates, "coordinates")
+        new, unique, inverse = sites.insert(coordinates, self._grid_for(coordinates, tensor_stride))
+        return Key(*self.store.add(new, string_id)), traced(lambda: (unique.long(), inverse.long()))
 
     @torch.compiler.disable
     def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis, string_id: str = "") -> Key:
         """Add continuous coordinates."""
-        points = as_points(coordinates)
-        stride = self._grid_for(points, tensor_stride)
-        # Programs join a field's coordinates to float32 features, also when they began as integers.
-        if not as_tensor(coordinates).is_floating_point() and bool((points.abs() <= 2**24).all()):
-            points = points.float()
-        if points.numel() and not torch.stack(torch.aminmax(points)).isfinite().all():
-            row, column = (~points.isfinite()).nonzero()[0].tolist()
-            value = float(points[row, column])
-            raise ValueError(f"coordinates[{row}, {column}] is {value}, but must be finite")
-        return Key(*self.store.add_field(points, stride, string_id))
+        stride = self._grid_for(as_matrix(coordinates, "coordinates"), tensor_stride)
+        return Key(*self.store.add_field(sites.points(coordinates), stride, string_id))
 
     @torch.compiler.disable
     def field_to_sparse_insert_and_map(
@@ -107,8 +96,8 @@ class CoordinateManager:
     ) -> tuple[Key, tuple[Tensor, Tensor]]:
         """Add the map of a field's voxels. Returns what `insert_and_map` does."""
         stride = per_axis(sparse_tensor_stride, self.D, "tensor_stride")
-        name, cells = self.store.quantize(field_map_key.name, stride, sparse_tensor_string_id)
-        return Key(*name), (cells.unique.long(), cells.inverse.long())
+        key = Key(*self.store.quantize(field_map_key.name, stride, sparse_tensor_string_id))
+        return key, traced(lambda: self.get_field_to_sparse_map(field_map_key, key))
 
     @torch.compiler.disable
     def exists_field_to_sparse(self, field_map_key: Key, sparse_map_key: Key) -> bool:
@@ -124,15 +113,16 @@ class CoordinateManager:
     @torch.compiler.disable
     def field_to_sparse_map(self, field_map_key: Key, sparse_map_key: Key) -> tuple[Tensor, Tensor]:
         """Voxel rows, and the ascending point rows that lie in them."""
-        points, voxels = _ends(self.store.point_edges(field_map_key.name, sparse_map_key.name))
+        pair = self.store.matched(field_map_key.name, sparse_map_key.name)
+        points, voxels = traced(lambda: _ends(plans.cell_edges(*pair)))
         return voxels, points
 
-    @torch.compiler.disable
+    @unsaved
     def get_field_to_sparse_map(
         self, field_map_key: Key, sparse_map_key: Key
     ) -> tuple[Tensor, Tensor]:
         """The first point of each voxel that has one, and the voxel of each point that has one."""
-        edges = self.store.point_edges(field_map_key.name, sparse_map_key.name)
+        edges = plans.cell_edges(*self.store.matched(field_map_key.name, sparse_map_key.name))
         return _ends(edges.firsts())[0], _ends(edges)[1]
 
     @torch.compiler.disable
@@ -144,34 +134,35 @@ class CoordinateManager:
     @torch.compiler.disable
     def stride_map(self, in_key: Key, stride_key: Key) -> tuple[Tensor, Tensor]:
         """Ascending fine rows, and the coarse rows whose cells hold them."""
-        return _ends(self.store.cell_edges(in_key.name, stride_key.name))
+        fine, coarse = self.store.sites(in_key.name), self.store.sites(stride_key.name)
+        return traced(lambda: _ends(plans.cell_edges(fine, coarse)))
 
     @torch.compiler.disable
     def origin(self) -> Key:
         """The map with one row for each batch of the first map, or else of the first field."""
         if not self.store.maps:
             return self.origin_field()
-        return Key(*self.store.origin(next(iter(self.store.maps)))[0])
+        return Key(*self.store.origin(next(iter(self.store.maps))))
 
     @torch.compiler.disable
     def origin_field(self) -> Key:
         """The map with one row for each batch of the first field."""
         if not self.store.fields:
             raise ValueError("the manager holds no such coordinates yet, so it has no batches")
-        return Key(*self.store.origin(next(iter(self.store.fields)), is_field=True)[0])
+        return Key(*self.store.origin(next(iter(self.store.fields)), is_field=True))
 
-    @torch.compiler.disable
+    @unsaved
     def origin_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
         """The batch numbers from zero to the highest, and the ascending rows of each."""
         return self._rows_by_batch(key.name, is_field=False)
 
-    @torch.compiler.disable
+    @unsaved
     def origin_field_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
         """`origin_map` for a field."""
         return self._rows_by_batch(key.name, is_field=True)
 
     def _rows_by_batch(self, name: Name, is_field: bool) -> tuple[Tensor, list[Tensor]]:
-        rows, starts = self.store.by_batch(name, is_field)
+        rows, starts = plans.by_batch(self.store.sites(name, is_field))
         rows, none = rows.long(), rows.new_empty(0, dtype=torch.int64)
         listed = [rows[a:b] if a < b else none for a, b in itertools.pairwise(starts)]
         return torch.arange(len(listed), device=rows.device), listed
@@ -189,19 +180,21 @@ class CoordinateManager:
     @torch.compiler.disable
     def get_coordinates(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
         """A map's coordinates."""
-        return self.store[self._name_of(coords_key_or_tensor_strides)].coordinates()
+        return self.store.sites(self._name_of(coords_key_or_tensor_strides)).coordinates()
 
     @torch.compiler.disable
     def get_coordinate_field(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:
         """A field's coordinates."""
-        return self.store.field(self._name_of(coords_key_or_tensor_strides, True)).clone()
+        return self.store.sites(
+            self._name_of(coords_key_or_tensor_strides, True), True
+        ).coordinates()
 
     @torch.compiler.disable
     def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
         """A tensor stride and a string that name no map yet."""
         return Key(*self.store.fresh_name(self._name_of(tensor_stride).stride)).get_key()
 
-    @torch.compiler.disable
+    @unsaved
     def kernel_map(
         self,
         in_key: Key | PerAxis,
@@ -224,10 +217,14 @@ class CoordinateManager:
             region_offset,
             dimension=self.D,
         )
-        window = Window(
-            self.store, kernel, self._name_of(in_key), self._name_of(out_key), is_transpose
-        )
-        edges = window.pooling_edges(for_max=False) if is_pool else window.edges()
+        ends = self._name_of(in_key), self._name_of(out_key)
+        window = window_between(self.store, kernel, *ends, is_transpose)
+        if not (is_pool and pools_cells(kernel)):
+            edges = window.edges()
+        elif is_transpose:
+            edges = plans.cell_edges(window.target, window.source).reversed()
+        else:
+            edges = plans.cell_edges(window.source, window.target)
         pairs = torch.stack([edges.sources.values, edges.targets.values]).int()
         if edges.labels is None:
             return {0: pairs} if pairs.numel() else {}
@@ -240,14 +237,15 @@ class CoordinateManager:
     @torch.compiler.disable
     def union_map(self, in_keys: Sequence[Key], out_key: Key) -> list[Tensor]:
         """Set `out_key` to the union. For each input, a matrix: its rows above theirs in it."""
-        name, places = self.store.merged([key.name for key in in_keys])
-        out_key.set_key(*name)
-        return [torch.stack(_ends(Edges.into(Column(rows, 0)))) for rows in places]
+        out_key.set_key(*self.store.merged([key.name for key in in_keys]))
+        whole, *parts = (self.store.sites(key.name) for key in (out_key, *in_keys))
+        places = [Column(plans.same_rows(part, whole), 0) for part in parts]
+        return traced(lambda: [torch.stack(_ends(Edges.into(rows))) for rows in places])
 
-    @torch.compiler.disable
+    @unsaved
     def interpolation_map_weight(self, key: Key, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The voxel row, the sample row and the weight of each term of an interpolation."""
-        return Interpolation.of(self.store[key.name], as_points(samples)).terms()
+        return core.interpolation(self.store.sites(key.name), samples).terms()
 
     def __repr__(self) -> str:
         sizes = {str(Key(*name)): len(each) for name, each in list(self.store.maps.items())}

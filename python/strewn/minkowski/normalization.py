@@ -6,16 +6,16 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from strewn._sparse import functions as core
+from strewn._sparse import sites, trace
 from strewn.minkowski.enums import PoolingMode
 from strewn.minkowski.functions import Composite, fill_key, on_key
 from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Self, Tensor, require_tensor
-from strewn.ops.edges import scale_rows
-from strewn.ops.normalization import Statistics, measure, normalize, scale_channels
+from strewn.ops.normalization import Statistics, measure, normalize
 from strewn.ops.precision import require_float
-from strewn.ops.rows import gather_rows, scatter_rows
 
 
 @torch.no_grad()
@@ -56,7 +56,8 @@ class MinkowskiBatchNorm(nn.Module):
     def forward(self, input: Self) -> Self:
         """Normalise a sparse tensor or field."""
         bn, group = self.bn, self._group() if self.bn.training else None
-        if group is None and not is_plain(bn, nn.BatchNorm1d):
+        # An export follows torch's own layer.
+        if group is None and (trace.running() or not is_plain(bn, nn.BatchNorm1d)):
             return input._with_features(bn(input.F))
         check_width(self, input, bn.num_features if bn.weight is None else len(bn.weight))
         if group is None and not input.F.is_cpu and len(input) > 1:
@@ -116,13 +117,12 @@ class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
 def standardize_batches(input: Tensor, eps: float) -> torch.Tensor:
     """The features with zero mean and unit variance in each batch and channel."""
     require_float(input.F, "instance normalisation")
-    store = input.coordinate_manager.store
-    origin, rows = store.origin(input._name, input.is_field)
-    features = input.F.to(torch.promote_types(input.dtype, torch.float32))
-    batches = len(store[origin])
-    centred = features - gather_rows(scatter_rows(features, rows, batches, mean=True), rows)
-    variance = scatter_rows(centred.square(), rows, batches, mean=True)
-    return scale_rows(centred, (variance + eps).rsqrt(), rows).to(input.dtype)
+    features, own = input.F.to(torch.promote_types(input.dtype, torch.float32)), input._sites
+    batches = sites.batches(own)
+    means = core.reduce_batches(features, own, batches, "mean")
+    centred = features - core.broadcast(means, batches, own)
+    variance = core.reduce_batches(centred.square(), own, batches, "mean")
+    return core.broadcast((variance + eps).rsqrt(), batches, own, times=centred).to(input.dtype)
 
 
 class MinkowskiInstanceNormFunction(Composite):
@@ -138,7 +138,7 @@ class MinkowskiInstanceNormFunction(Composite):
         gpooling_mode: PoolingMode = PoolingMode.GLOBAL_AVG_POOLING_KERNEL,
     ) -> torch.Tensor:
         input = on_key(in_feat, in_coords_key, coords_manager)
-        fill_key(glob_coords_key, input.coordinate_manager.store.origin(input._name)[0])
+        fill_key(glob_coords_key, input.coordinate_manager.store.origin(input._name))
         return standardize_batches(input, MinkowskiInstanceNorm.eps)
 
 
@@ -161,14 +161,15 @@ class MinkowskiInstanceNorm(MinkowskiModuleBase):
     @torch.compiler.disable
     def forward(self, input: Self) -> Self:
         """Normalise a sparse tensor or field."""
-        weight, bias = self.weight, self.bias
+        weight: torch.Tensor = self.weight
+        bias: torch.Tensor = self.bias
         if weight.numel() == 1:  # One weight and bias serve any number of channels.
             weight, bias = (
                 each.expand(1, require_tensor(input).shape[1]) for each in (weight, bias)
             )
         check_width(self, input, weight.shape[-1])
         standard = standardize_batches(input, self.eps)
-        return input._with_features(scale_channels(standard, weight, bias))
+        return input._with_features(core.affine(standard, input._sites, weight, bias))
 
     def extra_repr(self) -> str:
         return f"nchannels={self.num_features}"

@@ -5,11 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from strewn._sparse import functions as core
 from strewn.minkowski import functional
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
 from strewn.minkowski.tensor import Self
-from strewn.ops.convolution import convolve, linear
-from strewn.ops.normalization import scale_channels
 
 
 class MinkowskiLinear(nn.Module):
@@ -25,7 +24,8 @@ class MinkowskiLinear(nn.Module):
         if not is_plain(self.linear, nn.Linear):
             return input._with_features(self.linear(input.F))
         check_width(self, input, self.linear.weight.shape[1])
-        return input._with_features(linear(input.F, self.linear.weight, self.linear.bias))
+        features = core.linear(*input._parts(), self.linear.weight, self.linear.bias)
+        return input._with_features(features)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.linear.extra_repr()})"
@@ -45,8 +45,8 @@ class MinkowskiSinusoidal(MinkowskiModuleBase):
     def forward(self, input: Self) -> Self:
         """Map a sparse tensor or field."""
         check_width(self, input, len(self.kernel))
-        phases = convolve(input.F, self.kernel[None], self.bias, None)
-        return input._with_features(scale_channels(phases.sin(), self.coef, None))
+        phases = core.convolve(*input._parts(), self.kernel[None], self.bias)
+        return input._with_features(core.affine(phases.sin(), input._sites, self.coef, None))
 
 
 class MinkowskiNonlinearityBase(MinkowskiModuleBase):

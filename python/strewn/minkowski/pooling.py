@@ -4,39 +4,42 @@ from typing import Any
 
 import torch
 
-from strewn.minkowski.arguments import PerAxis
+from strewn._sparse import functions as core
+from strewn._sparse.arguments import PerAxis
+from strewn._sparse.plans import Window
 from strewn.minkowski.enums import PoolingMode
 from strewn.minkowski.functions import Composite, fill_key, on_key, place_window
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey, Name
-from strewn.minkowski.layer import KernelLayer, MinkowskiModuleBase, Sites
+from strewn.minkowski.layer import KernelLayer, MinkowskiModuleBase, OutputSites
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
 from strewn.minkowski.tensor import Tensor, require_tensor
 from strewn.minkowski.tensor_field import TensorField
-from strewn.minkowski.windows import Window
-from strewn.ops.edges import Column, Edges
-from strewn.ops.rows import scatter_rows
+from strewn.minkowski.windows import pools_cells
 
 
 def _reduction(mode: PoolingMode) -> str:
     return ("sum", "mean", "max")[PoolingMode(mode) % 3]
 
 
-def pool(features: torch.Tensor, window: Window, mode: PoolingMode) -> torch.Tensor:
+def pool(
+    x: torch.Tensor, kernel: KernelGenerator, window: Window, mode: PoolingMode
+) -> torch.Tensor:
     """Reduce each window. A transposed pooling always sums."""
-    reduce = "sum" if window.transposed else _reduction(mode)
-    return window.pooling_edges(reduce == "max").reduce(features, reduce, lowest=True)
+    how = "sum" if window.transposed else _reduction(mode)
+    if not pools_cells(kernel):
+        return core.pool(x, window, how, lowest=True)
+    if window.transposed:
+        return core.gather(x, window.source, window.target)
+    return core.reduce(x, window.source, window.target, how, lowest=True)
 
 
 def pool_batches(input: Tensor, mode: PoolingMode) -> tuple[Name, torch.Tensor]:
     """The origin map of a tensor or field, and the reduction of each batch's rows."""
-    store, reduce = require_tensor(input).coordinate_manager.store, _reduction(mode)
-    origin, rows = store.origin(input._name, input.is_field)
-    if reduce == "max":
-        edges = Edges.into(Column(rows, len(store[origin])))
-        return origin, edges.reduce(input.F, reduce, lowest=True)
-    return origin, scatter_rows(input.F, rows, len(store[origin]), reduce == "mean")
+    store = require_tensor(input).coordinate_manager.store
+    origin = store.origin(input._name, input.is_field)
+    return origin, core.reduce_batches(*input._parts(), store.sites(origin), _reduction(mode))
 
 
 class _PoolingFunction(Composite):
@@ -54,8 +57,8 @@ class _PoolingFunction(Composite):
         coordinate_manager: CoordinateManager | None = None,
     ) -> torch.Tensor:
         input = on_key(input_features, in_coordinate_map_key, coordinate_manager)
-        window = place_window(input, kernel_generator, out_coordinate_map_key, cls._TRANSPOSED)
-        return pool(input_features, window, pooling_mode)
+        _, window = place_window(input, kernel_generator, out_coordinate_map_key, cls._TRANSPOSED)
+        return pool(input_features, kernel_generator, window, pooling_mode)
 
 
 class MinkowskiLocalPoolingFunction(_PoolingFunction):
@@ -120,10 +123,11 @@ class MinkowskiPoolingBase(KernelLayer):
         )
 
     @torch.compiler.disable
-    def forward(self, input: SparseTensor, coordinates: Sites = None) -> SparseTensor:
+    def forward(self, input: SparseTensor, coordinates: OutputSites = None) -> SparseTensor:
         """Pool. `coordinates` (a key, a sparse tensor or a matrix) sets the output's rows."""
-        window = self._window(input, coordinates)
-        return SparseTensor._on(input, window.target, pool(input.F, window, self.pooling_mode))
+        name, window = self._window(input, coordinates)
+        features = pool(input.F, self.kernel_generator, window, self.pooling_mode)
+        return SparseTensor._on(input, name, features)
 
 
 class _LocalPooling(MinkowskiPoolingBase):
@@ -193,7 +197,7 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
         self.pooling_mode, self.pooling = PoolingMode(mode), MinkowskiGlobalPoolingFunction
 
     @torch.compiler.disable
-    def forward(self, input: Tensor, coordinates: Sites = None) -> SparseTensor:
+    def forward(self, input: Tensor, coordinates: OutputSites = None) -> SparseTensor:
         """Pool. The output's rows are always the batches, so `coordinates` is not used."""
         return SparseTensor._on(input, *pool_batches(input, self.pooling_mode))
 

@@ -5,15 +5,14 @@ from typing import Any
 
 import torch
 
-from strewn.minkowski.arguments import as_points
+from strewn._sparse import functions as core
+from strewn._sparse.trace import traced
 from strewn.minkowski.functions import Composite, fill_key, on_key
 from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.layer import MinkowskiModuleBase
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
 from strewn.minkowski.store import PRUNED
-from strewn.ops.interpolation import Interpolation
-from strewn.ops.rows import gather_rows, scatter_rows
 
 
 @torch.compiler.disable
@@ -28,9 +27,8 @@ def prune(input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
             f"the mask has shape {tuple(mask.shape)}, but needs one value for each of the input's "
             f"{len(input)} rows: compute it from a tensor with the same coordinates"
         )
-    remaining, kept = store[input._name].prune(mask.reshape(-1).to(input.device))
-    name = store.add(remaining, PRUNED)
-    return SparseTensor._on(input, name, gather_rows(input.F, kept))
+    features, remaining = core.prune(*input._parts(), mask)
+    return SparseTensor._on(input, store.add(remaining, PRUNED), features)
 
 
 @torch.compiler.disable
@@ -44,19 +42,16 @@ def union(*inputs: SparseTensor) -> SparseTensor:
     if len(set(widths)) > 1:
         raise ValueError(f"the inputs of a union need the same channels, but have {widths}")
     store = inputs[0].coordinate_manager.store
-    name, rows = store.merged([each._name for each in inputs])
-    features = torch.cat([each.F for each in inputs])
-    return SparseTensor._on(
-        inputs[0], name, scatter_rows(features, torch.cat(rows), len(store[name]))
-    )
+    name = store.merged([each._name for each in inputs])
+    features = core.overlay([each._parts() for each in inputs], store.sites(name))
+    return SparseTensor._on(inputs[0], name, features)
 
 
 @torch.compiler.disable
 def interpolate(input: SparseTensor, points: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """The features at `points`, and copies of each term's voxel row, point row and weight."""
-    voxels = require_sparse(input).coordinate_manager.store[input._name]
-    interpolation = Interpolation.of(voxels, as_points(points))
-    return interpolation.sample(input.F), *interpolation.terms()
+    terms = core.interpolation(require_sparse(input)._sites, points)
+    return core.interpolate(*input._parts(), points, terms), *traced(terms.terms)
 
 
 class MinkowskiPruningFunction(Composite):

@@ -6,21 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from strewn.backends import select
-from strewn.minkowski import grids
-from strewn.minkowski.arguments import PerAxis, as_int32, as_points
+from strewn._sparse import functions as core
+from strewn._sparse import grids, sites
+from strewn._sparse.arguments import PerAxis
+from strewn._sparse.trace import traced, unsaved
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Operator, Tensor, require_tensor
-from strewn.ops.elementwise import copy
-from strewn.ops.interpolation import Interpolation
-from strewn.ops.rows import gather_rows, scatter_rows
 
 if TYPE_CHECKING:
     from strewn.minkowski.tensor_field import TensorField
 
-_MERGING_MODES = (Mode.RANDOM_SUBSAMPLE, Mode.UNWEIGHTED_AVERAGE, Mode.UNWEIGHTED_SUM)
+_MERGES = {
+    Mode.RANDOM_SUBSAMPLE: "first",
+    Mode.UNWEIGHTED_AVERAGE: "mean",
+    Mode.UNWEIGHTED_SUM: "sum",
+}
 
 
 class SparseTensor(Tensor):
@@ -57,20 +59,13 @@ class SparseTensor(Tensor):
 
     def _insert(self, coordinates: torch.Tensor, tensor_stride: PerAxis, label: str = "") -> None:
         stride, mode = self._manager._grid_for(coordinates, tensor_stride), self.quantization_mode
-        voxels = as_int32(coordinates)
+        inserted = sites.insert(coordinates, stride, keep_rows=mode not in _MERGES)
         if coordinates.is_floating_point():
             warnings.warn("floating-point coordinates were floored to integers", stacklevel=4)
-        backend = select("coordinates", voxels.device)
-        new, unique, inverse = backend.insert(voxels, stride, keep_rows=mode not in _MERGING_MODES)
-        self._key = CoordinateMapKey(*self._manager.store.add(new, label))
-        self._insertion = unique, inverse
-        if len(new) < len(coordinates) and mode is Mode.RANDOM_SUBSAMPLE:
-            self._F = gather_rows(self._F, unique)
-        elif len(new) < len(coordinates):
-            self._F = scatter_rows(self._F, inverse, len(new), mode is Mode.UNWEIGHTED_AVERAGE)
-        else:
-            # An in-place layer must not overwrite the caller's data.
-            self._F = copy(self._F)
+        self._key = CoordinateMapKey(*self._manager.store.add(inserted.sites, label))
+        self._insertion = inserted.unique, inserted.inverse
+        # This also copies distinct rows: an in-place layer must not overwrite the caller's data.
+        self._F = core.merge(self._F, inserted, _MERGES.get(mode, "first"))
 
     @torch.compiler.disable
     def initialize_coordinates(
@@ -104,19 +99,23 @@ class SparseTensor(Tensor):
             raise ValueError(f"the features have {len(self)} rows, but the coordinates {rows}")
         self._key, self._C = key, None
 
-    def _name_in(self, manager: CoordinateManager) -> Name:
-        """The name that these voxels have, or get, in any manager."""
-        if manager is self._manager:
+    def _sites_beside(self, other: Tensor) -> sites.Sites:
+        """These voxels, once they are known to have the dimension of another tensor."""
+        if require_tensor(other).D != self.D:
+            raise ValueError(f"the tensors have the dimensions {other.D} and {self.D}")
+        return self._sites
+
+    def _name_beside(self, other: Tensor) -> Name:
+        """The name that these voxels have, or get, in another tensor's manager."""
+        if other._manager is self._manager:
             return self._name
-        if manager.D != self.D:
-            raise ValueError(f"the tensors have the dimensions {manager.D} and {self.D}")
-        return manager.store.adopt(self._manager.store[self._name], self._name)
+        return other._manager.store.adopt(self._sites_beside(other), self._name)
 
     @torch.compiler.disable
     def _insertion_rows(self, which: int) -> torch.Tensor:
-        if self._insertion is None:
+        if (given := self._insertion) is None:
             return torch.arange(len(self), device=self.device)
-        return self._insertion[which].to(torch.int64, copy=True)
+        return traced(lambda: given[which].to(torch.int64, copy=True))
 
     @cached_property
     def unique_index(self) -> torch.Tensor:
@@ -135,20 +134,11 @@ class SparseTensor(Tensor):
 
     @torch.compiler.disable
     def _across_union(self, other: "SparseTensor", binary_fn: Operator) -> "SparseTensor":
-        """Rows that only this tensor has stay as they are; the other's own meet zeros.
-
-        Repeated sites are summed first.
-        """
         self._check_same_manager(other)
-        name, (ours, theirs) = self._manager.store.merged([self._name, other._name])
-        left = scatter_rows(self._F, ours, len(self._manager.store[name]))
-        right = other._F
-        if self._manager.store[other._name].has_repeats:
-            sums, theirs = scatter_rows(right, theirs, len(left)), theirs.unique()
-            right = gather_rows(sums, theirs)
-        combined = binary_fn(gather_rows(left, theirs), right)
-        rest = left.to(combined.dtype).expand(-1, combined.shape[1])
-        return self._on(self, name, rest.index_copy(0, theirs.to(torch.int64, copy=True), combined))
+        store = self._manager.store
+        name = store.merged([self._name, other._name])
+        features = core.combine(binary_fn, self._parts(), other._parts(), store.sites(name))
+        return self._on(self, name, features)
 
     @torch.compiler.disable
     def slice(self, X: Tensor) -> "TensorField":
@@ -167,30 +157,32 @@ class SparseTensor(Tensor):
                 "slice needs RANDOM_SUBSAMPLE or UNWEIGHTED_AVERAGE, "
                 f"not {X.quantization_mode.name}"
             )
-        name = self._name_in(X._manager)
         if isinstance(X, TensorField):
-            edges = X._manager.store.point_edges(X._name, name)
-            if len(edges.targets.values) == len(X):
-                return X._with_features(gather_rows(self._F, edges.targets.values))
-            return X._with_features(edges.reversed().reduce(self._F, "sum"))
-        if name != X._name:
+            if X._manager is self._manager:
+                X._manager.store.matched(X._name, self._name)
+            return X._with_features(core.gather(self._F, self._sites_beside(X), X._sites))
+        if self._name_beside(X) != X._name:
             raise ValueError(
                 f"a sparse tensor slices only one with its own coordinates, not {self._key} for "
                 f"{X._key}: make the input a TensorField"
             )
-        rows = require_sparse(X).inverse_mapping
         return TensorField(
-            gather_rows(self._F, rows),
-            self.C[rows],
+            *require_sparse(X)._unmerged(self),
             coordinate_manager=self._manager,
             quantization_mode=X.quantization_mode,
         )
+
+    def _unmerged(self, tensor: "SparseTensor") -> tuple[torch.Tensor, torch.Tensor]:
+        """A tensor's features and coordinates at each row that this one was constructed from."""
+        if self._insertion is None:
+            return tensor._F.clone(), tensor.C.clone()
+        return core.unmerge(*tensor._parts(), tensor.C, self._insertion[1])
 
     @torch.compiler.disable
     def cat_slice(self, X: Tensor) -> "TensorField":
         """`slice`, followed in each row by the features of `X`."""
         sliced = self.slice(X)
-        own = X._F if X.is_field else gather_rows(X._F, require_sparse(X).inverse_mapping)
+        own = X._unmerged(X)[0] if isinstance(X, SparseTensor) else X._F
         return sliced._with_features(torch.cat([sliced._F, own], 1))
 
     def interpolate(self, X: "TensorField") -> "TensorField":
@@ -202,10 +194,9 @@ class SparseTensor(Tensor):
     @torch.compiler.disable
     def features_at_coordinates(self, query_coordinates: torch.Tensor) -> torch.Tensor:
         """The features at continuous coordinates. A corner that has no voxel counts as zero."""
-        voxels = self._manager.store[self._name]
-        return Interpolation.of(voxels, as_points(query_coordinates)).sample(self._F)
+        return core.interpolate(*self._parts(), query_coordinates)
 
-    @torch.compiler.disable
+    @unsaved
     def dense(
         self,
         shape: torch.Size | None = None,
@@ -219,10 +210,10 @@ class SparseTensor(Tensor):
         is taken.
         """
         layout = grids.Layout(self.C, self.tensor_stride, min_coordinate, contract_stride)
-        has_repeats = self._manager.store[self._name].has_repeats
-        return layout.dense(self._F, shape, has_repeats), layout.least, layout.stride.cpu()
+        grid = layout.dense(self._F, shape, self._sites.map.has_repeats)
+        return grid, layout.least, layout.stride.cpu()
 
-    @torch.compiler.disable
+    @unsaved
     def sparse(
         self,
         min_coords: PerAxis | None = None,

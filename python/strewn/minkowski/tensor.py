@@ -7,7 +7,11 @@ from typing import Any, ClassVar, TypeVar
 
 import torch
 
-from strewn.minkowski.arguments import as_matrix
+from strewn._sparse import functions as core
+from strewn._sparse.arguments import as_matrix
+from strewn._sparse.plans import by_batch
+from strewn._sparse.sites import Sites
+from strewn._sparse.trace import unsaved
 from strewn.minkowski.enums import SparseTensorQuantizationMode
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager, default_manager
@@ -54,13 +58,27 @@ class Tensor:
             self._manager = manager or default_manager(coordinates.shape[1] - 1)
             rows = len(coordinates)
         elif key is not None and manager is not None:
-            self._key, self._manager, store = key, manager, manager.store
-            rows = len(store.field(key.name) if self.is_field else store[key.name])
+            self._key, self._manager = key, manager
+            rows = len(self._sites)
         else:
             raise ValueError("give coordinates, or a coordinate map key and its coordinate_manager")
         if rows != len(features):
             raise ValueError(f"the features have {len(features)} rows, but the coordinates {rows}")
+        if coordinates is None:
+            core.attach(*self._parts())
         return coordinates
+
+    def _parts(self) -> tuple[torch.Tensor, Sites]:
+        return self._F, self._sites
+
+    def _remade(self, features: torch.Tensor, coordinates: torch.Tensor, mode: Any) -> "Tensor":
+        if mode is None:
+            matched = self._manager.store.quantized
+            of_field = not self.is_field and any(self._name == pair[1] for pair in matched)
+            average = SparseTensorQuantizationMode.UNWEIGHTED_AVERAGE
+            mode = average if of_field else self.quantization_mode
+        manager = CoordinateManager(self.D)
+        return self._KIND(features, coordinates, self.tensor_stride, None, manager, mode)
 
     def _with_features(self: Self, features: torch.Tensor) -> Self:
         """A tensor of this kind on the same coordinates."""
@@ -87,6 +105,10 @@ class Tensor:
     @property
     def _name(self) -> Name:
         return self._key.name
+
+    @property
+    def _sites(self) -> Sites:
+        return self._manager.store.sites(self._key.name, self.is_field)
 
     @property
     def coordinate_manager(self) -> CoordinateManager:
@@ -117,10 +139,7 @@ class Tensor:
 
     @torch.compiler.disable
     def _fetch_coordinates(self) -> torch.Tensor:
-        manager = self._manager
-        return (manager.get_coordinate_field if self.is_field else manager.get_coordinates)(
-            self._key
-        )
+        return self._sites.coordinates()
 
     @property
     def D(self) -> int:
@@ -177,7 +196,7 @@ class Tensor:
 
     _batchwise_row_indices = _sorted_batchwise_row_indices = decomposition_permutations
 
-    @torch.compiler.disable
+    @unsaved
     def _rows_by_batch(self) -> list[torch.Tensor]:
         manager = self._manager
         return (manager.origin_field_map if self.is_field else manager.origin_map)(self._key)[1]
@@ -192,10 +211,10 @@ class Tensor:
         """Each batch's features."""
         return self._decomposed(self._F)
 
-    @torch.compiler.disable
+    @unsaved
     def _decomposed(self, values: torch.Tensor) -> list[torch.Tensor]:
         # Indexing for each batch would give each a gradient as large as the whole.
-        rows, starts = self._manager.store.by_batch(self._name, self.is_field)
+        rows, starts = by_batch(self._sites)
         sizes = [b - a for a, b in itertools.pairwise(starts)]
         return [part.clone() for part in values[rows.long()].split(sizes)] if sizes else []
 
@@ -216,9 +235,9 @@ class Tensor:
         """One batch's coordinates and features."""
         return self.coordinates_at(batch_index), self.features_at(batch_index)
 
-    @torch.compiler.disable
+    @unsaved
     def _rows_at(self, batch: int) -> torch.Tensor:
-        rows, starts = self._manager.store.by_batch(self._name, self.is_field)
+        rows, starts = by_batch(self._sites)
         if batch >= len(starts) - 1:
             return rows.new_empty(0, dtype=torch.int64)
         number = range(len(starts) - 1)[batch]

@@ -4,19 +4,21 @@ from typing import Any
 
 import torch
 
-from strewn.minkowski.arguments import PerAxis, per_axis
+from strewn._sparse import functions as core
+from strewn._sparse.arguments import PerAxis, per_axis
+from strewn._sparse.plans import cell_rows
+from strewn._sparse.trace import traced
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
 from strewn.minkowski.tensor import Tensor
-from strewn.ops.interpolation import Interpolation
 
 _REDUCTIONS = {
     Mode.UNWEIGHTED_AVERAGE: "mean",
     Mode.UNWEIGHTED_SUM: "sum",
     Mode.MAX_POOL: "max",
-    Mode.RANDOM_SUBSAMPLE: "sum",
+    Mode.RANDOM_SUBSAMPLE: "first",
 }
 
 
@@ -76,25 +78,21 @@ class TensorField(Tensor):
         mode = self.quantization_mode if quantization_mode is None else _checked(quantization_mode)
         store = self._manager.store
         if coordinate_map_key is None:
-            name = store.quantize(self._name, per_axis(tensor_stride, self.D, "tensor_stride"))[0]
+            name = store.quantize(self._name, per_axis(tensor_stride, self.D, "tensor_stride"))
         else:
             name = coordinate_map_key.name
-        edges = store.point_edges(self._name, name)
-        if mode is Mode.RANDOM_SUBSAMPLE:
-            edges = edges.firsts()
-        return SparseTensor._on(self, name, edges.reduce(self._F, _REDUCTIONS[mode]))
+        features = core.reduce(self._F, *store.matched(self._name, name), _REDUCTIONS[mode])
+        return SparseTensor._on(self, name, features)
 
     @torch.compiler.disable
     def splat(self) -> SparseTensor:
         """Spread each point's features over the corners of its cell: interpolation's transpose."""
         store = self._manager.store
         name = store.corners(self._name)
-        features = Interpolation.of(store[name], store.field(self._name)).splat(self._F)
-        return SparseTensor._on(self, name, features)
+        return SparseTensor._on(self, name, core.splat(*self._parts(), store.sites(name)))
 
     @torch.compiler.disable
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> torch.Tensor:
         """Each point's row in a map, or -1 where no voxel holds it."""
-        store, voxels = self._manager.store, sparse_tensor_map_key.name
-        store.point_edges(self._name, voxels)
-        return store.quantized[self._name, voxels].to(torch.int64, copy=True)
+        points, voxels = self._manager.store.matched(self._name, sparse_tensor_map_key.name)
+        return traced(lambda: cell_rows(points, voxels).to(torch.int64, copy=True))

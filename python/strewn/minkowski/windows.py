@@ -1,15 +1,11 @@
 """Where a layer with a kernel writes, and which rows it connects."""
 
-from dataclasses import dataclass
-
-from strewn._native import Region
-from strewn.minkowski.arguments import per_axis
+from strewn._sparse.arguments import per_axis
+from strewn._sparse.plans import Window
 from strewn.minkowski.enums import RegionType
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import Name
 from strewn.minkowski.store import MapStore
-from strewn.ops.convolution import Neighbours
-from strewn.ops.edges import Edges
 
 
 def output_stride(kernel: KernelGenerator, source: Name, transposed: bool) -> tuple[int, ...]:
@@ -25,57 +21,26 @@ def output_stride(kernel: KernelGenerator, source: Name, transposed: bool) -> tu
     return per_axis(strides, len(strides), "the output's tensor stride", 0)
 
 
-@dataclass(frozen=True)
-class Window:
-    """A kernel between two maps. A transposed one has the pairs of the layer that it undoes."""
+def output_name(store: MapStore, kernel: KernelGenerator, source: Name, transposed: bool) -> Name:
+    """The map that a layer picks for its output."""
+    stride = output_stride(kernel, source, transposed)
+    if kernel.expand_coordinates:
+        region = kernel.region(stride if transposed else source.stride)
+        return store.expanded(source, region, stride, transposed)
+    if transposed:
+        return store.refined(source, kernel.region(stride), stride)
+    return source if stride == source.stride else store.strided(source, kernel.kernel_stride)
 
-    store: MapStore
-    kernel: KernelGenerator
-    source: Name
-    target: Name
-    transposed: bool
 
-    @staticmethod
-    def place(
-        store: MapStore,
-        kernel: KernelGenerator,
-        source: Name,
-        target: Name | None,
-        transposed: bool,
-    ) -> "Window":
-        """The window of a layer, which picks its own output map unless `target` is given."""
-        if target is None:
-            stride = output_stride(kernel, source, transposed)
-            if kernel.expand_coordinates:
-                region = kernel.region(stride if transposed else source.stride)
-                target = store.expanded(source, region, stride, transposed)
-            elif transposed:
-                target = store.refined(source, kernel.region(stride), stride)
-            else:
-                target = store.strided(source, kernel.kernel_stride)
-        return Window(store, kernel, source, target, transposed)
+def window_between(
+    store: MapStore, kernel: KernelGenerator, source: Name, target: Name, transposed: bool
+) -> Window:
+    """A kernel between two maps. Its offsets are on the grid of the finer."""
+    region = kernel.region((target if transposed else source).stride)
+    return Window(store.sites(source), store.sites(target), region, transposed)
 
-    def _forward(self) -> tuple[Name, Name, Region]:
-        ends = (self.target, self.source) if self.transposed else (self.source, self.target)
-        return *ends, self.kernel.region(ends[0].stride)
 
-    def neighbours(self) -> Neighbours:
-        """The pairs, for a convolution."""
-        pairs = self.store.neighbours(*self._forward())
-        return pairs.reversed() if self.transposed else pairs
-
-    def edges(self, for_max: bool = False) -> Edges:
-        """The pairs, for a reduction."""
-        edges = self.store.window_edges(*self._forward(), for_max)
-        return edges.reversed() if self.transposed else edges
-
-    def pooling_edges(self, for_max: bool) -> Edges:
-        """As `edges`, but a cube as large as its stride covers exactly one coarse cell."""
-        kernel = self.kernel
-        if (
-            kernel.region_type != RegionType.HYPER_CUBE
-            or kernel.kernel_size != kernel.kernel_stride
-        ):
-            return self.edges(for_max)
-        edges = self.store.cell_edges(*self._forward()[:2])
-        return edges.reversed() if self.transposed else edges
+def pools_cells(kernel: KernelGenerator) -> bool:
+    """In pooling, a cube as large as its stride covers exactly one coarse cell."""
+    is_cube = kernel.region_type == RegionType.HYPER_CUBE
+    return is_cube and kernel.kernel_size == kernel.kernel_stride

@@ -81,6 +81,18 @@ def rebuilt_from_coordinates(m, x):
     return m.conv(me.SparseTensor(y.F.tanh(), y.C, tensor_stride=y.tensor_stride))
 
 
+def through_functions(m, x):
+    layer, key, manager = m.conv, me.CoordinateMapKey(4), x.coordinate_manager
+    maps = x.coordinate_map_key, key, manager
+    features = layer.conv.apply(x.F, layer.kernel, layer.kernel_generator, None, *maps)
+    return me.SparseTensor(features, coordinate_map_key=key, coordinate_manager=manager)
+
+
+def rebuilt_batches(m, x):
+    pooled = m.pooling(x)
+    return me.MinkowskiBroadcast()(x, me.SparseTensor(pooled.F, pooled.C, pooled.tensor_stride))
+
+
 CUBE, CROSS = me.RegionType.HYPER_CUBE, me.RegionType.HYPER_CROSS
 SPARSE = {
     "bias": lambda: conv(bias=True),
@@ -167,6 +179,8 @@ SPARSE = {
     "difference of maps": lambda: across_maps(operator.sub),
     "quotient of maps": lambda: across_maps(operator.truediv),
     "slice of voxels": lambda: Net(lambda m, x: m.conv(x).cat_slice(x), conv=conv()),
+    "functions": lambda: Net(through_functions, conv=conv(3, 2)),
+    "rebuilt batches": lambda: Net(rebuilt_batches, pooling=me.MinkowskiGlobalMaxPooling()),
     "identity": nn.Identity,
     "U-Net": lambda: MinkUNet(WIDTH, 5, 14, 0.1),
 }

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strewn.minkowski.arguments import as_int32, as_matrix, as_tensor
+from strewn._sparse.arguments import as_int32, as_matrix, as_tensor
 
 Device = torch.device | str | None
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._sparse.arguments import PerAxis, as_int32, as_matrix, as_tensor
 from strewn.backends import select
-from strewn.minkowski.arguments import PerAxis, as_int32, as_matrix, as_tensor
 
 Array = np.ndarray | Tensor
 

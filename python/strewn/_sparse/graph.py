@@ -29,22 +29,41 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Sites:
-    """Where the rows of some features are."""
+class Place:
+    """The node of some sites, where the rows of features are."""
 
     node: Node
     stride: tuple[int, ...]
     """Empty for points, and zeros for batches."""
 
-    def derive(self, op: str, stride: Sequence[int], *others: Sites, **fields: Any) -> Sites:
+    def derive(self, op: str, stride: Sequence[int], *others: Place, **fields: Any) -> Place:
         """Sites that are made from these."""
         inputs = [self.node, *(other.node for other in others)]
-        return Sites(self.node.graph.shared(op, inputs, **fields), tuple(stride))
+        return Place(self.node.graph.shared(op, inputs, **fields), tuple(stride))
 
-    def voxels(self, stride: Sequence[int]) -> Sites:
+    def voxels(self, stride: Sequence[int]) -> Place:
         """The cells of a grid that hold these sites."""
         is_same = tuple(stride) == self.stride
         return self if is_same else self.derive("voxels", stride, stride_=list(stride))
+
+    def regridded(self, stride: Sequence[int]) -> Place:
+        """The voxels that inserting these coordinates makes, which does not round them."""
+        if self.stride and self.stride != tuple(stride):
+            raise Unrecordable(
+                f"coordinates of tensor stride {list(self.stride)} are given the stride "
+                f"{list(stride)}"
+            )
+        return self.voxels(stride)
+
+    def batches(self) -> Place:
+        """The batches that have one of these sites."""
+        return self.derive("batches", [0] * self.node.graph.dimension)
+
+    def as_points(self) -> Place:
+        """These sites, which must be points."""
+        if self.stride:
+            raise Unrecordable("interpolation needs the points of the input, not voxels")
+        return self
 
     def constant(self, row: np.ndarray) -> Value:
         """The same row on every site."""
@@ -60,7 +79,7 @@ class Graph:
         self.dimension, self.channels, self.layer = dimension, channels, ""
         self._numbers = itertools.count()
         self._shared: dict[tuple, Node] = {}
-        self.points = Sites(self.add("points", []), ())
+        self.points = Place(self.add("points", []), ())
         self.input = Value(self.add("input", [self.points.node]), self.points, channels)
 
     def add(self, op: str, inputs: Sequence[Node], **fields: Any) -> Node:
@@ -131,7 +150,7 @@ class Value:
     """A feature matrix. The other operand of its operators is another, a number or an array."""
 
     node: Node
-    sites: Sites
+    sites: Place
     width: int
     is_vector: bool = False
     """Whether its tensor has only the axis of rows."""
@@ -150,7 +169,7 @@ class Value:
         node = self.node.graph.add(op, [self.node, *(other.node for other in others)], **fields)
         return replace(self, node=node, width=self.width if width is None else width)
 
-    def move(self, op: str, sites: Sites, width: int | None = None, **fields: Any) -> Value:
+    def move(self, op: str, sites: Place, width: int | None = None, **fields: Any) -> Value:
         """A node that writes on other sites."""
         if op == "gather" and sites == self.sites:
             return self

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from strewn.backends import select
-from strewn.minkowski.arguments import PerAxis, convert_to_int_list
+from strewn._sparse.arguments import INT32, PerAxis, per_axis
+from strewn._sparse.sites import insert
 
 
 def least_coordinate(coordinates: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ class Layout:
                 "pass a minimum coordinate that is no higher"
             )
         cells[:, 1:] //= self._unit
-        self._coordinates, self._cells = coordinates, cells
+        self._cells = cells
         self._extent = (cells.amax(0) + 1).tolist() if len(cells) else [0] * cells.shape[1]
 
     @property
@@ -43,7 +43,7 @@ class Layout:
     def _on_grid(self, corner: PerAxis, name: str) -> Tensor:
         if isinstance(corner, Tensor) and corner.dim():
             corner = corner.reshape(-1)
-        values = self.stride.new_tensor(convert_to_int_list(corner, len(self.stride)))
+        values = self.stride.new_tensor(per_axis(corner, len(self.stride), name, INT32.start))
         if (values % self.stride.clamp(min=1)).any():
             raise ValueError(
                 f"{name} {values.tolist()} is not a multiple of the tensor stride "
@@ -59,14 +59,13 @@ class Layout:
             )
 
     def dense(self, features: Tensor, shape: torch.Size | None, has_repeats: bool) -> Tensor:
-        """A (batch, channels, ...) tensor. The channel count of `shape` is ignored."""
+        """A (batch, channels, ...) tensor of the last row of each site, whatever `shape[1]`."""
         extent = self._extent if shape is None else [int(size) for size in (shape[0], *shape[2:])]
         self._check_fits(extent)
         grid = features.new_zeros(extent[0], features.shape[1], *extent[1:])
         cells = self._cells
         if has_repeats:  # Torch would keep any of them, and give each the gradient.
-            backend, ones = select("coordinates", cells.device), (1,) * (cells.shape[1] - 1)
-            lasts = len(cells) - 1 - backend.insert(self._coordinates.flip(0), ones).unique.long()
+            lasts = len(cells) - 1 - insert(cells.flip(0), (1,) * len(self.stride)).unique.long()
             cells, features = cells[lasts], features[lasts]
         grid.movedim(1, -1)[cells.unbind(1)] = features
         return grid
