@@ -28,6 +28,10 @@ def check_dimension(dimension: int | None) -> int:
 
 def per_axis(value: PerAxis, dimension: int, name: str, least: int = 1) -> tuple[int, ...]:
     """One integer of at least `least` for each axis."""
+    if type(value) is list and len(value) == dimension:  # as in each call of a layer
+        fitting = tuple([each for each in value if type(each) is int and least <= each < 2**31])
+        if len(fitting) == dimension:
+            return fitting
     plain: Any = value.tolist() if hasattr(value, "tolist") else value
     values = list(plain) if isinstance(plain, Sequence) else [plain] * dimension
     if len(values) != dimension:

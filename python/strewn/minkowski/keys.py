@@ -26,6 +26,13 @@ class CoordinateMapKey:
         else:
             self.set_key(tensor_stride, string_id)
 
+    @staticmethod
+    def _of(name: Name) -> "CoordinateMapKey":
+        """The key of a name that a store gave, which needs no conversion."""
+        key = object.__new__(CoordinateMapKey)
+        key._name, key._columns = name, len(name.stride) + 1
+        return key
+
     @property
     def name(self) -> Name:
         """The tensor stride and the string."""

@@ -62,7 +62,7 @@ class SparseTensor(Tensor):
         inserted = sites.insert(coordinates, stride, keep_rows=mode not in _MERGES)
         if coordinates.is_floating_point():
             warnings.warn("floating-point coordinates were floored to integers", stacklevel=4)
-        self._key = CoordinateMapKey(*self._manager.store.add(inserted.sites, label))
+        self._key = CoordinateMapKey._of(self._manager.store.add(inserted.sites, label))
         self._insertion = inserted.unique, inserted.inverse
         # This also copies distinct rows: an in-place layer must not overwrite the caller's data.
         self._F = core.merge(self._F, inserted, _MERGES.get(mode, "first"))
@@ -83,7 +83,7 @@ class SparseTensor(Tensor):
     def _on(like: Tensor, name: Name, features: torch.Tensor) -> "SparseTensor":
         """A layer's output: features on the map `name` of `like`'s manager."""
         out = object.__new__(SparseTensor)
-        out._F, out._key, out._manager = features, CoordinateMapKey(*name), like._manager
+        out._F, out._key, out._manager = features, CoordinateMapKey._of(name), like._manager
         out.quantization_mode = Mode.RANDOM_SUBSAMPLE
         return out
 
@@ -128,7 +128,11 @@ class SparseTensor(Tensor):
         return self._insertion_rows(1)
 
     def _binary_functor(self, other: Tensor | torch.Tensor, binary_fn: Operator) -> "SparseTensor":
-        if isinstance(other, SparseTensor) and other._key != self._key:
+        if (
+            isinstance(other, SparseTensor)
+            and other._key is not self._key
+            and other._key != self._key
+        ):
             return self._across_union(other, binary_fn)
         return super()._binary_functor(other, binary_fn)
 

@@ -256,7 +256,7 @@ class Tensor:
         self._check_same_manager(other)
         if other.is_field != self.is_field:
             raise TypeError("a TensorField and a SparseTensor do not combine: use slice or sparse")
-        if other._key != self._key:
+        if other._name != self._name:
             raise ValueError(
                 f"the tensors have different coordinates ({self._key} and {other._key}). To land a "
                 "transposed layer on a pruned or generated skip connection, pass the skip as its "
