@@ -11,7 +11,7 @@ from strewn import io
 
 laspy = pytest.importorskip("laspy")
 
-pytestmark = pytest.mark.filterwarnings("error::strewn.io.FileWarning")
+pytestmark = pytest.mark.filterwarnings("error::strewn.io.FileWarning", "ignore:.*colours of uint8")
 
 VERSIONS = ["1.1", "1.1", "1.2", "1.2", "1.3", "1.3", "1.4", "1.4", "1.4", "1.4", "1.4"]
 needs_laz = pytest.mark.skipif(

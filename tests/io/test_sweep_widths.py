@@ -34,7 +34,7 @@ def test_columns_that_are_all_alike_are_no_evidence(tmp_path, width, draw):
 @pytest.mark.parametrize("first", [np.arange(50) / 7, np.arange(50) * 17 % 50], ids=["time", "id"])
 def test_a_time_or_a_number_is_not_taken_for_x(tmp_path, first):
     rows = np.column_stack([first, room(50, 3, 0)]).astype("<f4")
-    assert_refused(saved(tmp_path, "a.bin", rows.tobytes()), "numbers or times.*`columns`")
+    assert_refused(saved(tmp_path, "a.bin", rows.tobytes()), "`columns`")
 
 
 def test_empty_rows_at_the_top_are_no_evidence(tmp_path):

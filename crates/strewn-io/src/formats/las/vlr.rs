@@ -102,13 +102,17 @@ pub(super) fn find(area: &[u8], count: usize, header_len: usize) -> Found {
     as_stated(area, count, header_len).unwrap_or_else(|| salvage(area, header_len))
 }
 
-fn as_stated(mut area: &[u8], count: usize, header_len: usize) -> Option<Found> {
+fn as_stated(whole: &[u8], count: usize, header_len: usize) -> Option<Found> {
+    let (mut area, mut last_body) = (whole, 0);
     let mut next = || {
-        let len = stated_len(area, header_len)?;
-        // After a wrong length, whatever is there is taken for a header, and hides the real one.
-        let reach = area.len().min(len.saturating_add(header_len - 1));
+        let (start, len) = (whole.len() - area.len(), stated_len(area, header_len)?);
+        // After a wrong length, whatever is there is taken for a header, and hides the real one,
+        // which starts in it or in the record before.
+        let reach = whole.len().min(start.saturating_add(len).saturating_add(header_len - 1));
         let is_adrift = !starts_record(area, header_len)
-            && next_known(&area[..reach], header_len).is_some_and(|start| start > 0);
+            && next_known(&whole[last_body..reach], header_len)
+                .is_some_and(|at| last_body + at != start);
+        last_body = start + header_len;
         area.split_off(..len).filter(|_| !is_adrift).map(|bytes| Record::of(bytes, header_len))
     };
     let records = (0..count).map(|_| next()).collect::<Option<_>>()?;

@@ -42,7 +42,7 @@ pub(crate) fn write(
     let mut old = replaced.map(|old| old.fields.clone()).unwrap_or_default();
     old.retain(|field| field.name != PADDING);
     let colour = pack_colour(cloud, replaced.map(|_| &mut old[..]), encoding)?;
-    let packed = colour.as_ref().map_or(&[][..], |colour| &CHANNELS[..colour.1]);
+    let packed = colour.as_ref().map_or(&[][..], |colour| &colour.1[..]);
     let others = cloud.attributes().iter().filter(|held| !packed.contains(&held.name()));
     for attribute in colour.iter().map(|colour| &colour.0).chain(others) {
         let (name, width) = (attribute.name(), attribute.width());
@@ -82,32 +82,37 @@ fn has_single_digits(positions: &[[f64; 3]]) -> bool {
 }
 
 /// The channels that can be packed into one field, from its lowest byte: none, three or four.
-fn channels<'a>(cloud: &'a Cloud<'_>) -> Vec<&'a [u8]> {
-    let channel = |name| {
+fn channels<'a>(cloud: &'a Cloud<'_>, names: &[&str]) -> Vec<&'a [u8]> {
+    let channel = |name: &&str| {
         cloud.attribute(name).filter(|held| held.width() == 1 && !held.is_text())?.values::<u8>()
     };
-    let channels: Vec<_> = CHANNELS.into_iter().map_while(channel).collect();
+    let channels: Vec<_> = names.iter().map_while(channel).collect();
     if channels.len() < 3 { vec![] } else { channels }
 }
 
-/// The channels in one field, and how many of them that holds.
+/// The channels in one field, and the names of those that it holds.
 ///
 /// `old` are the fields of a file that is replaced, which decide whether and how they are packed.
 fn pack_colour(
     cloud: &Cloud<'_>,
     old: Option<&mut [Field]>,
     encoding: Encoding,
-) -> Result<Option<(Attribute<'static>, usize)>> {
-    let mut channels = channels(cloud);
-    let is_apart = |name| {
-        old.iter()
-            .flat_map(|old| old.iter())
-            .any(|field| names::standard(&field.name) == Some(name))
-    };
-    if channels.is_empty() || is_apart("red") {
+) -> Result<Option<(Attribute<'static>, Vec<&'static str>)>> {
+    let fields = old.as_deref().unwrap_or_default();
+    let apart = |name| fields.iter().position(|field| names::standard(&field.name) == Some(name));
+    let with_alpha = fields.iter().position(|field| packed_channels(field) == Some(4));
+    let mut held = CHANNELS.to_vec();
+    match (apart("alpha"), with_alpha) {
+        (Some(_), None) => held.truncate(3),
+        // Of two alphas, the reader numbered the later.
+        (Some(apart), Some(packed)) if apart < packed => held[3] = "alpha_2",
+        _ => {}
+    }
+    let channels = channels(cloud, &held);
+    if channels.is_empty() || apart("red").is_some() {
         return Ok(None);
     }
-    channels.truncate(if is_apart("alpha") { 3 } else { 4 });
+    held.truncate(channels.len());
     // By PCL's custom, the bits of a colour with no alpha are labelled a float, except in text.
     let (mut name, mut dtype) = match (channels.len(), encoding) {
         (3, Encoding::Ascii) => ("rgb", DType::U32),
@@ -134,7 +139,7 @@ fn pack_colour(
     }
     let mut colour = Attribute::zeros(name, dtype, cloud.len(), 1)?;
     colour.bytes_mut().copy_from_slice(bytemuck::cast_slice(&packed));
-    Ok(Some((colour, channels.len())))
+    Ok(Some((colour, held)))
 }
 
 fn header(cloud: &Cloud<'_>, packer: &Packer<'_>, encoding: Encoding) -> String {
