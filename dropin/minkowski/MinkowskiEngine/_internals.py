@@ -29,7 +29,7 @@ def _get_coordinate_map_key(
         stride = input.tensor_stride if isinstance(tensor_stride, bool) else tensor_stride
         return input.coordinate_manager.insert_and_map(coordinates.to(input.device), stride)[0]
     if isinstance(coordinates, me.SparseTensor):
-        return me.CoordinateMapKey(*coordinates._name_in(input.coordinate_manager))
+        return me.CoordinateMapKey(*coordinates._name_beside(input))
     return coordinates
 
 
