@@ -16,13 +16,13 @@ MODULES = {
         > options output report source stream system > error numbers""",
     "strewn-model": """segment > model > runtime > program > ops > sites plans > format > features
         > tiling > progress > error""",
-    "strewn-survey": """evaluate segment > cloud pipeline > labelled network > codes gather
+    "strewn-survey": """crops evaluate segment > cloud pipeline > labelled network > codes gather
         > blocks catalog census describe ledger > bins source > destinations lens options
         > inputs points scratch units > coverage error metrics""",
-    "strewn-cli": """evaluate info segment voxelize > cluster destinations picture watcher
+    "strewn-cli": """evaluate info segment voxelize > cluster picture watcher
         > arguments > report wildcards""",
-    "strewn-py": """conv io model norm segment sphere strided > coords gemm > arena arrays threads
-        > errors""",
+    "strewn-py": """crops survey > command conv io model norm segment sphere strided
+        > coords gemm signals > arena arrays threads > errors""",
 }
 
 ROOT_ITEM = "lib.rs"

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import strewn
+from strewn import _native
 
 pytest_plugins = ["backend_plugin"]
 
@@ -34,3 +35,23 @@ def at_thread_counts():
 
     yield run
     strewn.set_num_threads(None)
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    """Runs the command in a temporary folder: its output, and its lines of complaint."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        found = _native.run_command(["strewn", *map(str, arguments)])
+        out, err = capfd.readouterr()
+        assert found == status, err
+        return out, err.splitlines()
+
+    return run
+
+
+@pytest.fixture
+def model_path():
+    """A small model that labels clouds with an intensity as 2, 5 or 6."""
+    return Path(__file__).parents[1] / "crates/strewn-model/tests/fixtures/version-1.safetensors"

@@ -25,7 +25,7 @@ __all__ = [
     "set_num_threads",
 ]
 
-_SUBMODULES = ("disco", "features", "io", "minkowski", "models", "scatter", "strided")
+_SUBMODULES = ("disco", "features", "io", "minkowski", "models", "scatter", "strided", "survey")
 _DEPLOYMENT = {"ExportError": "errors", "Model": "model", "export": "exporting", "load": "model"}
 
 

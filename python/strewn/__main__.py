@@ -1,9 +1,12 @@
-"""The `strewn` command, as the wheel installs it. It is the same code as the standalone binary."""
+"""The `strewn` command, as the wheel installs it: the standalone binary's code, with training and
+clusters added."""
 
+import contextlib
 import signal
 import sys
 
 from strewn import _native
+from strewn.survey.cluster import Cluster
 
 
 def main() -> int:
@@ -11,7 +14,15 @@ def main() -> int:
     # Python would hold an interrupt back until the command had finished.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _native.run_command(["strewn", *sys.argv[1:]])
+    arguments = sys.argv[1:]
+    if arguments[:2] == ["help", "train"]:
+        arguments = ["train", "--help"]
+    if arguments[:1] == ["train"]:
+        from strewn.survey.command import main as train
+
+        return train(arguments[1:])
+    with contextlib.closing(Cluster()) as cluster:
+        return _native.run_command(["strewn", *arguments], cluster)
 
 
 if __name__ == "__main__":

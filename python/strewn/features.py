@@ -196,11 +196,11 @@ def _mask(hidden: ArrayLike | None) -> np.ndarray | None:
 
 
 def _borrowed(
-    cloud: Mapping[str, ArrayLike], features: Sequence[Feature]
+    cloud: Mapping[str, ArrayLike], features: Sequence[Feature], also: Sequence[str] = ()
 ) -> tuple[np.ndarray, list[tuple[str, np.ndarray]]]:
     """A cloud as Rust reads it. The columns that no feature needs only lend their names."""
     positions = _positions(cloud)
-    needed = {name.lower() for name in _attributes(features)}
+    needed = {name.lower() for name in (*_attributes(features), *also)}
     columns = []
     for name, values in _columns(cloud).items():
         used = values if name.lower() in needed else values[:0]

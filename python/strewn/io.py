@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,15 +75,8 @@ def read(
     Raises OSError if the file cannot be read, and ValueError if it is corrupt or ambiguous.
     Whatever is not taken from it gives a `FileWarning`, and is listed in `Cloud.omissions`.
     """
-    for option, mark in (("delimiter", delimiter), ("decimal", decimal)):
-        if mark is not None and len(mark) != 1:
-            raise ValueError(f"{option} is {mark!r}, but must be one character")
-    if skip < 0:
-        raise ValueError(f"skip is {skip}, but must not be negative")
-    names = columns.split(",") if isinstance(columns, str) else columns
-    positions, attributes, metadata, messages = _native.read_cloud(
-        path, format, delimiter, decimal, None if names is None else list(names), skip
-    )
+    reading = _reading(format, delimiter, decimal, columns, skip)
+    positions, attributes, metadata, messages = _native.read_cloud(path, reading)
     _warn(messages)
     count = len(positions) // 3
     cloud = Cloud({"positions": positions.reshape(count, 3)}, metadata)
@@ -93,6 +87,30 @@ def read(
             values = stored.view(dtype)[: count * width]
             cloud[name] = values if width == 1 else values.reshape(count, width)
     return cloud
+
+
+def _reading(
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip: int = 0,
+) -> dict[str, Any]:
+    """The options of `read`, as Rust takes them."""
+    for option, mark in (("delimiter", delimiter), ("decimal", decimal)):
+        if mark is not None and len(mark) != 1:
+            raise ValueError(f"{option} is {mark!r}, but must be one character")
+    if skip < 0:
+        raise ValueError(f"skip is {skip}, but must not be negative")
+    names = columns.split(",") if isinstance(columns, str) else columns
+    listed = None if names is None else list(names)
+    return {
+        "format": format,
+        "delimiter": delimiter,
+        "decimal": decimal,
+        "columns": listed,
+        "skip": skip,
+    }
 
 
 def _string_array(strings: list[str], width: int) -> np.ndarray:

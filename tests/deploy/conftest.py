@@ -1,17 +1,10 @@
 import importlib.util
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 if not importlib.util.find_spec("torch"):
     collect_ignore = ["export"]
-
-
-@pytest.fixture
-def model_path():
-    """A small model that labels clouds with an intensity as 2, 5 or 6."""
-    return Path(__file__).parents[2] / "crates/strewn-model/tests/fixtures/version-1.safetensors"
 
 
 @pytest.fixture

@@ -9,21 +9,7 @@ import numpy as np
 import pytest
 
 import strewn
-from strewn import _native, io
-
-
-@pytest.fixture
-def command(capfd, tmp_path, monkeypatch):
-    """Runs the command in a temporary folder: its output, and its lines of complaint."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        found = _native.run_command(["strewn", *map(str, arguments)])
-        out, err = capfd.readouterr()
-        assert found == status, err
-        return out, err.splitlines()
-
-    return run
+from strewn import io
 
 
 def with_gaps(cloud):

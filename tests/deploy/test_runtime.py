@@ -204,7 +204,9 @@ def test_a_signal_is_handled_while_the_runtime_works(model, call):
     cloud = {"positions": positions, "intensity": positions[:, 2].copy()}
     native, frames = model._native, []
     work = {
-        "segment": partial(native.segment, *features._borrowed(cloud, model.features), 1e4, None),
+        "segment": partial(
+            native.segment, (*features._borrowed(cloud, model.features), {}), 1e4, None, None
+        ),
         "run": partial(native.run, np.float32(positions), np.insert(positions, 0, 0, axis=1)),
         "features": partial(
             _native.compute_features,

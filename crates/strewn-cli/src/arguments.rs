@@ -1,5 +1,6 @@
 //! What the command takes.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -7,53 +8,109 @@ use clap::builder::{RangedU64ValueParser, StyledStr};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use strewn::exec::ThreadPool;
 use strewn_io::{Cloud, Encoding, Format, ReadOptions, WriteOptions};
+use strewn_model::{Model, Segmenter, Tiles};
+use strewn_survey::{Inputs, Options, Units};
+
+use crate::report::{about, warn};
 
 pub(crate) fn command() -> Command {
-    let path = |name: &'static str, help: &'static str| {
-        Arg::new(name).help(help).required(true).value_parser(value_parser!(PathBuf))
-    };
-    let file = || path("FILE", "A LAS, LAZ, PLY, PCD, .bin or text point cloud");
+    let model = || path("MODEL", "A .safetensors file from strewn train or strewn.export");
+    let inputs = |help| path("INPUT", help).num_args(1..);
     let output = |help| path("output", help).short('o').long("output").value_name("OUT");
-    let length =
-        |name, help| option(name, "SIZE", help).allow_negative_numbers(true).value_parser(positive);
+    let json = || flag("json", "Print JSON");
     let encoding = option(
         "encoding",
         "NAME",
         "How PLY or PCD is written: binary, ascii, big_endian or compressed",
     )
     .value_parser(str::parse::<Encoding>);
-    let raw = Arg::new("raw-values").long("raw-values").action(ArgAction::SetTrue);
-    let raw = raw.help("Do not rescale colours and scan angles for another format");
+    let raw = flag("raw-values", "Do not rescale colours and scan angles for another format");
 
     let info = Command::new("info")
-        .about("Print a cloud's number of points, its fields and its bounds")
-        .arg(file())
-        .arg(Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print a JSON object"));
+        .about("Describe clouds or a model: points, fields, bounds, units, density and classes")
+        .arg(inputs("A point cloud, a model, a folder of clouds, or @ and a list of files"))
+        .args([json(), units()]);
     let voxelize = Command::new("voxelize")
         .about("Keep one averaged point for each voxel, with its most frequent class")
-        .arg(file())
+        .arg(path("FILE", "A LAS, LAZ, PLY, PCD, .bin or text point cloud"))
         .arg(length("size", "The side of a voxel, in the cloud's units").required(true))
         .arg(output("The file to write, in the format of its extension"))
         .args([&encoding, &raw]);
+    let clouds = "A point cloud, a folder of them, or @ and a list of files";
+    let evaluate = Command::new("evaluate")
+        .about("Score a trained network against the classes that files already have")
+        .args([model(), inputs(clouds), json()])
+        .args(network_options());
+    let picture = path("picture", "Also draw the labels from above").required(false);
+    let confidence = option(
+        "confidence",
+        "NAME",
+        "Add each label's softmax as an attribute [default name: confidence]",
+    );
     let segment = Command::new("segment")
         .about("Label every point with a trained network")
-        .arg(path("MODEL", "A .safetensors file from strewn.export"))
-        .arg(file().num_args(1..))
+        .args([model(), inputs(clouds)])
         .arg(output("The file to write, or with several inputs a folder"))
-        .arg(
-            path("picture", "Also draw the labels from above")
-                .long("picture")
-                .value_name("OUT.png")
-                .required(false),
-        )
-        .arg(length("tile", "The side of a tile, in the cloud's units [default: as memory asks]"))
-        .args([&encoding, &raw]);
+        .args(network_options())
+        .args([
+            codes("keep-class", "Classes that the network sees, but does not change"),
+            codes("only-class", "The only classes that may change"),
+            option("attribute", "NAME", "Write the codes here, and leave classification alone"),
+            confidence.num_args(0..=1).require_equals(true),
+            flag("resume", "Pass over the inputs whose output is finished"),
+            picture.long("picture").value_name("OUT.png"),
+            option("scheduler", "ADDRESS", "Run a task for each file on this Dask cluster")
+                .conflicts_with("picture"),
+            // A task of a cluster: the input with this number is labelled, and the rest is context.
+            option("part", "N", "").value_parser(value_parser!(usize)).hide(true),
+            encoding,
+            raw,
+        ]);
+    let rest = Arg::new("rest").num_args(0..).allow_hyphen_values(true).trailing_var_arg(true);
+    let train = Command::new("train")
+        .about("Train a network on labelled files (in the Python package's command)")
+        .disable_help_flag(true)
+        .arg(rest.value_parser(value_parser!(OsString)));
     Command::new("strewn")
-        .about("Inspect, thin and label point clouds")
+        .about("Inspect, thin, label and score point clouds")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([info, voxelize, segment].map(with_shared_options))
+        .subcommands([info, voxelize, segment, evaluate].map(with_shared_options))
+        .subcommand(train)
+}
+
+/// What decides the labels.
+fn network_options() -> [Arg; 4] {
+    [
+        flag("seamless", "Treat the inputs as one survey, so that labels agree across their edges"),
+        units(),
+        codes("ignore-class", "Classes that are hidden from the network, and stay as they are"),
+        length("tile", "The side of a tile, in the model's units [default: as memory asks]"),
+    ]
+}
+
+fn units() -> Arg {
+    let help =
+        "metre, foot, us-foot, cm or mm, whatever the files state; or two, for x,y and for z";
+    option("units", "UNIT", help).value_parser(str::parse::<Units>)
+}
+
+fn path(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).help(help).required(true).value_parser(value_parser!(PathBuf))
+}
+
+fn flag(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
+}
+
+fn length(name: &'static str, help: &'static str) -> Arg {
+    option(name, "SIZE", help).allow_negative_numbers(true).value_parser(positive)
+}
+
+fn codes(name: &'static str, help: &'static str) -> Arg {
+    let several = option(name, "CODES", help).num_args(1..).value_delimiter(',');
+    several.action(ArgAction::Append).value_parser(value_parser!(u16))
 }
 
 fn option(name: &'static str, value: &'static str, help: impl Into<StyledStr>) -> Arg {
@@ -111,6 +168,36 @@ pub(crate) fn required<'a, T: Clone + Send + Sync + 'static>(
     matches.get_one(name).expect("the parser requires this argument")
 }
 
+/// The class codes that an option lists, if it is given.
+pub(crate) fn codes_of(matches: &ArgMatches, name: &str) -> Option<Vec<u16>> {
+    matches.get_many(name).map(|codes| codes.copied().collect())
+}
+
+pub(crate) fn inputs(matches: &ArgMatches) -> Result<Inputs> {
+    let given = matches.get_many::<PathBuf>("INPUT").into_iter().flatten();
+    Ok(Inputs::find(&Vec::from_iter(given))?)
+}
+
+/// The model, once it is known to label clouds, and how it is to see them.
+pub(crate) fn network(matches: &ArgMatches, settings: &Settings) -> Result<(Model, Options)> {
+    let mut options = Options::default();
+    options.read = settings.read.clone();
+    options.units = matches.get_one("units").cloned();
+    options.ignore = codes_of(matches, "ignore-class").unwrap_or_default();
+    options.tiles = matches.get_one("tile").map_or(Tiles::Automatic, |&size| Tiles::Size(size));
+    options.seamless = matches.get_flag("seamless");
+    let path: &PathBuf = required(matches, "MODEL");
+    let model = Model::open(path, &settings.pool).map_err(about(path))?;
+    let overlap = Segmenter::new(&model, options.tiles).map_err(about(path))?.overlap();
+    if let (Tiles::Size(size), Some(overlap)) = (options.tiles, overlap)
+        && size < overlap / 4.0
+    {
+        let advice = "so larger tiles would be much faster";
+        warn(path, format_args!("every tile needs an overlap of {overlap:.1} around it, {advice}"));
+    }
+    Ok((model, options))
+}
+
 /// What every subcommand shares.
 pub(crate) struct Settings {
     pub(crate) pool: ThreadPool,
@@ -143,9 +230,5 @@ impl Settings {
         // `--format` is about inputs, so a message about this extension must not offer it.
         Format::from_path(path)?;
         Ok(self.write.format_for(path)?)
-    }
-
-    pub(crate) fn write(&self, path: &Path, cloud: &Cloud<'_>) -> Result<()> {
-        Ok(strewn_io::write(path, cloud, &self.write, &self.pool)?)
     }
 }

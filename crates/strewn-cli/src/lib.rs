@@ -1,24 +1,31 @@
-//! The `strewn` command: `info`, `voxelize` and `segment` on point-cloud files.
+//! The `strewn` command: `info`, `voxelize`, `segment` and `evaluate` on point-cloud files.
 //!
 //! It is a library so that the binary and the Python wheel's script are the same code.
 
 mod arguments;
-mod destinations;
+mod cluster;
+mod evaluate;
 mod info;
 mod picture;
 mod report;
 mod segment;
 mod voxelize;
+mod watcher;
 mod wildcards;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use anyhow::{Result, bail};
 use arguments::Settings;
 use clap::ArgMatches;
+pub use cluster::{Cluster, TaskResult};
 
 const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
+/// How to get what the standalone binary lacks.
+const WHEEL: &str = "is part of the command that strewn's Python package installs: in a clone of \
+                     strewn, run";
 
 /// Runs the command on `arguments`, of which the first is the program's name.
 ///
@@ -26,10 +33,25 @@ const USAGE: u8 = 2;
 ///
 /// Returns the exit status: 0 for success, 1 for a failure, and 2 for arguments that make no sense.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    run_with(arguments, None)
+}
+
+/// As [`run`], with a way to serve `--scheduler`.
+pub fn run_with(
+    arguments: impl IntoIterator<Item = OsString>,
+    cluster: Option<&mut dyn Cluster>,
+) -> u8 {
     let expanded = |word| if cfg!(windows) { wildcards::expand(word) } else { vec![word] };
     let arguments = arguments.into_iter().flat_map(expanded);
     match arguments::command().try_get_matches_from(arguments) {
-        Ok(matches) => catch_unwind(AssertUnwindSafe(|| execute(&matches))).unwrap_or(FAILURE),
+        Ok(matches) => match catch_unwind(AssertUnwindSafe(|| execute(&matches, cluster))) {
+            Ok(Ok(0)) => 0,
+            Ok(Err(error)) => {
+                report::error(&error);
+                FAILURE
+            }
+            _ => FAILURE,
+        },
         Err(message) => {
             // Nothing can be said to a reader that has gone away.
             let _ = message.print();
@@ -38,18 +60,17 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn execute(matches: &ArgMatches) -> u8 {
-    let Some((name, matches)) = matches.subcommand() else { return USAGE };
-    let mut status = 0;
-    let mut fail = |error: anyhow::Error| {
-        report::error(&error);
-        status = FAILURE;
-    };
-    let outcome = Settings::of(matches).and_then(|settings| match name {
+/// The number of inputs that failed, each of which has been reported and has stopped no other.
+fn execute(matches: &ArgMatches, cluster: Option<&mut dyn Cluster>) -> Result<usize> {
+    let (name, matches) = matches.subcommand().expect("the parser requires a subcommand");
+    if name == "train" {
+        bail!("training needs PyTorch, so it {WHEEL} pip install \".[torch]\"");
+    }
+    let settings = Settings::of(matches)?;
+    match name {
         "info" => info::run(matches, &settings),
-        "voxelize" => voxelize::run(matches, &settings),
-        _ => segment::run(matches, &settings, &mut fail),
-    });
-    outcome.unwrap_or_else(fail);
-    status
+        "voxelize" => voxelize::run(matches, &settings).map(|()| 0),
+        "evaluate" => evaluate::run(matches, &settings),
+        _ => segment::run(matches, &settings, cluster),
+    }
 }

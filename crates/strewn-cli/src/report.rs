@@ -7,11 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-/// Text from a file must not break the line or steer the terminal.
-pub(crate) fn printable(text: impl Display) -> String {
-    text.to_string().replace(char::is_control, "?")
-}
+pub(crate) use strewn_io::printable;
 
 /// Prints a line of results. A reader that has had enough, such as `head`, is no failure.
 pub(crate) fn print(line: impl Display) -> Result<()> {
@@ -21,17 +17,31 @@ pub(crate) fn print(line: impl Display) -> Result<()> {
     }
 }
 
-fn complain(kind: &str, message: impl Display) {
+/// Prints a whole line of complaint.
+pub(crate) fn relay(line: impl Display) {
     // There is nowhere left to report that this failed.
-    let _ = writeln!(io::stderr(), "strewn: {kind}: {}", printable(message));
+    let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
-pub(crate) fn error(error: &anyhow::Error) {
-    complain("error", format_args!("{error:#}"));
+pub(crate) fn error(error: &impl Display) {
+    relay(format_args!("strewn: error: {error:#}"));
 }
 
 pub(crate) fn warn(path: &Path, message: impl Display) {
-    complain("warning", format_args!("{}: {message}", path.display()));
+    relay(format_args!("strewn: warning: {}: {message}", path.display()));
+}
+
+/// Prints rows of cells in columns, the first to the left and the others to the right.
+pub(crate) fn print_table(rows: &[Vec<String>]) -> Result<()> {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(printable).collect()).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if column == 0 { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+        });
+        print(Vec::from_iter(cells).join("  ").trim_end())
+    })
 }
 
 /// Puts a file's name before what went wrong with it.
@@ -56,18 +66,29 @@ impl Progress {
     }
 
     fn start(verb: &str, path: &Path, template: &str) -> Self {
-        let name = printable(path.file_name().unwrap_or_default().display());
         let style = ProgressStyle::with_template(template).expect("the templates are valid");
-        let bar =
-            ProgressBar::new(Self::STEPS).with_style(style).with_message(format!("{verb} {name}"));
+        let bar = ProgressBar::new(Self::STEPS).with_style(style);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         }
-        Self(bar.with_finish(ProgressFinish::AndClear))
+        let progress = Self(bar.with_finish(ProgressFinish::AndClear));
+        progress.rename(verb, path);
+        progress
     }
 
     pub(crate) fn set(&self, share: f64) {
         self.0.set_position((share * Self::STEPS as f64) as u64);
+    }
+
+    /// Says what is being done now.
+    pub(crate) fn rename(&self, verb: &str, path: &Path) {
+        let name = printable(path.file_name().unwrap_or_default().display());
+        self.0.set_message(format!("{verb} {name}"));
+    }
+
+    /// Hides the bar while `speak` prints.
+    pub(crate) fn aside<R>(&self, speak: impl FnOnce() -> R) -> R {
+        self.0.suspend(speak)
     }
 
     /// Shows the bar while `work` runs.

@@ -1,9 +1,11 @@
 //! Rust errors as Python exceptions.
 
-use pyo3::PyErr;
+use std::str::FromStr;
+
 use pyo3::exceptions::{
     PyIndexError, PyMemoryError, PyOSError, PyOverflowError, PyTypeError, PyValueError,
 };
+use pyo3::{PyErr, PyResult};
 use strewn::Error;
 use strewn_io::Cause;
 
@@ -29,6 +31,31 @@ impl Raise for strewn_io::Error {
             _ => PyValueError::new_err(self.to_string()),
         }
     }
+}
+
+impl Raise for strewn_model::Error {
+    fn raise(self) -> PyErr {
+        match self {
+            Self::Io(cause) => cause.into(),
+            Self::Kernel(cause) => cause.raise(),
+            _ => PyValueError::new_err(self.to_string()),
+        }
+    }
+}
+
+impl Raise for strewn_survey::Error {
+    fn raise(self) -> PyErr {
+        match self {
+            Self::File(cause) => cause.raise(),
+            Self::Model(cause) => cause.raise(),
+            _ => PyValueError::new_err(self.to_string()),
+        }
+    }
+}
+
+/// An option that is given as text, if it is given.
+pub(crate) fn parse<T: FromStr<Err: Raise>>(text: Option<&str>) -> PyResult<Option<T>> {
+    text.map(str::parse).transpose().map_err(Raise::raise)
 }
 
 fn exception(error: &Error, message: String) -> PyErr {

@@ -1,7 +1,6 @@
 //! Point-cloud files.
 
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -11,7 +10,7 @@ use pyo3::types::{PyBytes, PyList, PyString};
 use strewn::DType;
 use strewn_io::{Attribute, Cloud, Metadata, ReadOptions, Report, WriteOptions, printable};
 
-use crate::errors::Raise;
+use crate::errors::{Raise, parse};
 use crate::threads::run;
 
 crate::exports!(read_cloud, write_cloud);
@@ -36,8 +35,25 @@ fn decode<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> 
     PyString::from_encoded_object(&PyBytes::new(py, bytes), None, Some(c"surrogateescape"))
 }
 
-fn parse<T: FromStr<Err = strewn::Error>>(name: Option<&str>) -> PyResult<Option<T>> {
-    name.map(str::parse).transpose().map_err(Raise::raise)
+/// How files are read.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Reading {
+    format: Option<String>,
+    delimiter: Option<char>,
+    decimal: Option<char>,
+    columns: Option<Vec<String>>,
+    skip: usize,
+}
+
+impl Reading {
+    pub(crate) fn options(self) -> PyResult<ReadOptions> {
+        let mut options = ReadOptions::default();
+        options.format = parse(self.format.as_deref())?;
+        (options.delimiter, options.decimal) = (self.delimiter, self.decimal);
+        (options.columns, options.skip) = (self.columns, self.skip);
+        Ok(options)
+    }
 }
 
 fn about(path: &Path, report: &Report) -> Vec<String> {
@@ -46,18 +62,8 @@ fn about(path: &Path, report: &Report) -> Vec<String> {
 }
 
 #[pyfunction]
-fn read_cloud<'py>(
-    py: Python<'py>,
-    path: PathBuf,
-    format: Option<&str>,
-    delimiter: Option<char>,
-    decimal: Option<char>,
-    columns: Option<Vec<String>>,
-    skip: usize,
-) -> PyResult<Parts<'py>> {
-    let mut options = ReadOptions::default();
-    (options.format, options.columns, options.skip) = (parse(format)?, columns, skip);
-    (options.delimiter, options.decimal) = (delimiter, decimal);
+fn read_cloud<'py>(py: Python<'py>, path: PathBuf, reading: Reading) -> PyResult<Parts<'py>> {
+    let options = reading.options()?;
     let cloud = run(py, |exec| strewn_io::read(&path, &options, exec))?;
     let warnings = about(&path, &cloud.report());
     let (positions, attributes, metadata) = cloud.into_parts();

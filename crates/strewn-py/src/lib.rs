@@ -2,16 +2,20 @@
 
 mod arena;
 mod arrays;
+mod command;
 mod conv;
 mod coords;
+mod crops;
 mod errors;
 mod gemm;
 mod io;
 mod model;
 mod norm;
 mod segment;
+mod signals;
 mod sphere;
 mod strided;
+mod survey;
 mod threads;
 
 use pyo3::prelude::*;
@@ -32,8 +36,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(multiply_add_loop, module)?)?;
     arena::register(module)?;
+    command::register(module)?;
     conv::register(module)?;
     coords::register(module)?;
+    crops::register(module)?;
     gemm::register(module)?;
     io::register(module)?;
     model::register(module)?;
@@ -41,6 +47,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     segment::register(module)?;
     sphere::register(module)?;
     strided::register(module)?;
+    survey::register(module)?;
     threads::register(module)
 }
 

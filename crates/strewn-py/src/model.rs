@@ -1,67 +1,36 @@
-//! Saved models, the features that they name, and the command.
+//! Saved models, and the features that they name.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::Write;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use strewn::exec::Executor;
 use strewn::{DType, Element, Rows, memory, with_element};
+use strewn_io::{Attribute, Metadata};
 use strewn_model::features::{self, Cloud, Column, Feature, VoxelGrid};
-use strewn_model::{Error, Output, Progress, Request, Segmenter, Tensor, Tiles, Values, Workspace};
+use strewn_model::{Error, Output, Segmenter, Tensor, Tiles, Values, Workspace};
+use strewn_survey::{Viewing, label_cloud};
 
 use crate::arrays::{Array, Indices, with_float};
-use crate::errors::Raise;
+use crate::errors::{Raise, parse};
+use crate::signals::run_interruptibly;
 use crate::threads::run;
 
 crate::exports!(
-    compute_features, encode_model, feature_text, parse_feature, run_command, save_model,
+    compute_features, encode_model, feature_text, parse_feature, save_model,
     voxel_coordinates; Model
 );
-
-impl Raise for Error {
-    fn raise(self) -> PyErr {
-        match self {
-            Self::Io(cause) => cause.into(),
-            Self::Kernel(cause) => cause.raise(),
-            _ => PyValueError::new_err(self.to_string()),
-        }
-    }
-}
-
-/// As [`run`], and lets Python handle its signals whenever the work reports. What a handler raises,
-/// such as `KeyboardInterrupt`, stops the work.
-fn run_interruptibly<R: Send>(
-    py: Python<'_>,
-    work: impl FnOnce(&mut Progress<'_>, &dyn Executor) -> Result<R, Error> + Send,
-) -> PyResult<R> {
-    /// Taking the interpreter from a busy thread costs 5 ms, so it is not done at every report.
-    const PATIENCE: Duration = Duration::from_millis(50);
-    let (mut raised, mut checked) = (None, Instant::now());
-    let mut progress = |_| {
-        if checked.elapsed() >= PATIENCE {
-            raised = Python::attach(|py| py.check_signals()).err();
-            checked = Instant::now();
-        }
-        if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
-    let outcome = run(py, |exec| work(&mut progress, exec));
-    raised.map_or(outcome, Err)
-}
 
 type Floats<'py> = Bound<'py, PyArray1<f32>>;
 type Columns<'py> = Vec<(String, Array<'py>)>;
 
 #[pyclass(frozen, module = "strewn._native")]
-struct Model {
-    model: strewn_model::Model,
+pub(crate) struct Model {
+    pub(crate) model: strewn_model::Model,
     workspace: Mutex<Workspace>,
 }
 
@@ -126,30 +95,33 @@ impl Model {
         Ok(arrays.collect())
     }
 
-    /// Each point's class code or -1, and for each feature the count of unusual points.
+    /// Each point's class code or -1, and the reasons to doubt them.
     fn segment<'py>(
         &self,
         py: Python<'py>,
-        positions: Array<'_>,
-        columns: Columns<'_>,
+        parts: (Array<'_>, Columns<'_>, Metadata),
         tile: Option<f64>,
         hidden: Option<Array<'_>>,
-    ) -> PyResult<(Indices<'py>, Vec<usize>)> {
-        let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
-        let hidden = mask(hidden)?;
-        let request = Request { hidden: hidden.as_deref(), own_origin: true, ..Request::default() };
-        let (codes, unusual) = run_interruptibly(py, |progress, exec| {
+        units: Option<&str>,
+    ) -> PyResult<(Indices<'py>, Vec<String>)> {
+        let (positions, columns, metadata) = parts;
+        let (mut cloud, mut further) = (strewn_io::Cloud::new(triples(&positions)?), Vec::new());
+        cloud.metadata = metadata;
+        for column in borrowed(&columns)? {
+            let attribute = Attribute::from_bytes(column.name, column.dtype, 1, column.bytes);
+            if attribute.and_then(|attribute| cloud.set_attribute(attribute)).is_err() {
+                further.push(column);
+            }
+        }
+        let (hidden, mut viewing) = (mask(hidden)?, Viewing::default());
+        (viewing.units, viewing.hidden, viewing.columns) =
+            (parse(units)?, hidden.as_deref(), &further);
+        let found = run_interruptibly(py, |progress, exec| {
             let mut segmenter =
                 Segmenter::new(&self.model, tile.map_or(Tiles::Automatic, Tiles::Size))?;
-            let labels = segmenter.label_with(cloud, request, progress, exec)?;
-            let classes = &segmenter.task().classes;
-            let mut codes = memory::zeros(labels.classes.len())?;
-            for (code, label) in codes.iter_mut().zip(labels.classes) {
-                *code = label.map_or(-1, |class| classes[usize::from(class)].code.into());
-            }
-            Ok((codes, labels.unusual))
+            label_cloud(&mut segmenter, &cloud, viewing, progress, exec)
         })?;
-        Ok((PyArray1::from_vec(py, codes), unusual))
+        Ok((PyArray1::from_vec(py, found.codes), found.warnings))
     }
 }
 
@@ -259,10 +231,4 @@ fn voxel_coordinates<'py>(
         Ok::<_, Error>(places)
     })?;
     Ok(PyArray1::from_vec(py, places.into_flattened()))
-}
-
-/// Runs the `strewn` command, and returns its exit status.
-#[pyfunction]
-fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| strewn_cli::run(arguments))
 }

@@ -49,7 +49,7 @@ fn set_num_threads(count: Option<usize>) -> PyResult<()> {
 }
 
 #[pyfunction]
-fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
+pub(crate) fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
     let (chosen, host_count) = {
         let threads = threads();
         (threads.chosen, threads.host_count.clone())

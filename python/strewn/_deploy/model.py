@@ -2,15 +2,14 @@
 
 import json
 import os
-import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from strewn import _native
-from strewn.features import Feature, _borrowed, _from_fields, _mask, missing, text
+from strewn import _native, io
+from strewn.features import Feature, _borrowed, _from_fields, _mask
 
 SINGLE_OUTPUT = "output"
 
@@ -98,27 +97,26 @@ class Model:
         *,
         tile: float | None = None,
         hidden: ArrayLike | None = None,
+        units: str | None = None,
     ) -> np.ndarray:
         """The class code of each point of a cloud such as `strewn.io.read` returns, in int32.
 
         A point gets -1, and the network does not see it, if its position or features are not finite
         or the boolean mask `hidden` marks it. A point with a score that is NaN also gets -1. A
-        large cloud is run in overlapping tiles, whose side in the cloud's units `tile` sets. That
+        large cloud is run in overlapping tiles, whose side in the model's units `tile` sets. That
         changes no code.
 
-        Positions must be in the model's unit. It warns if a feature takes its fallback, or lies
-        far outside its range in training.
+        The rules for files hold: in a cloud from LAS, withheld points and noise are hidden and keep
+        their class, and positions are converted to the model's unit from those that the cloud
+        states, or from `units`. A reason to doubt the codes is a `strewn.io.FileWarning`.
 
-        Raises ValueError if the model was exported without classes, or the cloud lacks a feature.
+        Raises ValueError if the model was exported without classes, or the cloud lacks a feature
+        or is in degrees.
         """
-        features = self.features or []
-        codes, unusual = self._native.segment(*_borrowed(cloud, features), tile, _mask(hidden))
-        for name in missing(features, cloud):
-            warnings.warn(f"the cloud has no {name!r}, so its fallback is used", stacklevel=2)
-        for feature, count in zip(features, unusual, strict=True):
-            if count:
-                where = "far outside its range in training"
-                warnings.warn(f"at {count} points, {text(feature)!r} is {where}", stacklevel=2)
+        arrays = _borrowed(cloud, self.features or [], ("classification", "withheld"))
+        metadata = cloud.metadata if isinstance(cloud, io.Cloud) else {}
+        codes, doubts = self._native.segment((*arrays, metadata), tile, _mask(hidden), units)
+        io._warn(doubts)
         return codes
 
     def __repr__(self) -> str:

@@ -1,8 +1,10 @@
 """The compiled extension. Each stub beside this one describes the binding file of its name."""
 
 from strewn._native.arena import *
+from strewn._native.command import *
 from strewn._native.conv import *
 from strewn._native.coords import *
+from strewn._native.crops import *
 from strewn._native.gemm import *
 from strewn._native.io import *
 from strewn._native.model import *
@@ -10,6 +12,7 @@ from strewn._native.norm import *
 from strewn._native.segment import *
 from strewn._native.sphere import *
 from strewn._native.strided import *
+from strewn._native.survey import *
 from strewn._native.threads import *
 
 __version__: str

@@ -8,11 +8,7 @@ _Column = tuple[str, str, int, Any]
 
 def read_cloud(
     path: str | os.PathLike[str],
-    format: str | None,
-    delimiter: str | None,
-    decimal: str | None,
-    columns: list[str] | None,
-    skip: int,
+    reading: dict[str, Any],
 ) -> tuple[np.ndarray, list[_Column], dict[str, bytes], list[str]]: ...
 def write_cloud(
     path: str | os.PathLike[str],

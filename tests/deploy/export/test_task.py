@@ -61,11 +61,12 @@ def test_a_senseless_addition_is_refused(options, cause, tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_a_fallback_and_a_value_far_out_of_range_are_warned_of(tmp_path, survey):
     named = [FEATURES[0], "intensity:0.01:fallback=0.5", *FEATURES[2:]]
-    model = saved(tmp_path, features=named, density=5, ranges=RANGES, unit="foot")
+    model = saved(tmp_path, features=named, density=50, ranges=RANGES, unit="foot")
     assert model.unit == ("foot", 0.3048)
-    expected = model.segment(survey | {"intensity": np.full(3000, 50)})
-    with pytest.warns(UserWarning, match="no 'intensity', so its fallback"):
+    with pytest.warns(UserWarning, match="the range of the feature intensity"):
+        expected = model.segment(survey | {"intensity": np.full(3000, 50)})
+    with pytest.warns(UserWarning, match="no intensity, so the network sees a default"):
         np.testing.assert_array_equal(model.segment({"positions": survey["positions"]}), expected)
     survey["intensity"][:2] = 65535
-    with pytest.warns(UserWarning, match="at 2 points, 'intensity:0.01:fallback=0.5' is far"):
+    with pytest.warns(UserWarning, match="'intensity' is 65535.0 at 2 of its points"):
         model.segment(survey)

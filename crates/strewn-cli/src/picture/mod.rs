@@ -32,8 +32,9 @@ impl Picture {
         Self { points: Vec::new(), per_cloud: MOST_POINTS.div_ceil(clouds) }
     }
 
-    pub(crate) fn add(&mut self, positions: &[[f64; 3]], labels: &[Option<u16>]) {
-        let step = positions.len().div_ceil(self.per_cloud).max(1);
+    /// Takes some of the points of a cloud that has `total`.
+    pub(crate) fn add(&mut self, positions: &[[f64; 3]], labels: &[Option<u16>], total: usize) {
+        let step = total.div_ceil(self.per_cloud).max(1);
         let sample = positions.iter().zip(labels).step_by(step);
         self.points.extend(sample.filter_map(|(&position, &label)| Some((position, label?))));
     }

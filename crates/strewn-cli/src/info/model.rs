@@ -1,0 +1,49 @@
+//! What `strewn info` says of a model.
+
+use serde_json::{Map, json};
+use strewn_model::{Model, Segmenter, Tiles};
+
+use super::Facts;
+
+pub(super) fn facts(model: &Model) -> Facts {
+    let (version, dimension, channels) =
+        (model.format_version(), model.dimension(), model.channels());
+    let mut json = json!({
+        "format_version": version, "dimension": dimension, "channels": channels,
+        "outputs": model.output_names(),
+    });
+    let mut lines = vec![
+        ("model", vec![format!("format {version}, {dimension} axes, {channels} channels")]),
+        ("outputs", model.output_names().to_vec()),
+    ];
+    let Ok(segmenter) = Segmenter::new(model, Tiles::Automatic) else {
+        return Facts { json, lines };
+    };
+
+    let (task, context) = (segmenter.task(), segmenter.context());
+    let (unit, training) = (task.unit.as_ref().map(|unit| &unit.name), task.training.as_ref());
+    let features = Vec::from_iter(task.features.iter().map(ToString::to_string));
+    let codes = task.classes.iter().map(|class| (&class.name, Vec::from_iter(class.codes())));
+    json["voxel_size"] = json!(task.voxel_size);
+    json["units"] = json!(unit);
+    json["context"] = json!(context);
+    json["density"] = json!(training.map(|training| training.density));
+    json["features"] = json!(features);
+    json["ranges"] = json!(training.map(|training| &training.ranges));
+    json["classes"] =
+        Map::from_iter(codes.clone().map(|(name, codes)| (name.clone(), json!(codes)))).into();
+
+    let density = training.map(|training| format!("{:.2} points a square metre", training.density));
+    let class = |(name, codes): (_, Vec<u16>)| {
+        format!("{name}={}", Vec::from_iter(codes.iter().map(u16::to_string)).join(","))
+    };
+    lines.extend([
+        ("voxel", vec![task.voxel_size.to_string()]),
+        ("units", vec![unit.cloned().unwrap_or("not recorded".into())]),
+        ("context", vec![context.map_or("the whole cloud".into(), |reach| format!("{reach:.1}"))]),
+        ("density", Vec::from_iter(density)),
+        ("classes", codes.map(class).collect()),
+        ("inputs", features),
+    ]);
+    Facts { json, lines }
+}

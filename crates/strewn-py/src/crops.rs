@@ -1,0 +1,92 @@
+//! The data of a training run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use numpy::PyArray1;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use strewn_survey::{Area, Confusion, Inputs};
+
+use crate::arrays::{Array, Indices};
+use crate::errors::{Raise, parse};
+use crate::io::Reading;
+use crate::signals::watched;
+use crate::threads::run;
+
+crate::exports!(find_inputs, score_classes; Crops);
+
+type Doubles<'py> = Bound<'py, PyArray1<f64>>;
+/// A file's area, its bounds, the points of each code, each attribute's highest value, and doubts.
+type Holdings = (f64, Area, BTreeMap<u16, u64>, Vec<(String, f64)>, Vec<String>);
+/// Positions, codes or -1, and attributes.
+type Crop<'py> = (Doubles<'py>, Indices<'py>, Vec<(String, Doubles<'py>)>);
+
+#[pyclass(module = "strewn._native")]
+struct Crops(strewn_survey::Crops);
+
+#[pymethods]
+impl Crops {
+    #[new]
+    fn new(
+        attributes: Vec<String>,
+        codes: Vec<u16>,
+        units: Option<&str>,
+        bin: f64,
+    ) -> PyResult<Self> {
+        Ok(Self(strewn_survey::Crops::new(&attributes, &codes, parse(units)?, bin)))
+    }
+
+    fn add(&mut self, py: Python<'_>, path: PathBuf, read: Reading) -> PyResult<Holdings> {
+        let read = read.options()?;
+        let (found, doubts) =
+            watched(py, |observer, exec| self.0.add(&path, &read, observer, exec))?;
+        Ok((found.area, found.bounds, found.counts, found.highest, doubts))
+    }
+
+    /// Each anchor's x and y, file and code.
+    fn anchors<'py>(&self, py: Python<'py>) -> (Doubles<'py>, Indices<'py>, Indices<'py>) {
+        let anchors = self.0.anchors();
+        (
+            PyArray1::from_iter(py, anchors.iter().flat_map(|anchor| anchor.place)),
+            PyArray1::from_iter(py, anchors.iter().map(|anchor| anchor.file as i32)),
+            PyArray1::from_iter(py, anchors.iter().map(|anchor| anchor.code.into())),
+        )
+    }
+
+    fn within<'py>(&self, py: Python<'py>, file: usize, area: Area) -> PyResult<Crop<'py>> {
+        let (points, codes) = run(py, |exec| self.0.within(file, &area, exec))?;
+        let lent = |(name, values)| (name, PyArray1::from_vec(py, values));
+        Ok((
+            PyArray1::from_vec(py, points.positions.into_flattened()),
+            PyArray1::from_iter(py, codes.into_iter().map(|code| code.map_or(-1, i32::from))),
+            points.attributes.into_iter().map(lent).collect(),
+        ))
+    }
+}
+
+/// The files that these files, folders and lists stand for.
+#[pyfunction]
+fn find_inputs(arguments: Vec<PathBuf>) -> PyResult<Vec<PathBuf>> {
+    Ok(Inputs::find(&arguments).map_err(Raise::raise)?.files)
+}
+
+/// The scores as JSON, from each point's place among the classes. A negative truth is not scored.
+#[pyfunction]
+fn score_classes(truth: Array<'_>, guess: Array<'_>, names: Vec<String>) -> PyResult<String> {
+    let (truth, guess) = (truth.values::<i64>()?, guess.values::<i64>()?);
+    if truth.len() != guess.len() {
+        return Err(PyValueError::new_err("there must be a guess for each true class"));
+    }
+    let mut confusion = Confusion::new(names.len());
+    for (&truth, &guess) in truth.iter().zip(guess).filter(|(truth, _)| **truth >= 0) {
+        if guess < 0 || truth.max(guess) as usize >= names.len() {
+            let count = names.len();
+            return Err(PyValueError::new_err(format!(
+                "{truth} or {guess} is none of {count} classes"
+            )));
+        }
+        confusion.add(truth as usize, guess as usize);
+    }
+    Ok(confusion.to_json(&names).to_string())
+}

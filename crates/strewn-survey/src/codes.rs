@@ -1,0 +1,149 @@
+//! How labels enter a cloud: which points may change, and in which attributes.
+
+use strewn::{DType, Element, memory, with_element};
+use strewn_io::{Attribute, Cloud, Format};
+use strewn_model::Task;
+
+use crate::error::{Result, ensure};
+use crate::ledger::RowLabels;
+use crate::lens::{CLASSIFICATION, FIRST_WIDE_FORMAT, Lens, column, is_among};
+
+/// What labelling may change.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Changes {
+    /// The attribute that gets the codes in place of `classification`, which then stays as it is.
+    pub attribute: Option<String>,
+    /// Whether to add the network's confidence in each label, and under what name.
+    pub confidence: Option<Confidence>,
+    /// Classes whose points the network sees, but which keep their class.
+    pub keep: Vec<u16>,
+    /// The only classes whose points may change, unless all may.
+    pub only: Option<Vec<u16>>,
+}
+
+/// The attribute that gets each label's softmax.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Confidence {
+    /// `confidence`, which scanners also use, so that one in the input is not replaced unawares.
+    Default,
+    /// This one, whatever it held.
+    Named(String),
+}
+
+impl Confidence {
+    fn name(&self) -> &str {
+        match self {
+            Self::Default => "confidence",
+            Self::Named(name) => name,
+        }
+    }
+}
+
+impl Changes {
+    fn target(&self) -> &str {
+        self.attribute.as_deref().unwrap_or(CLASSIFICATION)
+    }
+
+    /// Refuses names that no cloud can take.
+    pub(crate) fn check_names(&self) -> Result<()> {
+        let (target, confidence) = (self.target(), self.confidence.as_ref().map(Confidence::name));
+        for name in confidence.into_iter().chain([target]) {
+            Cloud::default().set_attribute(Attribute::zeros(name, DType::U8, 0, 1)?)?;
+        }
+        ensure!(
+            confidence.is_none_or(|name| name != target && name != CLASSIFICATION),
+            "the confidence needs an attribute of its own"
+        );
+        Ok(())
+    }
+
+    /// Refuses a file whose output, in `format`, could not take the labels. Gives a warning if an
+    /// attribute that was not asked for by name will be replaced.
+    pub(crate) fn check(
+        &self,
+        outline: &Cloud<'_>,
+        task: &Task,
+        format: Format,
+        is_in_place: bool,
+    ) -> Result<Option<String>> {
+        let target = self.target();
+        ensure!(
+            outline.attribute(target).is_none() || column(outline, target).is_some(),
+            "its attribute '{target}' is not one number for each point, so it cannot take codes"
+        );
+        ensure!(
+            self.only.is_none() || column(outline, CLASSIFICATION).is_some(),
+            "only some classes may change, but it has no classification"
+        );
+        if target == CLASSIFICATION && matches!(format, Format::Las | Format::Laz) {
+            let narrow = outline.las_point_format().filter(|&number| number < FIRST_WIDE_FORMAT);
+            let (highest, holder) = narrow
+                .map_or((255, "LAS".into()), |number| (31, format!("its point format, {number},")));
+            for class in &task.classes {
+                ensure!(
+                    class.code <= highest,
+                    "the class {:?} has the code {}, but {holder} holds classes from 0 to \
+                     {highest}: set `attribute` to write the codes beside them",
+                    class.name,
+                    class.code
+                );
+            }
+        }
+        let is_taken = self.confidence == Some(Confidence::Default)
+            && outline.attribute(Confidence::Default.name()).is_some();
+        ensure!(
+            !(is_taken && is_in_place),
+            "its own attribute 'confidence' would be lost: give `confidence` a name, which may be \
+             that one"
+        );
+        Ok(is_taken.then(|| "its own attribute 'confidence' is replaced in the output".into()))
+    }
+
+    /// Takes the labels away from the points whose class must stay.
+    pub(crate) fn restrict(&self, cloud: &Cloud<'_>, lens: &Lens, labels: &mut RowLabels) {
+        let keep: Vec<_> = self.keep.iter().copied().chain(lens.kept_class).collect();
+        let is_limited = self.only.is_some() || !keep.is_empty();
+        let Some(old) = column(cloud, CLASSIFICATION).filter(|_| is_limited) else { return };
+        for (row, class) in labels.classes.iter_mut().enumerate() {
+            let code = old.get(row);
+            if is_among(code, &keep) || self.only.as_ref().is_some_and(|only| !is_among(code, only))
+            {
+                (*class, labels.confidences[row]) = (None, 0.0);
+            }
+        }
+    }
+
+    /// A point with no label keeps the class that it had. So does the attribute its type, if it can.
+    pub(crate) fn store(
+        &self,
+        cloud: &mut Cloud<'_>,
+        labels: &RowLabels,
+        task: &Task,
+    ) -> Result<()> {
+        let (target, spare) = (self.target(), task.unlabelled_code());
+        let old = column(cloud, target).or(column(cloud, CLASSIFICATION));
+        let highest = task.classes.iter().map(|class| class.code).fold(spare, u16::max);
+        let holds = |&dtype: &DType| {
+            dtype != DType::Bool && with_element!(dtype, T => T::HIGHEST.to_f64()) >= highest.into()
+        };
+        let choices = old.map_or([DType::U8, DType::U16], |old| [old.dtype, DType::I32]);
+        let dtype = choices.into_iter().find(holds).unwrap_or(DType::I32);
+        let mut codes = memory::zeros(cloud.len())?;
+        for (row, (code, label)) in codes.iter_mut().zip(&labels.classes).enumerate() {
+            *code = match label {
+                Some(class) => task.classes[usize::from(*class)].code.into(),
+                None => old.map_or(spare.into(), |old| old.get(row)),
+            };
+        }
+        cloud.set_attribute(Attribute::from_f64(target, dtype, 1, &codes)?)?;
+        if let Some(confidence) = &self.confidence {
+            cloud.set_attribute(Attribute::from_values(
+                confidence.name(),
+                1,
+                &labels.confidences,
+            )?)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! What a file holds, found in one pass and bounded memory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use strewn::exec::Executor;
+use strewn_io::{Cloud, ReadOptions, Report, Unit};
+
+use crate::coverage::{Coverage, enclose, is_finite};
+use crate::error::Result;
+use crate::lens::{CLASSIFICATION, Sight, as_code, column};
+use crate::source::Source;
+use crate::units::Units;
+
+/// A file's points in figures.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Description {
+    /// Its attributes and metadata, with no points.
+    pub outline: Cloud<'static>,
+    /// Every row.
+    pub points: usize,
+    /// The rows with a finite position.
+    pub finite: u64,
+    /// The box around those, in the file's units.
+    pub bounds: Option<[[f64; 3]; 2]>,
+    /// The file's units.
+    pub units: Units,
+    /// Points on a square metre of the ground that they cover, with unknown units taken for metres. None in degrees.
+    pub density: Option<f64>,
+    /// The points of each code in `classification`, for the codes from 0 to 65,535.
+    pub classes: BTreeMap<u16, u64>,
+    /// What was odd or left out.
+    pub report: Report,
+}
+
+/// Reads all of a file. `units` overrides those that it states.
+///
+/// # Errors
+/// If it cannot be read.
+pub fn describe(
+    path: &Path,
+    read: &ReadOptions,
+    units: Option<Units>,
+    exec: &dyn Executor,
+) -> Result<Description> {
+    let sight = Sight { metres: Some(1.0), units, takes_degrees: true, ..Sight::default() };
+    // Every attribute is decoded, so that a file which passes here is whole.
+    let mut source = Source::open(path, read, &sight, exec)?;
+    let (mut points, mut bounds, mut coverage) = (0, None, Coverage::default());
+    let mut counts = vec![0; usize::from(u16::MAX) + 1];
+    while let Some(part) = source.next(exec)? {
+        points += part.len();
+        bounds = [bounds, part.bounds()].into_iter().flatten().reduce(enclose);
+        let finite = part.positions().iter().filter(|position| is_finite(position));
+        coverage.add(finite.map(|&position| source.lens.place(position)));
+        if let Some(codes) = column(&part, CLASSIFICATION) {
+            let codes = (0..part.len()).filter_map(|row| as_code(codes.get(row)));
+            codes.for_each(|code| counts[usize::from(code)] += 1);
+        }
+    }
+    let Source { outline, lens, report, .. } = source;
+    Ok(Description {
+        outline,
+        points,
+        finite: coverage.points(),
+        bounds,
+        density: coverage.density().filter(|_| lens.units.horizontal != Unit::Degrees),
+        units: lens.units,
+        classes: (0..=u16::MAX).zip(counts).filter(|(_, count)| *count > 0).collect(),
+        report,
+    })
+}

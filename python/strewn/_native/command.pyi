@@ -1,0 +1,3 @@
+from collections.abc import Sequence
+
+def run_command(arguments: Sequence[str], cluster: object = None) -> int: ...

@@ -1,0 +1,15 @@
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .model import Model
+
+_Inputs = Sequence[str | os.PathLike[str]]
+
+def evaluate_files(
+    model: Model, inputs: _Inputs, seeing: Mapping[str, Any]
+) -> tuple[str, list[str]]: ...
+def segment_files(
+    model: Model, inputs: _Inputs, seeing: Mapping[str, Any], writing: Mapping[str, Any]
+) -> tuple[list[Path], list[Exception], list[str]]: ...

@@ -1,0 +1,22 @@
+"""From labelled tiles to a labelled survey: what the `strewn` command does, as functions.
+
+Only `train` needs PyTorch, which is imported when it is first named.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from strewn.survey.labelling import evaluate, segment
+
+if TYPE_CHECKING:
+    from strewn.survey.training import train as train
+
+# `train` is left out, so that `from strewn.survey import *` needs no PyTorch.
+__all__ = ["evaluate", "segment"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "train":
+        from strewn.survey.training import train
+
+        return train
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,104 @@
+"""Scoring and labelling files with a saved model. Neither needs PyTorch."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from strewn import _native, io
+from strewn._deploy.model import Model, load
+
+_Path = str | os.PathLike[str]
+
+
+def evaluate(
+    model: Model | _Path,
+    inputs: _Path | Iterable[_Path],
+    *,
+    seamless: bool = False,
+    units: str | None = None,
+    ignore_class: Sequence[int] = (),
+    tile: float | None = None,
+    **read: Any,
+) -> dict[str, Any]:
+    """Label files, and compare with their classes. The result is that of `strewn evaluate --json`.
+
+    An input is a file, a folder, or "@" and a list of files. The keywords are the command's flags,
+    and those of `strewn.io.read`. A reason to doubt a file's labels is a `strewn.io.FileWarning`.
+
+    Raises OSError or ValueError if any file cannot be scored.
+    """
+    seeing = _seeing(seamless, units, ignore_class, tile, read)
+    scores, messages = _native.evaluate_files(_opened(model), _listed(inputs), seeing)
+    io._warn(messages)
+    return json.loads(scores)
+
+
+def segment(
+    model: Model | _Path,
+    inputs: _Path | Iterable[_Path],
+    output: _Path,
+    *,
+    seamless: bool = False,
+    units: str | None = None,
+    ignore_class: Sequence[int] = (),
+    keep_class: Sequence[int] = (),
+    only_class: Sequence[int] | None = None,
+    attribute: str | None = None,
+    confidence: bool | str = False,
+    resume: bool = False,
+    tile: float | None = None,
+    encoding: str | None = None,
+    raw_values: bool = False,
+    **read: Any,
+) -> list[Path]:
+    """Label files as `strewn segment` does, and return where each was written.
+
+    `output` is a file for a single input, or else a folder. The rest is as for `evaluate`.
+
+    Raises OSError or ValueError. A file that fails stops no other: once those are written, its
+    error is raised, and the errors of any further ones are warnings.
+    """
+    writing = {
+        "output": output,
+        "encoding": encoding,
+        "raw_values": raw_values,
+        "resume": resume,
+        "attribute": attribute,
+        "confidence": "" if confidence is True else confidence or None,
+        "keep": list(keep_class),
+        "only": None if only_class is None else list(only_class),
+    }
+    seeing = _seeing(seamless, units, ignore_class, tile, read)
+    outputs, errors, messages = _native.segment_files(
+        _opened(model), _listed(inputs), seeing, writing
+    )
+    io._warn([*messages, *map(str, errors[1:])])
+    if errors:
+        raise errors[0]
+    return outputs
+
+
+def _opened(model: Model | _Path) -> _native.Model:
+    return (model if isinstance(model, Model) else load(model))._native
+
+
+def _listed(inputs: _Path | Iterable[_Path]) -> list[_Path]:
+    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+
+
+def _seeing(
+    seamless: bool,
+    units: str | None,
+    ignore_class: Sequence[int],
+    tile: float | None,
+    read: dict[str, Any],
+) -> dict[str, Any]:
+    return {
+        "read": io._reading(**read),
+        "units": units,
+        "ignore": list(ignore_class),
+        "tile": tile,
+        "seamless": seamless,
+    }

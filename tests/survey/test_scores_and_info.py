@@ -1,0 +1,86 @@
+"""`strewn evaluate` and `strewn info`."""
+
+import json
+
+import numpy as np
+import pytest
+
+import strewn
+from strewn import io, survey
+from survey_files import METRE, model_with, projected, rows_of, terrain, write_tile
+
+CLASSES = {"ground": [2], "vegetation": [5, 3, 4], "building": [6]}
+
+
+def test_scores_match_a_count_by_hand(command):
+    model = model_with("own.safetensors", CLASSES)
+    truths, labels = [], []
+    for seed, (name, spoiled) in enumerate({"good.laz": 600, "bad.las": 4000}.items()):
+        cloud = terrain(seed=seed) | {"withheld": np.arange(6000) % 50 == 0}
+        label = strewn.load(model).segment(io.read(write_tile(name, cloud)))
+        truth = np.r_[np.random.default_rng(0).integers(1, 7, spoiled), label[spoiled:]]
+        write_tile(name, cloud | {"classification": truth})
+        is_scored = (truth != 1) & ~cloud["withheld"]
+        truths += np.where(np.isin(truth, [3, 4]), 5, truth)[is_scored].tolist()
+        labels += label[is_scored].tolist()
+    pairs = list(zip(truths, labels, strict=True))
+    confusion = np.array([[pairs.count((a, b)) for b in (2, 5, 6)] for a in (2, 5, 6)])
+    right, has, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+
+    scores = json.loads(command("evaluate", model, "good.laz", "bad.las", "--json")[0])
+    assert scores == survey.evaluate(model, ["good.laz", "bad.las"])
+    assert scores["confusion"] == confusion.tolist() and scores["classes"] == list(CLASSES)
+    assert (scores["points"], scores["unscored"]) == (len(pairs), 12_000 - len(pairs))
+    for key, whole in {"iou": has + given - right, "precision": given, "recall": has}.items():
+        assert scores[key] == pytest.approx(dict(zip(CLASSES, right / whole, strict=True)))
+    assert scores["miou"] == pytest.approx((right / (has + given - right)).mean())
+    assert [file["file"] for file in scores["files"]] == ["bad.las", "good.laz"]
+    text, _ = command("evaluate", model, "good.laz", "bad.las")
+    assert f"miou {scores['miou']:.3f}" in text and text.index("bad.las") < text.index("good.laz")
+
+
+def test_a_file_with_no_truth_is_named(command, model_path):
+    cloud = terrain()
+    io.write("ok.ply", cloud)
+    io.write("unlisted.ply", cloud | {"classification": np.ones(6000, np.uint8)})
+    del cloud["classification"]
+    io.write("bare.ply", cloud)
+    out, (line,) = command("evaluate", model_path, "bare.ply", "ok.ply", "--json", status=1)
+    assert "bare.ply: it has no classification" in line and json.loads(out)["failed"] == [
+        "bare.ply"
+    ]
+    _, (line,) = command("evaluate", model_path, "unlisted.ply", status=1)
+    assert "no point can be scored" in line and "[2, 5, 6]" in line
+    with pytest.raises(ValueError, match=r"bare\.ply"):
+        survey.evaluate(model_path, ["ok.ply", "bare.ply"])
+
+
+def test_info_gives_units_density_and_classes_of_each_file(command):
+    cloud = terrain(24_000, (80, 60))
+    x, y, _ = (cloud["positions"] - cloud["positions"].min(0)).T
+    # A lake does not make the land's scan any thinner.
+    cloud = rows_of(cloud, (x < 20) | (y < 20))
+    feet = cloud | {"positions": cloud["positions"] / 0.3048}
+    write_tile("feet.laz", feet, system=projected("Site", "foot", 0.3048))
+    io.write("bare.ply", cloud)
+    out, (line,) = command("info", "feet.laz", "absent.las", "bare.ply", "--json", status=1)
+    first, second = json.loads(out)
+    assert "absent.las" in line and (first["file"], second["file"]) == ("feet.laz", "bare.ply")
+    assert (first["units"], second["units"]) == ("foot", None) and "Site" in first[
+        "coordinate_system"
+    ]
+    codes, counts = np.unique(cloud["classification"], return_counts=True)
+    for found in (first, second):
+        assert found["density"] == pytest.approx(5, rel=0.05)
+        assert found["classes"] == dict(zip(map(str, codes), counts.tolist(), strict=True))
+    text, _ = command("info", ".")
+    assert "units   foot" in text and text.count("density") == 2 and str(counts[0]) in text
+
+
+def test_info_describes_a_model(command, model_path):
+    old = json.loads(command("info", model_path, "--json")[0])
+    assert (old["format_version"], old["units"], old["voxel_size"]) == (1, None, 0.5)
+    model = model_with("own.safetensors", CLASSES, unit=METRE)
+    new = json.loads(command("info", model, "--json")[0])
+    assert (new["format_version"], new["units"], new["classes"]) == (2, "metre", CLASSES)
+    assert "vegetation=5,3,4" in command("info", model)[0]
