@@ -1,6 +1,11 @@
 """A made-up airborne scan, so that the examples run without any download."""
 
+import argparse
+from pathlib import Path
+
 import numpy as np
+
+from strewn import io
 
 GROUND, VEGETATION, BUILDING = 2, 5, 6
 
@@ -40,3 +45,18 @@ def generate_town(seed: int, side: float = 50.0, density: float = 16.0) -> dict[
         "number_of_returns": returns,
         "return_number": np.where(classes == VEGETATION, 1, returns).astype(np.uint8),
     }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Write a different town to each file.")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    for seed, path in enumerate(parser.parse_args().files):
+        town = generate_town(seed)
+        town["positions"][:, 0] += 100 * seed
+        path.parent.mkdir(parents=True, exist_ok=True)
+        io.write(path, town)
+        print(f"{path} is generated: a made-up town, not a real scan")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,7 @@
 """Ready-made networks."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import strewn.minkowski as me  # isort: skip
 
@@ -8,7 +9,7 @@ from torch import nn
 
 from strewn.minkowski.modules.resnet_block import BasicBlock, Bottleneck
 
-__all__ = ["MinkUNet"]
+__all__ = ["MinkUNet", "PointUNet"]
 
 _STEM = 32
 _PLANES = (32, 64, 128, 256, 256, 128, 96, 96)
@@ -98,3 +99,81 @@ def _run(
 ) -> me.SparseTensor:
     conv, norm, relu = unit.children()
     return relu(norm(conv(x, sites)))
+
+
+class PointUNet(nn.Module):
+    """A small U-Net between two networks on single points: the one that `strewn train` uses.
+
+    Points of one voxel can get different scores, as ground and low vegetation must. `planes` are
+    the channels of each level, the finest first; the points have as many as the finest.
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, planes: Sequence[int] = (16, 24, 32, 48)
+    ) -> None:
+        super().__init__()
+        if not planes or min(planes) < 1:
+            raise ValueError(f"expected one or more positive planes, not {planes}")
+        width, levels = planes[0], list(pairwise(planes))
+        # Layers are declared in the order in which they run, which `--init` relies on.
+        self.points = nn.Sequential(
+            _normed(me.MinkowskiLinear(in_channels, width, bias=False), width),
+            _normed(me.MinkowskiLinear(width, width, bias=False), width),
+        )
+        self.stem = _normed(me.MinkowskiConvolution(width, width, 3, dimension=3), width)
+        self.downs = nn.ModuleList(
+            nn.Sequential(
+                _normed(me.MinkowskiConvolution(fine, coarse, 2, 2, dimension=3), coarse),
+                _Residual(coarse),
+            )
+            for fine, coarse in levels
+        )
+        self.bottom = _Residual(planes[-1])
+        self.ups = nn.ModuleList(_Up(coarse, fine) for fine, coarse in reversed(levels))
+        self.from_voxel = me.MinkowskiLinear(width, width, bias=False)
+        self.from_point = me.MinkowskiLinear(width, width)
+        self.head = nn.Sequential(
+            me.MinkowskiReLU(inplace=True),
+            me.MinkowskiLinear(width, width),
+            me.MinkowskiReLU(inplace=True),
+            me.MinkowskiLinear(width, out_channels),
+        )
+
+    def forward(self, field: me.TensorField) -> me.TensorField:
+        """One row of `out_channels` scores for each point."""
+        points, skips = self.points(field), []
+        x = self.stem(points.sparse(quantization_mode=me.SparseTensorQuantizationMode.MAX_POOL))
+        for down in self.downs:
+            skips.append(x)
+            x = down(x)
+        x = self.bottom(x)
+        for up in self.ups:
+            x = up(x, skips.pop())
+        return self.head(self.from_voxel(x).slice(points) + self.from_point(points))
+
+
+def _normed(layer: nn.Module, channels: int) -> nn.Sequential:
+    return nn.Sequential(layer, me.MinkowskiBatchNorm(channels), me.MinkowskiReLU(inplace=True))
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv = me.MinkowskiConvolution(channels, channels, 3, dimension=3)
+        self.norm, self.relu = me.MinkowskiBatchNorm(channels), me.MinkowskiReLU(inplace=True)
+
+    def forward(self, x: me.SparseTensor) -> me.SparseTensor:
+        return self.relu(self.norm(self.conv(x)) + x)
+
+
+class _Up(nn.Module):
+    """Adds a level to the finer one's skip, which costs less than joining their channels."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.conv = me.MinkowskiConvolutionTranspose(coarse, fine, 2, 2, dimension=3)
+        self.norm, self.relu = me.MinkowskiBatchNorm(fine), me.MinkowskiReLU(inplace=True)
+        self.block = _Residual(fine)
+
+    def forward(self, x: me.SparseTensor, skip: me.SparseTensor) -> me.SparseTensor:
+        return self.block(self.relu(self.norm(self.conv(x, skip)) + skip))

@@ -1,0 +1,81 @@
+"""The crops of each training step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from strewn.survey.augmentation import augment
+from strewn.survey.labelled import Labelled, featured, square
+from strewn.survey.settings import LABELS
+from strewn.survey.validation import Areas
+
+_STEP_POINTS, _MOST_CROPS = 15_000, 64
+# A crop is as wide as holds this many points, within limits in voxels. A denser one is thinned.
+_CROP_POINTS, _NARROWEST, _WIDEST, _MOST_POINTS = 7_000, 40, 120, 60_000
+# A code's weight in the loss is its count to the power of minus this, up to a limit.
+_RARITY, _HEAVIEST = 0.5, 8.0
+
+
+class Batch(NamedTuple):
+    """A row for each point."""
+
+    features: np.ndarray
+    coordinates: np.ndarray
+    """The crop's number, and the position in voxels."""
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+class Batches:
+    """Draws crops around rare codes more often, and gives those codes more weight.
+
+    Codes are balanced, and not classes, since the hard part of a class is often a rare code of it,
+    such as low vegetation.
+    """
+
+    def __init__(
+        self, data: Labelled, aside: Areas | None, features: Sequence[str], voxel_size: float
+    ) -> None:
+        self._data, self._aside = data, aside
+        self._features, self._voxel_size = features, voxel_size
+        self._anchors = anchors = (
+            data.anchors.select(~aside.hold(data.anchors.places)) if aside else data.anchors
+        )
+        totals = anchors.totals()
+        for name, count in data.class_counts().items():
+            if count and not totals[data.classes[name]].any():
+                raise ValueError(
+                    f"all points of the class {name!r} lie in one small area, so none can be set "
+                    "aside for validation: give other files with --validate"
+                )
+        self._ends = np.cumsum(anchors.balanced())
+        self._weights = np.minimum((totals.max() / np.maximum(totals, 1)) ** _RARITY, _HEAVIEST)
+
+    def draw(self, random: np.random.Generator) -> Batch:
+        """The crops of one step, which depend on nothing but `random`."""
+        crops: list[Batch] = []
+        while sum(len(crop.labels) for crop in crops) < _STEP_POINTS and len(crops) < _MOST_CROPS:
+            crops.append(self._crop(len(crops), random))
+        return Batch(*map(np.concatenate, zip(*crops, strict=True)))
+
+    def _crop(self, number: int, random: np.random.Generator) -> Batch:
+        data, size = self._data, self._voxel_size
+        row = np.searchsorted(self._ends, random.random() * self._ends[-1])
+        file = self._anchors.files[row]
+        side = np.sqrt(_CROP_POINTS / data.files[file].density)
+        side = np.clip(side, _NARROWEST * size, _WIDEST * size)
+        centre = self._anchors.places[row] + random.uniform(-side / 4, side / 4, 2)
+        points = data.within(file, square(centre, side), _MOST_POINTS, random)
+        if self._aside:
+            points[LABELS][self._aside.hold(points["positions"])] = -1
+        points, values = featured(augment(points, size, random), self._features)
+        voxels, codes = points["positions"] / size, points[LABELS]
+        coordinates = np.empty((len(codes), 4), np.float32)
+        coordinates[:, 0], coordinates[:, 1:] = (
+            number,
+            voxels - voxels[:1] + random.uniform(0, 64, 3),
+        )
+        return Batch(
+            values, coordinates, data.labels(codes), self._weights[codes].astype(np.float32)
+        )

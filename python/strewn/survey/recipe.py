@@ -1,0 +1,70 @@
+"""The default features, and what a model records about the data that it was trained on."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from strewn.survey.labelled import Labelled, Points, featured, square
+from strewn.survey.settings import attributes_read, checked_features
+
+INTENSITY, RETURNS = "intensity", ("return_number", "number_of_returns")
+ATTRIBUTES = (INTENSITY, *RETURNS)
+
+# Each distance, and the height at which it is clamped. A stray low point then only makes the
+# heights around it read as "high", and a tall tree cannot be taken for a building by its height.
+_HEIGHTS = ((0.4, 0.6), (1.5, 1.5), (5, 3), (15, 4))
+_SAMPLES, _SAMPLE_VOXELS, _SAMPLE_POINTS = 16, 80, 50_000
+_OTHER_SCALE = 16
+
+
+def default_features(data: Labelled, voxel_size: float) -> list[str]:
+    """Heights, and the intensity and returns if the files have any."""
+    features = [f"height:{distance}:{1 / top:.3g}:max=1" for distance, top in _HEIGHTS]
+    if lit := _intensities(data):
+        values = np.concatenate([p.get(INTENSITY, []) for p in _samples(data, voxel_size)])
+        usual = np.percentile(values[values > 0], 99) if (values > 0).any() else max(lit.values())
+        features.append(f"{INTENSITY}:{1 / usual:.3g}:min=0:max=1.5:fallback=0")
+    for name in RETURNS:
+        if any(file.highest.get(name, 0) > 1 for file in data.files):
+            # A file that has no returns, or zeros for them, reads as one of single returns.
+            features.append(f"{name}:0.25:min=0.25:max=1:fallback=0.25")
+    return checked_features(features)
+
+
+def doubts(data: Labelled, features: Sequence[str]) -> list[str]:
+    """A warning if the features read intensities that are on different scales."""
+    lit = sorted((top, name) for name, top in _intensities(data).items())
+    if (
+        INTENSITY not in attributes_read(features)
+        or not lit
+        or lit[-1][0] < _OTHER_SCALE * lit[0][0]
+    ):
+        return []
+    return [
+        "intensity reaches {:g} in {}, but only {:g} in {}: on two scales, such as 16 and 8 bits, "
+        "it tells the network little".format(*lit[-1], *lit[0])
+    ]
+
+
+def _intensities(data: Labelled) -> dict[str, float]:
+    """The highest of each file that has any."""
+    return {file.name: top for file in data.files if (top := file.highest.get(INTENSITY, 0)) > 0}
+
+
+def feature_ranges(
+    data: Labelled, features: Sequence[str], voxel_size: float
+) -> list[tuple[float, float]]:
+    """Each feature's 1st and 99th percentile, over a sample of the files as they are."""
+    values = np.concatenate([featured(p, features)[1] for p in _samples(data, voxel_size)])
+    if not len(values):
+        raise ValueError(f"no point has finite values for all of the features {list(features)}")
+    return [(low, high) for low, high in np.percentile(values, [1, 99], axis=0).T.tolist()]
+
+
+def _samples(data: Labelled, voxel_size: float) -> Iterator[Points]:
+    anchors, random = data.anchors, np.random.default_rng(0)
+    for row in random.choice(
+        len(anchors.codes), _SAMPLES, p=anchors.weights / anchors.weights.sum()
+    ):
+        box = square(anchors.places[row], _SAMPLE_VOXELS * voxel_size)
+        yield data.within(anchors.files[row], box, _SAMPLE_POINTS, random)

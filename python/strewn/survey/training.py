@@ -1,0 +1,267 @@
+"""From labelled files to a model, its scores and its report."""
+
+from strewn._torch import torch  # isort: skip
+
+import json
+import os
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import strewn
+from strewn import _native, io
+from strewn.features import Feature
+from strewn.models import PointUNet
+from strewn.survey import checkpoint, recipe, report, validation
+from strewn.survey.batches import Batches
+from strewn.survey.initial import Initial, restore_statistics
+from strewn.survey.labelled import Labelled
+from strewn.survey.processes import joined
+from strewn.survey.progress import Progress, clock
+from strewn.survey.settings import (
+    STEPS,
+    VOXEL_SIZE,
+    Classes,
+    Settings,
+    StrPath,
+    attributes_read,
+    checked_classes,
+    checked_features,
+    fingerprints,
+)
+from strewn.survey.trainer import Trainer, seeded
+
+_VALIDATIONS, _FEWEST_STEPS_BETWEEN = 10, 10
+_CHECKPOINT_SECONDS = 10.0
+_LOSS_POINTS = 100
+_EXAMPLE_POINTS = 5000
+
+
+def train(
+    inputs: StrPath | Sequence[StrPath],
+    output: StrPath,
+    *,
+    classes: Classes | None = None,
+    validate: StrPath | Sequence[StrPath] = (),
+    steps: int | None = None,
+    voxel_size: float | None = None,
+    features: Sequence[Feature | str] | None = None,
+    seed: int | None = None,
+    units: str | None = None,
+    init: StrPath | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | torch.device = "cpu",
+    network: torch.nn.Module | None = None,
+    allow_empty: bool = False,
+    quiet: bool = False,
+    **read: Any,
+) -> dict[str, Any] | None:
+    """Train on classified files, as `strewn train` does, and return what `metrics.json` holds.
+
+    `inputs` and `validate` are files, folders or "@list.txt". The folder `output` gets
+    `model.safetensors`, `checkpoint.pt`, `metrics.json` and `report.html`. Under torchrun the first
+    process writes them, and the others return None.
+
+    - `classes`: each name with its codes, of which the first is written;
+    - `validate`: files to score on. Without any, areas of the inputs are set aside;
+    - `steps`, `voxel_size` (in metres), `features`, `seed`: what is left out comes from the
+      checkpoint that is resumed, then from `init`, and then from the default recipe;
+    - `units`: those of the files, whatever they state, such as "foot";
+    - `init`: the model of an earlier run, to fine-tune;
+    - `resume`: go on from the checkpoint, if there is one. `overwrite`: replace an earlier run;
+    - `network`: your own in place of `PointUNet`, from a `TensorField` of the features to one of
+      scores. It is left with the chosen weights;
+    - `allow_empty`: only warn of a class with no points;
+    - the options of `strewn.io.read`, for files that are ambiguous.
+
+    Raises OSError or ValueError, before it trains or writes, if the arguments or files are unfit.
+    """
+    folder = Path(output)
+    with joined(device) as processes:
+        progress = Progress(quiet or processes.rank > 0)
+        state = processes.on_first(lambda: checkpoint.open_run(folder, resume, overwrite))
+        initial = None if init is None else Initial(init)
+        given: dict[str, Any] = {
+            "classes": classes,
+            "steps": steps,
+            "voxel_size": voxel_size,
+            "seed": seed,
+        }
+        given |= {
+            "features": features,
+            "units": units,
+            "read": io._reading(**read) if read else None,
+        }
+        chosen = _chosen(given, state, initial)
+        files = processes.on_first(lambda: _files(inputs, validate, init))
+        settings = Settings(**chosen, **files, processes=processes.count)
+        if state and (difference := settings.difference(state["settings"])):
+            raise ValueError(f"cannot resume the run in {folder}: {difference}")
+
+        try:
+            run = _Run(folder, settings, allow_empty, progress)
+            if network is None:
+                with seeded(settings.seed):
+                    network = PointUNet(len(run.features), len(settings.classes))
+            trainer = Trainer(network, settings, processes)
+            if initial and not state:
+                initial.fill(network, settings.classes)
+                restore_statistics(network, trainer.field(*run.batches.draw(trainer.random())[:2]))
+            trainer.load_state_dict(state or processes.on_first(trainer.state_dict))
+            run.fit(trainer)
+            return run.finish(trainer) if processes.rank == 0 else None
+        finally:
+            progress.clear()
+
+
+def _chosen(
+    given: Mapping[str, Any], state: Mapping[str, Any] | None, initial: Initial | None
+) -> dict[str, Any]:
+    """The settings that were given, and for the others a checkpoint's, a model's or the default."""
+    chosen: dict[str, Any] = dict.fromkeys(given)
+    chosen |= {"steps": STEPS, "voxel_size": VOXEL_SIZE, "seed": 0, "read": {}}
+    if initial:
+        chosen |= {key: getattr(initial, key) for key in ("classes", "voxel_size", "features")}
+    if state:
+        chosen = {key: state["settings"][key] for key in given}
+    chosen |= {key: value for key, value in given.items() if value is not None}
+    if chosen["classes"] is None:
+        raise ValueError("no classes were given, such as --classes ground=2 building=6")
+    chosen["classes"] = checked_classes(chosen["classes"])
+    if chosen["features"] is not None:
+        chosen["features"] = checked_features(chosen["features"])
+    if initial and chosen["features"] != (own := checked_features(initial.features)):
+        raise ValueError(f"the model to start from has other features: {' '.join(own)}")
+    return chosen
+
+
+def _files(
+    inputs: StrPath | Sequence[StrPath], validate: StrPath | Sequence[StrPath], init: StrPath | None
+) -> dict[str, Any]:
+    """The distinct files. One that is given for validation is never trained on."""
+
+    def distinct(given: StrPath | Sequence[StrPath]) -> dict[str, str]:
+        named = [given] if isinstance(given, str | os.PathLike) else list(given)
+        names: dict[str, str] = {}
+        for name, digest in fingerprints(_native.find_inputs(named)):
+            names.setdefault(digest, name)
+        return names
+
+    trained, scored = distinct(inputs), distinct(validate) if validate else {}
+    if trained.keys() <= scored.keys():
+        raise ValueError("every input is also given for validation, so none is left to train on")
+    return {
+        "inputs": [(name, digest) for digest, name in trained.items() if digest not in scored],
+        "validate": [(name, digest) for digest, name in scored.items()],
+        "init": fingerprints([] if init is None else [init]),
+    }
+
+
+class _Run:
+    """The data of a run, once it is known to be fit, and the files that the run writes."""
+
+    def __init__(
+        self, folder: Path, settings: Settings, allow_empty: bool, progress: Progress
+    ) -> None:
+        self.folder, self.settings, self.progress = folder, settings, progress
+        size, given = settings.voxel_size, settings.features
+        wanted = attributes_read(given) if given else recipe.ATTRIBUTES
+        self.data = data = Labelled(settings.inputs, wanted, settings, progress.reading)
+        data.check_classes("the inputs", allow_empty)
+        self.features = settings.features = given or recipe.default_features(data, size)
+        data.check_features(self.features)
+        self.ranges = recipe.feature_ranges(data, self.features, size)
+
+        scored, self.warnings = data, data.doubts + recipe.doubts(data, self.features)
+        if settings.validate:
+            scored = Labelled(settings.validate, wanted, settings, progress.reading)
+            scored.check_classes("the validation files", allow_empty=True)
+            scored.check_features(self.features)
+            self.warnings += scored.doubts
+        is_whole = scored is not data and validation.is_small(scored)
+        areas = None if is_whole else validation.choose_areas(scored, size)
+        self.batches = Batches(data, areas if scored is data else None, self.features, size)
+        self.pieces = validation.cut_pieces(scored, areas, self.features, size)
+        self.scored_on = "the validation files"
+        if areas:
+            source = "set aside from the inputs" if scored is data else "of the validation files"
+            self.scored_on = f"{len(areas.cells)} area(s) {areas.side:.0f} m wide {source}"
+        self.aside = areas.boxes() if areas and scored is data else []
+
+    def fit(self, trainer: Trainer) -> None:
+        """Take the remaining steps."""
+        steps, record, progress = self.settings.steps, trainer.record, self.progress
+        is_first = trainer.processes.rank == 0
+        between = max(-(-steps // _VALIDATIONS), _FEWEST_STEPS_BETWEEN)
+        if is_first:
+            progress.clear()
+            for text in self.warnings:
+                warnings.warn(text, stacklevel=3)
+            if self.settings.init and not record.history:
+                trainer.validate(self.pieces)
+            checkpoint.save_checkpoint(self.folder, trainer.state_dict())
+        start = f"resuming at step {trainer.step}" if trainer.step else "training"
+        points = sum(self.data.class_counts().values())
+        progress.say(f"{start} on {points:,} labelled points; validating on {self.scored_on}")
+        saved, origin = record.seconds, time.monotonic() - record.seconds
+        while trainer.step < steps:
+            trainer.learn(self.batches.draw(trainer.random()))
+            step, record.seconds = trainer.step, time.monotonic() - origin
+            left = clock(record.seconds / step * (steps - step))
+            line = f"step {step}/{steps}, {left} left, loss {np.mean(record.losses[-20:]):.3f}"
+            is_due = step % between == 0 or step == steps
+            if is_first and is_due:
+                progress.say(f"{line}, validation mean IoU {trainer.validate(self.pieces):.3f}")
+            if is_first and (is_due or record.seconds - saved > _CHECKPOINT_SECONDS):
+                checkpoint.save_checkpoint(self.folder, trainer.state_dict())
+                saved = record.seconds
+            progress.update(line)
+
+    def finish(self, trainer: Trainer) -> dict[str, Any]:
+        """Write the model, the metrics and the report."""
+        settings, record, chosen_step = self.settings, trainer.record, trainer.choose()
+        guesses, scores = trainer.predict(self.pieces)
+        example = self.batches.draw(np.random.default_rng(0))
+        strewn.export(
+            trainer.network,
+            trainer.field(*(rows[:_EXAMPLE_POINTS] for rows in example[:2])),
+            self.folder / checkpoint.MODEL,
+            voxel_size=settings.voxel_size,
+            features=self.features,
+            classes=settings.classes,
+            unit="metre",
+            density=self.data.density(),
+            ranges=self.ranges,
+            keep_codes=True,
+        )
+        runs = np.array_split(np.arange(settings.steps), min(settings.steps, _LOSS_POINTS))
+        losses = np.array(record.losses)
+        metrics = {
+            **scores,
+            "validation": self.scored_on,
+            "chosen_step": chosen_step,
+            "train_seconds": record.seconds,
+            **vars(settings),
+            "classes": list(settings.classes),
+            "codes": settings.classes,
+            **{
+                k: [name for name, _ in getattr(settings, k)]
+                for k in ("inputs", "validate", "init")
+            },
+            "set_aside": self.aside,
+            "input_points": self.data.class_counts(),
+            "density": self.data.density(),
+            "warnings": self.warnings,
+            "history": record.history,
+            "loss": [[int(run[-1]) + 1, float(losses[run].mean())] for run in runs],
+        }
+        page = report.render(self.folder.resolve().name, metrics, self.pieces, guesses)
+        checkpoint.write_whole(self.folder / checkpoint.REPORT, page)
+        text = json.dumps(metrics, indent=2) + "\n"
+        checkpoint.write_whole(self.folder / checkpoint.METRICS, text.encode())
+        return metrics

@@ -1,0 +1,290 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import strewn
+from strewn import features, io, survey
+from strewn.survey.command import main
+
+torch = pytest.importorskip("torch")
+
+CLASSES = {"ground": [2], "vegetation": [5, 3], "building": [6]}
+WORDS = ["--classes", "ground=2", "vegetation=5,3", "building=6"]
+
+
+def scene(seed, count=5000):
+    """Flat ground, a roof on every other square of 10 m, and trees between them."""
+    random = np.random.default_rng(seed)
+    xy = random.uniform(0, 40, (count, 2))
+    is_roof = ((xy // 10).sum(1) % 2 == 0) & (xy % 10 < 7).all(1)
+    is_tree = ((xy // 10).sum(1) % 2 == 1) & (xy % 10 < 6).all(1) & (random.random(count) < 0.8)
+    z = np.select([is_roof, is_tree], [6, random.uniform(1, 9, count)], 0)
+    codes = np.select([is_roof, is_tree & (z < 2), is_tree], [6, 3, 5], 2).astype(np.uint8)
+    codes[::50] = 1
+    return {
+        "positions": np.column_stack([xy, z]).round(2) + np.array([7e5 + 100 * seed, 6e6, 50]),
+        "classification": codes,
+        "intensity": random.integers(100, 2000, count).astype(np.uint16),
+        "return_number": np.ones(count, np.uint8),
+        "number_of_returns": np.where(is_tree, 2, 1).astype(np.uint8),
+    }
+
+
+def written(path, cloud):
+    io.write(path, cloud)
+    return path
+
+
+@pytest.fixture(scope="module")
+def tiles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiles")
+    return [written(folder / f"tile{seed}.laz", scene(seed)) for seed in range(3)]
+
+
+@pytest.fixture(scope="module")
+def run(tiles, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    survey.train(tiles[0].parent, folder, classes=CLASSES, validate=tiles[2], steps=30)
+    return folder
+
+
+def train(inputs, folder, **options):
+    return survey.train(
+        inputs, folder, **{"classes": CLASSES, "steps": 1, "quiet": True, **options}
+    )
+
+
+def model_bytes(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def refusal(capsys, *arguments):
+    assert main([str(each) for each in arguments]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    return line
+
+
+def test_the_saved_model_scores_what_the_metrics_say(run, tiles):
+    metrics = json.loads((run / "metrics.json").read_text())
+    model, cloud = strewn.load(run / "model.safetensors"), io.read(tiles[2])
+    labels = model.segment(cloud)
+    truths = [np.isin(cloud["classification"], codes) for codes in CLASSES.values()]
+    confusion = np.array([[(truth & (labels == c)).sum() for c in (2, 5, 6)] for truth in truths])
+    assert np.abs(confusion - metrics["confusion"]).sum() <= 4
+    right = confusion.diagonal()
+    miou = np.mean(right / (confusion.sum(0) + confusion.sum(1) - right))
+    assert metrics["miou"] == pytest.approx(miou, abs=2e-3)
+    assert miou > 0.9
+    assert metrics["inputs"] == [str(tile) for tile in tiles[:2]]
+
+
+def test_the_model_records_its_training_data(run, tiles):
+    model = strewn.load(run / "model.safetensors")
+    assert (model.codes, model.unit) == (CLASSES, ("metre", 1.0))
+    assert model.density == pytest.approx(5000 / 1600, rel=0.05)
+    values = np.vstack([features.compute(model.features, io.read(tile)) for tile in tiles[:2]])
+    np.testing.assert_allclose(model.ranges, np.percentile(values, [1, 99], axis=0).T, atol=0.05)
+
+
+def test_the_model_labels_a_cloud_of_bare_positions(run):
+    model, cloud = strewn.load(run / "model.safetensors"), scene(7)
+    zeros = {name: values * (name == "positions") for name, values in cloud.items()}
+    with pytest.warns(UserWarning, match="default value"):
+        labels = model.segment({"positions": cloud["positions"]})
+    np.testing.assert_array_equal(labels, model.segment(zeros))
+    assert (labels[cloud["classification"] == 2] == 2).mean() > 0.9
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it needs SIGKILL")
+def test_a_killed_run_resumes_to_the_same_model(run, tiles, tmp_path):
+    arguments = [*tiles[:2], *WORDS, "--validate", tiles[2], "--steps", 30, "-o", tmp_path]
+    arguments = [*map(str, arguments), "--resume", "--threads", str(torch.get_num_threads())]
+    process = subprocess.Popen([sys.executable, "-m", "strewn", "train", *arguments])
+    checkpoint = tmp_path / "checkpoint.pt"
+    while not (checkpoint.exists() and torch.load(checkpoint)["step"]):
+        assert process.poll() is None
+        time.sleep(0.1)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    assert 0 < torch.load(checkpoint)["step"] < 30
+    assert main(arguments) == 0
+    assert model_bytes(tmp_path) == model_bytes(run)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (["--resume", "--steps", 31], "it had steps 30, and now has 31"),
+        (["--resume", "--seed", 1], "seed 0"),
+        (["--resume", "--voxel-size", 2], "voxel size"),
+        (["--resume", "--classes", "building=6", "vegetation=5,3", "ground=2"], "classes"),
+        (["--resume", "--features", "constant"], "features"),
+        (WORDS, "--overwrite"),
+    ],
+)
+def test_a_run_goes_on_only_as_it_began(run, tiles, capsys, change, cause):
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    assert cause in refusal(capsys, *tiles, "--validate", tiles[2], "-o", run, *change)
+    assert before == {path: path.read_bytes() for path in run.iterdir()}
+
+
+def test_resuming_names_a_changed_file_and_a_damaged_checkpoint(tmp_path, capsys):
+    tile, folder = written(tmp_path / "a.laz", scene(0)), tmp_path / "run"
+    train(tile, folder)
+    written(tile, scene(1))
+    assert "a.laz, given for inputs, has changed" in refusal(capsys, tile, "-o", folder, "--resume")
+    contents = bytearray((folder / "checkpoint.pt").read_bytes())
+    contents[len(contents) // 2 :: 997] = bytes(len(contents[len(contents) // 2 :: 997]))
+    (folder / "checkpoint.pt").write_bytes(contents)
+    assert "checkpoint.pt is damaged" in refusal(capsys, tile, "-o", folder, "--resume")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([*WORDS, "water=9"], "the class 'water' (9) has no points"),
+        ([*WORDS, "roof=6"], "the code 6 is in both 'building' and 'roof'"),
+        ([*WORDS, "ground=9"], "'ground' is given twice"),
+        ([*WORDS, "water"], "not NAME=CODE"),
+        ([*WORDS, "water=65536"], "0..65535"),
+        (["--classes", "ground=2"], "two classes"),
+        ([*WORDS, "--steps", 0], "at least 1"),
+        ([*WORDS, "--seed", -1], "seed"),
+        ([*WORDS, "--voxel-size", "nan"], "voxel size"),
+        ([*WORDS, "--features", "wetness"], "tile0.laz: it lacks 'wetness'"),
+        ([*WORDS, "--features", "Classification"], "cannot be a feature"),
+        ([*WORDS, "--device", "abacus"], "the device 'abacus'"),
+        ([*WORDS, "--units", "cubits"], "cubits"),
+        ([*WORDS, "--validate", "absent.laz"], "absent.laz"),
+        (["--init", "absent.safetensors"], "absent.safetensors"),
+    ],
+)
+def test_bad_input_ends_in_one_line_and_writes_nothing(tiles, tmp_path, capsys, arguments, cause):
+    assert cause in refusal(capsys, tiles[0], "-o", tmp_path / "run", *arguments)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_with_no_classes_is_named(tmp_path, capsys):
+    bare = written(tmp_path / "bare.ply", {"positions": scene(0)["positions"]})
+    assert "bare.ply: it has no classification" in refusal(capsys, bare, *WORDS, "-o", tmp_path)
+
+
+def test_labels_in_the_areas_set_aside_are_not_learnt(tmp_path):
+    from strewn.survey.batches import Batches
+    from strewn.survey.labelled import Labelled
+    from strewn.survey.settings import Settings
+    from strewn.survey.validation import choose_areas, cut_pieces
+
+    cloud = scene(0) | {"row": np.arange(5000, dtype=np.float32)}
+    files = [(str(written(tmp_path / name, cloud)), "") for name in ("line1.ply", "line2.ply")]
+    settings = Settings(CLASSES, 1, 0.5, None, 0, None, {}, 1, files, [], [])
+    data = Labelled(files, ["row"], settings, lambda *_: None)
+    areas = choose_areas(data, 0.5)
+    pieces = cut_pieces(data, areas, ["row"], 0.5)
+    scored = {row for piece in pieces for row in piece.features[piece.labels >= 0, 0]}
+    batches = Batches(data, areas, ["row"], 0.5)
+    drawn = [batches.draw(np.random.default_rng(seed)) for seed in range(10)]
+    learnt = {row for batch in drawn for row in batch.features[batch.labels >= 0, 0]}
+    assert 250 < len(scored) < 1000
+    assert set(cloud["classification"][[int(row) for row in scored]]) == {2, 3, 5, 6}
+    assert not scored & learnt
+    assert scored | learnt == set(np.flatnonzero(cloud["classification"] != 1))
+
+
+def test_other_units_and_hidden_points_change_no_weight(tmp_path):
+    cloud = scene(0)
+    # A power of two, so that the conversion is exact.
+    halved = cloud | {"positions": cloud["positions"] * 2}
+    train(written(tmp_path / "plain.ply", cloud), tmp_path / "plain", steps=2)
+    train(written(tmp_path / "half.ply", halved), tmp_path / "half", steps=2, units="0.5")
+    assert model_bytes(tmp_path / "half") == model_bytes(tmp_path / "plain")
+
+    noisy = io.read(written(tmp_path / "clean.las", cloud)).select(np.r_[0:5000, 1:11])
+    noisy["positions"][5000:, 2] -= 20
+    noisy["classification"][5000:5005], noisy["withheld"][5005:] = 7, 1
+    train(tmp_path / "clean.las", tmp_path / "clean", steps=2)
+    train(written(tmp_path / "noisy.las", noisy), tmp_path / "noisy", steps=2)
+    assert model_bytes(tmp_path / "noisy") == model_bytes(tmp_path / "clean")
+
+
+def test_attributes_that_no_file_has_are_left_out(tiles, tmp_path):
+    cloud = {name: scene(5)[name] for name in ("positions", "classification")}
+    bare = [written(tmp_path / name, cloud) for name in ("zeros.las", "absent.ply")]
+    assert all(text.startswith("height") for text in train(bare, tmp_path / "a")["features"])
+    dim = scene(6) | {"intensity": scene(6)["intensity"] // 32}
+    with pytest.warns(UserWarning, match="on two scales"):
+        metrics = train([*bare, tiles[0], written(tmp_path / "dim.las", dim)], tmp_path / "b")
+    assert any(text.startswith("intensity") for text in metrics["features"])
+
+
+def test_fine_tuning_starts_from_the_saved_scores(run, tiles, tmp_path):
+    model, options = run / "model.safetensors", {"validate": tiles[2], "steps": 2}
+    before = json.loads((run / "metrics.json").read_text())
+    same = survey.train(tiles[1], tmp_path / "same", init=model, **options)
+    assert same["history"][0]["step"] == 0
+    assert same["history"][0]["iou"] == pytest.approx(before["iou"], abs=1e-3)
+    assert same["history"][1]["miou"] > before["miou"] - 0.05
+    classes = {"roof": 6, "ground": 2}
+    other = survey.train(tiles[1], tmp_path / "other", init=model, classes=classes, **options)
+    assert other["history"][0]["miou"] > 0.95
+    with pytest.raises(ValueError, match="has other features"):
+        train(tiles[1], tmp_path / "refused", init=model, features=["constant"])
+
+
+def test_names_stay_text_in_a_report_that_fetches_nothing(tmp_path):
+    name, file = (
+        '<img src=x onerror="a()">&amp;',
+        "a&lt;b.laz" if os.name == "nt" else "<b>&lt;.laz",
+    )
+    train(written(tmp_path / file, scene(0)), tmp_path / "r&amp;", classes={name: 2, "</style>": 6})
+    tags, texts = [], []
+
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append((tag, dict(attributes)))
+
+        def handle_data(self, data):
+            texts.append(data)
+
+    Page().feed((tmp_path / "r&amp;" / "report.html").read_text("utf-8"))
+    assert {name, "</style>", str(tmp_path / file), "Training report: r&amp;"} <= set(texts)
+    sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
+    assert sources
+    assert all(source.startswith("data:image/png;base64,") for source in sources)
+    assert {"svg", "table"} <= {tag for tag, _ in tags}
+    assert not {"script", "link"} & {tag for tag, _ in tags}
+
+
+def test_it_trains_under_torchrun(tiles, tmp_path):
+    torchrun = "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
+    command = sys.executable, "-m", *torchrun, "--nproc-per-node=2", "-m", "strewn", "train"
+    arguments = tiles[0], *WORDS, "--steps", "2", "-o", tmp_path
+    result = subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("mean IoU") == 1
+    assert json.loads((tmp_path / "metrics.json").read_text())["processes"] == 2
+
+
+def test_lovasz_is_one_less_the_iou_of_hard_predictions():
+    from strewn.survey.losses import lovasz
+
+    truth, guess = torch.tensor([0, 0, 0, 1, 1, 1, 1]), torch.tensor([0, 0, 1, 1, 1, 2, 0])
+    rows = torch.arange(3)[:, None]
+    assert lovasz((guess == rows).float(), truth == rows) == pytest.approx(1 - (2 / 4 + 2 / 5) / 2)
+
+
+def test_an_orthogonalized_update_keeps_its_singular_vectors():
+    from strewn.survey.optimizer import orthogonalized
+
+    matrix = torch.randn(200, 16, generator=torch.manual_seed(0)) * torch.logspace(0, -1.5, 16)
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    rotated = left.T @ orthogonalized(matrix) @ right.T
+    torch.testing.assert_close(rotated, rotated.diag().diag(), atol=2e-3, rtol=0)
+    assert ((rotated.diag() - 1).abs() < 0.35).all()

@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+PROGRAM = """
+import sys
+sys.modules["torch"] = None
+import strewn.survey
+from strewn.__main__ import main
+sys.argv[1:] = "train a.laz --classes ground=2 building=6 -o run".split()
+sys.exit(main())
+"""
+
+
+def test_a_missing_torch_ends_in_one_line(tmp_path):
+    command = [sys.executable, "-c", PROGRAM]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == 1
+    (line,) = result.stderr.splitlines()
+    assert line.endswith("pip install torch")
