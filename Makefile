@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := $(VENV)/$(SCRIPTS)
+DEMO := runs/demo
 SOURCES := Cargo.toml Cargo.lock $(shell find crates -name '*.rs' -o -name Cargo.toml)
 # The oldest supported release, the newest, and none.
 TORCH_VERSIONS ?= torch==2.6.* torch none
@@ -16,8 +17,18 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 .PHONY: demo test test-rust test-python test-torch-versions test-installs test-valgrind
 .PHONY: lint lint-rust lint-python bench
 
+# With ARGS, it runs the example that has a network of its own.
 demo: $(VENV)/built
+ifdef ARGS
 	$(BIN)/python examples/segment_lidar.py $(ARGS)
+else
+	$(BIN)/python examples/generated_town.py $(patsubst %,$(DEMO)/%.laz,labelled/1 labelled/2 labelled/3 new)
+	$(BIN)/strewn train $(DEMO)/labelled --classes ground=2 vegetation=5 building=6 --steps 300 \
+		-o $(DEMO)/run --overwrite
+	$(BIN)/strewn evaluate $(DEMO)/run/model.safetensors $(DEMO)/new.laz
+	$(BIN)/strewn segment $(DEMO)/run/model.safetensors $(DEMO)/new.laz -o $(DEMO)/delivery.laz \
+		--picture $(DEMO)/delivery.png
+endif
 
 test: test-python test-rust
 

@@ -78,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
 def load_test(arguments: argparse.Namespace) -> tuple[me.TensorField, np.ndarray]:
     """The test file as the network takes it, and each point's class, or -1."""
     cloud = io.read(arguments.test) if arguments.test else generate_town(0)
-    truth, found = np.full(len(cloud["positions"]), -1), cloud.get("classification", [])
+    truth, found = np.full(len(cloud["positions"]), -1), cloud.get("classification", np.zeros(0))
     for number, codes in enumerate(arguments.classes.values()):
         truth[np.flatnonzero(np.isin(found, codes))] = number
     if (truth < 0).all():

@@ -95,7 +95,7 @@ def channelwise(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) 
 
     def describe(trace: Trace) -> Value:
         fields = {"offsets": offsets_read(*window[2:]), "weight": trace.weights(weight)}
-        return _moved("channelwise", x, *window[:2], **fields)(trace)
+        return _moved("channelwise", x, window.source, window.target, **fields)(trace)
 
     sums = traced(
         lambda: window.edges().reduce(match_weights(x, weight, bias), "sum", weight), describe
@@ -111,7 +111,7 @@ def pool(x: Tensor, window: Window, how: str, lowest: bool = False) -> Tensor:
 
     def describe(trace: Trace) -> Value:
         fields = {"offsets": offsets_read(*window[2:])} | _reduction(how, lowest)
-        return _moved("pool", x, *window[:2], **fields)(trace)
+        return _moved("pool", x, window.source, window.target, **fields)(trace)
 
     return traced(lambda: window.edges(how == "max").reduce(x, how, lowest=lowest), describe)
 

@@ -92,10 +92,10 @@ class Labelled:
             self.doubts += doubts
             if not any(code in counts for code in listed):
                 self.doubts.append(f"{name}: no point has one of the classes, so it is not used")
-        places, files, codes = self._crops.anchors()
+        places, owners, drawn = self._crops.anchors()
         totals = np.array([self.counts[code] for code in listed], float)
-        weights = totals[np.searchsorted(listed, codes)] / np.bincount(codes)[codes]
-        self.anchors = Anchors(places.reshape(-1, 2), files, codes.astype(np.intp), weights)
+        weights = totals[np.searchsorted(listed, drawn)] / np.bincount(drawn)[drawn]
+        self.anchors = Anchors(places.reshape(-1, 2), owners, drawn.astype(np.intp), weights)
 
     def class_counts(self) -> dict[str, int]:
         """The points of each class."""

@@ -1,0 +1,80 @@
+"""Time `strewn segment` on a square kilometre and on a twelfth of it, beside laspy's reading and
+writing of the same LAZ file. The files are made by repeating the given tiles. It needs Linux."""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from strewn import io
+
+LASPY = "import laspy, sys; laspy.read(sys.argv[1]).write(sys.argv[2])"
+
+
+def repeat(tiles: list[io.Cloud], side: float, count: int, path: Path) -> int:
+    """Write `count` tiles in rows of a square, and return their points."""
+    columns, parts = round(count**0.5), []
+    for number, tile in zip(range(count), itertools.cycle(tiles)):
+        corner = np.round(tile["positions"][:, :2].min(0) / side) * side
+        shift = tiles[0]["positions"][0, :2].round() + np.multiply(divmod(number, columns), side)
+        parts.append(tile | {"positions": tile["positions"] + [*(shift - corner), 0]})
+    whole = {name: np.concatenate([part[name] for part in parts]) for name in tiles[0]}
+    io.write(path, io.Cloud(whole, tiles[0].metadata))
+    return len(whole["positions"])
+
+
+def run(*command: object) -> tuple[float, float]:
+    """A command's seconds, and its peak memory in MB."""
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
+    parser.add_argument("--tiles", nargs="+", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--side", type=float, default=50, help="of a tile, in metres (default 50)")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.write:
+        tiles, (count, path) = list(map(io.read, arguments.tiles)), arguments.write
+        print(repeat(tiles, arguments.side, int(count), Path(path)))
+        return
+
+    print("| points | program | seconds | of laspy | µs a point | MB |\n|--:|---|--:|--:|--:|--:|")
+    whole = round((1000 / arguments.side) ** 2)
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "survey.laz"), Path(folder, "labelled.laz")
+        for count in (whole // 12, whole):
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            maker = [sys.executable, *sys.argv, "--write", str(count), str(source)]
+            points = int(subprocess.run(maker, check=True, stdout=subprocess.PIPE).stdout)
+            commands = {"laspy": ["-c", LASPY, source, output]} | {
+                model.name: ["-m", "strewn", "segment", model, source, "-o", output]
+                for model in arguments.models
+            }
+            rounds = [
+                {name: run(sys.executable, *words) for name, words in commands.items()}
+                for _ in range(arguments.rounds)
+            ]
+            times = {name: statistics.median(r[name][0] for r in rounds) for name in commands}
+            for name, seconds in times.items():
+                ratio, memory = seconds / times["laspy"], max(r[name][1] for r in rounds)
+                figures = f"{seconds:.1f} | {ratio:.1f} | {seconds / points * 1e6:.2f} | {memory:.0f}"
+                print(f"| {points:,} | {name} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
