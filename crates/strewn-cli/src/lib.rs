@@ -20,12 +20,10 @@ use anyhow::{Result, bail};
 use arguments::Settings;
 use clap::ArgMatches;
 pub use cluster::{Cluster, TaskResult};
+use report::WHEEL;
 
 const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
-/// How to get what the standalone binary lacks.
-const WHEEL: &str = "is part of the command that strewn's Python package installs: in a clone of \
-                     strewn, run";
 
 /// Runs the command on `arguments`, of which the first is the program's name.
 ///

@@ -9,6 +9,10 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub(crate) use strewn_io::printable;
 
+/// How to get what the standalone binary lacks.
+pub(crate) const WHEEL: &str = "is part of the command that strewn's Python package installs: in a clone of \
+                     strewn, run";
+
 /// Prints a line of results. A reader that has had enough, such as `head`, is no failure.
 pub(crate) fn print(line: impl Display) -> Result<()> {
     match writeln!(io::stdout(), "{line}") {

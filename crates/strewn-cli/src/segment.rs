@@ -7,11 +7,10 @@ use clap::ArgMatches;
 use strewn_model::Class;
 use strewn_survey::{Confidence, Delivery, Job, Receiver, Written};
 
-use crate::WHEEL;
 use crate::arguments::{self, Settings, codes_of, required};
 use crate::cluster::{self, Cluster};
 use crate::picture::Picture;
-use crate::report::{self, Progress, print, printable};
+use crate::report::{self, Progress, WHEEL, print, printable};
 use crate::watcher::Watcher;
 
 /// Gives the number of inputs that failed.

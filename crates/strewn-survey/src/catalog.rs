@@ -12,6 +12,8 @@ use crate::lens::Sight;
 use crate::source::Source;
 use crate::units::Units;
 
+type Bounds = [[f64; 3]; 2];
+
 /// The boxes of a survey's files, in the network's unit.
 #[derive(Debug)]
 pub(crate) struct Catalog {
@@ -94,7 +96,7 @@ fn locate(
     path: &Path,
     read: &ReadOptions,
     exec: &dyn Executor,
-) -> Result<(Option<CoordinateSystem>, Option<[[f64; 3]; 2]>)> {
+) -> Result<(Option<CoordinateSystem>, Option<Bounds>)> {
     let any = Sight { takes_degrees: true, ..Sight::default() };
     let mut source = Source::open(path, read, &any, exec)?;
     let has_area = |[low, high]: &[[f64; 3]; 2]| {
