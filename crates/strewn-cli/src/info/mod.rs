@@ -24,9 +24,7 @@ pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<usize> {
     let (inputs, is_json) = (arguments::inputs(matches)?, matches.get_flag("json"));
     let mut objects = Vec::new();
     for path in &inputs.files {
-        let Ok(mut facts) =
-            facts(path, matches, settings).inspect_err(|error| report::error(error))
-        else {
+        let Ok(mut facts) = facts(path, matches, settings).inspect_err(report::error) else {
             continue;
         };
         facts.json["file"] = path.to_string_lossy().into();
