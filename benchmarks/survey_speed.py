@@ -72,7 +72,9 @@ def main() -> None:
             times = {name: statistics.median(r[name][0] for r in rounds) for name in commands}
             for name, seconds in times.items():
                 ratio, memory = seconds / times["laspy"], max(r[name][1] for r in rounds)
-                figures = f"{seconds:.1f} | {ratio:.1f} | {seconds / points * 1e6:.2f} | {memory:.0f}"
+                figures = (
+                    f"{seconds:.1f} | {ratio:.1f} | {seconds / points * 1e6:.2f} | {memory:.0f}"
+                )
                 print(f"| {points:,} | {name} | {figures} |", flush=True)
 
 

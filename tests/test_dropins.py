@@ -23,6 +23,7 @@ ORIGINALS = {
         "voxels in",
         ["MinkowskiEngine==0.5.4", "minkowskiengine>=0.5"],
     ),
+    "spconv": ("spconv", "a loss of", ["spconv>=2.1"]),
     "torch_scatter": ("scatter", "ran on 2.1.2 -1", ["torch-scatter==2.1.2", "torch_scatter~=2.0"]),
 }
 
@@ -69,6 +70,11 @@ def test_an_unedited_program_runs_in_front_of_the_original(package, site, tmp_pa
 def test_an_original_in_the_same_folder_is_explained(package, site, tmp_path):
     mixed = with_original(shutil.copytree(site, tmp_path / "site"), package)
     assert f"pip uninstall {package}" in python(["-c", f"import {package}"], mixed).stderr
+
+
+def test_a_cuda_build_in_the_same_folder_is_explained(site, tmp_path):
+    mixed = with_original(shutil.copytree(site, tmp_path / "site"), "cumm_cu120")
+    assert "pip uninstall cumm_cu120" in python(["-c", "import spconv.utils"], mixed).stderr
 
 
 def test_an_original_in_front_does_not_get_the_drop_ins_compiled_module(site, tmp_path):

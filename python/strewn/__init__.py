@@ -25,7 +25,17 @@ __all__ = [
     "set_num_threads",
 ]
 
-_SUBMODULES = ("disco", "features", "io", "minkowski", "models", "scatter", "strided", "survey")
+_SUBMODULES = (
+    "disco",
+    "features",
+    "io",
+    "minkowski",
+    "models",
+    "scatter",
+    "spconv",
+    "strided",
+    "survey",
+)
 _DEPLOYMENT = {"ExportError": "errors", "Model": "model", "export": "exporting", "load": "model"}
 
 

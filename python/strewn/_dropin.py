@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import importlib.util
+import sys
 from pathlib import Path
+from types import ModuleType
 
 # Ends the version of a drop-in that has its original's distribution name.
 _LOCAL_VERSION = "+strewn"
@@ -17,7 +19,14 @@ def refuse_beside(package: str, *originals: str) -> None:
     spec = importlib.util.find_spec(package)
     locations = spec.submodule_search_locations if spec else None
     folders = [str(Path(location).parent) for location in locations or []]
-    for original in originals:
+    # A build for one CUDA release has a name of its own, as in spconv-cu120.
+    records = [
+        path
+        for folder in folders
+        for each in originals
+        for path in Path(folder).glob(f"{each}_cu*-info")
+    ]
+    for original in (*originals, *(path.name.partition("-")[0] for path in records)):
         for found in importlib.metadata.distributions(name=original, path=folders):
             if not found.version.endswith(_LOCAL_VERSION):
                 raise ImportError(
@@ -27,3 +36,9 @@ def refuse_beside(package: str, *originals: str) -> None:
                     "in strewn's source",
                     name=package,
                 )
+
+
+def adopt(package: str, *modules: ModuleType) -> None:
+    """Let modules of strewn be imported as submodules of `package`, under their own last names."""
+    for module in modules:
+        sys.modules[f"{package}.{module.__name__.rpartition('.')[2]}"] = module

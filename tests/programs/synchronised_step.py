@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 
 import strewn.minkowski as me
+from strewn import spconv
 from strewn.models import MinkUNet
 
 rank, meeting_place = int(sys.argv[1]), sys.argv[2]
@@ -28,4 +29,16 @@ for counts in ((700, 90), (300, 0)):
     gradients = [[each.grad for each in model.parameters()] for model in (synced, alone)]
     torch.testing.assert_close(*gradients)
     torch.testing.assert_close(synced.state_dict(), alone.state_dict())
+
+alone = spconv.SparseSequential(
+    spconv.SparseConv3d(3, 4, 3, 2, indice_key="down"), spconv.SparseInverseConv3d(4, 2, 3, "down")
+)
+shared = torch.nn.parallel.DistributedDataParallel(copy.deepcopy(alone))
+cells = [torch.randint(6, (count, 4), dtype=torch.int32) for count in (200, 0)]
+inputs = [spconv.SparseConvTensor(torch.randn(len(each), 3), each, [6] * 3, 6) for each in cells]
+(alone(inputs[0]).features.square().sum() / 2).backward()
+shared(inputs[rank]).features.square().sum().backward()
+torch.testing.assert_close(
+    *[[each.grad for each in model.parameters()] for model in (shared, alone)]
+)
 dist.destroy_process_group()

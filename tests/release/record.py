@@ -1,10 +1,14 @@
 """Writes the fixtures. What is already kept is a promise, so run this only to add to it.
 
     PYTHONPATH=tests:RELEASE/python python -m release.record release
+    PYTHONPATH=tests:python python -m release.record ORIGINAL...
 
-RELEASE is a built checkout of 8cad646, version 0.1.0.
+RELEASE is a built checkout of 8cad646, version 0.1.0. An ORIGINAL is MinkowskiEngine, spconv,
+torch_scatter or torch_harmonics, and must be installed.
 """
 
+import collections.abc
+import importlib
 import json
 import sys
 
@@ -41,5 +45,29 @@ def record_release():
     keep("exported", {name: outputs(strewn.load(path)) for name, path in paths.items()})
 
 
+def record_original(name):
+    from release import original_disco, original_minkowski, original_scatter, original_spconv
+
+    if name == "MinkowskiEngine":
+        # Its build from PyPI looks for this where Python had it before 3.10.
+        collections.Sequence = collections.abc.Sequence
+        importlib.import_module("MinkowskiEngine.modules.resnet_block")
+    package = importlib.import_module(name)
+    if name == "spconv":
+        package = importlib.import_module("spconv.pytorch")
+        importlib.import_module("spconv.pytorch.utils")
+        importlib.import_module("torch").set_num_threads(1)
+        package.ops.get_current_stream = lambda: 0  # Its backward pass asks for one even on a CPU.
+    assert "strewn._dropin" not in sys.modules, f"{name} is the drop-in"
+    family = {
+        "MinkowskiEngine": original_minkowski,
+        "spconv": original_spconv,
+        "torch_harmonics": original_disco,
+        "torch_scatter": original_scatter,
+    }[name]
+    keep(name, {case: family.results(package, case) for case in family.CASES})
+
+
 if __name__ == "__main__":
-    {"release": record_release}[sys.argv[1]]()
+    for name in sys.argv[1:]:
+        record_release() if name == "release" else record_original(name)

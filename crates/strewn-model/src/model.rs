@@ -8,7 +8,7 @@ use strewn::exec::Executor;
 use strewn::{Element, Rows};
 
 use crate::error::{Result, ensure};
-use crate::format::{self, Contents, Task, Tensors, parse};
+use crate::format::{self, Contents, Dense, Graph, Task, Tensors, parse};
 use crate::ops::{Matrices, Packed};
 use crate::program::{Program, Schedule, fuse, lower};
 use crate::progress::{Progress, unwatched};
@@ -23,6 +23,9 @@ pub struct Model {
     pub(crate) weights: Vec<Packed>,
     channels: usize,
     output_names: Vec<String>,
+    /// For each output, the grid that it is laid out on, if any.
+    grids: Vec<Option<Dense>>,
+    extent: Option<Vec<usize>>,
     task: Option<Task>,
     version: u64,
 }
@@ -33,15 +36,18 @@ pub struct Model {
 /// # Errors
 /// [`Error::Kernel`](crate::Error::Kernel) if the bytes cannot be allocated.
 pub fn encode(graph: &str, task: Option<&str>, tensors: &Tensors) -> Result<Vec<u8>> {
-    let lowered = parse("graph", graph.as_bytes()).and_then(|graph| lower(&graph, tensors));
-    let program = lowered.ok().map(|(program, _)| program);
+    let read: Option<Graph> = parse("graph", graph.as_bytes()).ok();
+    let program = read.as_ref().and_then(|graph| Some(lower(graph, tensors).ok()?.0));
     let parsed = task.and_then(|text| parse("task", text.as_bytes()).ok());
-    format::write(lowest_version(program.as_ref(), parsed.as_ref()), graph, task, tensors)
+    let version = lowest_version(read.as_ref().zip(program.as_ref()), parsed.as_ref());
+    format::write(version, graph, task, tensors)
 }
 
-fn lowest_version(program: Option<&Program>, task: Option<&Task>) -> u64 {
-    let steps = program.into_iter().flat_map(|program| &program.steps);
-    steps.map(|step| step.op.since()).fold(task.map_or(1, Task::since), u64::max)
+fn lowest_version(network: Option<(&Graph, &Program)>, task: Option<&Task>) -> u64 {
+    let versions = network.into_iter().flat_map(|(graph, program)| {
+        program.steps.iter().map(|step| step.op.since()).chain([graph.since()])
+    });
+    versions.fold(task.map_or(1, Task::since), u64::max)
 }
 
 impl Model {
@@ -71,7 +77,7 @@ impl Model {
         if let Some(task) = &task {
             task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
         }
-        let needed = lowest_version(Some(&program), task.as_ref());
+        let needed = lowest_version(Some((&graph, &program)), task.as_ref());
         ensure!(
             needed <= version,
             Format,
@@ -80,11 +86,15 @@ impl Model {
         fuse(&mut program, &mut matrices);
         program.sort_voxels();
         let weights = matrices.into_iter().map(|each| Matrices::pack(each, exec));
+        let (output_names, grids) =
+            graph.outputs.into_iter().map(|each| (each.name, each.dense)).unzip();
         Ok(Self {
             schedule: Schedule::new(program),
             weights: weights.collect::<Result<_>>()?,
             channels: graph.channels,
-            output_names: graph.outputs.into_iter().map(|output| output.name).collect(),
+            output_names,
+            grids,
+            extent: graph.extent,
             task,
             version,
         })
@@ -145,9 +155,33 @@ impl Model {
     ) -> Result<Vec<Output>> {
         self.check_input(features, coordinates.rows(), coordinates.width())?;
         let points = Points::converted(coordinates, exec)?;
+        self.check_extent(points.rows())?;
+        let numbers = points.rows().data().iter().step_by(coordinates.width());
+        let batches = numbers.fold(0.0, |most: f64, batch| most.max(batch + 1.5)) as usize;
         let input = Input { points, features: features.data(), core: Core::default() };
         let network = Network { schedule: &self.schedule, weights: &self.weights };
-        network.run(input, workspace, progress, exec)
+        let (outputs, program) =
+            (network.run(input, workspace, progress, exec)?, &self.schedule.program);
+        let laid_out = outputs.into_iter().zip(&self.grids).zip(&program.outputs).map(
+            |((output, grid), &id)| {
+                let Some(grid) = grid else { return Ok(output) };
+                Ok(output.into_dense(grid, (batches, &program.steps[id].stride), exec)?)
+            },
+        );
+        laid_out.collect()
+    }
+
+    /// The network makes no sites outside its grid, so it would drop such rows in silence.
+    fn check_extent(&self, points: Rows<'_, f64>) -> Result<()> {
+        let Some(extent) = &self.extent else { return Ok(()) };
+        for (row, point) in points.data().chunks_exact(points.width()).enumerate() {
+            ensure!(
+                point[1..].iter().zip(extent).all(|(at, &side)| (0.0..side as f64).contains(at)),
+                Input,
+                "coordinates[{row}] is {point:?}, but the model was exported for a grid of {extent:?}"
+            );
+        }
+        Ok(())
     }
 
     fn check_input(&self, features: Rows<'_, f32>, rows: usize, columns: usize) -> Result<()> {

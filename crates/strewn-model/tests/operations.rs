@@ -54,6 +54,16 @@ fn case(op: &str) -> Builder {
             // A constant shows which sites exist, and needs nothing else around them.
             (net.add(json!({"op": "constant", "inputs": [sites], "values": row})), sites)
         }
+        "rescale" | "carry" => {
+            let sites = net.add(json!({"op": "rescale", "inputs": [coarse], "stride": [1, 1, 1]}));
+            (net.add(json!({"op": "carry", "inputs": [pooled, sites]})), sites)
+        }
+        "bounded" => {
+            let mut fields = json!({"op": "expand", "inputs": [VOXELS], "offsets": aside});
+            (fields["stride"], fields["bounds"]) = (json!([2, 1, 2]), json!([3, 3, 3]));
+            let sites = net.add(fields);
+            return convolved(net, near, sites, &aside, &cube);
+        }
         "constant" => (add(json!({"inputs": [VOXELS], "values": row})), VOXELS),
         "channelwise" => {
             (add(json!({"inputs": [near, coarse], "offsets": aside, "weight": rows})), coarse)
@@ -91,15 +101,23 @@ fn case(op: &str) -> Builder {
     net
 }
 
+/// Through `sites`, and back to the voxels.
+fn convolved(mut net: Builder, from: usize, sites: usize, there: &str, back: &str) -> Builder {
+    let between = net.convolution(from, sites, there);
+    net.convolution(between, VOXELS, back);
+    net
+}
+
 #[test]
 fn every_operation_gives_the_same_bits_in_tiles_or_forbids_them() {
     let mut random = Random::default();
     let positions: Vec<_> =
         (0..1500).map(|_| [12.0, 9.0, 1.5].map(|size| (random.next() - 0.5) * size)).collect();
-    for op in table() {
+    for op in table().into_iter().chain(["bounded".into()]) {
         let model = case(&op).finish();
-        assert_eq!(Segmenter::new(&model, Tiles::Size(1.0)).is_err(), op == "batches", "{op}");
-        if op != "batches" {
+        let is_global = ["batches", "rescale", "carry"].contains(&&*op);
+        assert_eq!(Segmenter::new(&model, Tiles::Size(1.0)).is_err(), is_global, "{op}");
+        if !is_global {
             let [whole, tiled] = [Tiles::Whole, Tiles::Size(1.5)]
                 .map(|tiles| label(&model, tiles, &positions, Request::default()));
             assert!(

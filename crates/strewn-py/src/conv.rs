@@ -5,7 +5,7 @@ use strewn::conv::{self, Epilogue};
 
 use crate::arrays::{Array, Output, with_float};
 use crate::coords::KernelMap;
-use crate::gemm::{PackedWeights, packer};
+use crate::gemm::{Kernel, PackedWeights, packer};
 use crate::threads::run;
 
 crate::exports!(convolve, convolve_packed, weight_gradient);
@@ -14,7 +14,7 @@ crate::exports!(convolve, convolve_packed, weight_gradient);
 #[pyfunction]
 fn convolve(
     input: Array<'_>,
-    kernel: Array<'_>,
+    kernel: Kernel<'_>,
     bias: Option<Array<'_>>,
     map: &Bound<'_, KernelMap>,
     groups: usize,

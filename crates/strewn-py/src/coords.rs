@@ -8,7 +8,7 @@ use crate::arrays::{Array, Indices, indices, with_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(quantize, voxel_indices; CoordinateMap, KernelMap, Region);
+crate::exports!(deal_points, quantize, voxel_indices; CoordinateMap, KernelMap, Region);
 
 #[pyclass(frozen, eq, hash, module = "strewn._native")]
 #[derive(PartialEq, Eq, Hash)]
@@ -29,6 +29,10 @@ impl Region {
     #[staticmethod]
     fn explicit(steps: Array<'_>, spacing: Vec<i32>) -> PyResult<Self> {
         coords::Region::explicit(steps.rows()?, &spacing).map(Self).map_err(Raise::raise)
+    }
+
+    fn mirrored(&self) -> Self {
+        Self(self.0.mirrored())
     }
 
     #[getter]
@@ -122,6 +126,17 @@ impl CoordinateMap {
         run(py, |exec| expand(&self.0, &region.0, &tensor_stride, exec)).map(Self)
     }
 
+    fn expand_within(
+        &self,
+        py: Python<'_>,
+        region: &Region,
+        tensor_stride: Vec<i32>,
+        bounds: Vec<i64>,
+    ) -> PyResult<Self> {
+        let bounds = Vec::from_iter(bounds.into_iter().map(|end| [0, end]));
+        run(py, |exec| self.0.expand_within(&region.0, &tensor_stride, &bounds, exec)).map(Self)
+    }
+
     fn prune<'py>(&self, py: Python<'py>, keep: Array<'_>) -> PyResult<(Self, Indices<'py>)> {
         let keep = keep.values()?;
         let (map, kept) = run(py, |exec| self.0.prune(keep, exec))?;
@@ -212,4 +227,22 @@ fn voxel_indices<'py>(
         let (points, size) = (points.rows::<T>()?, size.values()?);
         Ok(PyArray1::from_vec(py, run(py, |exec| coords::voxel_indices(points, size, exec))?))
     })
+}
+
+/// The voxels' points, cells and counts, and each point's voxel.
+#[pyfunction]
+fn deal_points<'py>(
+    points: Array<'py>,
+    origin: Vec<f32>,
+    size: Vec<f32>,
+    extent: Vec<i32>,
+    most_voxels: usize,
+    capacity: usize,
+) -> PyResult<(Bound<'py, PyArray1<f32>>, [Indices<'py>; 3])> {
+    let lattice =
+        coords::Lattice { origin: &origin, size: &size, extent: &extent, most_voxels, capacity };
+    let (py, rows) = (points.py(), points.rows()?);
+    let dealt = run(py, |exec| lattice.deal(rows, exec))?;
+    let lists = [dealt.cells, bytemuck::cast_vec(dealt.counts), dealt.voxels];
+    Ok((PyArray1::from_vec(py, dealt.points), lists.map(|list| PyArray1::from_vec(py, list))))
 }

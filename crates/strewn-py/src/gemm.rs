@@ -24,27 +24,46 @@ impl PackedWeights {
     }
 }
 
+/// A kernel of shape (offsets, inputs, outputs), or in a tuple of its own one of shape (outputs,
+/// offsets, inputs).
+#[derive(FromPyObject)]
+pub(crate) enum Kernel<'py> {
+    Plain(Array<'py>),
+    OutputsFirst((Array<'py>,)),
+}
+
+impl<'py> Kernel<'py> {
+    fn array(&self) -> &Array<'py> {
+        let (Self::Plain(array) | Self::OutputsFirst((array,))) = self;
+        array
+    }
+}
+
 /// What packs `kernel` once the interpreter is released.
 pub(crate) fn packer<'a, T: Float>(
-    kernel: &'a Array<'_>,
+    kernel: &'a Kernel<'_>,
     groups: usize,
     transpose: bool,
 ) -> PyResult<impl Fn(&dyn Executor) -> strewn::Result<conv::PackedWeights<T>> + use<'a, T>> {
-    let &[volume, depth, outputs] = kernel.shape() else {
-        return Err(PyValueError::new_err("the kernel must have three axes"));
+    let (volume, depth, outputs, is_plain) = match (kernel, kernel.array().shape()) {
+        (Kernel::Plain(_), &[volume, depth, outputs]) => (volume, depth, outputs, true),
+        (_, &[outputs, volume, depth]) => (volume, depth, outputs, false),
+        _ => return Err(PyValueError::new_err("the kernel must have three axes")),
     };
-    let (values, inputs) = (kernel.values::<T>()?, depth.saturating_mul(groups));
+    let (values, inputs) = (kernel.array().values::<T>()?, depth.saturating_mul(groups));
     let pack = if transpose { conv::PackedWeights::transposed } else { conv::PackedWeights::new };
     Ok(move |exec: &dyn Executor| {
-        pack(Weights::grouped(values, volume, inputs, outputs, groups)?, exec)
+        let weights = Weights::grouped(values, volume, inputs, outputs, groups)?;
+        pack(if is_plain { weights } else { weights.outputs_first() }, exec)
     })
 }
 
 /// With `transpose`, each offset's matrix is transposed, as the input gradient needs.
 #[pyfunction]
-fn pack_weights(kernel: Array<'_>, groups: usize, transpose: bool) -> PyResult<PackedWeights> {
-    with_float!(kernel, T => {
-        let packed = run(kernel.py(), packer::<T>(&kernel, groups, transpose)?)?;
-        Ok(PackedWeights(Box::new(packed), kernel.dtype))
+fn pack_weights(kernel: Kernel<'_>, groups: usize, transpose: bool) -> PyResult<PackedWeights> {
+    let array = kernel.array();
+    with_float!(array, T => {
+        let packed = run(array.py(), packer::<T>(&kernel, groups, transpose)?)?;
+        Ok(PackedWeights(Box::new(packed), array.dtype))
     })
 }

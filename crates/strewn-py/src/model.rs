@@ -26,6 +26,8 @@ crate::exports!(
 );
 
 type Floats<'py> = Bound<'py, PyArray1<f32>>;
+/// An output's values, shape and coordinates.
+type Found<'py> = (Floats<'py>, Vec<usize>, Option<Indices<'py>>);
 type Columns<'py> = Vec<(String, Array<'py>)>;
 
 #[pyclass(frozen, module = "strewn._native")]
@@ -75,13 +77,12 @@ impl Model {
         Some(described.to_string())
     }
 
-    /// Each output's values, width and coordinates.
     fn run<'py>(
         &self,
         py: Python<'py>,
         features: Array<'_>,
         coordinates: Array<'_>,
-    ) -> PyResult<Vec<(Floats<'py>, usize, Option<Indices<'py>>)>> {
+    ) -> PyResult<Vec<Found<'py>>> {
         let features = features.rows()?;
         let outputs = if coordinates.dtype == DType::I32 {
             self.outputs(py, features, coordinates.rows::<i32>()?)?
@@ -89,8 +90,8 @@ impl Model {
             with_float!(coordinates, T => self.outputs(py, features, coordinates.rows::<T>()?)?)
         };
         let arrays = outputs.into_iter().map(|output| {
-            let (width, (values, sites)) = (output.features().width(), output.into_parts());
-            (PyArray1::from_vec(py, values), width, sites.map(|s| PyArray1::from_vec(py, s)))
+            let (shape, (values, sites)) = (output.shape().to_vec(), output.into_parts());
+            (PyArray1::from_vec(py, values), shape, sites.map(|s| PyArray1::from_vec(py, s)))
         });
         Ok(arrays.collect())
     }

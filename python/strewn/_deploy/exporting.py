@@ -3,6 +3,7 @@
 from strewn._torch import torch  # isort: skip
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator, Sequence
 
@@ -63,7 +64,8 @@ def export(
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     if not isinstance(example, Carrier):
         raise TypeError(
-            f"the example must be a SparseTensor or TensorField, not {type(example).__name__}"
+            "the example must be a SparseTensor or TensorField, or a SparseConvTensor, not "
+            f"{type(example).__name__}"
         )
     sites = example._parts()[1]
     if not len(sites) or not all(sites.stride):
@@ -74,6 +76,10 @@ def export(
         graph, tensors = record(model, sample)
         try:
             check_weights(graph, tensors)
+            if task and any(node["op"] == "rescale" for node in json.loads(graph)["nodes"]):
+                raise ValueError(
+                    "to label clouds, it must end on the input's grid, and use none finer"
+                )
             contents = _native.encode_model(graph, task, tensors)
             saved = Model(_native.Model.from_bytes(contents))
         except ValueError as error:
@@ -108,7 +114,10 @@ def _verify(model: torch.nn.Module, saved: Model, sample: Sample, where: str) ->
         expected = named_outputs(model(input))
     except Exception as error:
         raise ExportError(f"{failure}, it raises {type(error).__name__}: {error}") from error
-    found = saved.run(as_array(sample.features), as_array(sample.coordinates))
+    try:
+        found = saved.run(as_array(sample.features), as_array(sample.coordinates))
+    except ValueError as error:
+        raise ExportError(f"{failure}, {error}") from None
     if list(found) != list(expected):
         raise ExportError(f"{failure}, it returns {list(expected)} and not {list(found)}")
     for name, output in found.items():
@@ -133,12 +142,14 @@ def _difference(found: Output, expected: Carrier | torch.Tensor) -> str:
         return "its rows lie on other voxels"
     # An empty window's maximum is the lowest float, which must not set the scale.
     ordinary = np.abs(theirs) < 1e30
-    scale = np.sqrt(np.mean(np.square(theirs[ordinary]))) if ordinary.any() else 0.0
+    # Nor must the empty cells of a dense grid.
+    filled = theirs[ordinary & (theirs != 0)] if theirs.ndim > 2 else theirs[ordinary]
+    scale = np.sqrt(np.mean(np.square(filled))) if filled.size else 0.0
     tolerance = 1e-1 if tensor.dtype in (torch.float16, torch.bfloat16) else 1e-3
     close = np.isclose(ours, theirs, tolerance, tolerance * scale + 1e-7, equal_nan=True)
     close |= ~ordinary & (np.abs(ours) >= 1e30) & (np.sign(ours) == np.sign(theirs))
     if close.all():
         return ""
-    row, column = np.argwhere(~close)[0]
-    first = f"[{row}, {column}] is {ours[row, column]:.6g}, not {theirs[row, column]:.6g}"
+    at = tuple(np.argwhere(~close)[0].tolist())
+    first = f"{list(at)} is {ours[at]:.6g}, not {theirs[at]:.6g}"
     return f"{(~close).sum()} of {close.size} values differ, and {first}"

@@ -18,9 +18,9 @@ class Output(NamedTuple):
     """One result of a network."""
 
     features: np.ndarray
-    """float32, with a row for each input row, voxel or batch."""
+    """float32, with a row for each input row, voxel or batch; or a dense grid."""
     coordinates: np.ndarray | None
-    """Each row's batch number and voxel in int32, or None if the rows are the input's own."""
+    """Each row's batch number and voxel in int32; None for the input's own rows or a grid."""
 
 
 class Model:
@@ -75,10 +75,10 @@ class Model:
         )
         return {
             name: Output(
-                values.reshape(-1, width),
+                values.reshape(shape),
                 None if sites is None else sites.reshape(-1, 1 + self.dimension),
             )
-            for name, (values, width, sites) in zip(self.output_names, results, strict=True)
+            for name, (values, shape, sites) in zip(self.output_names, results, strict=True)
         }
 
     def __call__(

@@ -15,7 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from strewn._deploy.errors import ExportError
 from strewn._deploy.torch_rules import COMPARISONS, IDENTITIES, RULES
-from strewn._sparse.graph import Graph, Place, Unrecordable, Value
+from strewn._sparse.graph import Graph, Grid, Place, Unrecordable, Value
 from strewn._sparse.trace import NO_OPERATION, Refusal, Trace, leaves
 
 # They return plain Python data that says nothing of a tensor's values, or only prints them.
@@ -39,7 +39,7 @@ class Constant:
     """The origin of the model's parameters and buffers, and of what is made from them alone."""
 
 
-Origin = Value | Place | Constant | Refusal
+Origin = Value | Grid | Place | Constant | Refusal
 """A `Place` stands for its coordinates."""
 
 
@@ -107,7 +107,7 @@ class Recorder(Trace, TorchFunctionMode):
         """Note where a tensor's present values came from."""
         if isinstance(origin, Value):
             origin = replace(origin, is_vector=tensor.dim() == 1)
-        is_watched = isinstance(origin, Value | Place)
+        is_watched = isinstance(origin, Value | Grid | Place)
         self._origins[tensor] = origin, tensor._version if is_watched else None
         if tensor._base is not None:
             # If the base turns out to have changed, this layer is the one to name.
@@ -179,7 +179,11 @@ class Recorder(Trace, TorchFunctionMode):
         origins = [self.origin(each) for each in read]
         if all(isinstance(origin, Constant) for origin in origins):
             return Constant()
-        if name in IDENTITIES and isinstance(origins[0], Place):
+        if isinstance(origins[0], Place) and (
+            name in IDENTITIES or (name == "int" and origins[0].stride)
+        ):
+            return origins[0]
+        if name in ("contiguous", "clone", "detach", "float") and isinstance(origins[0], Grid):
             return origins[0]
         if name == "setitem" and len(given) > 1 and given[-1]._base is given[0]:
             # `x[:, :3] *= 2` has changed these very columns through a view.

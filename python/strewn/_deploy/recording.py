@@ -12,9 +12,9 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 
 from strewn._deploy.errors import ExportError
 from strewn._deploy.model import SINGLE_OUTPUT
-from strewn._deploy.recorder import Recorder
+from strewn._deploy.recorder import Origin, Recorder
 from strewn._deploy.samples import Sample
-from strewn._sparse.graph import Graph, Value
+from strewn._sparse.graph import Graph, Grid, Place, Value
 from strewn._sparse.sites import Carrier
 from strewn._sparse.trace import Refusal, Refused, running
 
@@ -66,6 +66,16 @@ def named_outputs(result: Any, name: str = "") -> dict[str, Carrier | torch.Tens
     return named
 
 
+def _origin(recorder: Recorder, output: Carrier | torch.Tensor) -> Origin:
+    if not isinstance(output, Carrier):
+        return recorder.origin(output)
+    features, sites = output._parts()
+    origin, place = recorder.origin(features), recorder.places.get(sites)
+    return (
+        origin.carried(place) if isinstance(origin, Value) and isinstance(place, Place) else origin
+    )
+
+
 def record(model: nn.Module, sample: Sample) -> tuple[str, dict[str, np.ndarray]]:
     """The graph of one call, as JSON, and its tensors."""
     graph = Graph(sample.coordinates.shape[1] - 1, sample.features.shape[1])
@@ -75,14 +85,14 @@ def record(model: nn.Module, sample: Sample) -> tuple[str, dict[str, np.ndarray]
     recorder.bind(coordinates, graph.points)
     with _following(recorder):
         results = named_outputs(model(sample.build(features, coordinates)))
+        origins = {name: _origin(recorder, out) for name, out in results.items()}
     outputs = {}
-    for name, out in results.items():
-        origin = recorder.origin(out._parts()[0] if isinstance(out, Carrier) else out)
+    for name, origin in origins.items():
         if isinstance(origin, Refusal):
             raise ExportError(origin.message)
-        if not isinstance(origin, Value):
+        if not isinstance(origin, Value | Grid):
             raise ExportError(f"the output '{name}' is not computed from the input's features")
         outputs[name] = origin
     if not outputs:
         raise ExportError("the model returns no tensor")
-    return graph.serialize(outputs)
+    return graph.serialize(outputs, sample.extent)

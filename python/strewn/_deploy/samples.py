@@ -28,6 +28,11 @@ class Sample:
         features, sites = example._parts()
         return Sample(example, mode, features.detach().clone(), sites.coordinates())
 
+    @property
+    def extent(self) -> list[int] | None:
+        """The voxels along each axis, if the example lies on a grid with bounds."""
+        return getattr(self.example, "_extent", None)
+
     def build(self, features: torch.Tensor, coordinates: torch.Tensor) -> Carrier:
         """A tensor of the example's kind, on sites of its own."""
         return self.example._remade(features, coordinates, self.mode)
@@ -45,6 +50,8 @@ class Sample:
         made = random.uniform(-side / 2, side / 2, (batches * _MADE_ROWS, axes))
         made = (np.floor(made) if grid else made) * stride
         rows = np.vstack([kept, np.column_stack([np.arange(len(made)) % batches, made])])
+        if self.extent:
+            rows[:, 1:] %= self.extent
         twice = self.build(self.features[[0, 0]], self.coordinates[[0, 0]])
         if grid and len(twice._parts()[1]) == 2:  # It keeps repeats, which saved voxels do not.
             rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]

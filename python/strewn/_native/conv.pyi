@@ -5,7 +5,7 @@ from strewn._native.gemm import PackedWeights
 
 def convolve(
     input: ndarray,
-    kernel: ndarray,
+    kernel: ndarray | tuple[ndarray],
     bias: ndarray | None,
     map: KernelMap,
     groups: int,

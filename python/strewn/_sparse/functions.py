@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._native import Region
 from strewn._sparse import plans
 from strewn._sparse.arguments import as_points
 from strewn._sparse.graph import Place, Unrecordable, Value
@@ -64,20 +65,23 @@ def affine(x: Tensor, sites: Sites, scale: Tensor | None, shift: Tensor | None) 
 
 
 def convolve(
-    x: Tensor, window: Window | Sites, weight: Tensor, bias: Tensor | None, groups: int = 1
+    x: Tensor, window: Window | Sites | None, weight: Tensor, bias: Tensor | None, groups: int = 1
 ) -> Tensor:
     """`out[u] = bias + sum(x[u + offset[k]] @ weight[k])`.
 
-    `weight` is (offsets, input channels / groups, output channels). On plain sites it has one
-    offset, and each row reads itself.
+    `weight` is (offsets, input channels / groups, output channels). On plain sites, or none, it has
+    one offset, and each row reads itself.
     """
 
     def compute() -> Tensor:
-        pairs = None if isinstance(window, Sites) else window.neighbours()
+        pairs = window.neighbours() if isinstance(window, Window) else None
         return convolution.convolve(x, weight, bias, pairs, groups)
 
     def describe(trace: Trace) -> Value:
-        value = trace.value(x, window if isinstance(window, Sites) else window.source)
+        source = window.source if isinstance(window, Window) else window
+        value = trace.operand(x) if source is None else trace.value(x, source)
+        if not isinstance(value, Value):
+            raise Unrecordable("its features are not computed from the input's")
         matrices = trace.weights(weight)
         shift = None if bias is None else trace.weights(bias).reshape(-1)
         if isinstance(window, Window):
@@ -88,6 +92,20 @@ def convolve(
         return value.linear(matrices[0], shift, groups)
 
     return traced(compute, describe)
+
+
+def convolve_in_place(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`convolve` from some sites to themselves, in which each repeat of a site is its own centre.
+
+    The middle offset is the centre.
+    """
+    if not window.source.map.has_repeats:
+        return convolve(x, window, weight, bias)
+    centre, offsets = len(weight) // 2, offsets_read(window.region, False)
+    around = Region.explicit(np.delete(offsets, centre, 0), [1] * offsets.shape[1])
+    outer = torch.cat([weight[:centre], weight[centre + 1 :]])
+    own = convolve(x, window.source, weight[centre : centre + 1], bias)
+    return elementwise.add(convolve(x, window._replace(region=around), outer, None), own)
 
 
 def channelwise(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,15 @@ class Place:
     node: Node
     stride: tuple[int, ...]
     """Empty for points, and zeros for batches."""
+    original: Place | None = field(default=None, compare=False)
+    """The sites that these are, at another stride."""
+
+    def rescaled(self, stride: Sequence[int]) -> Place:
+        """The same voxels in the same order, on a grid of this stride."""
+        original = self.original or self
+        if original.stride == tuple(stride):
+            return original
+        return replace(original.derive("rescale", stride, stride_=list(stride)), original=original)
 
     def derive(self, op: str, stride: Sequence[int], *others: Place, **fields: Any) -> Place:
         """Sites that are made from these."""
@@ -96,8 +105,13 @@ class Graph:
             self._shared[key] = self.add(op, inputs, **fields)
         return self._shared[key]
 
-    def serialize(self, outputs: Mapping[str, Value]) -> tuple[str, dict[str, np.ndarray]]:
-        """The JSON of the nodes that the outputs depend on, and their tensors."""
+    def serialize(
+        self, outputs: Mapping[str, Value | Grid], extent: Sequence[int] | None
+    ) -> tuple[str, dict[str, np.ndarray]]:
+        """The JSON of the nodes that the outputs depend on, and their tensors.
+
+        `extent` is that of the input's grid. It is kept only if the result depends on it.
+        """
         needed, pending = set(), [value.node for value in outputs.values()]
         while pending:
             if (node := pending.pop()) not in needed:
@@ -107,10 +121,10 @@ class Graph:
         tensors: dict[str, np.ndarray] = {}
         names: dict[tuple, str] = {}
 
-        def stored(node: Node, field: str, value: Any) -> Any:
+        def stored(node: Node, key: str, value: Any) -> Any:
             if not isinstance(value, np.ndarray):
                 return value
-            name = f"{node.layer}.{field}"
+            name = f"{node.layer}.{key}"
             name += f".{numbers[node]}" * (name in tensors)
             name = names.setdefault((value.dtype, value.shape, value.tobytes()), name)
             tensors[name] = value
@@ -118,14 +132,30 @@ class Graph:
 
         nodes = [
             {"op": node.op, "inputs": [numbers[each] for each in node.inputs], "layer": node.layer}
-            | {field: stored(node, field, value) for field, value in node.fields.items()}
+            | {key: stored(node, key, value) for key, value in node.fields.items()}
             for node in numbers
         ]
-        results = [{"name": name, "node": numbers[value.node]} for name, value in outputs.items()]
-        graph = {"dimension": self.dimension, "channels": self.channels}
+        grids = {
+            name: {"dense": out.fields} for name, out in outputs.items() if isinstance(out, Grid)
+        }
+        results = [
+            {"name": name, "node": numbers[out.node]} | grids.get(name, {})
+            for name, out in outputs.items()
+        ]
+        graph: dict[str, Any] = {"dimension": self.dimension, "channels": self.channels}
+        if extent and (grids or any("bounds" in node.fields for node in numbers)):
+            graph["extent"] = list(extent)
         return json.dumps(
             graph | {"nodes": nodes, "outputs": results}, separators=(",", ":")
         ), tensors
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Features that are laid out densely, which only an output can be."""
+
+    node: Node
+    fields: dict[str, Any]
 
 
 def floats(values: Any) -> np.ndarray:
@@ -175,6 +205,11 @@ class Value:
             return self
         node = self.node.graph.add(op, [self.node, sites.node], **fields)
         return Value(node, sites, self.width if width is None else width)
+
+    def carried(self, sites: Place) -> Value:
+        """This on other sites if they are its own at another stride, and else as it is."""
+        is_alike = (sites.original or sites) == (self.sites.original or self.sites)
+        return self.move("carry", sites) if is_alike and sites != self.sites else self
 
     def unary(self, function: str, **parameters: float | None) -> Value:
         """One of the format's functions of a value."""

@@ -4,13 +4,47 @@ import torch
 from torch import Tensor
 
 from strewn._sparse.arguments import INT32, PerAxis, per_axis
-from strewn._sparse.sites import insert
+from strewn._sparse.graph import Grid
+from strewn._sparse.sites import Sites, cell_indices, insert
+from strewn._sparse.trace import traced
+from strewn.backends.tensors import empty, is_recycled
 
 
 def least_coordinate(coordinates: Tensor) -> Tensor:
     """The least value on each spatial axis, or zeros if there are no rows."""
     axes = coordinates[:, 1:]
     return axes.amin(0) if len(axes) else axes.new_zeros(axes.shape[1])
+
+
+def fill(
+    features: Tensor, cells: Tensor, extent: list[int], channels_first: bool, has_repeats: bool
+) -> Tensor:
+    """A grid of zeros with the last row of each cell. `cells` and `extent` start with the batch."""
+    at = 1 if channels_first else len(extent)
+    shape = (*extent[:at], features.shape[1], *extent[at:])
+    is_reused = features.is_cpu and is_recycled(shape, features.dtype)
+    grid = empty(shape, features.dtype).zero_() if is_reused else features.new_zeros(shape)
+    if has_repeats:  # Torch would keep any of them, and give each the gradient.
+        lasts = len(cells) - 1 - insert(cells.flip(0), (1,) * (len(extent) - 1)).unique.long()
+        cells, features = cells[lasts], features[lasts]
+    grid.movedim(at, -1)[cells.unbind(1)] = features
+    return grid
+
+
+def dense(x: Tensor, sites: Sites, extent: list[int], channels_first: bool) -> Tensor:
+    """`fill`, at the voxels counted in their own stride."""
+
+    def compute() -> Tensor:
+        cells = cell_indices(sites).long()
+        if len(outside := ((cells < 0) | (cells >= cells.new_tensor(extent))).any(1).nonzero()):
+            raise ValueError(
+                f"row {int(outside[0])} is at {cells[int(outside[0])].tolist()}, outside the dense "
+                f"grid of {extent[0]} batches and {extent[1:]} cells"
+            )
+        return fill(x, cells, extent, channels_first, sites.map.has_repeats)
+
+    fields = {"extent": extent[1:], "channels_last": not channels_first}
+    return traced(compute, lambda trace: Grid(trace.value(x, sites).node, fields))
 
 
 class Layout:
@@ -62,13 +96,7 @@ class Layout:
         """A (batch, channels, ...) tensor of the last row of each site, whatever `shape[1]`."""
         extent = self._extent if shape is None else [int(size) for size in (shape[0], *shape[2:])]
         self._check_fits(extent)
-        grid = features.new_zeros(extent[0], features.shape[1], *extent[1:])
-        cells = self._cells
-        if has_repeats:  # Torch would keep any of them, and give each the gradient.
-            lasts = len(cells) - 1 - insert(cells.flip(0), (1,) * len(self.stride)).unique.long()
-            cells, features = cells[lasts], features[lasts]
-        grid.movedim(1, -1)[cells.unbind(1)] = features
-        return grid
+        return fill(features, self._cells, extent, True, has_repeats)
 
     def coo(self, features: Tensor, last: PerAxis | None) -> Tensor:
         """A (batch, ..., channels) COO tensor that reaches the coordinate `last`."""

@@ -74,7 +74,7 @@ class Sites:
 
 @runtime_checkable
 class Carrier(Protocol):
-    """A front end's tensor, as export sees it."""
+    """A front end's tensor, as export sees it. One on a grid with bounds also has `_extent`."""
 
     def _parts(self) -> tuple[Tensor, Sites]:
         """The features, and where they lie."""
@@ -155,6 +155,42 @@ def expand(sites: Sites, region: Region, stride: Stride, transposed: bool = Fals
         return trace.place(sites).derive("expand", stride, offsets=offsets, stride_=list(stride))
 
     return traced(lambda: Sites(sites.map.expand(region, stride, transposed)), describe)
+
+
+def expand_within(sites: Sites, region: Region, stride: Stride, extent: Stride) -> Sites:
+    """Each of the first `extent` multiples of `stride` whose window holds a site, ascending."""
+    bounds = tuple(cells * size for cells, size in zip(extent, stride, strict=True))
+
+    def describe(trace: Trace) -> Place:
+        fields = {"offsets": offsets_read(region, False), "bounds": list(bounds)}
+        return trace.place(sites).derive("expand", stride, stride_=list(stride), **fields)
+
+    return traced(lambda: Sites(sites.map.expand_within(region, stride, bounds)), describe)
+
+
+def cell_indices(sites: Sites) -> Tensor:
+    """The coordinates, counted in the voxels' own stride."""
+
+    def compute() -> Tensor:
+        cells = sites.map.coordinates()
+        for axis, size in enumerate(sites.stride, 1):
+            if size > 1:
+                cells[:, axis].div_(size, rounding_mode="floor")
+        return cells
+
+    return traced(compute, lambda trace: trace.place(sites).rescaled([1] * len(sites.stride)))
+
+
+def rescale(sites: Sites, stride: Stride) -> Sites:
+    """The same voxels in the same order, on a grid of this stride."""
+
+    def compute() -> Sites:
+        cells = cell_indices(sites)
+        return insert(cells * cells.new_tensor([1, *stride], dtype=torch.int64), stride, True).sites
+
+    if sites.stride == stride:
+        return sites
+    return traced(compute, lambda trace: trace.place(sites).rescaled(stride))
 
 
 def offsets_read(region: Region, transposed: bool) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strewn._sparse.graph import Graph, Place, Unrecordable, Value, common_row, floats
+from strewn._sparse.graph import Graph, Grid, Place, Unrecordable, Value, common_row, floats
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -83,6 +83,8 @@ class Trace(ABC):
                 "it computes with coordinates, which are of unknown origin as features: make them "
                 "channels of the input"
             )
+        if isinstance(origin, Grid):
+            raise Unrecordable("a dense grid can only be returned: run what follows on the output")
         return origin if isinstance(origin, Value) else as_array(given)
 
     def place(self, sites: Any) -> Place:
@@ -106,7 +108,7 @@ class Trace(ABC):
         place = sites if isinstance(sites, Place) else self.place(sites)
         if not isinstance(value, Value):
             return place.constant(common_row(value, features.dim() == 1))
-        if value.sites != place:
+        if (value := value.carried(place)).sites != place:
             raise Unrecordable("it is given features that were computed on other coordinates")
         return value
 

@@ -60,6 +60,11 @@ class CoordinateMap(Protocol):
     def expand(self, region: Region, tensor_stride: Stride, transposed: bool) -> "CoordinateMap":
         """Every site that a kernel connects with a row."""
 
+    def expand_within(
+        self, region: Region, tensor_stride: Stride, bounds: Stride
+    ) -> "CoordinateMap":
+        """Each site from zero to below `bounds` whose window holds a row, in ascending order."""
+
     def prune(self, keep: Tensor) -> tuple["CoordinateMap", Tensor]:
         """The rows where `keep` is true, and their old numbers."""
 

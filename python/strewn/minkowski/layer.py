@@ -57,12 +57,6 @@ def check_width(layer: nn.Module, input: Tensor, width: int) -> None:
         raise ValueError(f"{name} takes {width} channels, but the input has {input.shape[1]}")
 
 
-def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether `module` is torch's, unhooked and unpatched, so a kernel can stand in for it."""
-    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
-    return type(module) is kind and not any(hooks) and "forward" not in vars(module)
-
-
 class MinkowskiNetwork(nn.Module, ABC):
     """A network over `D` spatial axes."""
 

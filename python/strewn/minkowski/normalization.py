@@ -7,32 +7,15 @@ import torch.distributed as dist
 from torch import nn
 
 from strewn._sparse import functions as core
-from strewn._sparse import sites, trace
+from strewn._sparse import sites
+from strewn._sparse.modules import batch_norm, is_plain
 from strewn.minkowski.enums import PoolingMode
 from strewn.minkowski.functions import Composite, fill_key, on_key
 from strewn.minkowski.keys import CoordinateMapKey
-from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
+from strewn.minkowski.layer import MinkowskiModuleBase, check_width
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Self, Tensor, require_tensor
-from strewn.ops.normalization import Statistics, measure, normalize
 from strewn.ops.precision import require_float
-
-
-@torch.no_grad()
-def _track(bn: Any, statistics: Statistics, rows: int) -> None:
-    """Move the running statistics as torch does. An empty batch leaves them alone."""
-    bn.num_batches_tracked += 1
-    momentum = 1 / int(bn.num_batches_tracked) if bn.momentum is None else bn.momentum
-    unbiased = statistics.variance * (rows / (rows - 1))
-    for running, measured in ((bn.running_mean, statistics.mean), (bn.running_var, unbiased)):
-        running.lerp_(measured.to(running.dtype), momentum)
-
-
-def _tracked(bn: Any) -> Statistics:
-    mean, variance = (
-        each.to(torch.float64, copy=True) for each in (bn.running_mean, bn.running_var)
-    )
-    return Statistics(mean, variance)
 
 
 class MinkowskiBatchNorm(nn.Module):
@@ -56,24 +39,10 @@ class MinkowskiBatchNorm(nn.Module):
     def forward(self, input: Self) -> Self:
         """Normalise a sparse tensor or field."""
         bn, group = self.bn, self._group() if self.bn.training else None
-        # An export follows torch's own layer.
-        if group is None and (trace.running() or not is_plain(bn, nn.BatchNorm1d)):
+        if group is None and not is_plain(bn, nn.BatchNorm1d):
             return input._with_features(bn(input.F))
         check_width(self, input, bn.num_features if bn.weight is None else len(bn.weight))
-        if group is None and not input.F.is_cpu and len(input) > 1:
-            # On a GPU, torch's fused kernels replace a dozen small launches.
-            return input._with_features(bn(input.F))
-        # Test-time adaptation deletes the running statistics, with or without clearing the flag.
-        has_history = bn.running_mean is not None and bn.running_var is not None
-        if bn.training or not has_history:
-            statistics = measure(input.F, group)
-            if statistics.rows == 1:
-                raise ValueError("batch norm needs more than 1 value per channel when training")
-            if statistics.rows and has_history and bn.track_running_stats:
-                _track(bn, statistics, statistics.rows)
-        else:
-            statistics = _tracked(bn)
-        return input._with_features(normalize(input.F, bn.weight, bn.bias, statistics, bn.eps))
+        return input._with_features(batch_norm(input.F, bn, group))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.bn.extra_repr()})"

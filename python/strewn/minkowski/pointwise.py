@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 from strewn._sparse import functions as core
+from strewn._sparse.modules import is_plain
 from strewn.minkowski import functional
-from strewn.minkowski.layer import MinkowskiModuleBase, check_width, is_plain
+from strewn.minkowski.layer import MinkowskiModuleBase, check_width
 from strewn.minkowski.tensor import Self
 
 

@@ -10,6 +10,16 @@ pub(crate) struct Graph {
     pub(crate) channels: usize,
     pub(crate) nodes: Vec<Node>,
     pub(crate) outputs: Vec<NamedOutput>,
+    /// The voxels along each axis of the grid that the input must lie in.
+    pub(crate) extent: Option<Vec<usize>>,
+}
+
+impl Graph {
+    /// The first format version that has its own fields, its nodes aside.
+    pub(crate) fn since(&self) -> u64 {
+        let is_dense = self.outputs.iter().any(|output| output.dense.is_some());
+        1 + u64::from(is_dense || self.extent.is_some())
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -17,6 +27,15 @@ pub(crate) struct Graph {
 pub(crate) struct NamedOutput {
     pub(crate) name: String,
     pub(crate) node: usize,
+    pub(crate) dense: Option<Dense>,
+}
+
+/// The grid that an output is laid out on.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Dense {
+    pub(crate) extent: Vec<usize>,
+    pub(crate) channels_last: bool,
 }
 
 #[derive(Debug, Deserialize)]

@@ -6,5 +6,5 @@ mod task;
 
 pub(crate) use container::{Contents, parse, read, write};
 pub use container::{Tensor, Tensors, Values};
-pub(crate) use graph::{Graph, NamedOutput, Reduction};
+pub(crate) use graph::{Dense, Graph, NamedOutput, Reduction};
 pub use task::{Class, Task, Training, Unit};

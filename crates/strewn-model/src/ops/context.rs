@@ -29,6 +29,7 @@ pub(crate) struct Context<'a> {
     pub(crate) may_sort: bool,
     /// Whether each sum must take its terms in an order that no far row can change.
     pub(crate) fixed_order: bool,
+    pub(crate) is_unbounded: bool,
     pub(crate) exec: &'a dyn Executor,
     /// The features to write, whose values are arbitrary, and how many rows they have.
     pub(crate) out: Option<RowsMut<'a, f32>>,

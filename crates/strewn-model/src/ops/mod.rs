@@ -7,6 +7,7 @@ mod affine;
 mod batches;
 mod best_column;
 mod binary;
+mod carry;
 mod channelwise;
 mod columns;
 mod concat;
@@ -28,6 +29,7 @@ mod pool;
 mod prune;
 mod reduce;
 mod reduce_columns;
+mod rescale;
 mod select;
 mod softmax;
 mod splat;
@@ -35,6 +37,7 @@ mod unary;
 mod union;
 mod voxels;
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
@@ -65,6 +68,7 @@ const TABLE: &[(&str, node::Lower)] = &[
     ("union", node::lower::<union::Union>),
     ("corners", node::lower::<corners::Corners>),
     ("prune", node::lower::<prune::Prune>),
+    ("rescale", node::lower::<rescale::Rescale>),
     ("input", node::lower::<input::Input>),
     ("constant", node::lower::<constant::Constant>),
     ("convolution", node::lower::<convolution::Convolution>),
@@ -72,6 +76,7 @@ const TABLE: &[(&str, node::Lower)] = &[
     ("pool", node::lower::<pool::Pool>),
     ("reduce", node::lower::<reduce::Reduce>),
     ("gather", node::lower::<gather::Gather>),
+    ("carry", node::lower::<carry::Carry>),
     ("interpolate", node::lower::<interpolate::Interpolate>),
     ("splat", node::lower::<splat::Splat>),
     ("linear", node::lower::<linear::Linear>),
@@ -87,7 +92,7 @@ const TABLE: &[(&str, node::Lower)] = &[
 ];
 
 /// One operation. Nothing here has a default, because a forgotten reach would show only as a seam.
-pub(crate) trait Operator: Debug + Send + Sync + RefUnwindSafe {
+pub(crate) trait Operator: Any + Debug + Send + Sync + RefUnwindSafe {
     /// Takes its fields from a node and checks them and its inputs, so that running it can fail
     /// only for the input's sake.
     fn check(node: &mut Node<'_, '_>) -> Checked<Self>
@@ -176,6 +181,8 @@ pub(crate) enum Role {
     Copies,
     /// Makes voxels that it can number in order of coordinate, if the context allows.
     Sortable,
+    /// Makes voxels in order of coordinate, whatever the order of its input.
+    Ascending,
     /// Gives values that depend on the order of voxels, so that none may be sorted.
     ReadsOrder,
 }

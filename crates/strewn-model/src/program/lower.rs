@@ -15,7 +15,7 @@ const MAX_OUTPUTS: usize = 1 << 10;
 
 /// The graph's steps, one for each node, and the weights that its products name.
 pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Matrices>)> {
-    let Graph { dimension, channels, ref nodes, ref outputs } = *graph;
+    let Graph { dimension, channels, ref nodes, ref outputs, ref extent } = *graph;
     for (name, count, most) in [
         ("axes", dimension, MAX_DIMENSION),
         ("input channels", channels, MAX_CHANNELS),
@@ -38,14 +38,33 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
             Node { steps: &steps, inputs, layer, fields, channels, parameters }.lower(&node.op);
         steps.push(step.and_then(within_limits).map_err(within(place))?);
     }
+    let is_grid = |sides: &[usize]| sides.len() == dimension && !sides.contains(&0);
     let mut names = HashSet::new();
-    for NamedOutput { name, node } in outputs {
+    for NamedOutput { name, node, dense } in outputs {
         ensure!(names.insert(name), Format, "two outputs are named {name:?}");
         let is_features = steps.get(*node).is_some_and(|step| !step.is_sites());
         ensure!(is_features, Format, "the output {name:?} is invalid: node {node} is not features");
+        if let Some(dense) = dense {
+            let is_on_voxels = steps[*node].stride.first().is_some_and(|&size| size > 0);
+            let is_valid = is_on_voxels && is_grid(&dense.extent);
+            ensure!(
+                is_valid,
+                Format,
+                "the dense output {name:?} needs voxels, and {dimension} positive sides"
+            );
+        }
     }
+    let is_valid = extent.as_deref().is_none_or(is_grid);
+    ensure!(is_valid, Format, "the graph's extent is not {dimension} positive numbers");
     let outputs = outputs.iter().map(|output| output.node).collect();
-    let program = Program { dimension, steps, outputs, may_sort: false, fixed_order: false };
+    let program = Program {
+        dimension,
+        steps,
+        outputs,
+        may_sort: false,
+        fixed_order: false,
+        is_unbounded: false,
+    };
     Ok((program, parameters.products))
 }
 

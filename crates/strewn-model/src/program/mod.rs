@@ -25,6 +25,8 @@ pub(crate) struct Program {
     pub(crate) may_sort: bool,
     /// Whether each sum takes its terms in an order that no far row and no cropping can change.
     pub(crate) fixed_order: bool,
+    /// Whether grids have no bounds, as a cloud that is labelled has none.
+    pub(crate) is_unbounded: bool,
 }
 
 impl Program {
@@ -58,7 +60,8 @@ impl Program {
         let hides_order = |&output: &Id| {
             let sites = &self.steps[self.steps[output].sites];
             // Points and batches have an order of their own.
-            matches!(sites.role, Role::Sortable) || sites.stride.iter().all(|&size| size == 0)
+            matches!(sites.role, Role::Sortable | Role::Ascending)
+                || sites.stride.iter().all(|&size| size == 0)
         };
         let is_read = self.live().any(|(_, step)| matches!(step.role, Role::ReadsOrder));
         self.may_sort = !is_read && self.outputs.iter().all(hides_order);

@@ -1,9 +1,12 @@
 //! Walks a schedule: builds sites and plans as they are needed, and drops each after its last use.
 
+mod output;
 mod workspace;
 
 use std::collections::HashMap;
 
+pub use output::Output;
+use output::whole_rows;
 use strewn::coords::KernelMap;
 use strewn::exec::Executor;
 use strewn::{Result, Rows, RowsMut, memory};
@@ -16,38 +19,6 @@ use crate::program::{Key, POINTS, Schedule, Turn, Window};
 use crate::progress::{Progress, report};
 use crate::sites::{Points, Sites, take};
 use crate::tiling::Core;
-
-/// One result of a network.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Output {
-    features: Vec<f32>,
-    width: usize,
-    coordinates: Option<Vec<i32>>,
-    columns: usize,
-    /// The input row of each row, if these are the points of a tile's core.
-    pub(crate) kept: Option<Vec<u32>>,
-}
-
-impl Output {
-    /// One row for each input row, voxel or batch.
-    pub fn features(&self) -> Rows<'_, f32> {
-        whole_rows(&self.features, self.width)
-    }
-
-    /// Each row's batch number and voxel, or `None` if the rows are the input's own.
-    pub fn coordinates(&self) -> Option<Rows<'_, i32>> {
-        self.coordinates.as_deref().map(|values| whole_rows(values, self.columns))
-    }
-
-    /// The features and the coordinates, each row after row.
-    pub fn into_parts(self) -> (Vec<f32>, Option<Vec<i32>>) {
-        (self.features, self.coordinates)
-    }
-}
-
-fn whole_rows<T>(values: &[T], width: usize) -> Rows<'_, T> {
-    Rows::new(values, values.len() / width, width).expect("a matrix is allocated in whole rows")
-}
 
 /// A program, and the weights that it names.
 #[derive(Clone, Copy)]
@@ -158,6 +129,7 @@ impl Run<'_> {
             core: self.core,
             may_sort: program.may_sort,
             fixed_order: program.fixed_order,
+            is_unbounded: program.is_unbounded,
             exec: self.exec,
             out: buffer.as_mut().map(|out| RowsMut::new(out, rows, step.width)).transpose()?,
             rows,
@@ -220,11 +192,12 @@ impl Run<'_> {
         let program = &self.network.schedule.program;
         let (id, later) = (program.outputs[number], &program.outputs[number + 1..]);
         let (Step { sites, width, .. }, columns) = (self.steps[id].clone(), program.dimension + 1);
+        let shape = vec![self.sites[&sites].len(), width];
         if let Some(numbers) = self.numbers.get(&sites) {
             let features = take(self.rows(id), numbers, self.exec)?;
             let coordinates =
                 Some(take(self.sites[&sites].map().coordinates(), numbers, self.exec)?);
-            return Ok(Output { features, width, coordinates, columns, kept: None });
+            return Ok(Output { features, shape, coordinates, columns, kept: None });
         }
         let own = if later.contains(&id) { None } else { self.features.remove(&id) };
         let features =
@@ -235,6 +208,6 @@ impl Run<'_> {
             }
             Sites::Cells(map) => (Some(memory::copied(map.coordinates().data())?), None),
         };
-        Ok(Output { features, width, coordinates, columns, kept })
+        Ok(Output { features, shape, coordinates, columns, kept })
     }
 }

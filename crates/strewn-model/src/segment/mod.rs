@@ -101,13 +101,13 @@ impl<'a> Segmenter<'a> {
         let mut program = model.schedule.program.clone();
         program.choose_classes();
         program.sort_voxels();
-        program.fixed_order = true;
+        (program.fixed_order, program.is_unbounded) = (true, true);
         let period = reach::alignment(&program);
         let tiled = match (tiles, reach::global(&program)) {
             (Tiles::Size(_), Some(step)) => {
                 return Err(Error::Input(format!(
-                    "the model cannot be run in tiles: with the global pooling or instance norm \
-                     of layer {:?}, every label depends on the whole cloud",
+                    "the model cannot be run in tiles: with the global pooling, instance norm or \
+                     rescaling of layer {:?}, every label depends on the whole cloud",
                     step.layer
                 )));
             }

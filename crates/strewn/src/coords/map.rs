@@ -82,6 +82,22 @@ impl CoordinateMap {
         Self::keep_numbers(coordinates, tensor_stride, sorted, exec)
     }
 
+    /// The distinct coordinates, in ascending order.
+    pub(super) fn ascending(
+        coordinates: Rows<'_, i32>,
+        stride: &[i32],
+        exec: &dyn Executor,
+    ) -> Result<Self> {
+        let Sorted { order, runs, extent } = Self::sort(coordinates, stride, exec)?;
+        Ok(Self {
+            coordinates: take_rows(coordinates, runs.len(), |run| order[runs[run] as usize], exec)?,
+            tensor_stride: stride.to_vec(),
+            order: Arc::new(Distinct::in_order(runs.len(), exec)?),
+            extent,
+            has_repeats: false,
+        })
+    }
+
     fn sort(coordinates: Rows<'_, i32>, stride: &[i32], exec: &dyn Executor) -> Result<Sorted> {
         let dimension = coordinates.width().saturating_sub(1);
         check_dimension(dimension)?;

@@ -3,6 +3,8 @@
 //! A coordinate is a batch number followed by one `i32` for each of up to [`MAX_DIMENSION`] axes.
 //! Nothing here hashes: maps keep their rows' sorted order, and look-ups merge sorted keys.
 
+mod bounded;
+mod buckets;
 mod field;
 mod height;
 mod interpolation;
@@ -15,6 +17,7 @@ mod search;
 mod sort;
 mod tables;
 
+pub use buckets::{Buckets, Lattice};
 pub use field::{quantize, voxel_indices};
 pub use height::height_above_lowest;
 pub use interpolation::{Interpolation, splat_sites};

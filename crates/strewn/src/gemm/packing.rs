@@ -17,6 +17,8 @@ pub struct Weights<'a, T> {
     inputs: usize,
     outputs: usize,
     groups: usize,
+    /// How far apart offsets, input channels and output channels lie.
+    strides: [usize; 3],
 }
 
 impl<'a, T> Weights<'a, T> {
@@ -41,7 +43,15 @@ impl<'a, T> Weights<'a, T> {
     ) -> Result<Self> {
         check_groups(inputs, outputs, groups)?;
         check_len("the kernel", values.len(), [volume, inputs / groups, outputs])?;
-        Ok(Self { values, volume, inputs, outputs, groups })
+        let strides = [inputs / groups * outputs, outputs, 1];
+        Ok(Self { values, volume, inputs, outputs, groups, strides })
+    }
+
+    /// The same values, taken to have the shape (output channels, offsets, input channels / groups).
+    #[must_use]
+    pub fn outputs_first(self) -> Self {
+        let depth = self.inputs / self.groups;
+        Self { strides: [depth, 1, self.volume * depth], ..self }
     }
 }
 
@@ -90,19 +100,18 @@ impl<T> PackedWeights<T> {
     where
         T: Pod + Send + Sync,
     {
-        let Weights { values: given, volume, inputs, outputs, groups } = weights;
+        let Weights { volume, inputs, outputs, groups, .. } = weights;
         let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
         let panels = Panels::new::<P>(shape, from, to, groups)?;
-        let (rows, matrix_len) = (inputs / groups, panels.matrix_len());
+        let matrix_len = panels.matrix_len();
         let mut values = exec::aligned_zeros(exec, volume, matrix_len)?;
         let chunks = Chunks::by_cost(volume, matrix_len);
         exec::for_each_chunk_mut(exec, &mut values, chunks.size() * matrix_len, |chunk, packed| {
             for (offset, packed) in chunks.range(chunk).zip(packed.chunks_exact_mut(matrix_len)) {
-                let matrix = &given[offset * rows * outputs..][..rows * outputs];
                 // A constant step leaves plain copies.
                 match panels.packing.step {
-                    1 => pack_matrix(matrix, [rows, outputs], transpose, &panels, 1, packed),
-                    step => pack_matrix(matrix, [rows, outputs], transpose, &panels, step, packed),
+                    1 => pack_matrix(weights, offset, transpose, &panels, 1, packed),
+                    step => pack_matrix(weights, offset, transpose, &panels, step, packed),
                 }
             }
         });
@@ -122,27 +131,37 @@ impl<T> PackedWeights<T> {
 
 #[inline(always)]
 fn pack_matrix<T: Copy>(
-    matrix: &[T],
-    [rows, columns]: [usize; 2],
+    Weights { values, inputs, groups, strides: [by_offset, by_input, by_output], .. }: Weights<
+        '_,
+        T,
+    >,
+    offset: usize,
     transpose: bool,
     panels: &Panels,
     step: usize,
     packed: &mut [T],
 ) {
     for panel in &panels.list {
+        let (first, by_channel, by_column) = if transpose {
+            (
+                panel.output % (inputs / groups) * by_input + panel.input * by_output,
+                by_output,
+                by_input,
+            )
+        } else {
+            (panel.output * by_output, by_input, by_output)
+        };
         let packed = &mut packed[panel.column * panels.packed_depth..];
         let step_len = panel.vectors * panels.packing.lanes * step;
         for channel in 0..panels.depth {
             let packed = &mut packed[channel / step * step_len..][..panel.channels * step];
-            let places = packed.chunks_exact_mut(step).map(|weights| &mut weights[channel % step]);
-            let row = channel * columns + panel.output;
-            if transpose {
-                let column = &matrix[panel.output % rows * columns + panel.input + channel..];
-                places.zip(column.iter().step_by(columns)).for_each(|(to, from)| *to = *from);
-            } else if step > 1 {
-                places.zip(&matrix[row..]).for_each(|(to, from)| *to = *from);
+            let row = &values[offset * by_offset + first + channel * by_channel..];
+            if step == 1 && by_column == 1 {
+                packed.copy_from_slice(&row[..panel.channels]);
             } else {
-                packed.copy_from_slice(&matrix[row..][..panel.channels]);
+                let places =
+                    packed.chunks_exact_mut(step).map(|weights| &mut weights[channel % step]);
+                places.zip(row.iter().step_by(by_column)).for_each(|(to, from)| *to = *from);
             }
         }
     }

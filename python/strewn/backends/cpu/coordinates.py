@@ -48,6 +48,11 @@ class CoordinateMap:
     def expand(self, region: Region, tensor_stride: Stride, transposed: bool) -> "CoordinateMap":
         return CoordinateMap(self._rows.expand(region, tensor_stride, transposed), tensor_stride)
 
+    def expand_within(
+        self, region: Region, tensor_stride: Stride, bounds: Stride
+    ) -> "CoordinateMap":
+        return CoordinateMap(self._rows.expand_within(region, tensor_stride, bounds), tensor_stride)
+
     def prune(self, keep: Tensor) -> tuple["CoordinateMap", Tensor]:
         rows, kept = self._rows.prune(packed(keep))
         return CoordinateMap(rows, self.tensor_stride, self.has_repeats), torch.from_numpy(kept)

@@ -155,6 +155,27 @@ class CoordinateMap:
             sites = sites[(floor_to(sites, (1, *tensor_stride)) == sites).all(1)]
         return self._number(sites, tensor_stride, box).map
 
+    def expand_within(
+        self, region: Region, tensor_stride: Stride, bounds: Stride
+    ) -> "CoordinateMap":
+        self._rules.expand_within(region, tensor_stride, bounds)
+        check_row_count("generated sites", len(self) * region.volume)
+        ends = [min(end, 2**31) for end in bounds]
+        offsets, (sizes, limits) = (
+            upload(_offsets(region), self.device),
+            upload([tensor_stride, ends], self.device),
+        )
+        sites = (self._rows[:, None] - offsets).flatten(0, 1)
+        axes = sites[:, 1:]
+        sites = sites[((axes % sizes == 0) & (axes >= 0) & (axes < limits)).all(1)].int()
+        box = Box(
+            (self._box.low[0], *(0 for _ in ends)),
+            (self._box.high[0], *(max(end - 1, 0) for end in ends)),
+        )
+        order, begins = keys.sort_rows(sites, box)
+        rows = sites[order[begins]]
+        return type(self)(rows, tensor_stride, numbers(len(rows), self.device), box, False)
+
     def prune(self, keep: Tensor) -> tuple["CoordinateMap", Tensor]:
         if keep.numel() != len(self):
             raise ValueError(

@@ -1,31 +1,16 @@
-"""Whole networks against an installed MinkowskiEngine, from its `state_dict`.
+"""Whole networks, which run on MinkowskiEngine 0.5.4 and on `strewn.minkowski`.
 
 Its build from PyPI misplaces rows in global pooling over several batches and in slices of strided
 tensors, and takes a cube's first offsets for a cross, so those cases keep to what it gets right.
 """
 
-import collections
-import collections.abc
-import importlib.metadata
-
-import pytest
+import numpy as np
 import torch
 from torch import nn
 
 import sparse_reference as ref
-import strewn.minkowski
-
-pytestmark = [pytest.mark.rust_only, pytest.mark.filterwarnings("ignore")]
-
-
-@pytest.fixture(scope="module")
-def original():
-    if not any(importlib.metadata.distributions(name="MinkowskiEngine")):
-        pytest.skip("MinkowskiEngine is not installed")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(collections, "Sequence", collections.abc.Sequence, raising=False)
-        importlib.import_module("MinkowskiEngine.modules.resnet_block")
-    return importlib.import_module("MinkowskiEngine")
+from release.arrays import normal, points
+from release.tensors import filled, leaf, with_gradients
 
 
 def unit(me, conv):
@@ -36,13 +21,13 @@ class ResidualUNet(nn.Module):
     def __init__(self, me, dimension=3, size=3, stride=2):
         super().__init__()
         self.cat, blocks, axes = me.cat, me.modules.resnet_block, {"dimension": dimension}
-        self.stem = unit(me, me.MinkowskiConvolution(3, 8, size, **axes))
-        self.down = unit(me, me.MinkowskiConvolution(8, 16, stride, stride, **axes))
+        self.stem = unit(me, me.MinkowskiConvolution(3, 4, size, **axes))
+        self.down = unit(me, me.MinkowskiConvolution(4, 8, stride, stride, **axes))
         self.blocks = nn.Sequential(
-            blocks.BasicBlock(16, 16, **axes), blocks.Bottleneck(16, 4, **axes)
+            blocks.BasicBlock(8, 8, **axes), blocks.Bottleneck(8, 2, **axes)
         )
-        self.up = unit(me, me.MinkowskiConvolutionTranspose(16, 8, size, stride, **axes))
-        self.head = me.MinkowskiConvolution(16, 5, 1, bias=True, **axes)
+        self.up = unit(me, me.MinkowskiConvolutionTranspose(8, 4, size, stride, **axes))
+        self.head = me.MinkowskiConvolution(8, 5, 1, bias=True, **axes)
 
     def forward(self, x):
         x = self.stem(x)
@@ -53,7 +38,7 @@ class Pyramid(nn.Module):
     def __init__(self, me):
         super().__init__()
         self.stem = nn.Sequential(
-            me.MinkowskiConvolution(3, 8, 5, dimension=3), me.MinkowskiInstanceNorm(8)
+            me.MinkowskiConvolution(3, 8, (5, 3, 1), dimension=3), me.MinkowskiInstanceNorm(8)
         )
         self.coarse = nn.Sequential(
             me.MinkowskiMaxPooling(2, 2, dimension=3),
@@ -118,20 +103,25 @@ class Crosses(nn.Sequential):
     """In the original, each cross is a cube whose other offsets have zero weights."""
 
     def __init__(self, me):
-        region = me.RegionType(1 if me is strewn.minkowski else 0)
+        region = me.RegionType(1 if me.__name__.startswith("strewn") else 0)
         kernels = (me.KernelGenerator(3, s, region_type=region, dimension=6) for s in (1, 2))
         convs = (me.MinkowskiConvolution(3, 3, kernel_generator=k, dimension=6) for k in kernels)
         super().__init__(*(unit(me, conv) for conv in convs))
 
 
 ARMS = [ref.cube([3] * 6, [1] * 6).index(offset) for offset in ref.cross([3] * 6, [1] * 6)]
-NETWORKS = {
-    "residual u-net": (ResidualUNet, {"side": 12}),
-    "pyramid": (Pyramid, {"side": 12, "batches": (0,)}),
-    "generative decoder": (Decoder, {"stride": 4}),
-    "4-d": (lambda me: ResidualUNet(me, 4, [3, 3, 3, 1], [2, 2, 2, 1]), {"dimension": 4}),
-    "6-d crosses": (Crosses, {"dimension": 6, "side": 3}),
-    "point-voxel": (PointVoxel, {"side": 12}),
+# How each is made, its input's stride, and the shape of its cloud.
+CASES = {
+    "residual u-net": (ResidualUNet, 1, {"rows": 200, "side": 8}),
+    "pyramid": (Pyramid, 1, {"rows": 200, "side": 8, "batches": 1}),
+    "generative decoder": (Decoder, 4, {"rows": 20}),
+    "4-d": (
+        lambda me: ResidualUNet(me, 4, [3, 3, 3, 1], [2, 2, 2, 1]),
+        1,
+        {"rows": 150, "dimension": 4},
+    ),
+    "6-d crosses": (Crosses, 1, {"rows": 150, "dimension": 6, "side": 2}),
+    "point-voxel": (PointVoxel, 1, {"rows": 150, "side": 8}),
 }
 
 
@@ -139,27 +129,22 @@ def only_arms(values):
     return values[ARMS] if values.shape[:1] == (3**6,) else values
 
 
-def results(me, network, x):
-    """Sorted coordinates and features, and the gradients."""
-    y = network(me.SparseTensor(x.F, x.C, x.tensor_stride))
+def results(me, case):
+    """Coordinates and features in sorted order, the gradients, and the state after the step."""
+    build, stride, layout = CASES[case]
+    network, own = build(me), filled(build(ref.me)).state_dict()
+    for name, tensor in network.state_dict().items():
+        if tensor.shape[:1] == (3**6,):
+            own[name] = torch.zeros_like(tensor).index_copy(0, torch.tensor(ARMS), own[name])
+    network.load_state_dict(own)
+
+    voxels = np.floor(points(0, **layout)[1]).astype(np.int32)
+    voxels = voxels[np.sort(np.unique(voxels, axis=0, return_index=True)[1])]
+    voxels[:, 1:] *= stride
+    features = leaf(normal(1, len(voxels), 3))
+    y = network(me.SparseTensor(features, torch.from_numpy(voxels), stride))
     order = sorted(range(len(y)), key=ref.sites(y.C).__getitem__)
-    parameters = dict(network.named_parameters()) | {"input": x.F}
-    gradients = torch.autograd.grad(y.F.sin().sum(), list(parameters.values()))
-    return y.C[order], y.F[order], dict(zip(parameters, map(only_arms, gradients), strict=True))
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_the_originals_weights_give_its_outputs_and_gradients(original, name):
-    torch.manual_seed(0)
-    (build, layout), ours = NETWORKS[name], strewn.minkowski
-    x, theirs, network = (
-        ref.cloud(0, 3, torch.float32, count=400, **layout),
-        build(original),
-        build(ours),
-    )
-    for kernel in theirs.state_dict().values():
-        if kernel.shape[:1] == (3**6,):
-            kernel[sorted({*range(3**6)} - {*ARMS})] = 0
-    network.load_state_dict({key: only_arms(value) for key, value in theirs.state_dict().items()})
-    expected = results(original, theirs, x)
-    torch.testing.assert_close(results(ours, network, x), expected, rtol=1e-3, atol=1e-3)
+    found = with_gradients(y.F[order], network, input=features)
+    found["gradients"] = {name: only_arms(each) for name, each in found["gradients"].items()}
+    statistics = torch.cat([each for each in network.buffers() if each.dim()] or [torch.zeros(0)])
+    return found | {"coordinates": y.C[order], "statistics": statistics}

@@ -1,0 +1,43 @@
+//! The same voxels in the same order, on a grid of another stride.
+
+use super::*;
+
+#[derive(Debug)]
+pub(super) struct Rescale;
+
+impl Operator for Rescale {
+    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        let [of] = node.exactly()?;
+        node.sites(of, Kind::Voxels)?;
+        let role = if matches!(node.steps[of].role, Role::Ascending) {
+            Role::Ascending
+        } else {
+            Role::Plain
+        };
+        Ok((Self, Shape::Sites(node.stride()?), Needs::Rows(1.0), role))
+    }
+
+    fn since(&self) -> u64 {
+        2
+    }
+
+    fn reach(&self, _: Grids) -> Reach {
+        Reach::Whole
+    }
+
+    fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        let (map, stride) = (context.sources[0].map(), &context.step.stride);
+        let (mut cells, columns) = (memory::copied(map.coordinates().data())?, stride.len() + 1);
+        for cell in cells.chunks_exact_mut(columns) {
+            for ((value, from), &to) in cell[1..].iter_mut().zip(map.tensor_stride()).zip(stride) {
+                *value = value.div_euclid(*from).checked_mul(to).ok_or_else(|| {
+                    strewn::Error::Overflow(format!(
+                        "the coordinate {value} overflows int32 at the stride {to}"
+                    ))
+                })?;
+            }
+        }
+        let cells = strewn::Rows::new(&cells, map.len(), columns)?;
+        context.make(CoordinateMap::insert_keeping_rows(cells, stride, context.exec)?.map)
+    }
+}

@@ -1,0 +1,5 @@
+"""The choice of kernels, which has no effect."""
+
+from strewn.spconv import ConvAlgo
+
+__all__ = ["ConvAlgo"]
