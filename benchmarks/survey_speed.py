@@ -19,14 +19,20 @@ LASPY = "import laspy, sys; laspy.read(sys.argv[1]).write(sys.argv[2])"
 
 
 def repeat(tiles: list[io.Cloud], side: float, count: int, path: Path) -> int:
-    """Write `count` tiles in rows of a square, and return their points."""
+    """Write `count` tiles as a square, in the format of the last, and return their points."""
     columns, parts = round(count**0.5), []
     for number, tile in zip(range(count), itertools.cycle(tiles)):
         corner = np.round(tile["positions"][:, :2].min(0) / side) * side
         shift = tiles[0]["positions"][0, :2].round() + np.multiply(divmod(number, columns), side)
         parts.append(tile | {"positions": tile["positions"] + [*(shift - corner), 0]})
-    whole = {name: np.concatenate([part[name] for part in parts]) for name in tiles[0]}
-    io.write(path, io.Cloud(whole, tiles[0].metadata))
+    last = tiles[-1]
+    whole = {
+        name: np.concatenate(
+            [part.get(name, np.zeros(len(part["positions"]), values.dtype)) for part in parts]
+        )
+        for name, values in last.items()
+    }
+    io.write(path, io.Cloud(whole, last.metadata))
     return len(whole["positions"])
 
 

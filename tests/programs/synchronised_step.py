@@ -1,6 +1,7 @@
 """Run by two processes: one step on unequal clouds, against one process on the joined batch."""
 
 import copy
+import gc
 import sys
 
 import torch
@@ -41,4 +42,8 @@ shared(inputs[rank]).features.square().sum().backward()
 torch.testing.assert_close(
     *[[each.grad for each in model.parameters()] for model in (shared, alone)]
 )
+# A group that outlives the interpreter, or its partner, may abort the process as it ends.
+del shared
+gc.collect()
+dist.barrier()
 dist.destroy_process_group()
