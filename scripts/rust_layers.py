@@ -14,14 +14,14 @@ MODULES = {
         > element rows > simd > exec > memory > dtype error""",
     "strewn-io": """reader writer > meaning > origin > formats > records > cloud > attribute names
         > options output report source stream system > error numbers""",
-    "strewn-model": """segment > model > runtime > program > ops > sites plans > format > features
-        > tiling > progress > error""",
-    "strewn-survey": """crops evaluate segment > cloud pipeline > labelled network > codes gather
-        > blocks catalog census describe ledger > bins source > destinations lens options
-        > inputs points scratch units > coverage error metrics""",
-    "strewn-cli": """evaluate info segment voxelize > cluster picture watcher
+    "strewn-model": """quantize segment > model > runtime > program > ops > sites plans > format
+        > features > tiling > progress > error""",
+    "strewn-survey": """crops evaluate quantize segment > cloud pipeline > labelled network
+        > codes gather > blocks catalog census describe ledger > bins source
+        > destinations lens options > inputs points scratch units > coverage error metrics""",
+    "strewn-cli": """evaluate info quantize segment voxelize > cluster picture watcher
         > arguments > report wildcards""",
-    "strewn-py": """crops survey > command conv io model norm segment sphere strided
+    "strewn-py": """crops quantize survey > command conv io model norm segment sphere strided
         > coords gemm signals > arena arrays threads > errors""",
 }
 

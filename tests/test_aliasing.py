@@ -30,15 +30,16 @@ def taps():
 def calls():
     """Valid arguments for each function, and how many of their arrays, at the end, are outputs."""
     rows, out, row, division = floats(4, 2), floats(4, 2), floats(2), (zeros(4), 0, "index")
-    other, affine = floats(4, 2), [floats(2), floats(2), floats(2)]
+    other, affine = floats(4, 2), floats(3, 2)
     field, result, weights = floats(1, 2, 1, 4), floats(1, 2, 1, 4), floats(2, 2, 1)
     packed = _native.pack_weights(floats(1, 2, 2), 1, False)
     return {
         "convolve": ([rows, floats(1, 2, 2), row, MAP, 1, False, out], 1),
         "convolve_packed": ([rows, packed, MAP, row, other, True, out], 1),
         "weight_gradient": ([rows, other, MAP, 1, floats(1, 2, 2)], 1),
-        "normalize": ([rows, affine, out], 1),
-        "input_gradient": ([rows, other, row, affine, out], 1),
+        "normalize": ([rows, affine, other, True, out], 1),
+        "gradient_sums": ([rows, other, affine, True, (floats(4, 2), out)], 1),
+        "input_gradient": ([rows, other, affine, floats(3, 2), True, out], 1),
         "gather_reduce": ([rows, other, edges(), "max", False, out, zeros(4, 2)], 2),
         "sum_selected": ([rows, zeros(4, 2), edges(), out], 1),
         "edge_products": ([(rows, zeros(4)), (other, zeros(4)), out], 1),

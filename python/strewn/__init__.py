@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from strewn._deploy.errors import ExportError
     from strewn._deploy.exporting import export as export
     from strewn._deploy.model import Model, load
+    from strewn._deploy.quantizing import quantize
 
 # `export` is left out, so that `from strewn import *` needs no PyTorch.
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "empty_cache",
     "get_num_threads",
     "load",
+    "quantize",
     "set_num_threads",
 ]
 
@@ -36,7 +38,13 @@ _SUBMODULES = (
     "strided",
     "survey",
 )
-_DEPLOYMENT = {"ExportError": "errors", "Model": "model", "export": "exporting", "load": "model"}
+_DEPLOYMENT = {
+    "ExportError": "errors",
+    "Model": "model",
+    "export": "exporting",
+    "load": "model",
+    "quantize": "quantizing",
+}
 
 
 def set_num_threads(count: int | None) -> None:

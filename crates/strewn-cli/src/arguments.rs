@@ -66,6 +66,9 @@ pub(crate) fn command() -> Command {
             encoding,
             raw,
         ]);
+    let quantize = Command::new("quantize")
+        .about("Write a model that multiplies in eight bits, calibrated on typical files")
+        .args([model(), inputs(clouds), output("The new model's file"), units(), ignored()]);
     let rest = Arg::new("rest").num_args(0..).allow_hyphen_values(true).trailing_var_arg(true);
     let train = Command::new("train")
         .about("Train a network on labelled files (in the Python package's command)")
@@ -76,7 +79,7 @@ pub(crate) fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([info, voxelize, segment, evaluate].map(with_shared_options))
+        .subcommands([info, voxelize, segment, evaluate, quantize].map(with_shared_options))
         .subcommand(train)
 }
 
@@ -85,9 +88,13 @@ fn network_options() -> [Arg; 4] {
     [
         flag("seamless", "Treat the inputs as one survey, so that labels agree across their edges"),
         units(),
-        codes("ignore-class", "Classes that are hidden from the network, and stay as they are"),
+        ignored(),
         length("tile", "The side of a tile, in the model's units [default: as memory asks]"),
     ]
+}
+
+fn ignored() -> Arg {
+    codes("ignore-class", "Classes that are hidden from the network, and stay as they are")
 }
 
 fn units() -> Arg {
@@ -178,12 +185,18 @@ pub(crate) fn inputs(matches: &ArgMatches) -> Result<Inputs> {
     Ok(Inputs::find(&Vec::from_iter(given))?)
 }
 
-/// The model, once it is known to label clouds, and how it is to see them.
-pub(crate) fn network(matches: &ArgMatches, settings: &Settings) -> Result<(Model, Options)> {
+/// How files are read, and which of their points a network sees.
+pub(crate) fn seeing(matches: &ArgMatches, settings: &Settings) -> Options {
     let mut options = Options::default();
     options.read = settings.read.clone();
     options.units = matches.get_one("units").cloned();
     options.ignore = codes_of(matches, "ignore-class").unwrap_or_default();
+    options
+}
+
+/// The model, once it is known to label clouds, and how it is to see them.
+pub(crate) fn network(matches: &ArgMatches, settings: &Settings) -> Result<(Model, Options)> {
+    let mut options = seeing(matches, settings);
     options.tiles = matches.get_one("tile").map_or(Tiles::Automatic, |&size| Tiles::Size(size));
     options.seamless = matches.get_flag("seamless");
     let path: &PathBuf = required(matches, "MODEL");

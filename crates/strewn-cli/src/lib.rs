@@ -1,4 +1,4 @@
-//! The `strewn` command: `info`, `voxelize`, `segment` and `evaluate` on point-cloud files.
+//! The `strewn` command: `info`, `voxelize`, `segment`, `evaluate` and `quantize`.
 //!
 //! It is a library so that the binary and the Python wheel's script are the same code.
 
@@ -7,6 +7,7 @@ mod cluster;
 mod evaluate;
 mod info;
 mod picture;
+mod quantize;
 mod report;
 mod segment;
 mod voxelize;
@@ -68,6 +69,7 @@ fn execute(matches: &ArgMatches, cluster: Option<&mut dyn Cluster>) -> Result<us
     match name {
         "info" => info::run(matches, &settings),
         "voxelize" => voxelize::run(matches, &settings).map(|()| 0),
+        "quantize" => quantize::run(matches, &settings).map(|()| 0),
         "evaluate" => evaluate::run(matches, &settings),
         _ => segment::run(matches, &settings, cluster),
     }

@@ -7,9 +7,9 @@ use std::path::Path;
 use strewn::exec::Executor;
 use strewn::{Element, Rows};
 
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::format::{self, Contents, Dense, Graph, Task, Tensors, parse};
-use crate::ops::{Matrices, Packed};
+use crate::ops::{Matrices, Packed, Role};
 use crate::program::{Program, Schedule, fuse, lower};
 use crate::progress::{Progress, unwatched};
 use crate::runtime::{Input, Network, Output, Workspace};
@@ -71,7 +71,7 @@ impl Model {
     }
 
     fn read(source: &mut dyn Read, len: u64, exec: &dyn Executor) -> Result<Self> {
-        let Contents { version, graph, task, tensors } = format::read(source, len)?;
+        let Contents { version, graph, task, tensors, .. } = format::read(source, len)?;
         let (mut program, mut matrices) = lower(&graph, &tensors)?;
         drop(tensors);
         if let Some(task) = &task {
@@ -125,6 +125,18 @@ impl Model {
         self.task.as_ref()
     }
 
+    pub(crate) fn required_task(&self) -> Result<&Task> {
+        self.task().ok_or_else(|| {
+            let advice = "export it with voxel_size, features and classes";
+            Error::Input(format!("the model does not say how to label a point cloud: {advice}"))
+        })
+    }
+
+    /// Whether it multiplies in eight bits, as one from [`Calibration`](crate::Calibration) does.
+    pub fn is_quantized(&self) -> bool {
+        self.schedule.program.steps.iter().any(|step| matches!(step.role, Role::Quantized))
+    }
+
     /// Runs the network. Each row of `coordinates` is a batch number and a position in voxels, in
     /// any number type. Rows in one voxel are merged as they were when the model was exported.
     ///
@@ -158,7 +170,7 @@ impl Model {
         self.check_extent(points.rows())?;
         let numbers = points.rows().data().iter().step_by(coordinates.width());
         let batches = numbers.fold(0.0, |most: f64, batch| most.max(batch + 1.5)) as usize;
-        let input = Input { points, features: features.data(), core: Core::default() };
+        let input = Input { points, features: features.data(), core: Core::default(), watch: None };
         let network = Network { schedule: &self.schedule, weights: &self.weights };
         let (outputs, program) =
             (network.run(input, workspace, progress, exec)?, &self.schedule.program);
@@ -184,7 +196,12 @@ impl Model {
         Ok(())
     }
 
-    fn check_input(&self, features: Rows<'_, f32>, rows: usize, columns: usize) -> Result<()> {
+    pub(crate) fn check_input(
+        &self,
+        features: Rows<'_, f32>,
+        rows: usize,
+        columns: usize,
+    ) -> Result<()> {
         let (axes, channels) = (self.dimension(), self.channels);
         ensure!(
             features.width() == channels,

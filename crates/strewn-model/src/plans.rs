@@ -21,7 +21,7 @@ pub(crate) struct Cells {
     pub(crate) fine: Option<Keys>,
     pub(crate) coarse: Keys,
     /// The same numbers as `coarse`, for every fine row, with -1 for none.
-    parents: Vec<i32>,
+    pub(crate) parents: Vec<i32>,
 }
 
 /// The terms of a multilinear interpolation.

@@ -103,6 +103,15 @@ impl<'py> Array<'py> {
         let (rows, width) = self.matrix_shape()?;
         Rows::new(self.values()?, rows, width).map_err(Raise::raise)
     }
+
+    pub(crate) fn three_rows<T: Element>(&self) -> PyResult<[&[T]; 3]> {
+        match self.rows()? {
+            rows if rows.rows() == 3 => Ok([0, 1, 2].map(|row| rows.row(row))),
+            rows => {
+                Err(PyValueError::new_err(format!("a norm has {} rows, but needs 3", rows.rows())))
+            }
+        }
+    }
 }
 
 /// An array argument that a kernel writes.
@@ -163,6 +172,26 @@ macro_rules! with_float {
     };
 }
 pub(crate) use with_float;
+
+/// Evaluates an expression with `$stored` as the type of some features, which may be `bf16`, and
+/// `$wide` as that of their weights and sums.
+macro_rules! with_features {
+    ($array:expr, $stored:ident, $wide:ident => $work:expr) => {
+        with_features!(@ $array.dtype, $stored, $wide, $work,
+            strewn::DType::F64 => f64, strewn::DType::BF16 => strewn::bf16, _ => f32)
+    };
+    (@ $dtype:expr, $stored:ident, $wide:ident, $work:expr, $($pattern:pat => $type:ty),+) => {
+        match $dtype {
+            $($pattern => {
+                type $stored = $type;
+                #[allow(dead_code)]
+                type $wide = <$type as strewn::Element>::Wide;
+                $work
+            })+
+        }
+    };
+}
+pub(crate) use with_features;
 
 /// Evaluates an expression with `$float` as the type of an array, which may be a half type.
 macro_rules! with_stored_float {

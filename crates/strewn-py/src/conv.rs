@@ -1,9 +1,9 @@
 //! Convolution and its weight gradient.
 
 use pyo3::prelude::*;
-use strewn::conv::{self, Epilogue};
+use strewn::conv::{self, Fusion};
 
-use crate::arrays::{Array, Output, with_float};
+use crate::arrays::{Array, Output, with_features};
 use crate::coords::KernelMap;
 use crate::gemm::{Kernel, PackedWeights, packer};
 use crate::threads::run;
@@ -22,16 +22,18 @@ fn convolve(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     let (py, map) = (map.py(), &map.get().0);
-    with_float!(input, T => {
-        let (input, pack, out) = (input.rows::<T>()?, packer(&kernel, groups, transpose)?, out.rows()?);
-        let bias = bias.as_ref().map(Array::values).transpose()?;
-        let epilogue = Epilogue::default().with_bias(bias);
-        run(py, |exec| conv::forward(input, &pack(exec)?, map, epilogue, out, exec))
+    with_features!(input, S, T => {
+        let (input, pack, out) = (input.rows::<S>()?, packer::<T>(&kernel, groups, transpose)?, out.rows()?);
+        let mut fusion = Fusion::default();
+        fusion.bias = bias.as_ref().map(Array::values).transpose()?;
+        run(py, |exec| conv::forward_fused(input, &pack(exec)?, map, fusion, out, exec))
     })
 }
 
-/// Adds the bias and the residual, and then with `relu` clamps at zero.
+/// Adds the bias, applies the `norm`, adds the residual, and then with `relu` clamps at zero.
 #[pyfunction]
+#[pyo3(signature = (input, weights, map, bias, residual, relu, out, norm = None))]
+#[expect(clippy::too_many_arguments, reason = "they are the kernel's own")]
 fn convolve_packed(
     input: Array<'_>,
     weights: &PackedWeights,
@@ -40,14 +42,15 @@ fn convolve_packed(
     residual: Option<Array<'_>>,
     relu: bool,
     mut out: Output<'_>,
+    norm: Option<Array<'_>>,
 ) -> PyResult<()> {
-    with_float!(input, T => {
-        let (rows, weights, out) = (input.rows::<T>()?, weights.typed()?, out.rows()?);
-        let epilogue = Epilogue::default()
-            .with_bias(bias.as_ref().map(Array::values).transpose()?)
-            .with_residual(residual.as_ref().map(Array::rows).transpose()?)
-            .with_relu(relu);
-        run(input.py(), |exec| conv::forward(rows, weights, &map.0, epilogue, out, exec))
+    with_features!(input, S, T => {
+        let (rows, weights, out) = (input.rows::<S>()?, weights.typed::<T>()?, out.rows()?);
+        let mut fusion = Fusion::default();
+        fusion.bias = bias.as_ref().map(Array::values).transpose()?;
+        fusion.norm = norm.as_ref().map(Array::three_rows).transpose()?;
+        (fusion.residual, fusion.relu) = (residual.as_ref().map(Array::rows).transpose()?, relu);
+        run(input.py(), |exec| conv::forward_fused(rows, weights, &map.0, fusion, out, exec))
     })
 }
 
@@ -60,8 +63,8 @@ fn weight_gradient(
     groups: usize,
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    with_float!(input, T => {
-        let (input, gradient, out) = (input.rows::<T>()?, gradient.rows()?, out.values()?);
+    with_features!(input, S, T => {
+        let (input, gradient, out) = (input.rows::<S>()?, gradient.rows()?, out.values::<T>()?);
         run(py, |exec| conv::weight_gradient(input, gradient, &map.0, groups, out, exec))
     })
 }

@@ -11,6 +11,7 @@ mod gemm;
 mod io;
 mod model;
 mod norm;
+mod quantize;
 mod segment;
 mod signals;
 mod sphere;
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     io::register(module)?;
     model::register(module)?;
     norm::register(module)?;
+    quantize::register(module)?;
     segment::register(module)?;
     sphere::register(module)?;
     strided::register(module)?;

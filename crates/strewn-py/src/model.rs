@@ -62,6 +62,10 @@ impl Model {
         (model.dimension(), model.channels(), model.output_names().to_vec(), model.format_version())
     }
 
+    fn is_quantized(&self) -> bool {
+        self.model.is_quantized()
+    }
+
     /// The task as JSON, under the names of `strewn.Model`'s attributes.
     fn task(&self) -> Option<String> {
         let task = self.model.task()?;

@@ -1,26 +1,56 @@
-//! The steps of batch normalisation.
+//! The steps of batch normalisation. A map of each channel is three rows: mean, scale and shift.
 
 use numpy::PyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use strewn::Element;
-use strewn::norm::{self, Affine, Moments};
+use strewn::norm::{self, Affine, Gate, Moments};
+use strewn::{Element, Float};
 
-use crate::arrays::{Array, Output, with_float};
+use crate::arrays::{Array, Output, with_features, with_float, with_stored_float};
 use crate::threads::run;
 
-crate::exports!(moments, column_sums, normalize, gradient_sums, input_gradient);
+crate::exports!(channel_map, moments, column_sums, normalize, gradient_sums, input_gradient);
 
 type Sums<'py> = PyResult<Bound<'py, PyArray1<f64>>>;
 
-fn affine<'a, T: Element>([mean, scale, shift]: &'a [Array<'_>; 3]) -> PyResult<Affine<'a, T>> {
-    Ok(Affine { mean: mean.values()?, scale: scale.values()?, shift: shift.values()? })
+fn affine<'a, T: Element>(map: &'a Array<'_>) -> PyResult<Affine<'a, T>> {
+    map.three_rows().map(|[mean, scale, shift]| Affine { mean, scale, shift })
+}
+
+/// Writes a norm's map, which is computed in `f64` from vectors of any float type.
+#[pyfunction]
+fn channel_map(
+    mean: Array<'_>,
+    variance: Array<'_>,
+    weight: Option<Array<'_>>,
+    bias: Option<Array<'_>>,
+    eps: f64,
+    mut out: Output<'_>,
+) -> PyResult<()> {
+    let width = out.0.shape().last().copied().unwrap_or(0);
+    let read = |vector: Option<&Array<'_>>, absent: f64| {
+        let Some(vector) = vector else { return Ok(vec![absent; width]) };
+        with_stored_float!(vector.dtype, V => match vector.values::<V>()? {
+            values if values.len() == width => Ok(values.iter().map(|&value| Element::to_f64(value)).collect()),
+            values => Err(PyValueError::new_err(format!("a norm of {width} channels has a vector of {}", values.len()))),
+        })
+    };
+    let (mean, variance) = (read(Some(&mean), 0.0)?, read(Some(&variance), 1.0)?);
+    let (weight, bias) = (read(weight.as_ref(), 1.0)?, read(bias.as_ref(), 0.0)?);
+    let scale = variance
+        .iter()
+        .zip(weight)
+        .map(|(variance, weight)| (variance + eps).sqrt().recip() * weight);
+    let values = mean.into_iter().chain(scale).chain(bias);
+    with_float!(out.0, T => out.values()?.iter_mut().zip(values).for_each(|(to, value)| *to = T::from_f64(value)));
+    Ok(())
 }
 
 /// The means, and then the sums of squared deviations.
 #[pyfunction]
 fn moments<'py>(py: Python<'py>, input: Array<'_>) -> Sums<'py> {
-    let moments = with_float!(input, T => {
-        let input = input.rows::<T>()?;
+    let moments = with_features!(input, S, T => {
+        let input = input.rows::<S>()?;
         run(py, |exec| Moments::of(input, exec))?
     });
     Ok(PyArray1::from_vec(py, [moments.mean, moments.squares].concat()))
@@ -28,50 +58,62 @@ fn moments<'py>(py: Python<'py>, input: Array<'_>) -> Sums<'py> {
 
 #[pyfunction]
 fn column_sums<'py>(py: Python<'py>, input: Array<'_>) -> Sums<'py> {
-    with_float!(input, T => {
-        let input = input.rows::<T>()?;
+    with_features!(input, S, T => {
+        let input = input.rows::<S>()?;
         Ok(PyArray1::from_vec(py, run(py, |exec| norm::column_sums(input, exec))?))
     })
 }
 
 #[pyfunction]
 fn normalize(
-    py: Python<'_>,
     input: Array<'_>,
-    map: [Array<'_>; 3],
+    map: Array<'_>,
+    residual: Option<Array<'_>>,
+    relu: bool,
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    with_float!(input, T => {
-        let (input, map, out) = (input.rows::<T>()?, affine(&map)?, out.rows()?);
-        run(py, |exec| norm::normalize(input, map, out, exec))
+    with_features!(input, S, T => {
+        let (rows, map, out) = (input.rows::<S>()?, affine::<T>(&map)?, out.rows()?);
+        let residual = residual.as_ref().map(Array::rows).transpose()?;
+        run(input.py(), |exec| norm::normalize_fused(rows, map, residual, relu, out, exec))
     })
 }
 
+/// With `relu`, only where `map` of the input is positive; with `gated`, only where its first is,
+/// and what gets through is written to its second.
 #[pyfunction]
 fn gradient_sums<'py>(
-    py: Python<'py>,
-    input: Array<'_>,
+    input: Array<'py>,
     gradient: Array<'_>,
-    mean: Array<'_>,
+    map: Array<'_>,
+    relu: bool,
+    mut gated: Option<(Array<'_>, Output<'_>)>,
 ) -> Sums<'py> {
-    with_float!(input, T => {
-        let (input, gradient, mean) = (input.rows::<T>()?, gradient.rows()?, mean.values()?);
-        Ok(PyArray1::from_vec(py, run(py, |exec| norm::gradient_sums(input, gradient, mean, exec))?))
+    with_features!(input, S, T => {
+        let (rows, gradient, map) = (input.rows::<S>()?, gradient.rows()?, affine::<T>(&map)?);
+        let (gate, passed) = match &mut gated {
+            Some((output, passed)) => (Gate::Output(output.rows()?), Some(passed.rows()?)),
+            None => (if relu { Gate::Norm(map) } else { Gate::Open }, None),
+        };
+        let sums = run(input.py(), |exec| norm::gated_gradient_sums(rows, gradient, map.mean, gate, passed, exec))?;
+        Ok(PyArray1::from_vec(input.py(), sums))
     })
 }
 
+/// `gradient` times the scale of `map`, plus `slopes` of the input.
 #[pyfunction]
 fn input_gradient(
-    py: Python<'_>,
     input: Array<'_>,
     gradient: Array<'_>,
-    gain: Array<'_>,
-    map: [Array<'_>; 3],
+    map: Array<'_>,
+    slopes: Array<'_>,
+    relu: bool,
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    with_float!(input, T => {
-        let (input, gradient, gain) = (input.rows::<T>()?, gradient.rows()?, gain.values()?);
-        let (map, out) = (affine(&map)?, out.rows()?);
-        run(py, |exec| norm::input_gradient(input, gradient, gain, map, out, exec))
+    with_features!(input, S, T => {
+        let (rows, gradient, out) = (input.rows::<S>()?, gradient.rows()?, out.rows()?);
+        let (map, slopes) = (affine::<T>(&map)?, affine(&slopes)?);
+        let gate = if relu { Gate::Norm(map) } else { Gate::Open };
+        run(input.py(), |exec| norm::gated_input_gradient(rows, gradient, map.scale, slopes, gate, out, exec))
     })
 }

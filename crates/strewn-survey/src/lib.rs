@@ -53,6 +53,7 @@ mod network;
 mod options;
 mod pipeline;
 mod points;
+mod quantize;
 mod scratch;
 mod segment;
 mod source;
@@ -66,6 +67,7 @@ pub use evaluate::{Evaluation, FileScore, evaluate};
 pub use inputs::Inputs;
 pub use metrics::{Confusion, Scores};
 pub use options::{Observer, Options, Stage};
+pub use quantize::{Quantized, quantize};
 pub use segment::{Delivery, Job, Receiver, Written};
 pub use units::Units;
 pub use {

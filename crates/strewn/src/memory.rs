@@ -78,6 +78,11 @@ pub fn prefer_huge_pages(start: *const u8, bytes: usize) {
     let _ = (start, bytes);
 }
 
+/// The values from `start` to where a cache line begins.
+pub(crate) fn to_next_line<T>(start: *const T) -> usize {
+    start.addr().wrapping_neg() % LINE / size_of::<T>().max(1)
+}
+
 /// Zero-initialised values that start on a cache line, so that no vector load straddles two.
 #[derive(Debug)]
 pub struct Aligned<T> {
@@ -102,7 +107,7 @@ impl<T: Pod> Aligned<T> {
     ) -> Result<Self> {
         let size = size_of::<T>().max(1);
         let storage = allocate(len.saturating_add(LINE / size))?;
-        let start = storage.as_ptr().addr().wrapping_neg() % LINE / size;
+        let start = to_next_line(storage.as_ptr());
         Ok(Self { storage, start, len })
     }
 }

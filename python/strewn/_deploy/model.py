@@ -34,6 +34,8 @@ class Model:
     """The name of each output, in order."""
     format_version: int
     """The version of the file's format."""
+    is_quantized: bool
+    """Whether it multiplies in eight bits."""
     voxel_size: float | None = None
     """The side of a voxel, if the model can label point clouds."""
     features: list[Feature] | None = None
@@ -50,7 +52,7 @@ class Model:
     """The range of each feature in its training data, if it records that."""
 
     def __init__(self, native: _native.Model) -> None:
-        self._native = native
+        self._native, self.is_quantized = native, native.is_quantized()
         self.dimension, self.channels, self.output_names, self.format_version = native.signature()
         if described := native.task():
             task = json.loads(described)

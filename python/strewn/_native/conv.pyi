@@ -20,6 +20,7 @@ def convolve_packed(
     residual: ndarray | None,
     relu: bool,
     out: ndarray,
+    norm: ndarray | None = None,
 ) -> None: ...
 def weight_gradient(
     input: ndarray, gradient: ndarray, map: KernelMap, groups: int, out: ndarray

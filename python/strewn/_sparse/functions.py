@@ -12,6 +12,7 @@ from strewn._native import Region
 from strewn._sparse import plans
 from strewn._sparse.arguments import as_points
 from strewn._sparse.graph import Place, Unrecordable, Value
+from strewn._sparse.pending import Features, may_wait, records
 from strewn._sparse.plans import Window
 from strewn._sparse.sites import Insertion, Sites, offsets_read
 from strewn._sparse.trace import Trace, traced
@@ -94,13 +95,36 @@ def convolve(
     return traced(compute, describe)
 
 
-def convolve_in_place(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) -> Tensor:
+def convolve_later(
+    x: Features,
+    window: Window | Sites | None,
+    weight: Tensor,
+    bias: Tensor | None,
+    groups: int = 1,
+    is_guarded: bool = False,
+) -> Features:
+    """`convolve`, which with no gradient may wait for the steps that follow it.
+
+    With `is_guarded` the caller will read the result before any program could overwrite `x`.
+    """
+    rows = x.read()
+    if not records(rows, weight, bias) and may_wait(x.device, False):
+        pairs = window.neighbours() if isinstance(window, Window) else None
+        if (matched := match_weights(rows, weight, bias)) is not rows:
+            x = Features(matched, True)
+        if (x.is_private or is_guarded) and (
+            product := convolution.Product.of(matched, weight, bias, pairs, groups)
+        ):
+            return x.multiplied(product)
+        rows = matched
+    return Features(convolve(rows, window, weight, bias, groups), True)
+
+
+def convolve_repeats(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`convolve` from some sites to themselves, in which each repeat of a site is its own centre.
 
     The middle offset is the centre.
     """
-    if not window.source.map.has_repeats:
-        return convolve(x, window, weight, bias)
     centre, offsets = len(weight) // 2, offsets_read(window.region, False)
     around = Region.explicit(np.delete(offsets, centre, 0), [1] * offsets.shape[1])
     outer = torch.cat([weight[:centre], weight[centre + 1 :]])

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import nn
 
 from strewn._sparse import trace
-from strewn.ops.normalization import Statistics, measure, normalize
+from strewn._sparse.pending import Features, may_wait, records
+from strewn.ops.normalization import Norm, Statistics, measure
 
 
 def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
@@ -17,24 +18,29 @@ def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
 
 
 @torch.compiler.disable
-def batch_norm(x: Tensor, bn: Any, group: "dist.ProcessGroup | None" = None) -> Tensor:
+def batch_norm(x: Features, bn: Any, group: "dist.ProcessGroup | None" = None) -> Features:
     """What the `BatchNorm1d` gives, on the rows of all processes if there is a `group`."""
-    # An export follows torch's own layer, and on a GPU its kernels replace a dozen small launches.
-    if group is None and (trace.running() or (not x.is_cpu and len(x) > 1)):
-        return bn(x)
-    if x.shape[1] != (width := bn.num_features if bn.weight is None else len(bn.weight)):
-        raise ValueError(f"batch norm takes {width} channels, but the input has {x.shape[1]}")
     # Test-time adaptation deletes the running statistics, with or without clearing the flag.
-    has_history = bn.running_mean is not None and bn.running_var is not None
-    if bn.training or not has_history:
-        statistics = measure(x, group)
+    mean, variance, weight, bias = bn.running_mean, bn.running_var, bn.weight, bn.bias
+    is_measured = bn.training or mean is None or variance is None
+    # An export follows torch's own layer, and on a GPU its kernels replace a dozen small launches.
+    is_recorded, is_on_cpu = records(x, weight, bias), x.device.type == "cpu"
+    is_fused = is_on_cpu or (may_wait(x.device, False) and not (is_measured or is_recorded))
+    if group is None and (trace.running() or (not is_fused and x.shape[0] > 1)):
+        return Features(bn(x.read()), True)
+    if x.shape[1] != (width := bn.num_features if weight is None else weight.shape[0]):
+        raise ValueError(f"batch norm takes {width} channels, but the input has {x.shape[1]}")
+    if is_measured:
+        statistics = measure(x.read(), group)
         if statistics.rows == 1:
             raise ValueError("batch norm needs more than 1 value per channel when training")
-        if statistics.rows and has_history and bn.track_running_stats:
+        if statistics.rows and mean is not None and variance is not None and bn.track_running_stats:
             _track(bn, statistics, statistics.rows)
+    elif is_recorded:  # The backward pass reads them, perhaps after they have moved.
+        statistics = Statistics(*(each.to(torch.float64, copy=True) for each in (mean, variance)))
     else:
-        statistics = _tracked(bn)
-    return normalize(x, bn.weight, bn.bias, statistics, bn.eps)
+        statistics = Statistics(mean, variance)
+    return x.normalized(Norm.of(x, statistics, weight, bias, bn.eps))
 
 
 @torch.no_grad()
@@ -45,10 +51,3 @@ def _track(bn: Any, statistics: Statistics, rows: int) -> None:
     unbiased = statistics.variance * (rows / (rows - 1))
     for running, measured in ((bn.running_mean, statistics.mean), (bn.running_var, unbiased)):
         running.lerp_(measured.to(running.dtype), momentum)
-
-
-def _tracked(bn: Any) -> Statistics:
-    mean, variance = (
-        each.to(torch.float64, copy=True) for each in (bn.running_mean, bn.running_var)
-    )
-    return Statistics(mean, variance)

@@ -5,7 +5,7 @@ Maps stay with the back end that made them. Row numbers are int32 tensors.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -127,6 +127,20 @@ class Convolution(Protocol[_GivenPairs]):
     ) -> Tensor:
         """`out[target] = bias + sum(features[source] @ kernel[offset])`, or with its transpose."""
 
+    def prepare(self, kernel: Tensor, bias: Tensor | None, groups: int, dtype: torch.dtype) -> Any:
+        """A copy of a layer's weights, as `convolve_fused` takes them for features of `dtype`."""
+
+    def convolve_fused(
+        self,
+        features: Tensor,
+        prepared: Any,
+        pairs: _GivenPairs,
+        map: Tensor | None,
+        residual: Tensor | None,
+        relu: bool,
+    ) -> Tensor:
+        """`convolve`, and then those steps of `normalize` that are asked for."""
+
     def weight_gradient(
         self, features: Tensor, gradient: Tensor, pairs: _GivenPairs, groups: int
     ) -> Tensor:
@@ -134,7 +148,10 @@ class Convolution(Protocol[_GivenPairs]):
 
 
 class Normalization(Protocol):
-    """The steps of batch normalisation. Per-channel arguments and results are float64."""
+    """The steps of batch normalisation. Sums are float64.
+
+    A map has three rows, for `(features - mean) * scale + shift`, in the type of their sums.
+    """
 
     def moments(self, features: Tensor) -> Tensor:
         """Two rows: each channel's mean, and its sum of squared deviations."""
@@ -142,22 +159,35 @@ class Normalization(Protocol):
     def column_sums(self, features: Tensor) -> Tensor:
         """Each channel's sum."""
 
-    def normalize(self, features: Tensor, mean: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        """`(features - mean) * scale + shift`."""
+    def channel_map(
+        self,
+        mean: Tensor,
+        variance: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        eps: float,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        """A norm's map for features of `dtype`, in new memory."""
 
-    def gradient_sums(self, features: Tensor, gradient: Tensor, mean: Tensor) -> Tensor:
-        """Two rows: each channel's sum of `gradient`, and of `gradient * (features - mean)`."""
+    def normalize(
+        self, features: Tensor, map: Tensor, residual: Tensor | None, relu: bool
+    ) -> Tensor:
+        """The map of the features, plus the residual, and then with `relu` no less than zero."""
+
+    def gradient_sums(
+        self, features: Tensor, gradient: Tensor, map: Tensor, relu: bool, output: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Two rows: each channel's sum of `gradient`, and of `gradient * (features - mean)`.
+
+        It counts only where `output` is positive, or else with `relu` where the map is. The second
+        result is the gradient, with zeros where `output` stopped it.
+        """
 
     def input_gradient(
-        self,
-        features: Tensor,
-        gradient: Tensor,
-        gain: Tensor,
-        mean: Tensor,
-        scale: Tensor,
-        shift: Tensor,
+        self, features: Tensor, gradient: Tensor, map: Tensor, slopes: Tensor, relu: bool
     ) -> Tensor:
-        """`gradient * gain + (features - mean) * scale + shift`."""
+        """`gradient * scale`, with `relu` only where the map is positive, plus the map `slopes`."""
 
 
 class Scatter(Protocol):

@@ -11,7 +11,13 @@ from strewn import _native
 CPU = torch.device("cpu")
 HALF_TYPES = (torch.float16, torch.bfloat16)
 
-_RECYCLED_TYPES = {torch.float32: np.float32, torch.float64: np.float64, torch.int64: np.int64}
+_LEAST_RECYCLED = 1 << 20
+_RECYCLED_TYPES = {
+    torch.float32: np.float32,
+    torch.float64: np.float64,
+    torch.int64: np.int64,
+    torch.bfloat16: np.int16,
+}
 
 
 def view(tensor: Tensor) -> np.ndarray:
@@ -34,8 +40,11 @@ def is_packed(tensor: Tensor) -> bool:
 
 def packed(tensor: Tensor) -> np.ndarray:
     """A contiguous and aligned view, of a copy if need be."""
-    if is_packed(tensor):
-        return view(tensor)
+    array = view(tensor)
+    if array.flags.c_contiguous and (
+        array.flags.aligned if array.dtype.kind != "V" else is_packed(tensor)
+    ):
+        return array
     return view(tensor.detach().clone(memory_format=torch.contiguous_format))
 
 
@@ -49,16 +58,29 @@ def wide(tensor: Tensor) -> np.ndarray:
     return packed(tensor.detach().float() if tensor.dtype in HALF_TYPES else tensor)
 
 
+def stored_type(dtype: torch.dtype) -> torch.dtype:
+    """The type in which convolutions and norms read and write features of `dtype`."""
+    return torch.float32 if dtype is torch.float16 else dtype
+
+
+def stored(tensor: Tensor) -> np.ndarray:
+    """A contiguous view in that type."""
+    return packed(tensor.detach().float() if tensor.dtype is torch.float16 else tensor)
+
+
 def is_recycled(shape: tuple[int, ...], dtype: torch.dtype) -> bool:
     """Whether such an output reuses memory that earlier ones have faulted in."""
-    return dtype in _RECYCLED_TYPES and 1 << 20 <= math.prod(shape) * dtype.itemsize < 1 << 63
+    return (
+        dtype in _RECYCLED_TYPES and _LEAST_RECYCLED <= math.prod(shape) * dtype.itemsize < 1 << 63
+    )
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """An output, or MemoryError."""
     size = math.prod(shape) * dtype.itemsize
-    if is_recycled(shape, dtype):
-        return torch.from_numpy(_native.allocate(size).view(_RECYCLED_TYPES[dtype]).reshape(shape))
+    if size >= _LEAST_RECYCLED and is_recycled(shape, dtype):
+        out = torch.from_numpy(_native.allocate(size).view(_RECYCLED_TYPES[dtype]).reshape(shape))
+        return out.view(dtype).data if dtype is torch.bfloat16 else out
     try:
         return torch.empty(shape, dtype=dtype, device=CPU)
     except RuntimeError as error:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from strewn._sparse.pending import Features
 from strewn.minkowski.tensor import Tensor
 from strewn.ops.elementwise import add, concatenate
 
@@ -27,7 +28,8 @@ def _total(features: list[torch.Tensor]) -> torch.Tensor:
 def cat(*sparse_tensors: Any) -> Any:
     """Concatenate the channels."""
     first, features = _operands(sparse_tensors)
-    return first._with_features(concatenate(features))
+    joined = concatenate(features)
+    return first._with_features(joined if torch.compiler.is_compiling() else Features(joined, True))
 
 
 def sum(*sparse_tensors: Any) -> Any:

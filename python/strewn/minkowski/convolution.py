@@ -122,10 +122,12 @@ class MinkowskiConvolutionBase(KernelLayer):
         is_product = self.use_mm and coordinates is None
         if is_product and not traced(lambda: any(generator.region_offsets.flatten().tolist())):
             generator._check_input(input.tensor_stride)
-            features = core.convolve(input.F, input._sites, kernel, self.bias, self.groups)
+            features = core.convolve_later(
+                input._lazy(), input._sites, kernel, self.bias, self.groups
+            )
             return input._with_features(features)
         name, window = self._window(input, coordinates)
-        features = core.convolve(input._keep(), window, kernel, self.bias, self.groups)
+        features = core.convolve_later(input._keep_lazily(), window, kernel, self.bias, self.groups)
         return SparseTensor._on(input, name, features)
 
     def extra_repr(self) -> str:

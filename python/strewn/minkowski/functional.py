@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from strewn.minkowski.tensor import Self, Tensor
-from strewn.ops import elementwise
 
 
 def _wrap_tensor(input: Self, F: torch.Tensor) -> Self:
@@ -28,7 +27,13 @@ def _wrap(name: str, is_loss: bool = False) -> Callable[..., Any]:
 
 def relu(input: Self, inplace: bool = False) -> Self:
     """`torch.nn.functional.relu` on the features of `input`."""
-    return _wrap_tensor(input, elementwise.relu(input._writable() if inplace else input.F, inplace))
+    if torch.compiler.is_compiling():
+        return _wrap_tensor(
+            input, torch.nn.functional.relu(input._writable() if inplace else input.F, inplace)
+        )
+    return input._with_features(
+        (input._overwritten() if inplace else input._lazy()).rectified(inplace)
+    )
 
 
 alpha_dropout = _wrap("alpha_dropout")

@@ -42,7 +42,7 @@ class MinkowskiBatchNorm(nn.Module):
         if group is None and not is_plain(bn, nn.BatchNorm1d):
             return input._with_features(bn(input.F))
         check_width(self, input, bn.num_features if bn.weight is None else len(bn.weight))
-        return input._with_features(batch_norm(input.F, bn, group))
+        return input._with_features(batch_norm(input._lazy(), bn, group))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.bn.extra_repr()})"

@@ -9,6 +9,7 @@ import torch
 from strewn._sparse import functions as core
 from strewn._sparse import grids, sites
 from strewn._sparse.arguments import PerAxis
+from strewn._sparse.pending import Features
 from strewn._sparse.trace import traced, unsaved
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
 from strewn.minkowski.keys import CoordinateMapKey, Name
@@ -80,10 +81,11 @@ class SparseTensor(Tensor):
         return other.C, other.F, other._key
 
     @staticmethod
-    def _on(like: Tensor, name: Name, features: torch.Tensor) -> "SparseTensor":
+    def _on(like: Tensor, name: Name, features: torch.Tensor | Features) -> "SparseTensor":
         """A layer's output: features on the map `name` of `like`'s manager."""
         out = object.__new__(SparseTensor)
-        out._F, out._key, out._manager = features, CoordinateMapKey._of(name), like._manager
+        out._key, out._manager = CoordinateMapKey._of(name), like._manager
+        out._hold(features)
         out.quantization_mode = Mode.RANDOM_SUBSAMPLE
         return out
 

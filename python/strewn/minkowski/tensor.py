@@ -3,12 +3,13 @@
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeGuard, TypeVar
 
 import torch
 
 from strewn._sparse import functions as core
 from strewn._sparse.arguments import as_matrix
+from strewn._sparse.pending import Features, Holder
 from strewn._sparse.plans import by_batch
 from strewn._sparse.sites import Sites
 from strewn._sparse.trace import unsaved
@@ -21,8 +22,10 @@ Self = TypeVar("Self", bound="Tensor")
 Operator = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-class Tensor:
+class Tensor(Holder):
     """The base of `SparseTensor` and `TensorField`."""
+
+    _FEATURES = "_F"
 
     is_field: ClassVar[bool]
     quantization_mode: SparseTensorQuantizationMode
@@ -80,17 +83,22 @@ class Tensor:
         manager = CoordinateManager(self.D)
         return self._KIND(features, coordinates, self.tensor_stride, None, manager, mode)
 
-    def _with_features(self: Self, features: torch.Tensor) -> Self:
+    def _with_features(self: Self, features: torch.Tensor | Features) -> Self:
         """A tensor of this kind on the same coordinates."""
         other = object.__new__(self._KIND)
-        other._F, other._key, other._manager = features, self._key, self._manager
+        other._key, other._manager = self._key, self._manager
+        other._hold(features)
         other.quantization_mode = self.quantization_mode
         return other
 
     def _keep(self) -> torch.Tensor:
         """The features, for a layer whose backward pass reads them."""
-        self._is_kept = self._is_kept or torch.is_grad_enabled()
+        self._keep_lazily()
         return self._F
+
+    def _keep_lazily(self) -> Features:
+        self._is_kept = self._is_kept or torch.is_grad_enabled()
+        return self._lazy()
 
     def _writable(self) -> torch.Tensor:
         """The features, for an in-place operation; they are copied first if a layer kept them.
@@ -101,6 +109,12 @@ class Tensor:
         if self._is_kept and torch.is_grad_enabled():
             self._F, self._is_kept = copy(self._F), False
         return self._F
+
+    def _overwritten(self) -> Features:
+        """`_writable`, for a step that may wait."""
+        if self._is_kept:
+            self._writable()
+        return self._lazy()
 
     @property
     def _name(self) -> Name:
@@ -151,17 +165,17 @@ class Tensor:
     @property
     def shape(self) -> torch.Size:
         """The features' shape."""
-        return self._F.shape
+        return self._outline().shape
 
     @property
     def dtype(self) -> torch.dtype:
         """The features' type."""
-        return self._F.dtype
+        return self._outline().dtype
 
     @property
     def device(self) -> torch.device:
         """The features' device."""
-        return self._F.device
+        return self._outline().device
 
     @property
     def requires_grad(self) -> bool:
@@ -187,7 +201,7 @@ class Tensor:
         return self
 
     def __len__(self) -> int:
-        return len(self._F)
+        return self._outline().shape[0]
 
     @property
     def decomposition_permutations(self) -> list[torch.Tensor]:
@@ -280,7 +294,18 @@ class Tensor:
         self._F = in_place(self._writable(), operand)
         return self
 
+    def _has_rows_of(self, other: Any) -> TypeGuard["Tensor"]:
+        """Whether a sum with it may wait. The compiler is left to trace the plain one."""
+        return (
+            not torch.compiler.is_compiling()
+            and isinstance(other, self._KIND)
+            and other._manager is self._manager
+            and other._key == self._key
+        )
+
     def __add__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        if self._has_rows_of(other):
+            return self._with_features(self._lazy().plus(other._lazy()))
         return self._binary_functor(other, add)
 
     def __sub__(self: Self, other: "Tensor | torch.Tensor") -> Self:
@@ -293,6 +318,9 @@ class Tensor:
         return self._binary_functor(other, operator.truediv)
 
     def __iadd__(self: Self, other: "Tensor | torch.Tensor") -> Self:
+        if self._has_rows_of(other):
+            self._overwritten().plus(other._lazy(), in_place=True)
+            return self
         return self._update(other, operator.iadd)
 
     def __isub__(self: Self, other: "Tensor | torch.Tensor") -> Self:

@@ -1,7 +1,7 @@
 """Sparse convolution and matrix products. Each gradient is one of the same two operations."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -115,11 +115,58 @@ def convolve(
     other way. Without `neighbours`, each row is its own only source.
     """
     features = match_weights(features, kernel, bias)
-    if neighbours is None:
-        backend = select("coordinates", features.device)
-        neighbours = Neighbours([backend.identity_map(len(features), features.device)])
     shift = None if bias is None else bias.reshape(-1)
-    return _Convolve.apply(features, kernel, shift, neighbours, groups, transpose)
+    return _Convolve.apply(
+        features, kernel, shift, neighbours or _own_rows(features), groups, transpose
+    )
+
+
+def _own_rows(features: Tensor) -> Neighbours:
+    return Neighbours(
+        [select("coordinates", features.device).identity_map(len(features), features.device)]
+    )
+
+
+class Product(NamedTuple):
+    """A `convolve` with no gradient, ready to run on the weights as they once were."""
+
+    prepared: Any
+    neighbours: Neighbours
+    shape: torch.Size
+
+    @staticmethod
+    def of(
+        features: Tensor,
+        kernel: Tensor,
+        bias: Tensor | None,
+        neighbours: Neighbours | None,
+        groups: int,
+    ) -> "Product | None":
+        """None unless the operands fit, so that `convolve` can say why not."""
+        neighbours = neighbours or _own_rows(features)
+        pairs, (volume, *widths) = neighbours.pairs, kernel.shape
+        if len(widths) != 2 or volume != pairs.volume or features.shape[0] != pairs.sources:
+            return None
+        inputs, outputs = widths[0] * groups, widths[1]
+        if features.shape[1] != inputs or kernel.device != features.device:
+            return None
+        if bias is not None and bias.numel() != outputs:
+            return None
+        backend, shift = (
+            select("convolution", features.device),
+            None if bias is None else bias.reshape(-1),
+        )
+        prepared = backend.prepare(kernel, shift, groups, features.dtype)
+        return Product(prepared, neighbours, torch.Size((pairs.targets, outputs)))
+
+    def apply(
+        self, features: Tensor, map: Tensor | None, residual: Tensor | None, relu: bool
+    ) -> Tensor:
+        """The product, then a norm's map, the residual and the ReLU."""
+        backend, rows = select("convolution", features.device), self.neighbours.sources(features)
+        return backend.convolve_fused(
+            rows, self.prepared, self.neighbours.pairs, map, residual, relu
+        )
 
 
 def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

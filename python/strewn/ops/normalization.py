@@ -52,6 +52,39 @@ def measure(features: Tensor, group: "dist.ProcessGroup | None" = None) -> Stati
     return Statistics(mean, variance, rows, group)
 
 
+class Norm(NamedTuple):
+    """`(features - mean) / sqrt(variance + eps) * weight + bias`, as it was when it was made."""
+
+    statistics: Statistics
+    weight: Tensor | None
+    bias: Tensor | None
+    eps: float
+    map: Tensor
+
+    @staticmethod
+    def of(
+        like: Any, statistics: Statistics, weight: Tensor | None, bias: Tensor | None, eps: float
+    ) -> "Norm":
+        """One for features with the type and device of `like`."""
+        require_float(like, "batch normalisation")
+        backend = select("normalization", like.device)
+        return Norm(
+            statistics,
+            weight,
+            bias,
+            eps,
+            backend.channel_map(*statistics[:2], weight, bias, eps, like.dtype),
+        )
+
+    def apply(self, features: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
+        """The norm of the features, plus the residual, and then with `relu` no less than zero."""
+        if not torch.is_grad_enabled():
+            return select("normalization", features.device).normalize(
+                features, self.map, residual, relu
+            )
+        return _Normalize.apply(features, self.weight, self.bias, residual, self, relu)
+
+
 class _Normalize(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -59,37 +92,42 @@ class _Normalize(torch.autograd.Function):
         features: Tensor,
         weight: Tensor | None,
         bias: Tensor | None,
-        statistics: Statistics,
-        eps: float,
+        residual: Tensor | None,
+        norm: Norm,
+        relu: bool,
     ) -> Tensor:
-        inverse = (statistics.variance + eps).rsqrt()
-        gain = inverse if weight is None else inverse * weight
-        shift = torch.zeros_like(gain) if bias is None else bias
-        ctx.save_for_backward(features, weight)
-        ctx.state = statistics, eps, inverse, gain
-        return select("normalization", features.device).normalize(
-            features, statistics.mean, gain, shift
-        )
+        out = select("normalization", features.device).normalize(features, norm.map, residual, relu)
+        # Without a residual, the features alone tell where the ReLU cut.
+        ctx.save_for_backward(features, weight, out if relu and residual is not None else None)
+        ctx.state = norm.statistics, norm.eps, norm.map, relu
+        return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (features, weight), (statistics, eps, inverse, gain) = ctx.saved_tensors, ctx.state
-        gradient, mean, rows = gradient.contiguous(), statistics.mean, statistics.rows
+        (features, weight, out), (statistics, eps, map, relu) = ctx.saved_tensors, ctx.state
+        backend, gradient = select("normalization", features.device), gradient.contiguous()
         if torch.is_grad_enabled():
+            if relu:
+                out = backend.normalize(features, map, None, False) if out is None else out
+                gradient = gradient.masked_fill(out <= 0, 0)
             results = _differentiable_gradients(features, weight, gradient, statistics, eps)
         else:
-            sums = select("normalization", features.device).gradient_sums(features, gradient, mean)
+            sums, gradient = backend.gradient_sums(features, gradient, map, relu, out)
+            inverse = (statistics.variance + eps).rsqrt()
             of_features, of_weight, of_bias = None, sums[1] * inverse, sums[0].clone()
             if statistics.group is not None:
                 dist.all_reduce(sums, group=statistics.group)
             if ctx.needs_input_grad[0]:
+                gain, rows = inverse if weight is None else inverse * weight, statistics.rows
                 shift, scale = sums * gain * (-1 / rows if rows else 0)
-                scale = scale * inverse.square()
-                of_features = select("normalization", features.device).input_gradient(
-                    features, gradient, gain, mean, scale, shift
+                slopes = torch.stack([statistics.mean, scale * inverse.square(), shift]).to(
+                    map.dtype
+                )
+                of_features = backend.input_gradient(
+                    features, gradient, map, slopes, relu and out is None
                 )
             results = of_features, of_weight, of_bias
-        wanted = zip(results, ctx.needs_input_grad, strict=False)
+        wanted = zip((*results, gradient), ctx.needs_input_grad, strict=False)
         return *(result if is_needed else None for result, is_needed in wanted), None, None
 
 
@@ -119,8 +157,7 @@ def normalize(
     eps: float,
 ) -> Tensor:
     """`(features - mean) / sqrt(variance + eps) * weight + bias`."""
-    require_float(features, "batch normalisation")
-    return _Normalize.apply(features, weight, bias, statistics, eps)
+    return Norm.of(features, statistics, weight, bias, eps).apply(features, None, False)
 
 
 def scale_channels(features: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

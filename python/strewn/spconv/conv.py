@@ -87,28 +87,28 @@ class SparseConvolution(Sliding):
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:
         """Convolve, and add the features of `add_input` row by row."""
+        out = self._convolve(input, is_guarded=False)
+        return out if add_input is None else out + add_input
+
+    def _convolve(self, input: SparseConvTensor, is_guarded: bool) -> SparseConvTensor:
         self._check(input)
-        weight, features = self.weight, input.features
-        if features.dim() == 2 and features.shape[1] != weight.shape[-1]:
+        weight, bias, x = self.weight, self.bias, input._lazy()
+        if len(x.shape) == 2 and x.shape[1] != weight.shape[-1]:
             raise ValueError(
-                f"{self._title} takes {weight.shape[-1]} channels, but the input has "
-                f"{features.shape[1]}"
+                f"{self._title} takes {weight.shape[-1]} channels, but the input has {x.shape[1]}"
             )
         if self.conv1x1:
             input._check_rows(self._title, len(input._rows))
-            matrix = weight.reshape(1, weight.shape[-1], len(weight))
-            out = input.replace_feature(core.convolve(features, None, matrix, self.bias))
+            matrix = weight.reshape(1, weight.shape[-1], weight.shape[0])
+            return input.replace_feature(core.convolve_later(x, None, matrix, bias, 1, is_guarded))
+        if self.inverse or self.subm:
+            window, out = self._undone(input) if self.inverse else self._in_place(input)
         else:
-            if self.inverse or self.subm:
-                window, out = self._undone(input) if self.inverse else self._in_place(input)
-            else:
-                window, out = self._resampled(
-                    input, self.output_padding if self.transposed else None
-                )
-            matrices = weight.flatten(1, -2).permute(1, 2, 0)
-            convolve = core.convolve_in_place if self.subm else core.convolve
-            out = out.replace_feature(convolve(features, window, matrices, self.bias))
-        return out if add_input is None else out + add_input
+            window, out = self._resampled(input, self.output_padding if self.transposed else None)
+        matrices = weight.flatten(1, -2).permute(1, 2, 0)
+        if self.subm and window.source.map.has_repeats:
+            return out.replace_feature(core.convolve_repeats(x.read(), window, matrices, bias))
+        return out.replace_feature(core.convolve_later(x, window, matrices, bias, 1, is_guarded))
 
     def extra_repr(self) -> str:
         bias = ", bias=False" if self.bias is None else ""

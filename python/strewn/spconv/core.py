@@ -11,10 +11,10 @@ from torch import Tensor
 
 from strewn._sparse import functions, grids
 from strewn._sparse import sites as core
+from strewn._sparse.pending import Features, Holder
 from strewn._sparse.plans import Window
 from strewn._sparse.sites import Sites
 from strewn._sparse.trace import traced, unsaved
-from strewn.ops.elementwise import add
 from strewn.spconv._geometry import Kernel
 from strewn.spconv._rows import Rows, check_indices
 
@@ -111,12 +111,14 @@ def _pair_table(window: Window, is_subm: bool) -> Tensor:
     return table
 
 
-class SparseConvTensor:
+class SparseConvTensor(Holder):
     """Features of shape (rows, channels) at int32 indices of shape (rows, 1 + axes).
 
     The first column of the indices is the batch number, and the others count the cells of the
     tensor's own grid. Rows keep their order, and may repeat a site.
     """
+
+    _FEATURES = "_features"
 
     is_quantized = False
 
@@ -199,10 +201,10 @@ class SparseConvTensor:
         other.__dict__.update(self.__dict__)
         return other
 
-    def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
+    def replace_feature(self, feature: Tensor | Features) -> "SparseConvTensor":
         """Another tensor with these features, which shares the rest."""
         other = self.shadow_copy()
-        other._features = feature
+        other._hold(feature)
         return other
 
     def select_by_index(self, valid_indices: Tensor) -> "SparseConvTensor":
@@ -216,9 +218,11 @@ class SparseConvTensor:
         return self.replace_feature(-self.features)
 
     def __add__(self, other: "SparseConvTensor | Tensor") -> "SparseConvTensor":
-        term = other.features if isinstance(other, SparseConvTensor) else other
-        total = add(self.features, term) if isinstance(term, Tensor) else self.features + term
-        return self.replace_feature(total)
+        if isinstance(other, SparseConvTensor) and not torch.compiler.is_compiling():
+            return self.replace_feature(self._lazy().plus(other._lazy()))
+        return self.replace_feature(
+            self.features + (other.features if isinstance(other, SparseConvTensor) else other)
+        )
 
     __radd__ = __add__
 
@@ -229,11 +233,11 @@ class SparseConvTensor:
         return grids.dense(self.features, self._checked_sites("dense"), extent, channels_first)
 
     def __repr__(self) -> str:
-        return f"SparseConvTensor[shape={self._features.shape}]"
+        return f"SparseConvTensor[shape={self._outline().shape}]"
 
     def _check_rows(self, user: str, count: int) -> None:
         """Refuse features that are not a matrix of this many rows."""
-        shape = self._features.shape
+        shape = self._outline().shape
         if len(shape) != 2:
             raise ValueError(
                 f"{user}: the features must be a matrix, but have shape {tuple(shape)}"

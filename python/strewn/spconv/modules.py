@@ -4,10 +4,10 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from strewn._sparse.modules import batch_norm, is_plain
-from strewn.ops.elementwise import relu
 from strewn.spconv.core import SparseConvTensor
 
 __all__ = [
@@ -111,18 +111,42 @@ class SparseSequential(SparseModule):
 
     def forward(self, input: Any) -> Any:
         """Run the layers."""
+        is_borrowed = False
         for module in self:
-            if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
+            is_sparse = isinstance(input, SparseConvTensor)
+            if is_sparse and (stepped := _stepped(module, input)) is not None:
+                input, is_borrowed = stepped, is_borrowed or not input._lazy().is_private
+                continue
+            input, is_borrowed = _settled(input) if is_borrowed else input, False
+            if is_spconv_module(module) or not is_sparse:
                 input = module(input)
             else:
-                input = input.replace_feature(_applied(module, input.features))
-        return input
+                input = input.replace_feature(module(input.features))
+        return _settled(input) if is_borrowed else input
 
 
-def _applied(module: Any, features: Tensor) -> Tensor:
-    if is_plain(module, nn.BatchNorm1d) and features.dim() == 2:
-        return batch_norm(features, module)
-    return relu(features, module.inplace) if is_plain(module, nn.ReLU) else module(features)
+@torch.compiler.disable
+def _stepped(module: Any, x: SparseConvTensor) -> SparseConvTensor | None:
+    """The output of a layer that runs none of the program's code, and so may wait for the next."""
+    if is_plain(module, nn.BatchNorm1d) and len(x._outline().shape) == 2:
+        return x.replace_feature(batch_norm(x._lazy(), module))
+    if is_plain(module, nn.ReLU):
+        return x.replace_feature(x._lazy().rectified(module.inplace))
+    is_ours = type(module).__module__ == f"{__package__}.conv" and is_plain(module, type(module))
+    # Only a call runs the hooks on all modules, with which an export names its layers.
+    return module._convolve(x, is_guarded=True) if is_ours and not _has_global_hooks() else None
+
+
+def _has_global_hooks() -> bool:
+    shared = nn.modules.module
+    return bool(shared._global_forward_hooks or shared._global_forward_pre_hooks)
+
+
+@torch.compiler.disable
+def _settled(x: SparseConvTensor) -> SparseConvTensor:
+    """Computes what may be waiting on a matrix that the program holds."""
+    x._lazy().read()
+    return x
 
 
 class ToDense(SparseModule):

@@ -5,13 +5,14 @@ Only `train` needs PyTorch, which is imported when it is first named.
 
 from typing import TYPE_CHECKING, Any
 
+from strewn._deploy.quantizing import quantize
 from strewn.survey.labelling import evaluate, segment
 
 if TYPE_CHECKING:
     from strewn.survey.training import train as train
 
 # `train` is left out, so that `from strewn.survey import *` needs no PyTorch.
-__all__ = ["evaluate", "segment"]
+__all__ = ["evaluate", "quantize", "segment"]
 
 
 def __getattr__(name: str) -> Any:

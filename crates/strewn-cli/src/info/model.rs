@@ -10,10 +10,14 @@ pub(super) fn facts(model: &Model) -> Facts {
         (model.format_version(), model.dimension(), model.channels());
     let mut json = json!({
         "format_version": version, "dimension": dimension, "channels": channels,
-        "outputs": model.output_names(),
+        "outputs": model.output_names(), "quantized": model.is_quantized(),
     });
+    let number = if model.is_quantized() { "int8" } else { "float32" };
     let mut lines = vec![
-        ("model", vec![format!("format {version}, {dimension} axes, {channels} channels")]),
+        (
+            "model",
+            vec![format!("format {version}, {dimension} axes, {channels} channels, {number}")],
+        ),
         ("outputs", model.output_names().to_vec()),
     ];
     let Ok(segmenter) = Segmenter::new(model, Tiles::Automatic) else {

@@ -36,6 +36,8 @@ pub enum Values {
     F32(Vec<f32>),
     /// Kernel offsets and column numbers.
     I32(Vec<i32>),
+    /// The weights of a quantized model.
+    I8(Vec<i8>),
 }
 
 /// A file's parts. They are intact, but have not been checked against each other.
@@ -44,20 +46,28 @@ pub(crate) struct Contents {
     pub(crate) graph: Graph,
     pub(crate) task: Option<Task>,
     pub(crate) tensors: Tensors,
+    pub(crate) graph_text: String,
+    pub(crate) task_text: Option<String>,
 }
 
 impl Values {
-    fn words(&self) -> (&'static str, &[u32]) {
+    fn native(&self) -> (&'static str, &[u8]) {
         match self {
             Self::F32(values) => ("F32", bytemuck::cast_slice(values)),
             Self::I32(values) => ("I32", bytemuck::cast_slice(values)),
+            Self::I8(values) => ("I8", bytemuck::cast_slice(values)),
         }
     }
 
     /// Hands the little-endian bytes to `sink`, piece by piece.
     fn write(&self, mut sink: impl FnMut(&[u8])) {
+        let words: &[u32] = match self {
+            Self::F32(values) => bytemuck::cast_slice(values),
+            Self::I32(values) => bytemuck::cast_slice(values),
+            Self::I8(values) => return sink(bytemuck::cast_slice(values)),
+        };
         let mut piece = [0; 1024];
-        for words in self.words().1.chunks(piece.len()) {
+        for words in words.chunks(piece.len()) {
             piece.iter_mut().zip(words).for_each(|(to, word)| *to = word.to_le());
             sink(bytemuck::cast_slice(&piece[..words.len()]));
         }
@@ -91,10 +101,13 @@ pub(crate) fn write(
         header["__metadata__"]["task"] = task.into();
     }
     let mut end = 0;
-    for (name, Tensor { shape, values }) in tensors {
-        let (dtype, words) = values.words();
+    // Bytes go last, so that every tensor is aligned.
+    let mut ordered = Vec::from_iter(tensors);
+    ordered.sort_by_key(|(_, tensor)| matches!(tensor.values, Values::I8(_)));
+    for &(name, Tensor { shape, values }) in &ordered {
+        let (dtype, bytes) = values.native();
         let start = end;
-        end += size_of_val(words);
+        end += bytes.len();
         header[name] = json!({"dtype": dtype, "shape": shape, "data_offsets": [start, end]});
     }
     let header = header.to_string();
@@ -103,7 +116,7 @@ pub(crate) fn write(
     memory::reserve(&mut bytes, 8 + padded + end)?;
     bytes.extend((padded as u64).to_le_bytes().into_iter().chain(header.bytes()));
     bytes.resize(8 + padded, b' ');
-    tensors.values().for_each(|tensor| tensor.values.write(|piece| bytes.extend(piece)));
+    ordered.iter().for_each(|(_, tensor)| tensor.values.write(|piece| bytes.extend(piece)));
     Ok(bytes)
 }
 
@@ -140,9 +153,14 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
         let values = match info.dtype {
             Dtype::F32 => Values::F32(read_words(source, info)?),
             Dtype::I32 => Values::I32(read_words(source, info)?),
+            Dtype::I8 => {
+                let mut values = memory::zeros(info.data_offsets.1 - info.data_offsets.0)?;
+                source.read_exact(bytemuck::cast_slice_mut(&mut values))?;
+                Values::I8(values)
+            }
             other => {
                 return Err(Error::Format(format!(
-                    "the tensor {name:?} is {other}, not F32 or I32"
+                    "the tensor {name:?} is {other}, not F32 or I32 (or I8, if it is quantized)"
                 )));
             }
         };
@@ -154,8 +172,16 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
         Format,
         "the model is corrupt: its contents do not match its checksum"
     );
+    let (graph_text, task_text) = (graph.into(), task.map(String::from));
     let task = task.map(|text| parse("task", text.as_bytes())).transpose()?;
-    Ok(Contents { version, graph: parse("graph", graph.as_bytes())?, task, tensors })
+    Ok(Contents {
+        version,
+        graph: parse("graph", graph.as_bytes())?,
+        task,
+        tensors,
+        graph_text,
+        task_text,
+    })
 }
 
 /// The header, and the number of bytes after it.

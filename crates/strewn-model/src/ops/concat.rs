@@ -7,9 +7,19 @@ pub(super) struct Concat;
 
 impl Operator for Concat {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        node.keep_number()?;
         let widths = node.each_input(|input| node.features(input))?;
+        let is_whole = widths.iter().all(|&width| node.number.padded(width) == width);
+        ensure!(
+            is_whole,
+            Format,
+            "its inputs are bytes of {widths:?} channels, not multiples of 4"
+        );
+        if node.inputs.iter().any(|&input| node.steps[input].number == Number::Signed) {
+            node.number = Number::Signed;
+        }
         let width = widths.into_iter().fold(0, usize::saturating_add);
-        Ok((Self, Shape::RowWise(width), Needs::Nothing, Role::Plain))
+        Ok((Self, Shape::RowWise(width), Needs::Nothing, Role::Joins))
     }
 
     fn since(&self) -> u64 {

@@ -7,6 +7,7 @@ pub(super) struct Gather;
 
 impl Operator for Gather {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
+        node.keep_number()?;
         let width = node.moves(Kind::Cells, Kind::Any)?;
         Ok((Self, Shape::Placed(width), Needs::Parents, Role::Copies))
     }
@@ -20,7 +21,15 @@ impl Operator for Gather {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        context.plan().cells().gather(context.inputs[0], context.out(), context.exec)
+        let (input, cells) = (context.inputs[0], context.plan().cells());
+        if context.step.number == Number::Float || cells.fine.is_none() {
+            return cells.gather(input, context.out(), context.exec);
+        }
+        // A sum of one row would not keep the bits of bytes.
+        context.each_row(|row, out| match usize::try_from(cells.parents[row]) {
+            Ok(parent) => out.copy_from_slice(input.row(parent)),
+            Err(_) => out.fill(0.0),
+        })
     }
 }
 

@@ -7,6 +7,7 @@ mod affine;
 mod batches;
 mod best_column;
 mod binary;
+mod byte_product;
 mod carry;
 mod channelwise;
 mod columns;
@@ -27,6 +28,7 @@ mod parameters;
 mod points;
 mod pool;
 mod prune;
+mod quantize;
 mod reduce;
 mod reduce_columns;
 mod rescale;
@@ -54,7 +56,7 @@ use strewn::simd::vectorized;
 use strewn::strided::{self, View, ViewMut, exp};
 use strewn::{exec, memory};
 
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::format::Reduction;
 use crate::plans::{Corners, destination};
 use crate::tiling::Margin;
@@ -89,6 +91,8 @@ const TABLE: &[(&str, node::Lower)] = &[
     ("reduce_columns", node::lower::<reduce_columns::ReduceColumns>),
     ("softmax", node::lower::<softmax::Softmax>),
     ("layer_norm", node::lower::<layer_norm::LayerNorm>),
+    ("quantize", node::lower::<quantize::Quantize>),
+    ("byte_product", node::lower::<byte_product::ByteProduct>),
 ];
 
 /// One operation. Nothing here has a default, because a forgotten reach would show only as a seam.
@@ -125,13 +129,37 @@ pub(crate) struct Step {
     pub(crate) sites: Id,
     /// The tensor stride of those: empty for points, and zeros for batches.
     pub(crate) stride: Vec<i32>,
-    /// Its channels; none for a set of sites.
+    /// The `f32` that one of its rows takes in memory; none for a set of sites.
     pub(crate) width: usize,
+    /// Its channels, which are as many unless they are bytes.
+    pub(crate) channels: usize,
+    pub(crate) number: Number,
     pub(crate) needs: Needs,
     pub(crate) role: Role,
     /// Whether a ReLU was fused into it.
     pub(crate) relu: bool,
     pub(crate) layer: Arc<str>,
+}
+
+/// What features are made of. A row of bytes is padded to whole `f32`, and moved as those are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Number {
+    Float,
+    /// From -127 to 127.
+    Signed,
+    /// From 0 to 127.
+    Unsigned,
+}
+
+impl Number {
+    fn of_bytes(is_unsigned: bool) -> Self {
+        if is_unsigned { Self::Unsigned } else { Self::Signed }
+    }
+
+    /// The values in a row of so many channels.
+    fn padded(self, channels: usize) -> usize {
+        if self == Self::Float { channels } else { channels.next_multiple_of(4) }
+    }
 }
 
 pub(crate) enum Shape {
@@ -171,6 +199,8 @@ pub(crate) enum Role {
     Plain,
     /// Multiplies by the matrices of this number, and can take in the next three.
     Product(usize),
+    /// A product in bytes, whose second input is a residual.
+    Quantized,
     Scales {
         scale: Arc<[f32]>,
         shift: Arc<[f32]>,
@@ -179,6 +209,10 @@ pub(crate) enum Role {
     Rectifies,
     /// Gives each of its rows one row of its input unchanged, or zeros, as a gather does.
     Copies,
+    /// Puts its inputs' channels side by side.
+    Joins,
+    /// Gives the greatest of some of its input's rows, or zeros.
+    Greatest,
     /// Makes voxels that it can number in order of coordinate, if the context allows.
     Sortable,
     /// Makes voxels in order of coordinate, whatever the order of its input.

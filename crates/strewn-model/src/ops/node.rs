@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use strewn::coords::Region;
 
-use super::{Id, Operator, Parameters, Shape, Step, TABLE};
+use super::{Id, Number, Operator, Parameters, Shape, Step, TABLE};
 use crate::error::{Error, Result, ensure, one_line};
 use crate::format::Reduction;
 
@@ -29,6 +29,8 @@ pub(crate) struct Node<'a, 'file> {
     pub(crate) fields: Map<String, Value>,
     /// The width of the graph's input.
     pub(crate) channels: usize,
+    /// What it makes, which an operation that makes bytes sets.
+    pub(crate) number: Number,
     pub(crate) parameters: &'a mut Parameters<'file>,
 }
 
@@ -40,7 +42,7 @@ pub(super) fn lower<T: Operator + 'static>(mut node: Node<'_, '_>) -> Result<Ste
         return Err(Error::Format(one_line(format_args!("unknown field `{name}`"))));
     }
     let (steps, mut inputs) = (node.steps, node.inputs.to_vec());
-    let (sites, stride, width) = match shape {
+    let (sites, stride, channels) = match shape {
         Shape::Sites(stride) => (steps.len(), stride, 0),
         Shape::Placed(width) => {
             let sites = inputs.pop().expect("its sites were checked");
@@ -54,7 +56,9 @@ pub(super) fn lower<T: Operator + 'static>(mut node: Node<'_, '_>) -> Result<Ste
         }
     };
     let (op, layer) = (Arc::new(op), node.layer.into());
-    Ok(Step { op, inputs, sites, stride, width, needs, role, relu: false, layer })
+    let (number, width) =
+        (node.number, if node.number == Number::Float { channels } else { channels.div_ceil(4) });
+    Ok(Step { op, inputs, sites, stride, width, channels, number, needs, role, relu: false, layer })
 }
 
 /// The width of inputs among which one channel stands for all.
@@ -108,11 +112,30 @@ impl<'file> Node<'_, 'file> {
         self.steps.get(id).ok_or_else(missing)
     }
 
-    /// The width of a value that must be features.
-    pub(super) fn features(&self, id: Id) -> Result<usize> {
+    /// The channels of a value that must be features of any kind, and what they are made of.
+    pub(super) fn numbers(&self, id: Id) -> Result<(usize, Number)> {
         let step = self.earlier(id)?;
         ensure!(!step.is_sites(), Format, "node {id} is a set of sites, not features");
-        Ok(step.width)
+        Ok((step.channels, step.number))
+    }
+
+    /// The width of a value that must be features of floats, or of what this node makes.
+    pub(super) fn features(&self, id: Id) -> Result<usize> {
+        let (channels, number) = self.numbers(id)?;
+        let fits = (number == Number::Float) == (self.number == Number::Float);
+        ensure!(
+            fits,
+            Format,
+            "node {id} must be {}",
+            if number == Number::Float { "bytes" } else { "floats" }
+        );
+        Ok(channels)
+    }
+
+    /// Makes what its first input is made of.
+    pub(super) fn keep_number(&mut self) -> Result<()> {
+        self.number = self.each_input(Ok).and_then(|inputs| self.numbers(inputs[0]))?.1;
+        Ok(())
     }
 
     /// The stride of a value that must be a set of sites.

@@ -21,9 +21,9 @@ const FREE_VALUES: usize = 1 << 22;
 pub(crate) struct Matrices {
     /// Of shape (volume, inputs / groups, outputs).
     values: Vec<f32>,
-    bias: Option<Vec<f32>>,
-    volume: usize,
-    inputs: usize,
+    pub(crate) bias: Option<Vec<f32>>,
+    pub(crate) volume: usize,
+    pub(crate) inputs: usize,
     outputs: usize,
     groups: usize,
 }
@@ -36,6 +36,17 @@ pub(crate) struct Packed {
 }
 
 impl Matrices {
+    /// The weight from an input channel to an output channel, which is zero across groups.
+    pub(crate) fn at(&self, offset: usize, input: usize, output: usize) -> f32 {
+        let depth = self.inputs / self.groups;
+        let is_linked = self.groups == 1 || input / depth == output / (self.outputs / self.groups);
+        if is_linked {
+            self.values[(offset * depth + input % depth) * self.outputs + output]
+        } else {
+            0.0
+        }
+    }
+
     /// Takes in `output * scale + shift`.
     pub(crate) fn fold(&mut self, scale: &[f32], shift: &[f32]) {
         for row in self.values.chunks_exact_mut(self.outputs.max(1)) {
@@ -68,6 +79,7 @@ impl<'a> Parameters<'a> {
         let values = tensors.values().map(|tensor| match &tensor.values {
             Values::F32(values) => values.len(),
             Values::I32(values) => values.len(),
+            Values::I8(values) => values.len(),
         });
         let allowance = values.sum::<usize>().saturating_mul(MAX_USES).saturating_add(FREE_VALUES);
         Self { tensors, dimension, products: Vec::new(), regions: HashMap::new(), allowance }
@@ -109,6 +121,18 @@ impl<'a> Parameters<'a> {
     ) -> Result<(&'a [f32], [usize; RANK])> {
         let (Values::F32(values), shape) = self.find(name, shape)? else {
             return Err(Error::Format(format!("the tensor {name:?} must be F32")));
+        };
+        self.charge(values.len())?;
+        Ok((values, shape))
+    }
+
+    pub(crate) fn bytes<const RANK: usize>(
+        &mut self,
+        name: &str,
+        shape: [Option<usize>; RANK],
+    ) -> Result<(&'a [i8], [usize; RANK])> {
+        let (Values::I8(values), shape) = self.find(name, shape)? else {
+            return Err(Error::Format(format!("the tensor {name:?} must be I8")));
         };
         self.charge(values.len())?;
         Ok((values, shape))

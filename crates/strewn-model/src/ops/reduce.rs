@@ -8,10 +8,24 @@ pub(super) struct Reduce(Reduction, f32);
 impl Operator for Reduce {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let reduction = node.field("reduction")?;
+        node.keep_number()?;
         let (empty, width) = (node.empty(reduction)?, node.moves(Kind::Any, Kind::Cells)?);
-        let is_of_points = node.lies_on(node.inputs[0], Kind::Points).is_ok();
-        let reads_order = reduction == Reduction::First && !is_of_points;
-        let role = if reads_order { Role::ReadsOrder } else { Role::Plain };
+        let ([features, cells], steps) = (node.exactly()?, node.steps);
+        let is_of_points = node.lies_on(features, Kind::Points).is_ok();
+        let are_its_own = (&*steps[cells].op as &dyn Any).is::<voxels::Voxels>()
+            && steps[cells].inputs == [steps[features].sites];
+        let role = match reduction {
+            Reduction::First if !is_of_points => Role::ReadsOrder,
+            Reduction::Max if empty == 0.0 || are_its_own => Role::Greatest,
+            _ => Role::Plain,
+        };
+        let fits = node.number == Number::Float
+            || (node.number == Number::Unsigned && matches!(role, Role::Greatest));
+        ensure!(
+            fits,
+            Format,
+            "of bytes, it takes only the maximum of unsigned ones, with no `empty`"
+        );
         Ok((Self(reduction, empty), Shape::Placed(width), Needs::Children, role))
     }
 
@@ -25,6 +39,10 @@ impl Operator for Reduce {
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let (input, cells, exec) = (context.inputs[0], context.plan().cells(), context.exec);
+        if context.step.number != Number::Float {
+            greatest_bytes(input, &cells.parents, context.out().into_data(), exec);
+            return Ok(());
+        }
         if self.0 == Reduction::First {
             return cells.firsts(exec)?.gather(input, context.out(), exec);
         }
@@ -37,4 +55,30 @@ impl Operator for Reduce {
         };
         segment::reduce(input, &edges, reduction, out, exec)
     }
+}
+
+/// A row is one or two vectors, so each task may as well look through all rows for its own.
+fn greatest_bytes(
+    input: strewn::Rows<'_, f32>,
+    parents: &[i32],
+    out: &mut [f32],
+    exec: &dyn exec::Executor,
+) {
+    let width = input.width();
+    let share = (out.len() / width).div_ceil(exec.threads().min(8)).max(1);
+    exec::for_each_chunk_mut(exec, out, share * width, |chunk, out| {
+        out.fill(0.0);
+        for (row, &parent) in parents.iter().enumerate() {
+            let own = (parent as usize).wrapping_sub(chunk * share);
+            if own < out.len() / width {
+                let held = bytemuck::cast_slice_mut::<_, u8>(&mut out[own * width..][..width]);
+                let (blocks, rest) = held.as_chunks_mut::<16>();
+                let (given, last) = bytemuck::cast_slice::<_, u8>(input.row(row)).as_chunks::<16>();
+                for (block, given) in blocks.iter_mut().zip(given) {
+                    *block = std::array::from_fn(|at| block[at].max(given[at]));
+                }
+                rest.iter_mut().zip(last).for_each(|(most, &byte)| *most = byte.max(*most));
+            }
+        }
+    });
 }

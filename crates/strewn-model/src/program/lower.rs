@@ -7,7 +7,7 @@ use strewn::coords::MAX_DIMENSION;
 use super::Program;
 use crate::error::{Error, Result, ensure};
 use crate::format::{Graph, NamedOutput, Tensors};
-use crate::ops::{Matrices, Node, Parameters, Step};
+use crate::ops::{Matrices, Node, Number, Parameters, Step};
 
 const MAX_NODES: usize = 1 << 16;
 const MAX_CHANNELS: usize = 1 << 16;
@@ -34,15 +34,24 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
         let place =
             if layer.is_empty() { format!("node {id}") } else { format!("node {id} ({layer:?})") };
         let parameters = &mut parameters;
-        let step =
-            Node { steps: &steps, inputs, layer, fields, channels, parameters }.lower(&node.op);
+        let step = Node {
+            steps: &steps,
+            inputs,
+            layer,
+            fields,
+            channels,
+            number: Number::Float,
+            parameters,
+        }
+        .lower(&node.op);
         steps.push(step.and_then(within_limits).map_err(within(place))?);
     }
     let is_grid = |sides: &[usize]| sides.len() == dimension && !sides.contains(&0);
     let mut names = HashSet::new();
     for NamedOutput { name, node, dense } in outputs {
         ensure!(names.insert(name), Format, "two outputs are named {name:?}");
-        let is_features = steps.get(*node).is_some_and(|step| !step.is_sites());
+        let is_features =
+            steps.get(*node).is_some_and(|step| !step.is_sites() && step.number == Number::Float);
         ensure!(is_features, Format, "the output {name:?} is invalid: node {node} is not features");
         if let Some(dense) = dense {
             let is_on_voxels = steps[*node].stride.first().is_some_and(|&size| size > 0);

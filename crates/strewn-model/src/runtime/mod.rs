@@ -33,13 +33,17 @@ pub(crate) struct Input<'a> {
     pub(crate) features: &'a [f32],
     /// What cropped sites are measured from.
     pub(crate) core: Core,
+    /// Sees each step's features.
+    pub(crate) watch: Option<&'a mut Watch<'a>>,
 }
+
+type Watch<'a> = dyn FnMut(Id, Rows<'_, f32>) -> Result<()> + 'a;
 
 impl Network<'_> {
     /// Calls `progress` with the share of the steps that are done.
     pub(crate) fn run(
         self,
-        Input { points, features, core }: Input<'_>,
+        Input { points, features, core, mut watch }: Input<'_>,
         workspace: &mut Workspace,
         progress: &mut Progress<'_>,
         exec: &dyn Executor,
@@ -58,6 +62,9 @@ impl Network<'_> {
         };
         for (done, turn) in self.schedule.turns.iter().enumerate() {
             run.take_turn(turn)?;
+            if let Some(watch) = watch.as_mut().filter(|_| !run.steps[turn.step].is_sites()) {
+                watch(turn.step, run.rows(turn.step))?;
+            }
             report(progress, (done + 1) as f64 / self.schedule.turns.len() as f64)?;
         }
         let outputs: Result<_> =

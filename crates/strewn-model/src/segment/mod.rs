@@ -20,13 +20,13 @@ use crate::sites::{Points, take};
 use crate::tiling::{Margin, Tile, Tiling, cells_of};
 
 /// The memory that automatic tiles aim to keep the network in.
-const BUDGET_BYTES: f64 = (512u32 << 20) as f64;
+const BUDGET_BYTES: f64 = (400u32 << 20) as f64;
 
 /// How a cloud is cut up. The labels are the same whichever is chosen.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Tiles {
-    /// Tiles as large as keep the network in about 0.5 GB, if it can be tiled. They stop
+    /// Tiles as large as keep the network in about 0.4 GB, if it can be tiled. They stop
     /// shrinking at about the size of their overlap, so a very dense cloud takes more.
     #[default]
     Automatic,
@@ -94,10 +94,7 @@ impl<'a> Segmenter<'a> {
     /// If the model has no task, or tiles of a size are asked for and the size is not positive, or
     /// the network has global pooling or instance norm.
     pub fn new(model: &'a Model, tiles: Tiles) -> Result<Self> {
-        let task = model.task().ok_or_else(|| {
-            let advice = "export it with voxel_size, features and classes";
-            Error::Input(format!("the model does not say how to label a point cloud: {advice}"))
-        })?;
+        let task = model.required_task()?;
         let mut program = model.schedule.program.clone();
         program.choose_classes();
         program.sort_voxels();
@@ -227,8 +224,12 @@ impl<'a> Segmenter<'a> {
             let points = Points::build(tile.rows.len(), 4, exec, |at, point| {
                 point[1..].copy_from_slice(&grid.place(positions[tile.rows[at] as usize]));
             })?;
-            let input =
-                Input { points, features: &take(features, &tile.rows, exec)?, core: tile.core };
+            let input = Input {
+                points,
+                features: &take(features, &tile.rows, exec)?,
+                core: tile.core,
+                watch: None,
+            };
             let mut report =
                 |share| progress((done as f64 + share * tile.own as f64) / total as f64);
             let network = Network { schedule, weights: &model.weights };

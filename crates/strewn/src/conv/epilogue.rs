@@ -2,17 +2,34 @@
 
 use bytemuck::Pod;
 
-use crate::{Float, Rows};
+use super::source::as_bytes;
+use crate::{Accumulator, Element, Float, Rows};
 
-/// The last step of a convolution whose sums are `S`.
-pub(super) trait Finish<S>: Sync {
+/// The last step of a convolution whose sums are `S`, on `N` channels of a row at a time.
+pub(super) trait Finish<S>: Copy + Sync {
     /// What the output holds. If that is `S`, sums may grow in the output itself.
     type Value: Pod + Send;
+    /// What some channels share in all rows, and so keep in registers.
+    type Columns<const N: usize>: Copy;
 
     /// Whether sums that grew in the output are already final.
     fn is_identity(&self) -> bool;
-    /// Writes a row's channels from `channel` on. With no `sums`, those are in `out`.
-    fn apply(&self, sums: Option<&[S]>, row: usize, channel: usize, out: &mut [Self::Value]);
+    /// The rows that it adds, as bytes, and the size of a value.
+    fn residual(&self) -> Option<(Rows<'_, u8>, usize)>;
+    fn columns<const N: usize>(&self, channel: usize) -> Self::Columns<N>;
+    fn apply<const N: usize>(
+        &self,
+        columns: &Self::Columns<N>,
+        sums: [S; N],
+        row: usize,
+        channel: usize,
+    ) -> [Self::Value; N];
+}
+
+/// The `N` values from `first` on.
+#[inline(always)]
+pub(super) fn block<T: Copy, const N: usize>(values: &[T], first: usize) -> [T; N] {
+    *values[first..].first_chunk().expect("the operands' shapes were checked")
 }
 
 /// What is applied to each output row while it is still in cache, in the order of the fields.
@@ -53,25 +70,75 @@ impl<'a, T> Epilogue<'a, T> {
     }
 }
 
+/// An [`Epilogue`] with a norm, for features that are stored as `S`. Each step rounds to `S`, so
+/// the result has the bits of the same steps taken one by one.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Fusion<'a, S: Element> {
+    /// Added to every row.
+    pub bias: Option<&'a [S::Wide]>,
+    /// Each channel's mean, scale and shift, for `(value - mean) * scale + shift`.
+    pub norm: Option<[&'a [S::Wide]; 3]>,
+    /// Added row by row.
+    pub residual: Option<Rows<'a, S>>,
+    /// Whether negative values then become zero.
+    pub relu: bool,
+}
+
+impl<S: Element> Default for Fusion<'_, S> {
+    fn default() -> Self {
+        Self { bias: None, norm: None, residual: None, relu: false }
+    }
+}
+
 /// The bias is not applied here: sums start from it.
-impl<T: Float> Finish<T> for Epilogue<'_, T> {
-    type Value = T;
+#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+impl<S: Element<Wide: Float>> Finish<S::Wide> for Fusion<'_, S> {
+    type Value = S;
+    type Columns<const N: usize> = [[S::Wide; N]; 3];
 
     fn is_identity(&self) -> bool {
-        self.residual.is_none() && !self.relu
+        self.norm.is_none() && self.residual.is_none() && !self.relu
+    }
+
+    fn residual(&self) -> Option<(Rows<'_, u8>, usize)> {
+        self.residual.map(|rows| (as_bytes(rows), size_of::<S>()))
     }
 
     #[inline(always)]
-    fn apply(&self, sums: Option<&[T]>, row: usize, channel: usize, out: &mut [T]) {
-        if let Some(sums) = sums {
-            out.copy_from_slice(sums);
+    fn columns<const N: usize>(&self, channel: usize) -> Self::Columns<N> {
+        match self.norm {
+            Some([mean, scale, shift]) => {
+                [block(mean, channel), block(scale, channel), block(shift, channel)]
+            }
+            None => [[S::Wide::ZERO; N]; 3],
+        }
+    }
+
+    #[inline(always)]
+    fn apply<const N: usize>(
+        &self,
+        [mean, scale, shift]: &Self::Columns<N>,
+        mut values: [S::Wide; N],
+        row: usize,
+        channel: usize,
+    ) -> [S; N] {
+        if self.norm.is_some() {
+            for at in 0..N {
+                values[at] = (S::narrow(values[at]).widen() - mean[at]) * scale[at] + shift[at];
+            }
         }
         if let Some(residual) = self.residual {
-            let residual = &residual.data()[row * residual.width() + channel..];
-            out.iter_mut().zip(residual).for_each(|(out, value)| *out += *value);
+            let added: [S; N] = block(residual.data(), row * residual.width() + channel);
+            for at in 0..N {
+                values[at] = S::narrow(values[at]).widen() + added[at].widen();
+            }
         }
-        if self.relu {
-            out.iter_mut().for_each(|out| *out = if *out < T::ZERO { T::ZERO } else { *out });
+        let (mut out, floor) =
+            ([S::zeroed(); N], if self.relu { S::Wide::ZERO } else { S::Wide::BOTTOM });
+        for at in 0..N {
+            out[at] = S::narrow(if values[at] < floor { floor } else { values[at] });
         }
+        out
     }
 }

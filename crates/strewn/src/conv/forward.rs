@@ -2,19 +2,19 @@
 
 use std::any::TypeId;
 use std::ops::Range;
-use std::slice::from_raw_parts_mut;
 
-use super::epilogue::{Epilogue, Finish};
+use super::epilogue::{Epilogue, Finish, Fusion};
+use super::outlet::{Block, Outlet, Output};
+use super::source::Source;
 use crate::coords::{KernelMap, MAX_TILE_ROWS};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::gemm::{
-    BATCH, Batch, Job, Lookahead, Microkernel, Pace, PackedWeights, Panel, PanelStep, Panels,
-    Precision, joined,
+    BATCH, Batch, Job, Lookahead, Microkernel, Pace, PackedWeights, PanelStep, Panels, Precision,
+    joined,
 };
 use crate::memory::{Aligned, LINE};
-use crate::simd::vectorized;
-use crate::{Float, Rows, RowsMut};
+use crate::{Element, Float, Rows, RowsMut};
 
 /// A task takes no more panels than keep one offset's weights well inside the second-level cache.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -22,6 +22,15 @@ const BLOCK_BYTES: usize = 128 << 10;
 const PANEL_BYTES: usize = 16 << 10;
 /// The most tiles in a task. Consecutive tiles share rows, and each prefetches for the next.
 const RUN: usize = 8;
+
+const IN_ORDER: [u32; BATCH] = {
+    let (mut rows, mut row) = ([0; BATCH], 0);
+    while row < BATCH {
+        rows[row] = row as u32;
+        row += 1;
+    }
+    rows
+};
 
 /// Convolves `input` over `map`, overwriting `out`.
 ///
@@ -35,15 +44,34 @@ pub fn forward<T: Float>(
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    if let Some(residual) = epilogue.residual {
+    let Epilogue { bias, residual, relu } = epilogue;
+    forward_fused(input, weights, map, Fusion { bias, norm: None, residual, relu }, out, exec)
+}
+
+/// [`forward`] with a norm, and for features of a half type too, whose sums are `f32`.
+///
+/// # Errors
+/// As for [`forward`].
+pub fn forward_fused<S: Element<Wide: Float>>(
+    input: Rows<'_, S>,
+    weights: &PackedWeights<S::Wide>,
+    map: &KernelMap,
+    fusion: Fusion<'_, S>,
+    out: RowsMut<'_, S>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    if let Some(residual) = fusion.residual {
         residual.expect_shape("the residual", map.targets(), weights.outputs())?;
     }
-    gather_gemm::<T, _>(input, weights, map, epilogue.bias, epilogue, out, exec)
+    for values in fusion.norm.into_iter().flatten() {
+        Rows::new(values, 1, values.len())?.expect_shape("the norm", 1, weights.outputs())?;
+    }
+    gather_gemm::<S::Wide, _>(Source::of(input), weights, map, fusion.bias, fusion, out, exec)
 }
 
 /// [`forward`] in any precision: sums start from `bias`, and `finish` turns them into the output.
 pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
-    input: Rows<'_, P::Input>,
+    input: Source<'_, P::Input>,
     weights: &PackedWeights<P::Weight>,
     map: &KernelMap,
     bias: Option<&[P::Sum]>,
@@ -52,7 +80,9 @@ pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
     exec: &dyn Executor,
 ) -> Result<()> {
     let outputs = weights.outputs();
-    input.expect_shape("the input", map.sources(), weights.inputs())?;
+    input.bytes.expect_shape("the input", map.sources(), input.bytes.width())?;
+    let (width, needed) = (input.width, weights.inputs());
+    ensure!(width == needed, Shape, "the input has {width} channels, but needs {needed}");
     out.as_rows().expect_shape("the output", map.targets(), outputs)?;
     ensure!(
         weights.volume == map.volume(),
@@ -69,32 +99,35 @@ pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
         start[panel.column..][..panel.channels]
             .copy_from_slice(&bias[panel.output..][..panel.channels]);
     }
-    let (start, out) = (&start[..], SharedMut::new(out.into_data()));
+    let is_padded =
+        TypeId::of::<F::Value>() != TypeId::of::<P::Sum>() || weights.panels.padded_width > outputs;
+    let out =
+        &Output { values: SharedMut::new(out.into_data()), width: outputs, is_padded, finish };
     P::dispatch(
         weights.panels.shape,
-        Forward::<P, F> { input, weights, map, start, finish, out, exec },
+        Forward::<P> { input, weights, map, start: &start, is_padded, out, exec },
     )
 }
 
 /// Built only by [`gather_gemm`], whose checks the unsafe blocks below rely on.
-struct Forward<'a, P: Precision, F: Finish<P::Sum>> {
-    input: Rows<'a, P::Input>,
+struct Forward<'a, P: Precision> {
+    input: Source<'a, P::Input>,
     weights: &'a PackedWeights<P::Weight>,
     map: &'a KernelMap,
     /// The padded row that every sum starts from: the bias, or zeros.
     start: &'a [P::Sum],
-    finish: F,
-    out: SharedMut<'a, F::Value>,
+    /// Whether sums need padded rows of their own. Otherwise they grow in the output itself.
+    is_padded: bool,
+    out: &'a dyn Outlet<P::Sum>,
     exec: &'a dyn Executor,
 }
 
-/// The panels that one task computes.
-struct Block<'a> {
-    panels: &'a [Panel],
-    runs: Vec<Panel>,
-    /// The columns of a padded row, which are the width of the task's sums.
-    columns: Range<usize>,
-    outputs: Range<usize>,
+/// What a thread keeps from tile to tile.
+struct Scratch<P: Precision> {
+    padded: Aligned<P::Sum>,
+    /// A batch's input rows, if they have to be converted.
+    widened: Aligned<P::Input>,
+    lookahead: Lookahead,
 }
 
 impl Block<'_> {
@@ -129,7 +162,7 @@ impl Block<'_> {
     }
 }
 
-impl<P: Precision, F: Finish<P::Sum>> Job<P> for Forward<'_, P, F> {
+impl<P: Precision> Job<P> for Forward<'_, P> {
     type Output = Result<()>;
 
     fn run<K: Microkernel<P>>(self, kernel: K) -> Result<()> {
@@ -138,25 +171,27 @@ impl<P: Precision, F: Finish<P::Sum>> Job<P> for Forward<'_, P, F> {
         let runs =
             Chunks::of_size(tiles, (tiles * blocks.len() / (16 * self.exec.threads())).min(RUN));
         let width = blocks.iter().map(|block| block.columns.len()).max().unwrap_or(0);
-        let rows = if self.is_padded() { MAX_TILE_ROWS.min(self.map.targets()) } else { 0 };
-        let scratch = || Ok((Aligned::zeros(rows, width)?, Lookahead::default()));
+        let rows = if self.is_padded { MAX_TILE_ROWS.min(self.map.targets()) } else { 0 };
+        let scratch = || {
+            let widened = Aligned::zeros(self.input.widen.map_or(0, |_| BATCH), self.input.width)?;
+            Ok(Scratch {
+                padded: Aligned::zeros(rows, width)?,
+                widened,
+                lookahead: Lookahead::default(),
+            })
+        };
         let tasks = runs.count() * blocks.len();
-        exec::try_for_each_with(self.exec, tasks, scratch, |(padded, lookahead), task| {
+        exec::try_for_each_with(self.exec, tasks, scratch, |scratch, task| {
             let (run, block) = (runs.range(task % runs.count()), &blocks[task / runs.count()]);
             for tile in run.clone() {
-                self.look_ahead(tile, &run, block, lookahead);
+                self.look_ahead(tile, &run, block, &mut scratch.lookahead);
                 // SAFETY: this task alone has this block of this tile, and the packing has been checked.
                 unsafe {
                     kernel.enter(
                         #[inline(always)]
-                        || self.multiply(kernel, tile, block, lookahead, padded),
+                        || self.multiply(kernel, tile, block, scratch),
                     );
-                    if self.is_padded() || !self.finish.is_identity() {
-                        vectorized(
-                            #[inline(always)]
-                            || self.finish(tile, block, padded),
-                        );
-                    }
+                    self.out.finish(self.map.tile_targets(tile), block, &scratch.padded);
                 }
             }
             Ok(())
@@ -164,7 +199,7 @@ impl<P: Precision, F: Finish<P::Sum>> Job<P> for Forward<'_, P, F> {
     }
 }
 
-impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
+impl<P: Precision> Forward<'_, P> {
     /// Columns are independent, so their cut may follow the thread count without changing a bit.
     fn blocks(&self) -> Vec<Block<'_>> {
         let panels = &self.weights.panels;
@@ -179,20 +214,20 @@ impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
         blocks.collect()
     }
 
-    /// Whether sums need padded rows of their own. Otherwise they grow in the output itself.
-    fn is_padded(&self) -> bool {
-        TypeId::of::<F::Value>() != TypeId::of::<P::Sum>()
-            || self.weights.panels.padded_width > self.weights.outputs()
-    }
-
-    /// Lists the rows of the run's next tile, after those of `tile` itself if it is the first.
+    /// Lists the rows of the run's next tile, after those of `tile` itself if it is the first, and then
+    /// the residual of `tile`.
     fn look_ahead(&self, tile: usize, run: &Range<usize>, block: &Block<'_>, list: &mut Lookahead) {
-        let (input, width) = (self.input.data().as_ptr(), self.input.width());
+        let (input, width) = (self.input.bytes.data().as_ptr(), self.input.bytes.width());
+        let (out, size) = self.out.place();
         list.clear();
         for tile in tile + usize::from(tile > run.start)..run.end.min(tile + 2) {
             list.add(input, width, self.map.main_sources(tile), 0..width);
-            let targets = self.map.tile_targets(tile);
-            list.add(self.out.address(0), self.weights.outputs(), targets, block.outputs.clone());
+            let columns = block.outputs.start * size..block.outputs.end * size;
+            list.add(out, self.weights.outputs() * size, self.map.tile_targets(tile), columns);
+        }
+        if let Some((rows, size)) = self.out.residual() {
+            let columns = block.outputs.start * size..block.outputs.end * size;
+            list.add(rows.data().as_ptr(), rows.width(), self.map.tile_targets(tile), columns);
         }
     }
 
@@ -207,8 +242,7 @@ impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
         kernel: K,
         number: usize,
         block: &Block<'_>,
-        lookahead: &Lookahead,
-        padded: &mut [P::Sum],
+        Scratch { padded, widened, lookahead }: &mut Scratch<P>,
     ) {
         let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
         let Panels { depth, packed_depth, .. } = self.weights.panels;
@@ -216,13 +250,12 @@ impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
         let (first_row, stride) = (self.start[block.columns.clone()].as_ptr(), block.columns.len());
         // A target's first pair reads the starting row, so no pass has to clear the sums.
         let mut rows = [(first_row, padded.as_mut_ptr()); MAX_TILE_ROWS];
+        let out = self.out.place().0.cast::<P::Sum>().wrapping_add(block.outputs.start);
         for (slot, ((_, sums), &target)) in rows.iter_mut().zip(targets).enumerate() {
-            let first = target as usize * self.weights.outputs() + block.outputs.start;
-            self.out.claim(first, block.outputs.len());
-            *sums = if self.is_padded() {
+            *sums = if self.is_padded {
                 sums.wrapping_add(slot * stride)
             } else {
-                self.out.address(first).cast()
+                out.wrapping_add(target as usize * self.weights.outputs())
             };
         }
         let row_bytes = K::PACKING.widest * K::PACKING.lanes * size_of::<P::Weight>();
@@ -234,7 +267,14 @@ impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
             let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
             let (sources, slots) = (&tile.sources[pairs.clone()], &tile.slots[pairs]);
             for (sources, slots) in sources.chunks(BATCH).zip(slots.chunks(BATCH)) {
-                batch.fill(self.input, sources, slots, &mut rows);
+                let (start, sources) = match self.input.widen {
+                    Some(widen) => {
+                        widen(self.input.bytes, sources, widened);
+                        (widened.as_ptr(), &IN_ORDER[..sources.len()])
+                    }
+                    None => (self.input.bytes.data().as_ptr().cast(), sources),
+                };
+                batch.fill((start, self.input.width), sources, slots, &mut rows);
                 let mut first = 0;
                 loop {
                     let channels = first..depth.min(first + part);
@@ -254,24 +294,6 @@ impl<P: Precision, F: Finish<P::Sum>> Forward<'_, P, F> {
         for &(_, sums) in rows[..targets.len()].iter().filter(|(from, _)| *from == first_row) {
             // SAFETY: as above. This target has no pair, so nothing has been written to it.
             unsafe { sums.copy_from_nonoverlapping(first_row, stride) };
-        }
-    }
-
-    /// Brings a tile's sums to the output, and applies the rest of the epilogue.
-    ///
-    /// # Safety
-    /// No other task may have this block of this tile.
-    #[inline(always)]
-    unsafe fn finish(&self, number: usize, block: &Block<'_>, padded: &[P::Sum]) {
-        for (slot, &target) in self.map.tile_targets(number).iter().enumerate() {
-            for run in &block.runs {
-                let first = target as usize * self.weights.outputs() + run.output;
-                // SAFETY: the caller's promise, and a target is a row of the output.
-                let out = unsafe { from_raw_parts_mut(self.out.address(first), run.channels) };
-                let column = slot * block.columns.len() + run.column - block.columns.start;
-                let sums = self.is_padded().then(|| &padded[column..][..run.channels]);
-                self.finish.apply(sums, target as usize, run.output, out);
-            }
         }
     }
 }

@@ -6,19 +6,27 @@
 //! | Result | Call |
 //! |---|---|
 //! | output | [`forward`] with [`PackedWeights::new`] and the map |
+//! | the same through a norm, or in a half type | [`forward_fused`] |
+//! | the same in eight bits | [`forward_int8`] |
 //! | input gradient | [`forward`] with [`PackedWeights::transposed`] and the transposed map |
 //! | weight gradient | [`weight_gradient`] |
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
 
 mod epilogue;
 mod forward;
+mod int8;
+mod outlet;
+mod source;
 mod staging;
 #[cfg(test)]
 mod tests;
 mod weight_gradient;
 
-pub use epilogue::Epilogue;
-pub use forward::forward;
+pub use epilogue::{Epilogue, Fusion};
+pub use forward::{forward, forward_fused};
+pub use int8::{
+    Int8Output, Int8Weights, MAX_INT8_TERMS, Rescaling, Residual, forward_int8, to_byte,
+};
 pub use weight_gradient::weight_gradient;
 
 pub use crate::gemm::{PackedWeights, Weights};

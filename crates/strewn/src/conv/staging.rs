@@ -3,11 +3,12 @@
 //! Read where they lie, rows a power of two apart evict each other, and every step of the register
 //! tile has to load their addresses.
 
+use super::source::widen_row;
 use crate::gemm::tile::{Operands, SHORT, TALL, accumulate, takes_tall, with_tile};
 use crate::gemm::{Panel, Panels};
 use crate::memory::{Aligned, LINE};
 use crate::simd::{Lanes, prefetch, prefetch_row};
-use crate::{Float, Result};
+use crate::{Element, Float, Result};
 
 /// The most pairs summed in registers at once.
 pub(super) const BATCH: usize = 64;
@@ -22,18 +23,18 @@ const fn span<T>() -> usize {
 pub(super) type RowPair = [usize; 2];
 
 /// The values of the input and of the output gradient, and room for a batch of their rows.
-pub(super) struct Stage<'a, T> {
-    matrices: [&'a [T]; 2],
+pub(super) struct Stage<'a, S: Element> {
+    matrices: [&'a [S]; 2],
     layout: &'a Panels,
     /// One span of each input row.
-    inputs: Aligned<T>,
+    inputs: Aligned<S::Wide>,
     /// The gradient rows, one panel after another.
-    gradients: Aligned<T>,
+    gradients: Aligned<S::Wide>,
 }
 
-impl<'a, T: Float> Stage<'a, T> {
+impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
     /// A stage for up to `columns` columns of a padded row.
-    pub(super) fn new(matrices: [&'a [T]; 2], layout: &'a Panels, columns: usize) -> Result<Self> {
+    pub(super) fn new(matrices: [&'a [S]; 2], layout: &'a Panels, columns: usize) -> Result<Self> {
         let (inputs, gradients) =
             (Aligned::zeros(BATCH, span::<T>())?, Aligned::zeros(BATCH, columns)?);
         Ok(Self { matrices, layout, inputs, gradients })
@@ -100,12 +101,12 @@ impl<'a, T: Float> Stage<'a, T> {
 /// Copies `len` values from the start of one side of each pair. What lies past a row's end only
 /// reaches the padding of a packed matrix, or is not read.
 #[inline(always)]
-fn copy_rows<T: Copy>(
-    from: &[T],
+fn copy_rows<S: Element>(
+    from: &[S],
     pairs: &[RowPair],
     side: usize,
     len: usize,
-    to: &mut [T],
+    to: &mut [S::Wide],
     pitch: usize,
 ) {
     let first_cut_short = (from.len() + 1).saturating_sub(len);
@@ -113,7 +114,7 @@ fn copy_rows<T: Copy>(
         let start = pair[side];
         if start < first_cut_short {
             // SAFETY: `start + len` is at most `from.len()`.
-            to[..len].copy_from_slice(unsafe { from.get_unchecked(start..start + len) });
+            widen_row(unsafe { from.get_unchecked(start..start + len) }, &mut to[..len]);
         } else {
             copy_last_values(&from[start..], to);
         }
@@ -121,8 +122,8 @@ fn copy_rows<T: Copy>(
 }
 
 #[cold]
-fn copy_last_values<T: Copy>(from: &[T], to: &mut [T]) {
-    to[..from.len()].copy_from_slice(from);
+fn copy_last_values<S: Element>(from: &[S], to: &mut [S::Wide]) {
+    widen_row(from, &mut to[..from.len()]);
 }
 
 /// The rows of the next batch, fetched a few with each register tile so that none waits for them.
@@ -165,7 +166,7 @@ impl<T: Copy> Staged<T> {
         mut self,
         lanes: L,
         sums: &mut [T],
-        upcoming: &mut Upcoming<'_, T>,
+        upcoming: &mut Upcoming<'_, impl Sized>,
     ) {
         let width = VECTORS * L::LANES;
         let (mut left, mut sums) = (sums.len() / width, sums.as_mut_ptr());

@@ -3,14 +3,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::epilogue::Finish;
-use super::forward::gather_gemm;
 use super::weight_gradient::with_panels;
-use super::{Epilogue, PackedWeights, Weights, forward};
+use super::{
+    Epilogue, Int8Weights, PackedWeights, Rescaling, Residual, Weights, forward, forward_int8,
+};
 use crate::coords::{KernelMap, Pairs};
 use crate::exec::{Serial, ThreadPool};
 use crate::gemm::Panels;
-use crate::gemm::tests::Bytes;
 use crate::simd::TileShape::{self, Avx2, Avx512, Neon, Sse2};
 use crate::{Float, Rows, RowsMut};
 
@@ -118,74 +117,54 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     Ok(())
 }
 
-/// Stores each sum in another type, marked with its row and channel.
-struct Marked;
-
-fn marked(sum: i32, row: usize, channel: usize) -> [i32; 3] {
-    [sum, row as i32, channel as i32]
-}
-
-impl Finish<i32> for Marked {
-    type Value = [i32; 3];
-
-    fn is_identity(&self) -> bool {
-        false
-    }
-
-    fn apply(&self, sums: Option<&[i32]>, row: usize, channel: usize, out: &mut [[i32; 3]]) {
-        for ((out, &sum), channel) in out.iter_mut().zip(sums.unwrap()).zip(channel..) {
-            *out = marked(sum, row, channel);
-        }
-    }
-}
-
-fn check_bytes(layer: Layer, transpose: bool) -> crate::Result<()> {
-    let Layer { sources, targets, volume, groups, depth, group_outputs, seed: mut state, .. } =
-        layer;
+fn check_bytes(layer: Layer, shape: TileShape) -> crate::Result<()> {
+    let Layer { sources, targets, volume, groups, group_outputs, seed: mut state, .. } = layer;
+    let depth = layer.depth.next_multiple_of(4);
     let (inputs, outputs, exec) = (groups * depth, groups * group_outputs, &ThreadPool::new(3)?);
     let pairs = random_pairs(layer, &mut state);
     let map = KernelMap::from_pairs(&pairs, volume, sources, targets, &Serial)?;
-    let x: Vec<u8> = (0..sources * inputs).map(|_| next(&mut state) as u8).collect();
-    let kernel: Vec<i8> = (0..volume * depth * outputs).map(|_| next(&mut state) as i8).collect();
-    let bias: Vec<i32> = (0..outputs).map(|_| next(&mut state) as i32 % 999).collect();
+    // Half of all values are the extremes, at which a sum in 16 bits would saturate.
+    let mut bytes = |len, extreme: i8| -> Vec<i8> {
+        let draw = |bits: u64| if bits & 256 == 0 { extreme } else { bits as i8 };
+        (0..len).map(|_| draw(next(&mut state))).collect()
+    };
+    let x: Vec<u8> =
+        bytes(sources * inputs, 127).into_iter().map(|byte| byte as u8 & 127).collect();
+    let (kernel, added) = (bytes(volume * depth * outputs, -128), bytes(targets * outputs, 0));
 
-    let start = |at: usize| marked(bias[at % outputs], at / outputs, at % outputs);
-    let mut expected: Vec<_> = (0..targets * outputs).map(start).collect();
+    let mut sums = vec![0; targets * outputs];
     for pair in 0..pairs.offsets.len() {
         let [offset, source, target] =
             [&pairs.offsets, &pairs.sources, &pairs.targets].map(|list| list[pair] as usize);
         for (column, row) in (0..outputs * depth).map(|at| (at / depth, at % depth)) {
-            let channel = column / group_outputs * depth + row;
-            let weight = match transpose {
-                true => (offset * group_outputs + column % group_outputs) * inputs + channel,
-                false => (offset * depth + row) * outputs + column,
-            };
-            expected[target * outputs + column][0] +=
-                i32::from(x[source * inputs + channel]) * i32::from(kernel[weight]);
+            let input = x[source * inputs + column / group_outputs * depth + row];
+            let weight = kernel[(offset * depth + row) * outputs + column];
+            sums[target * outputs + column] += i32::from(input) * i32::from(weight);
         }
     }
+    let weights = Weights::grouped(&kernel, volume, inputs, outputs, groups)?;
+    let (weights, input) =
+        (Int8Weights::pack(weights, shape, exec)?, Rows::new(&x, sources, inputs)?);
 
-    let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
-    let weights = Weights::grouped(&kernel, volume, from, to, groups)?;
-    let packed = PackedWeights::pack::<Bytes>(weights, transpose, Sse2, exec)?;
-    let mut out = vec![[-1; 3]; expected.len()];
-    let (input, rows) =
-        (Rows::new(&x, sources, inputs)?, RowsMut::new(&mut out, targets, outputs)?);
-    gather_gemm::<Bytes, _>(input, &packed, &map, Some(&bias), Marked, rows, exec)?;
-    assert_eq!(out, expected);
-    Ok(())
-}
+    let (ones, zeros, mut floats) = (vec![1.0; outputs], vec![0.0; outputs], vec![0.5; sums.len()]);
+    let exact = Rescaling { scale: &ones, bias: &zeros, residual: None, relu: false };
+    forward_int8(input, &weights, &map, exact, RowsMut::new(&mut floats, targets, outputs)?, exec)?;
+    assert_eq!(floats, Vec::from_iter(sums.iter().map(|&sum| sum as f32)));
 
-#[test]
-fn the_same_loop_serves_a_precision_of_three_types() -> crate::Result<()> {
-    for (groups, depth, group_outputs) in
-        [(1, 8, 8), (1, 3, 21), (3, 7, 5), (1, 2101, 4), (2, 0, 3)]
-    {
-        let (sources, targets, volume, density, seed) = (290, 301, 2, 70, 5);
-        let layer = Layer { sources, targets, volume, groups, depth, group_outputs, density, seed };
-        check_bytes(layer, false)?;
-        check_bytes(layer, true)?;
-    }
+    let scale = Vec::from_iter((0..outputs).map(|channel| 1e-3 / (channel + 1) as f32));
+    let (steps, mut out) = (vec![0.25; outputs], vec![-128i8; sums.len()]);
+    let residual = Some(Residual::Bytes(Rows::new(&added, targets, outputs)?, &steps));
+    let fused = Rescaling { scale: &scale, bias: &ones, residual, relu: volume % 2 == 0 };
+    forward_int8(input, &weights, &map, fused, RowsMut::new(&mut out, targets, outputs)?, exec)?;
+    let value =
+        |at: usize| sums[at] as f32 * scale[at % outputs] + 1.0 + f32::from(added[at]) * 0.25;
+    let lowest = if fused.relu { 0.0 } else { -127.0 };
+    assert_eq!(
+        out,
+        Vec::from_iter(
+            (0..out.len()).map(|at| value(at).round_ties_even().clamp(lowest, 127.0) as i8)
+        )
+    );
     Ok(())
 }
 
@@ -197,6 +176,13 @@ proptest! {
         for shape in [Sse2, Neon, Avx2, Avx512] {
             check::<f32>(layer, shape)?;
             check::<f64>(layer, shape)?;
+        }
+    }
+
+    #[test]
+    fn sums_of_bytes_are_exact_on_every_instruction_set(layer in layers()) {
+        for shape in [Sse2, Neon, Avx2, Avx512] {
+            check_bytes(layer, shape)?;
         }
     }
 }
@@ -225,6 +211,7 @@ fn layers_deeper_than_a_cached_panel_match_a_naive_loop() -> crate::Result<()> {
         for shape in [Sse2, Neon, Avx2, Avx512] {
             check::<f32>(layer, shape)?;
             check::<f64>(layer, shape)?;
+            check_bytes(layer, shape)?;
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use crate::coords::KernelMap;
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::gemm::{Panel, Panels, check_len};
 use crate::simd::{Kernel, Lanes, TileShape};
-use crate::{Float, Result, Rows};
+use crate::{Element, Float, Result, Rows};
 
 /// Clearing and merging a partial sum costs about as much as ten pairs per offset: with this many
 /// it is lost in the noise.
@@ -15,29 +15,29 @@ const PAIRS_PER_OFFSET_AND_PARTIAL: usize = 1024;
 const MAX_PARTIALS: usize = 64;
 
 /// Overwrites `out`, of shape (offsets, input channels / groups, output channels), with the
-/// gradient of [`forward`](super::forward) in its weights.
+/// gradient of [`forward`](super::forward) in its weights. Half types are summed in `f32`.
 ///
 /// # Errors
 /// If the operands disagree in rows, channels or offsets, or the groups do not divide the channels.
-pub fn weight_gradient<T: Float>(
-    input: Rows<'_, T>,
-    output_gradient: Rows<'_, T>,
+pub fn weight_gradient<S: Element<Wide: Float>>(
+    input: Rows<'_, S>,
+    output_gradient: Rows<'_, S>,
     map: &KernelMap,
     groups: usize,
-    out: &mut [T],
+    out: &mut [S::Wide],
     exec: &dyn Executor,
 ) -> Result<()> {
     let shape = TileShape::native();
-    let panels = Panels::new::<T>(shape, input.width(), output_gradient.width(), groups)?;
+    let panels = Panels::new::<S::Wide>(shape, input.width(), output_gradient.width(), groups)?;
     with_panels(input, output_gradient, map, &panels, out, exec)
 }
 
-pub(super) fn with_panels<T: Float>(
-    input: Rows<'_, T>,
-    gradient: Rows<'_, T>,
+pub(super) fn with_panels<S: Element<Wide: Float>>(
+    input: Rows<'_, S>,
+    gradient: Rows<'_, S>,
     map: &KernelMap,
     panels: &Panels,
-    out: &mut [T],
+    out: &mut [S::Wide],
     exec: &dyn Executor,
 ) -> Result<()> {
     input.expect_shape("the input", map.sources(), panels.inputs)?;
@@ -85,15 +85,15 @@ fn merge<T: Float>(
 }
 
 /// Built only by [`with_panels`], whose checks the unsafe blocks below rely on.
-struct WeightGradient<'a, T> {
-    input: Rows<'a, T>,
-    gradient: Rows<'a, T>,
+struct WeightGradient<'a, S: Element> {
+    input: Rows<'a, S>,
+    gradient: Rows<'a, S>,
     map: &'a KernelMap,
     panels: &'a Panels,
     /// The tiles of each partial sum.
     parts: Chunks,
     /// For each partial sum, a packed matrix for each offset.
-    sums: SharedMut<'a, T>,
+    sums: SharedMut<'a, S::Wide>,
     exec: &'a dyn Executor,
 }
 
@@ -104,7 +104,7 @@ struct Task<'a> {
     offsets: Range<usize>,
 }
 
-impl<T: Float> Kernel<T> for WeightGradient<'_, T> {
+impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, S> {
     type Output = Result<()>;
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
@@ -148,7 +148,7 @@ impl<T: Float> Kernel<T> for WeightGradient<'_, T> {
     }
 }
 
-impl<T> WeightGradient<'_, T> {
+impl<S: Element> WeightGradient<'_, S> {
     /// Calls `take(offset, pairs)` whenever an offset has a full batch, then with each offset's
     /// rest, and last with no pairs.
     fn for_each_batch(

@@ -11,7 +11,9 @@ mod tasks;
 pub use host::{HostPool, ParallelFor};
 pub use pool::ThreadPool;
 pub(crate) use shared::SharedMut;
-pub(crate) use tasks::{Chunks, aligned_zeros, fill_with, for_each, map, try_for_each_with, zeros};
+pub(crate) use tasks::{
+    Chunks, aligned_rows, aligned_zeros, fill_with, for_each, map, try_for_each_with, zeros,
+};
 pub use tasks::{for_each_chunk_mut, try_map};
 
 /// A source of threads.

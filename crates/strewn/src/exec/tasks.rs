@@ -1,5 +1,6 @@
 //! Parallel loops over numbered tasks, on any executor.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -196,6 +197,39 @@ pub(crate) fn aligned_zeros<T: Pod + Send>(
     width: usize,
 ) -> Result<memory::Aligned<T>> {
     memory::Aligned::within(rows.saturating_mul(width), |len| zeros(exec, len))
+}
+
+/// The same, with each row handed to `write(row, zeros)` while it is still in cache.
+pub(crate) fn aligned_rows<T: Pod + Send>(
+    exec: &dyn Executor,
+    rows: usize,
+    width: usize,
+    write: impl Fn(usize, &mut [T]) + Sync,
+) -> Result<memory::Aligned<T>> {
+    let len = rows.saturating_mul(width);
+    memory::Aligned::within(len, |room| {
+        let mut values = Vec::<T>::new();
+        memory::reserve(&mut values, room)?;
+        values.resize(memory::to_next_line(values.as_ptr()), T::zeroed());
+        let chunks = Chunks::by_cost(rows, width);
+        for_each_chunk_mut(
+            exec,
+            &mut values.spare_capacity_mut()[..len],
+            chunks.size() * width,
+            |chunk, part| {
+                for (row, slots) in chunks.range(chunk).zip(part.chunks_exact_mut(width)) {
+                    slots.fill(MaybeUninit::zeroed());
+                    // SAFETY: zeros are a `Pod`.
+                    write(row, unsafe {
+                        std::slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), width)
+                    });
+                }
+            },
+        );
+        // SAFETY: every chunk has run, and has written each of its slots.
+        unsafe { values.set_len(values.len() + len) };
+        Ok(values)
+    })
 }
 
 #[cfg(test)]

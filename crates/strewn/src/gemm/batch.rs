@@ -2,7 +2,6 @@
 
 use super::tile::{SHORT, TALL, takes_tall};
 use super::{Microkernel, Pace, Precision};
-use crate::Rows;
 use crate::memory::LINE;
 use crate::simd::prefetch;
 
@@ -50,12 +49,11 @@ impl<P: Precision> Batch<P> {
     #[inline(always)]
     pub(crate) fn fill<const SLOTS: usize>(
         &mut self,
-        input: Rows<'_, P::Input>,
+        (start, width): (*const P::Input, usize),
         sources: &[u32],
         slots: &[u16],
         rows: &mut [(*const P::Sum, *mut P::Sum); SLOTS],
     ) {
-        let (start, width) = (input.data().as_ptr(), input.width());
         for (pair, (&source, &slot)) in self.pairs.iter_mut().zip(sources.iter().zip(slots)) {
             let (from, to) = &mut rows[usize::from(slot) % SLOTS];
             let input = start.wrapping_add(source as usize * width);

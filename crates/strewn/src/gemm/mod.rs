@@ -1,16 +1,15 @@
 //! Register tiles and packed weights: the arithmetic of every matrix product.
 //!
 //! A number type is a [`Precision`], and a [`Microkernel`] for each instruction set. `floats.rs`
-//! holds those of `f32` and `f64`. Packing and the convolution's loop serve them all.
+//! holds those of `f32` and `f64`, and `int8/` those of bytes. Packing and the convolution's loop serve them all.
 
 mod batch;
 mod floats;
+pub(crate) mod int8;
 mod lookahead;
 mod packing;
 mod panels;
 mod precision;
-#[cfg(test)]
-pub(crate) mod tests;
 pub(crate) mod tile;
 
 pub(crate) use batch::{BATCH, Batch, PanelStep};

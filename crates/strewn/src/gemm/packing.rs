@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::{Panels, Precision, check_groups};
 use crate::Float;
 use crate::error::{Result, ensure};
-use crate::exec::{self, Chunks, Executor};
+use crate::exec::{self, Executor};
 use crate::memory::Aligned;
 use crate::simd::TileShape;
 
@@ -103,18 +103,12 @@ impl<T> PackedWeights<T> {
         let Weights { volume, inputs, outputs, groups, .. } = weights;
         let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
         let panels = Panels::new::<P>(shape, from, to, groups)?;
-        let matrix_len = panels.matrix_len();
-        let mut values = exec::aligned_zeros(exec, volume, matrix_len)?;
-        let chunks = Chunks::by_cost(volume, matrix_len);
-        exec::for_each_chunk_mut(exec, &mut values, chunks.size() * matrix_len, |chunk, packed| {
-            for (offset, packed) in chunks.range(chunk).zip(packed.chunks_exact_mut(matrix_len)) {
-                // A constant step leaves plain copies.
-                match panels.packing.step {
-                    1 => pack_matrix(weights, offset, transpose, &panels, 1, packed),
-                    step => pack_matrix(weights, offset, transpose, &panels, step, packed),
-                }
-            }
-        });
+        // A constant step leaves plain copies.
+        let pack = |offset, packed: &mut [T]| match panels.packing.step {
+            1 => pack_matrix(weights, offset, transpose, &panels, 1, packed),
+            step => pack_matrix(weights, offset, transpose, &panels, step, packed),
+        };
+        let values = exec::aligned_rows(exec, volume, panels.matrix_len(), pack)?;
         Ok(Self { values, panels, volume })
     }
 
@@ -157,7 +151,13 @@ fn pack_matrix<T: Copy>(
             let packed = &mut packed[channel / step * step_len..][..panel.channels * step];
             let row = &values[offset * by_offset + first + channel * by_channel..];
             if step == 1 && by_column == 1 {
-                packed.copy_from_slice(&row[..panel.channels]);
+                // A call for each short row would take longer than its copy.
+                let ((blocks, rest), (given, last)) =
+                    (packed.as_chunks_mut::<8>(), row[..panel.channels].as_chunks::<8>());
+                for (block, given) in blocks.iter_mut().zip(given) {
+                    *block = *std::hint::black_box(given);
+                }
+                rest.iter_mut().zip(last).for_each(|(to, from)| *to = *from);
             } else {
                 let places =
                     packed.chunks_exact_mut(step).map(|weights| &mut weights[channel % step]);

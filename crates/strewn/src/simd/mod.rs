@@ -45,6 +45,15 @@ fn isa() -> Isa {
     })
 }
 
+/// Whether `STREWN_SIMD` rules out the instructions beyond those that it names.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) fn is_capped() -> bool {
+    static IS_CAPPED: OnceLock<bool> = OnceLock::new();
+    let is_capped =
+        || std::env::var("STREWN_SIMD").is_ok_and(|cap| cap == "baseline" || cap == "avx2");
+    *IS_CAPPED.get_or_init(is_capped)
+}
+
 /// The name of the vector instructions in use.
 pub fn instruction_set() -> &'static str {
     match isa() {

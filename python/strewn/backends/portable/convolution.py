@@ -4,12 +4,14 @@ No target occurs twice in an offset, so the additions of `index_add_` never race
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from strewn.backends.checks import check_devices, check_floats, check_matrix
 from strewn.backends.portable.kernel_map import KernelMap
+from strewn.backends.portable.normalization import finish
 from strewn.backends.portable.tensors import wide, without_autocast
 
 
@@ -31,6 +33,26 @@ def convolve(
         for offset, sources, targets in _off_centre(pairs):
             out.index_add_(0, targets, _product(rows.index_select(0, sources), matrices[offset]))
     return (out if bias is None else out.add_(wide(bias))).to(features.dtype)
+
+
+def prepare(kernel: Tensor, bias: Tensor | None, groups: int, dtype: torch.dtype) -> Any:
+    return (
+        kernel.detach().to(dtype, copy=True),
+        None if bias is None else wide(bias).clone(),
+        groups,
+    )
+
+
+def convolve_fused(
+    features: Tensor,
+    prepared: Any,
+    pairs: KernelMap,
+    map: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+) -> Tensor:
+    kernel, bias, groups = prepared
+    return finish(convolve(features, kernel, bias, pairs, groups, False), map, residual, relu)
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups: int) -> Tensor:

@@ -199,6 +199,23 @@ def convolve(
     return out
 
 
+prepare = portable.prepare
+
+
+def convolve_fused(
+    features: Tensor,
+    prepared: Any,
+    pairs: KernelMap,
+    map: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+) -> Tensor:
+    kernel, bias, groups = prepared
+    return portable.finish(
+        convolve(features, kernel, bias, pairs, groups, False), map, residual, relu
+    )
+
+
 def _dense(rows: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
     """With nothing to gather, the vendor's product is the fastest."""
     with without_autocast(rows.device):

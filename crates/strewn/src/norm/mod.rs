@@ -1,10 +1,17 @@
 //! Batch normalisation, as two reductions over rows and two maps.
 //!
-//! The steps are separate so that a caller can combine statistics across processes in between.
+//! The steps are separate so that a caller can combine statistics across processes in between. Features
+//! may be of a half type: they are widened in registers, and sums are `f32`.
+
+mod gradients;
+
+pub use gradients::{
+    Gate, gated_gradient_sums, gated_input_gradient, gradient_sums, input_gradient,
+};
 
 use crate::exec::{self, Chunks, Executor};
 use crate::simd::vectorized;
-use crate::{Float, Result, Rows, RowsMut, memory};
+use crate::{Accumulator, Element, Float, Result, Rows, RowsMut, memory};
 
 /// Rows are joined until they are this long, so that every width fills whole vectors.
 const LEAST_SPAN: usize = 128;
@@ -49,10 +56,15 @@ impl Spans {
 
 /// Adds `term(value, centre)` of each value in `block` to its column of `sums`.
 #[inline(always)]
-fn add_terms<T: Float>(sums: &mut [T], block: &[T], centres: &[T], term: impl Fn(T, T) -> T) {
+fn add_terms<T: Float, S: Element<Wide = T>>(
+    sums: &mut [T],
+    block: &[S],
+    centres: &[T],
+    term: impl Fn(T, T) -> T,
+) {
     for values in block.chunks(sums.len()) {
         for ((sum, &value), &centre) in sums.iter_mut().zip(values).zip(centres) {
-            *sum += term(value, centre);
+            *sum += term(value.widen(), centre);
         }
     }
 }
@@ -77,11 +89,11 @@ impl Moments {
     ///
     /// # Errors
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the result cannot be allocated.
-    pub fn of<T: Float>(input: Rows<'_, T>, exec: &dyn Executor) -> Result<Self> {
+    pub fn of<S: Element<Wide: Float>>(input: Rows<'_, S>, exec: &dyn Executor) -> Result<Self> {
         let (mut whole, spans) = (Self::empty(input.width())?, Spans::of(input));
         let partials = exec::try_map(exec, spans.partials().count(), |partial| {
             let (mut moments, mut block) = (Self::empty(spans.width)?, Self::empty(spans.width)?);
-            let mut sums = memory::zero_rows::<T>(3, spans.span)?;
+            let mut sums = memory::zero_rows::<S::Wide>(3, spans.span)?;
             for number in spans.partials().range(partial) {
                 block.measure(&input.data()[spans.blocks.range(number)], spans, &mut sums);
                 moments.absorb(&block);
@@ -97,7 +109,12 @@ impl Moments {
     }
 
     /// Two passes over a block that stays in cache.
-    fn measure<T: Float>(&mut self, block: &[T], spans: Spans, scratch: &mut [T]) {
+    fn measure<T: Float, S: Element<Wide = T>>(
+        &mut self,
+        block: &[S],
+        spans: Spans,
+        scratch: &mut [T],
+    ) {
         self.count = block.len() / spans.width;
         self.mean.fill(0.0);
         self.squares.fill(0.0);
@@ -109,7 +126,10 @@ impl Moments {
             || {
                 // Summing differences from the first row keeps the mean of a constant exact.
                 let first = &block[..spans.width];
-                centres.chunks_exact_mut(spans.width).for_each(|row| row.copy_from_slice(first));
+                centres
+                    .iter_mut()
+                    .zip(first.iter().cycle())
+                    .for_each(|(centre, value)| *centre = value.widen());
                 add_terms(sums, block, centres, |value, centre| value - centre);
                 spans.fold(sums, &mut self.mean);
                 for (mean, first) in self.mean.iter_mut().zip(first) {
@@ -167,12 +187,16 @@ fn sum_blocks<T: Float, const N: usize>(
 ///
 /// # Errors
 /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the result cannot be allocated.
-pub fn column_sums<T: Float>(input: Rows<'_, T>, exec: &dyn Executor) -> Result<Vec<f64>> {
-    sum_blocks::<T, 1>(Spans::of(input), exec, |block, sums| {
-        let block = &input.data()[block];
+pub fn column_sums<S: Element<Wide: Float>>(
+    input: Rows<'_, S>,
+    exec: &dyn Executor,
+) -> Result<Vec<f64>> {
+    let spans = Spans::of(input);
+    let unused = spans.repeat(|_| S::Wide::ZERO);
+    sum_blocks::<S::Wide, 1>(spans, exec, |block, sums| {
         vectorized(
             #[inline(always)]
-            || add_terms(sums, block, block, |value, _| value),
+            || add_terms(sums, &input.data()[block], &unused, |value, _| value),
         );
     })
 }
@@ -199,7 +223,7 @@ impl<T: Float> Affine<'_, T> {
 
 /// Calls `write(first value, span of out)` on every span, in parallel and vectorised.
 #[inline(always)]
-fn write_spans<T: Float>(
+fn write_spans<T: Element>(
     spans: Spans,
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
@@ -222,15 +246,34 @@ fn write_spans<T: Float>(
 ///
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or channels.
-pub fn normalize<T: Float>(
-    input: Rows<'_, T>,
-    affine: Affine<'_, T>,
-    out: RowsMut<'_, T>,
+pub fn normalize<S: Element<Wide: Float>>(
+    input: Rows<'_, S>,
+    affine: Affine<'_, S::Wide>,
+    out: RowsMut<'_, S>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    normalize_fused(input, affine, None, false, out, exec)
+}
+
+/// [`normalize`], plus a `residual`, and then with `relu` no less than zero: in one pass over
+/// memory, and with the bits of three.
+///
+/// # Errors
+/// As for [`normalize`].
+pub fn normalize_fused<S: Element<Wide: Float>>(
+    input: Rows<'_, S>,
+    affine: Affine<'_, S::Wide>,
+    residual: Option<Rows<'_, S>>,
+    relu: bool,
+    out: RowsMut<'_, S>,
     exec: &dyn Executor,
 ) -> Result<()> {
     out.as_rows().expect_shape("the output", input.rows(), input.width())?;
+    residual
+        .map_or(Ok(()), |rows| rows.expect_shape("the residual", input.rows(), input.width()))?;
     let spans = Spans::of(input);
     let [mean, scale, shift] = affine.repeated(spans)?;
+    let floor = if relu { S::Wide::ZERO } else { S::Wide::BOTTOM };
     write_spans(
         spans,
         out,
@@ -240,81 +283,19 @@ pub fn normalize<T: Float>(
             let len = out.len();
             let input = &input.data()[first..][..len];
             let (mean, scale, shift) = (&mean[..len], &scale[..len], &shift[..len]);
-            for at in 0..len {
-                out[at] = (input[at] - mean[at]) * scale[at] + shift[at];
-            }
-        },
-    );
-    Ok(())
-}
-
-/// For each channel the sum of `gradient`, and then for each the sum of
-/// `gradient * (input - mean)`. All of batch norm's gradients follow from these.
-///
-/// # Errors
-/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or channels.
-pub fn gradient_sums<T: Float>(
-    input: Rows<'_, T>,
-    gradient: Rows<'_, T>,
-    mean: &[T],
-    exec: &dyn Executor,
-) -> Result<Vec<f64>> {
-    gradient.expect_shape("the gradient", input.rows(), input.width())?;
-    per_channel("the mean", mean, input.width())?;
-    let spans = Spans::of(input);
-    let mean = spans.repeat(|at| mean[at]);
-    sum_blocks::<T, 2>(spans, exec, |block, sums| {
-        let (sums, products) = sums.split_at_mut(spans.span);
-        let inputs = input.data()[block.clone()].chunks(spans.span);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (input, gradient) in inputs.zip(gradient.data()[block].chunks(spans.span)) {
-                    let len = input.len();
-                    let (sums, products) = (&mut sums[..len], &mut products[..len]);
-                    let (gradient, mean) = (&gradient[..len], &mean[..len]);
+            let normal = |at: usize| (input[at].widen() - mean[at]) * scale[at] + shift[at];
+            let stored = |value| S::narrow(if value < floor { floor } else { value });
+            match residual.map(|rows| &rows.data()[first..][..len]) {
+                Some(added) => {
                     for at in 0..len {
-                        sums[at] += gradient[at];
-                        products[at] += gradient[at] * (input[at] - mean[at]);
+                        out[at] = stored(S::narrow(normal(at)).widen() + added[at].widen());
                     }
                 }
-            },
-        );
-    })
-}
-
-/// Writes `gradient * gain + affine(input)` to `out`, the form of batch norm's input gradient.
-///
-/// With `n` rows, inverse deviation `r`, and the sums `s` and `p` of [`gradient_sums`]: the gain is
-/// `weight * r`, the scale `-gain * r * r * p / n`, and the shift `-gain * s / n`.
-///
-/// # Errors
-/// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or channels.
-pub fn input_gradient<T: Float>(
-    input: Rows<'_, T>,
-    gradient: Rows<'_, T>,
-    gain: &[T],
-    affine: Affine<'_, T>,
-    out: RowsMut<'_, T>,
-    exec: &dyn Executor,
-) -> Result<()> {
-    gradient.expect_shape("the gradient", input.rows(), input.width())?;
-    out.as_rows().expect_shape("the output", input.rows(), input.width())?;
-    per_channel("the gain", gain, input.width())?;
-    let spans = Spans::of(input);
-    let ([mean, scale, shift], gain) = (affine.repeated(spans)?, spans.repeat(|at| gain[at]));
-    write_spans(
-        spans,
-        out,
-        exec,
-        #[inline(always)]
-        |first, out| {
-            let len = out.len();
-            let (input, gradient) =
-                (&input.data()[first..][..len], &gradient.data()[first..][..len]);
-            let (mean, scale, shift) = (&mean[..len], &scale[..len], &shift[..len]);
-            for (at, &gain) in gain[..len].iter().enumerate() {
-                out[at] = gradient[at] * gain + ((input[at] - mean[at]) * scale[at] + shift[at]);
+                None => {
+                    for at in 0..len {
+                        out[at] = stored(normal(at));
+                    }
+                }
             }
         },
     );

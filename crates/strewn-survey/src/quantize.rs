@@ -1,0 +1,140 @@
+//! Calibrates a model for eight bits on pieces of some files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use strewn::exec::Executor;
+use strewn_io::{check_writable, is_same_file, write_atomically};
+use strewn_model::features::Cloud;
+use strewn_model::{Calibration, Model, Request, Segmenter, Task, Tiles};
+
+use crate::bins::{Area, Binned, Grid};
+use crate::error::{Error, Result, at, ensure};
+use crate::lens::{Lens, Sight};
+use crate::options::{Observer, Options, Stage};
+use crate::points::Points;
+use crate::scratch::Scratch;
+use crate::source::Source;
+
+/// Of more files than this, so many are taken at even steps.
+const MOST_FILES: usize = 16;
+/// About how many points are calibrated on in all, and in one piece.
+const ALL_POINTS: usize = 2_400_000;
+const PIECE_POINTS: usize = 150_000;
+const BIN_VOXELS: i64 = 16;
+const BYTES_IN_MEMORY: usize = 64 << 20;
+
+/// What quantizing did to the labels of the points that it calibrated on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quantized {
+    /// Those points.
+    pub points: usize,
+    /// The ones to which the new model gives another class.
+    pub changed: usize,
+}
+
+/// Writes to `output` a model that multiplies in eight bits, with ranges that suit these files.
+///
+/// # Errors
+/// If the model cannot label clouds or is quantized already, a file cannot be read, `output` is
+/// the model or an input or cannot be written, or the observer stops the work.
+pub fn quantize(
+    model: &Path,
+    files: &[PathBuf],
+    output: &Path,
+    options: &Options,
+    observer: &dyn Observer,
+    exec: &dyn Executor,
+) -> Result<Quantized> {
+    let is_spared =
+        !is_same_file(model, output) && !files.iter().any(|file| is_same_file(file, output));
+    ensure!(is_spared, "{}: the output would replace an input, which holds more", output.display());
+    check_writable(output)?;
+    let about_model = |error| Error::from(error).about(model);
+    // This refuses a large file that is no model before all of it is read.
+    let original = Model::open(model, exec).map_err(about_model)?;
+    let mut before = Segmenter::new(&original, Tiles::Automatic).map_err(about_model)?;
+    let mut calibration =
+        Calibration::new(std::fs::read(model).map_err(at(model))?, exec).map_err(about_model)?;
+
+    let chosen = files.len().min(MOST_FILES);
+    let mut pieces = Vec::new();
+    for file in (0..chosen).map(|number| number * files.len() / chosen) {
+        let cut =
+            cut(before.task(), (file, &files[file]), ALL_POINTS / chosen, options, observer, exec);
+        for piece in cut.map_err(|error| error.about(&files[file]))? {
+            let cloud = Cloud { positions: &piece.positions, columns: &piece.columns() };
+            let mut progress = |share| observer.progress(Stage::Labelling, file, share);
+            calibration.observe_cloud(cloud, &mut progress, exec)?;
+            pieces.push((file, piece));
+        }
+    }
+    let contents = calibration.finish()?;
+    let quantized = Model::from_bytes(&contents, exec).map_err(about_model)?;
+    let mut after = Segmenter::new(&quantized, Tiles::Automatic)?;
+    let mut outcome = Quantized { points: 0, changed: 0 };
+    for (file, piece) in &pieces {
+        let cloud = Cloud { positions: &piece.positions, columns: &piece.columns() };
+        let [old, new] = [&mut before, &mut after].map(|segmenter| {
+            let mut progress = |share| observer.progress(Stage::Labelling, *file, share);
+            segmenter.label_with(cloud, Request::default(), &mut progress, exec)
+        });
+        outcome.points += piece.positions.len();
+        outcome.changed +=
+            old?.classes.iter().zip(&new?.classes).filter(|(old, new)| old != new).count();
+    }
+    write_atomically(output, |file| std::io::Write::write_all(file, &contents))?;
+    Ok(outcome)
+}
+
+/// A file's visible points, or squares from all over it that hold about `budget` of them.
+fn cut(
+    task: &Task,
+    (file, path): (usize, &Path),
+    budget: usize,
+    options: &Options,
+    observer: &dyn Observer,
+    exec: &dyn Executor,
+) -> Result<Vec<Points>> {
+    let sight =
+        Sight { units: options.units.clone(), ignored: options.ignore.clone(), ..Sight::of(task) };
+    let mut source = Source::open(path, &options.read, &sight, exec)?;
+    Lens::check_features(task, &source.outline)?;
+    source.narrow();
+    let grid = Grid { cell: task.voxel_size, cells: [BIN_VOXELS; 2] };
+    let scratch = Arc::new(Scratch::new(BYTES_IN_MEMORY));
+    let (mut binned, mut done) = (Binned::new(grid, &source.lens, &source.outline, scratch), 0);
+    while let Some(part) = source.next(exec)? {
+        binned.add(&part, &source.lens, &source.lens.hidden(&part)?, None, exec)?;
+        done += part.len();
+        observer.report(Stage::Reading, file, done, source.count())?;
+    }
+    let warnings = source.report.warnings().into_iter().chain(source.lens.unconverted(task));
+    warnings.for_each(|message| observer.warn(path, &message));
+
+    let bins = Vec::from_iter(binned.bins());
+    let total: usize = bins.iter().map(|bin| bin.1).sum();
+    if total <= 2 * PIECE_POINTS.min(budget) {
+        return Ok(vec![binned.within(&[[f64::NEG_INFINITY; 2], [f64::INFINITY; 2]], exec)?]);
+    }
+    let (count, side) = (budget.min(total).div_ceil(PIECE_POINTS), grid.sides()[0]);
+    let squares = (0..count).map(|number| {
+        // Steps of the golden ratio do not fall in with the columns of bins.
+        let centre =
+            bins[((0.5 + number as f64 * 0.618_034).fract() * bins.len() as f64) as usize].0;
+        let ring = |bin: [i64; 2]| bin[0].abs_diff(centre[0]).max(bin[1].abs_diff(centre[1]));
+        let mut rings = Vec::from_iter(bins.iter().map(|bin| (ring(bin.0), bin.1)));
+        rings.sort_unstable();
+        let mut held = 0;
+        let fitting = rings.iter().take_while(|ring| {
+            held += ring.1;
+            held <= PIECE_POINTS
+        });
+        let reach = fitting.last().map_or(0.0, |ring| ring.0 as f64);
+        let area: Area =
+            [-reach, reach + 1.0].map(|edge| centre.map(|at| (at as f64 + edge) * side));
+        binned.within(&area, exec)
+    });
+    squares.collect()
+}

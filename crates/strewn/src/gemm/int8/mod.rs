@@ -1,0 +1,154 @@
+//! Bytes times signed bytes, summed in `i32`.
+//!
+//! Inputs stay below 128. They are then the same whether an instruction takes them for signed or
+//! not, and two products fit the 16 bits that AVX2 adds them in, so all instruction sets agree.
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod plain;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use super::batch::{Gathered, RegisterTile};
+use super::tile::SHORT;
+use super::{Batch, Job, Microkernel, Pace, Packing, PanelStep, Precision};
+use crate::simd::TileShape;
+
+/// The input channels that one instruction adds to a sum.
+pub(crate) const STEP: usize = 4;
+
+pub(crate) struct Int8;
+
+impl Precision for Int8 {
+    type Input = u8;
+    type Weight = i8;
+    type Sum = i32;
+
+    fn dispatch<J: Job<Self>>(shape: TileShape, job: J) -> J::Output {
+        #[cfg(target_arch = "x86_64")]
+        if matches!(shape, TileShape::Avx2 | TileShape::Avx512) {
+            if let Some(dots) = x86::Vnni512::detect().filter(|_| shape == TileShape::Avx512) {
+                return job.run(Tiles(dots));
+            }
+            if let Some(dots) = x86::Vnni256::detect() {
+                return job.run(Tiles(dots));
+            }
+            if let Some(dots) = x86::Avx2::detect() {
+                return job.run(Tiles(dots));
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(dots) = neon::Dot::detect().filter(|_| shape == TileShape::Neon) {
+            return job.run(Tiles(dots));
+        }
+        job.run(Tiles(plain::Plain))
+    }
+}
+
+/// An instruction that adds four products to each sum, with proof that the processor has it.
+///
+/// # Safety
+/// A `Vector` must be `LANES` sums, or as many groups of four bytes, and any bits must be valid.
+unsafe trait Dots: Copy + Sync {
+    type Vector: Copy;
+    const LANES: usize = size_of::<Self::Vector>() / size_of::<i32>();
+    /// The most vectors in a row of a register tile.
+    const WIDEST: usize;
+    /// Whether there are only 16 registers, of which the widest tile must spare some.
+    const IS_CRAMPED: bool = Self::WIDEST == 3;
+
+    /// Runs an `#[inline(always)]` closure with the instructions enabled.
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R;
+    fn splat(self, inputs: i32) -> Self::Vector;
+    fn dot(self, sums: Self::Vector, inputs: Self::Vector, weights: Self::Vector) -> Self::Vector;
+}
+
+#[derive(Clone, Copy)]
+struct Tiles<D>(D);
+
+// SAFETY: the tile is as wide as the panel. A depth is whole steps, as `conv` checks.
+unsafe impl<D: Dots> Microkernel<Int8> for Tiles<D> {
+    const PACKING: Packing = Packing { lanes: D::LANES, widest: D::WIDEST, step: STEP };
+    const TILE_SUMS: usize = SHORT * D::WIDEST * D::LANES;
+
+    #[inline(always)]
+    fn enter<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.enter(work)
+    }
+
+    #[inline(always)]
+    unsafe fn multiply(self, batch: &Batch<Int8>, step: PanelStep<i8>, pace: &mut Pace<'_>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match step.vectors {
+                4 if const { D::WIDEST > 3 } => batch.multiply::<Self, SHORT, 4>(self, step, pace),
+                3 if const { D::IS_CRAMPED } => batch.multiply::<Self, 3, 3>(self, step, pace),
+                3 => batch.multiply::<Self, SHORT, 3>(self, step, pace),
+                2 => batch.multiply::<Self, SHORT, 2>(self, step, pace),
+                _ => batch.multiply::<Self, SHORT, 1>(self, step, pace),
+            }
+        }
+    }
+}
+
+impl<D: Dots> RegisterTile<Int8> for Tiles<D> {
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        Gathered { inputs, weights, depth }: Gathered<u8, i8, ROWS>,
+        from: impl Fn(usize) -> *const i32,
+        to: impl Fn(usize) -> *mut i32,
+    ) {
+        let weights = weights.cast::<D::Vector>();
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut held = [[self.0.splat(0); VECTORS]; ROWS];
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    held[row][vector] = from(row).cast::<D::Vector>().add(vector).read_unaligned();
+                }
+            }
+            // Left to see the depth, the compiler computes it again in every turn.
+            for step in 0..std::hint::black_box(depth / STEP) {
+                let mut right = [self.0.splat(0); VECTORS];
+                for vector in 0..VECTORS {
+                    right[vector] = weights.add(step * VECTORS + vector).read_unaligned();
+                }
+                for row in 0..ROWS {
+                    let left = self.0.splat(inputs[row].cast::<i32>().add(step).read_unaligned());
+                    for vector in 0..VECTORS {
+                        held[row][vector] = self.0.dot(held[row][vector], left, right[vector]);
+                    }
+                }
+            }
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    to(row).cast::<D::Vector>().add(vector).write_unaligned(held[row][vector]);
+                }
+            }
+        }
+    }
+}
+
+/// Whether an instruction gives exact sums here, in every lane and at the ends of the ranges.
+#[cfg(target_arch = "x86_64")]
+fn is_exact<D: Dots>(dots: D) -> bool {
+    let sums: [i32; 16] = std::array::from_fn(|lane| (lane as i32 - 8) << 20);
+    let weights: [i8; 64] =
+        std::array::from_fn(|at| [-128, 127, at as i8, -1][at / 2 % 3 + at / 32]);
+    [[127u8; STEP], [0, 1, 126, 77]].into_iter().all(|inputs| {
+        let mut found = [0; 16];
+        // SAFETY: no vector is longer than these arrays, and any bits are valid.
+        dots.enter(|| unsafe {
+            let [sums, weights] = [sums.as_ptr().cast::<D::Vector>(), weights.as_ptr().cast()];
+            let inputs = dots.splat(i32::from_ne_bytes(inputs));
+            let totals = dots.dot(sums.read_unaligned(), inputs, weights.read_unaligned());
+            found.as_mut_ptr().cast::<D::Vector>().write_unaligned(totals);
+        });
+        (0..D::LANES).all(|lane| {
+            let terms = inputs.iter().zip(&weights[lane * STEP..]);
+            found[lane] == terms.fold(sums[lane], |sum, (&a, &b)| sum + i32::from(a) * i32::from(b))
+        })
+    })
+}

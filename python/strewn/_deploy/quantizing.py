@@ -1,0 +1,72 @@
+"""Makes a saved model multiply in eight bits."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from strewn import _native, io
+from strewn._deploy.model import _matrix, load
+
+_Path = str | os.PathLike[str]
+
+
+class Quantized(NamedTuple):
+    """What quantizing did to the rows that it calibrated on."""
+
+    rows: int
+    changed: int
+    """The rows whose label, or whose first output's highest channel, is another."""
+
+
+def quantize(
+    model: _Path,
+    inputs: _Path | Iterable[_Path] | Iterable[tuple[ArrayLike, ArrayLike]],
+    output: _Path,
+    *,
+    units: str | None = None,
+    ignore_class: Sequence[int] = (),
+    **read: Any,
+) -> Quantized:
+    """Write an int8 model to `output`, as `strewn quantize` does. This needs no PyTorch.
+
+    It is calibrated on `inputs`, which should be typical: files, folders or "@list.txt" for a model
+    that labels clouds, or for any model pairs of the features and coordinates that it takes. The
+    keywords are those of `strewn.survey.evaluate`.
+
+    Raises OSError or ValueError, and writes nothing, if the model or an input is unfit.
+    """
+    given: list[Any] = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if all(isinstance(each, str | os.PathLike) for each in given):
+        reading = io._reading(**read)
+        points, changed, doubts = _native.quantize_on_files(
+            model, given, output, reading, units, list(ignore_class)
+        )
+        io._warn(doubts)
+        return Quantized(points, changed)
+    if not all(isinstance(each, tuple | list) and len(each) == 2 for each in given):
+        raise TypeError("the inputs must be files, or pairs of features and coordinates")
+    original = load(model)
+    if os.path.exists(output) and os.path.samefile(model, output):
+        raise ValueError(f"{output}: the output would replace the model, which holds more")
+    samples = [
+        (
+            np.require(_matrix(features, "features"), np.float32, ["C", "A"]),
+            np.require(_matrix(coordinates, "coordinates"), np.float64, ["C", "A"]),
+        )
+        for features, coordinates in given
+    ]
+    _native.quantize_on_samples(Path(model).read_bytes(), samples, output)
+    old, new = (
+        np.concatenate(
+            [
+                next(iter(each.run(*sample).values())).features.argmax(1).ravel()
+                for sample in samples
+            ]
+        )
+        for each in (original, load(output))
+    )
+    return Quantized(len(old), int((old != new).sum()) if len(old) == len(new) else len(old))
