@@ -21,7 +21,8 @@ MODULES = {
         > destinations lens options > inputs points scratch units > coverage error metrics""",
     "strewn-cli": """evaluate info quantize segment voxelize > cluster picture watcher
         > arguments > report wildcards""",
-    "strewn-py": """crops quantize survey > command conv io model norm segment sphere strided
+    "strewn-py": """attention crops quantize survey
+        > command conv io model norm points segment sphere strided
         > coords gemm signals > arena arrays threads > errors""",
 }
 

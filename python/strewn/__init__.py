@@ -33,6 +33,7 @@ _SUBMODULES = (
     "io",
     "minkowski",
     "models",
+    "points",
     "scatter",
     "spconv",
     "strided",

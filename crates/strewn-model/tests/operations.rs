@@ -64,6 +64,16 @@ fn case(op: &str) -> Builder {
             let sites = net.add(fields);
             return convolved(net, near, sites, &aside, &cube);
         }
+        "quantize" | "byte_product" => {
+            let scale = net.tensor(&[8], Values::F32([[40.0; 4], [-40.0; 4]].concat()));
+            let bytes = net.add(json!({"op": "quantize", "inputs": [near], "scale": scale}));
+            let values = (0..27 * 8 * 4).map(|at: i32| (at * 37 % 255 - 127) as i8).collect();
+            let weight = net.tensor(&[27, 8, 4], Values::I8(values));
+            let scale = net.tensor(&[4], Values::F32(vec![1e-4; 4]));
+            let fields = json!({"op": "byte_product", "inputs": [bytes, pooled, coarse], "offsets": aside,
+                "weight": weight, "scale": scale, "bias": row, "relu": false, "bytes": false});
+            (net.add(fields), coarse)
+        }
         "constant" => (add(json!({"inputs": [VOXELS], "values": row})), VOXELS),
         "channelwise" => {
             (add(json!({"inputs": [near, coarse], "offsets": aside, "weight": rows})), coarse)

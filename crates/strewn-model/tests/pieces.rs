@@ -31,7 +31,7 @@ fn strip(start: [f64; 3], dense: usize) -> Vec<[f64; 3]> {
     let mut random = Random::default();
     let point = |row: usize| {
         let (from, size) =
-            if row % (dense + 1) == 0 { (0.0, [150.0, 4.0, 2.0]) } else { (60.0, [1.0; 3]) };
+            if row.is_multiple_of(dense + 1) { (0.0, [150.0, 4.0, 2.0]) } else { (60.0, [1.0; 3]) };
         let at = [from, 0.0, 0.0];
         [0, 1, 2]
             .map(|axis| start[axis] + ((at[axis] + random.next() * size[axis]) * 1e3).round() / 1e3)

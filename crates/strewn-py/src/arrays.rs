@@ -12,6 +12,7 @@ use numpy::npyffi::NPY_ARRAY_WRITEABLE;
 use numpy::{PyArray1, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use strewn::attention::Heads;
 use strewn::{DType, Element, Rows, RowsMut};
 
 use self::loans::Loan;
@@ -104,12 +105,45 @@ impl<'py> Array<'py> {
         Rows::new(self.values()?, rows, width).map_err(Raise::raise)
     }
 
+    /// An array of three axes, with the last contiguous and no stride negative.
+    pub(crate) fn heads<T: Element>(&self) -> PyResult<Heads<'_, T>> {
+        let (size, start) = (size_of::<T>(), self.start().cast::<T>());
+        let (&[rows, heads, width], &[row, head, channel]) = (self.shape(), self.object.strides())
+        else {
+            return Err(PyValueError::new_err(format!(
+                "shape {:?} is not rows, heads and channels",
+                self.shape()
+            )));
+        };
+        let shape = [rows, heads, width];
+        if self.object.is_c_contiguous() || self.dtype != T::DTYPE {
+            return Heads::new(self.values()?, shape, [heads * width, width]).map_err(Raise::raise);
+        }
+        let steps = |stride: isize| {
+            usize::try_from(stride).ok().filter(|it| it % size == 0).map(|it| it / size)
+        };
+        let is_plain =
+            (width == 1 || steps(channel) == Some(1)) && start.is_aligned() && !self.is_swapped();
+        let (Some(row), Some(head), true) = (steps(row), steps(head), is_plain) else {
+            return Err(PyValueError::new_err(
+                "an operand's channels are not contiguous, aligned and native",
+            ));
+        };
+        // An empty array is contiguous, so no axis is empty here.
+        let len = (rows - 1) * row + (heads - 1) * head + width;
+        self.loan.record(start.addr()..start.addr() + len * size, false)?;
+        // SAFETY: the array's buffer holds all from its first value to its last, and no output does.
+        Heads::new(unsafe { std::slice::from_raw_parts(start, len) }, shape, [row, head])
+            .map_err(Raise::raise)
+    }
+
     pub(crate) fn three_rows<T: Element>(&self) -> PyResult<[&[T]; 3]> {
         match self.rows()? {
             rows if rows.rows() == 3 => Ok([0, 1, 2].map(|row| rows.row(row))),
-            rows => {
-                Err(PyValueError::new_err(format!("a norm has {} rows, but needs 3", rows.rows())))
-            }
+            rows => Err(PyValueError::new_err(format!(
+                "a matrix has {} rows, but needs 3",
+                rows.rows()
+            ))),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod arena;
 mod arrays;
+mod attention;
 mod command;
 mod conv;
 mod coords;
@@ -11,6 +12,7 @@ mod gemm;
 mod io;
 mod model;
 mod norm;
+mod points;
 mod quantize;
 mod segment;
 mod signals;
@@ -37,6 +39,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(multiply_add_loop, module)?)?;
     arena::register(module)?;
+    attention::register(module)?;
     command::register(module)?;
     conv::register(module)?;
     coords::register(module)?;
@@ -45,6 +48,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     io::register(module)?;
     model::register(module)?;
     norm::register(module)?;
+    points::register(module)?;
     quantize::register(module)?;
     segment::register(module)?;
     sphere::register(module)?;

@@ -78,7 +78,6 @@ impl Receiver for Failures {
 
 /// Each input's output, the exception of each that failed, and the warnings.
 #[pyfunction]
-#[expect(clippy::type_complexity, reason = "Python takes it apart at once")]
 fn segment_files(
     py: Python<'_>,
     model: &Model,

@@ -22,6 +22,7 @@
 //! # Ok::<(), strewn::Error>(())
 //! ```
 
+pub mod attention;
 pub mod conv;
 pub mod coords;
 mod dtype;
@@ -31,6 +32,7 @@ pub mod exec;
 mod gemm;
 pub mod memory;
 pub mod norm;
+pub mod points;
 mod rows;
 pub mod segment;
 pub mod simd;

@@ -1,6 +1,7 @@
 """The compiled extension. Each stub beside this one describes the binding file of its name."""
 
 from strewn._native.arena import *
+from strewn._native.attention import *
 from strewn._native.command import *
 from strewn._native.conv import *
 from strewn._native.coords import *
@@ -9,6 +10,7 @@ from strewn._native.gemm import *
 from strewn._native.io import *
 from strewn._native.model import *
 from strewn._native.norm import *
+from strewn._native.points import *
 from strewn._native.quantize import *
 from strewn._native.segment import *
 from strewn._native.sphere import *

@@ -12,15 +12,17 @@ import importlib.util
 import os
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 from strewn._torch import torch
 from strewn.backends.interface import (
+    Attention,
     Convolution,
     CoordinateMap,
     Coordinates,
     KernelMap,
     Normalization,
+    Points,
     Scatter,
     Segmented,
     Sphere,
@@ -90,6 +92,8 @@ def has_kernels(device: torch.device) -> bool:
 
 
 @overload
+def select(family: Literal["attention"], device: torch.device) -> Attention: ...
+@overload
 def select(family: Literal["convolution"], device: torch.device) -> Convolution[KernelMap]: ...
 @overload
 def select(
@@ -97,6 +101,8 @@ def select(
 ) -> Coordinates[CoordinateMap, KernelMap]: ...
 @overload
 def select(family: Literal["normalization"], device: torch.device) -> Normalization: ...
+@overload
+def select(family: Literal["points"], device: torch.device) -> Points[Any]: ...
 @overload
 def select(family: Literal["scatter"], device: torch.device) -> Scatter: ...
 @overload

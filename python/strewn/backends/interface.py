@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from strewn._clouds import Bounds, Curve
 from strewn._native import Region
 from strewn.backends.plans import Column, Segments, Stencil
 
@@ -19,6 +20,7 @@ _Map = TypeVar("_Map", bound="CoordinateMap")
 _Pairs = TypeVar("_Pairs", bound="KernelMap")
 _GivenMap = TypeVar("_GivenMap", bound="CoordinateMap", contravariant=True)
 _GivenPairs = TypeVar("_GivenPairs", bound="KernelMap", contravariant=True)
+_Index = TypeVar("_Index")
 
 
 class KernelMap(Protocol):
@@ -282,13 +284,58 @@ class Sphere(Protocol):
         """`convolve` onto the gradient's grid, and `weight_gradient`, from one contraction."""
 
 
+class Points(Protocol[_Index]):
+    """Searches among float32 or float64 points, whose results are int64. Ties go to the lowest row."""
+
+    def index(self, points: Tensor, clouds: Bounds) -> _Index:
+        """The clouds, as the searches take both points and queries."""
+
+    def nearest(self, points: _Index, queries: _Index, k: int) -> tuple[Tensor, Tensor]:
+        """Each query's nearest rows and their squared distances, padded with -1 and infinity."""
+
+    def within(
+        self, points: _Index, queries: _Index, radius: float, limit: int | None
+    ) -> tuple[Tensor, Tensor]:
+        """Each query's lowest rows within the radius, and where each query's start."""
+
+    def farthest(self, points: _Index, counts: Sequence[int], starts: Sequence[int]) -> Tensor:
+        """Each cloud's samples, each the farthest from those before it."""
+
+    def curve_codes(self, cells: Tensor, curve: Curve, batch: Tensor | None) -> Tensor:
+        """Each cell's place along the curve, below its batch number."""
+
+    def grid_clusters(self, points: Tensor, grid: Tensor) -> Tensor:
+        """Each point's cell. The rows of `grid` are the cells' size, the start and the end."""
+
+
+class Attention(Protocol):
+    """Attention on queries, keys and values of shape (rows, heads, channels)."""
+
+    def attend(
+        self, operands: Sequence[Tensor], windows: Sequence[Bounds], scale: float
+    ) -> tuple[Tensor, Tensor | None]:
+        """The output, and what `gradients` needs. The windows are the queries' and the keys'."""
+
+    def gradients(
+        self,
+        operands: Sequence[Tensor],
+        windows: Sequence[Bounds],
+        scale: float,
+        results: tuple[Tensor, Any],
+        gradient: Tensor,
+    ) -> list[Tensor]:
+        """The gradient in each operand, given the results of `attend`."""
+
+
 @dataclass
 class Backend(Generic[_Map, _Pairs]):
     """Every family. Each back end's `__init__` builds one for mypy alone, from its modules."""
 
+    attention: Attention
     convolution: Convolution[_Pairs]
     coordinates: Coordinates[_Map, _Pairs]
     normalization: Normalization
+    points: Points[Any]
     scatter: Scatter
     segments: Segmented
     sphere: Sphere

@@ -9,9 +9,12 @@ use std::ops::Range;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+/// Some addresses, and whether they are written.
+type Lent = (Range<usize>, bool);
+
 thread_local! {
-    /// The addresses of each loan and whether they are written, or nothing once it has ended.
-    static LOANS: RefCell<Vec<Option<(Range<usize>, bool)>>> = const { RefCell::new(Vec::new()) };
+    /// Each loan, or nothing once it has ended.
+    static LOANS: RefCell<Vec<Option<Lent>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// An array's place in its thread's list, from its first slice until it is dropped.

@@ -92,7 +92,6 @@ impl<S: Element> Default for Fusion<'_, S> {
 }
 
 /// The bias is not applied here: sums start from it.
-#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 impl<S: Element<Wide: Float>> Finish<S::Wide> for Fusion<'_, S> {
     type Value = S;
     type Columns<const N: usize> = [[S::Wide; N]; 3];

@@ -136,7 +136,6 @@ pub fn forward_int8<O: Int8Output>(
 #[derive(Clone, Copy)]
 struct Rescaled<'a, O>(Rescaling<'a>, std::marker::PhantomData<fn() -> O>);
 
-#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 impl<O: Int8Output> Finish<i32> for Rescaled<'_, O> {
     type Value = O;
     type Columns<const N: usize> = [[f32; N]; 3];

@@ -292,8 +292,8 @@ pub fn normalize_fused<S: Element<Wide: Float>>(
                     }
                 }
                 None => {
-                    for at in 0..len {
-                        out[at] = stored(normal(at));
+                    for (at, out) in out[..len].iter_mut().enumerate() {
+                        *out = stored(normal(at));
                     }
                 }
             }

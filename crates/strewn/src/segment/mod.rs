@@ -4,6 +4,7 @@
 //! [`reduce`] walks segments, [`scatter`] takes keys, and [`gather`] goes the other way.
 //! [`Partition`] does the same along any axis of an array, with an index that broadcasts.
 
+mod bounds;
 mod distinct;
 mod edge_products;
 mod fold;
@@ -23,6 +24,7 @@ mod statistics;
 mod tally;
 mod terms;
 
+pub use bounds::Bounds;
 pub(crate) use distinct::Distinct;
 pub use edge_products::edge_products;
 pub use gather::gather;

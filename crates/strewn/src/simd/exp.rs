@@ -1,8 +1,8 @@
-//! The exponential of `f32`, within two units in the last place.
-//!
-//! It uses no fused multiply-add, and so gives the same bits on every processor.
+//! Exponentials that vectorise, within two units in the last place.
 
 use std::f32::consts::LOG2_E;
+
+use super::Lanes;
 
 /// The polynomial with these coefficients, the highest power first.
 #[inline(always)]
@@ -11,6 +11,8 @@ pub(crate) fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 
 }
 
 /// e to the power of `x`, with no branch or call, so that a loop around it vectorises.
+///
+/// It uses no fused multiply-add, and so gives the same bits on every processor.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
     /// Adding this rounds to an integer, and leaves it in the low bits.
@@ -29,4 +31,37 @@ pub fn exp(x: f32) -> f32 {
     // least.
     let power = |doublings: i32| f32::from_bits((doublings.wrapping_add(127) as u32) << 23);
     near_one * power(doublings >> 1) * power(doublings - (doublings >> 1))
+}
+
+/// Two to the power of `x`, which is at most about zero. A result that no sum with one could
+/// notice is raised to a floor, so that neither it nor its products are denormal, which is slow.
+#[inline(always)]
+pub(crate) fn power_of_two<T, L: Lanes<T>>(
+    lanes: L,
+    x: L::Vector,
+    number: impl Fn(f64) -> T,
+) -> L::Vector {
+    const TAYLOR: [f64; 14] = {
+        let (mut terms, mut power) = ([1.0; 14], 1);
+        while power < terms.len() {
+            terms[power] = terms[power - 1] * std::f64::consts::LN_2 / power as f64;
+            power += 1;
+        }
+        terms
+    };
+    // Adding the rounder leaves the nearest whole number, as a biased exponent, in the low bits.
+    let (degree, floor, rounder) = if size_of::<T>() == size_of::<f32>() {
+        (6, -64.0, (3u64 << 22) + 127)
+    } else {
+        (13, -512.0, (3u64 << 51) + 1023)
+    };
+    let (x, rounder) =
+        (lanes.at_least(x, lanes.splat(number(floor))), lanes.splat(number(rounder as f64)));
+    let shifted = lanes.add(x, rounder);
+    let (rest, mut sum) =
+        (lanes.sub(x, lanes.sub(shifted, rounder)), lanes.splat(number(TAYLOR[degree])));
+    for power in (0..degree).rev() {
+        sum = lanes.mul_add(sum, rest, lanes.splat(number(TAYLOR[power])));
+    }
+    lanes.mul(sum, lanes.low_bits_as_exponent(shifted))
 }

@@ -5,7 +5,8 @@ use std::arch::x86_64::__m256;
 use std::marker::PhantomData;
 
 use fearless_simd::{
-    Level, Simd, SimdFloat, SimdFloatElement, f32x4, f32x8, f32x16, f64x2, f64x4, f64x8,
+    Level, Select, Simd, SimdFloat, SimdFloatElement, SimdMask, f32x4, f32x8, f32x16, f64x2, f64x4,
+    f64x8,
 };
 
 use super::{Isa, isa};
@@ -49,6 +50,17 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     fn splat(self, value: T) -> Self::Vector;
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// The greater of the two. A NaN `value` stays.
+    fn at_least(self, value: Self::Vector, floor: Self::Vector) -> Self::Vector;
+    /// The lesser of the two. A NaN `value` stays.
+    fn at_most(self, value: Self::Vector, ceiling: Self::Vector) -> Self::Vector;
+    /// A bit for each lane where `a <= b`.
+    fn not_above(self, a: Self::Vector, b: Self::Vector) -> u32;
+    /// The greatest lane of a vector that has no NaN.
+    fn greatest(self, vector: Self::Vector) -> T;
+    /// Shifts the bits of each lane up by the length of its mantissa.
+    fn low_bits_as_exponent(self, vector: Self::Vector) -> Self::Vector;
     /// `a * b + c`.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// The same, but if [`Self::KEEPS_ORDER`], the compiler may move no load across it. Left alone,
@@ -60,6 +72,19 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     /// # Safety
     /// `to` must point at `LANES` writable values.
     unsafe fn store(self, to: *mut T, vector: Self::Vector);
+
+    /// The vector that starts at `values[at]`.
+    #[inline(always)]
+    fn get(self, values: &[T], at: usize) -> Self::Vector {
+        // SAFETY: the slice has this many values.
+        unsafe { self.load(values[at..at + Self::LANES].as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn set(self, values: &mut [T], at: usize, vector: Self::Vector) {
+        // SAFETY: the slice has this many values.
+        unsafe { self.store(values[at..at + Self::LANES].as_mut_ptr(), vector) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +114,38 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     #[inline(always)]
     fn sub(self, a: V, b: V) -> V {
         a - b
+    }
+
+    #[inline(always)]
+    fn mul(self, a: V, b: V) -> V {
+        a * b
+    }
+
+    #[inline(always)]
+    fn at_least(self, value: V, floor: V) -> V {
+        value.simd_lt(floor).select(floor, value)
+    }
+
+    #[inline(always)]
+    fn at_most(self, value: V, ceiling: V) -> V {
+        ceiling.simd_lt(value).select(ceiling, value)
+    }
+
+    #[inline(always)]
+    fn not_above(self, a: V, b: V) -> u32 {
+        a.simd_le(b).to_bitmask() as u32
+    }
+
+    #[inline(always)]
+    fn greatest(self, vector: V) -> V::Element {
+        vector.reduce_max()
+    }
+
+    #[inline(always)]
+    fn low_bits_as_exponent(self, vector: V) -> V {
+        let is_single = size_of::<V::Element>() == size_of::<f32>();
+        let digits = if is_single { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+        V::from_bits(vector.to_bits() << (digits - 1))
     }
 
     #[inline(always)]
@@ -188,7 +245,7 @@ impl TileShape {
         }
         match (self, isa()) {
             #[cfg(target_arch = "x86_64")]
-            (Self::Avx512, Isa::Avx512(simd, _)) => with!(simd, V512, 4),
+            (Self::Avx512, Isa::Avx512(lanes, _)) => kernel.run(lanes),
             #[cfg(target_arch = "x86_64")]
             (Self::Avx2, Isa::Avx2(simd) | Isa::Avx512(_, simd)) => with!(simd, V256, 2),
             #[cfg(test)]

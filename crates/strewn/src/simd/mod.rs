@@ -2,6 +2,8 @@
 //!
 //! Setting `STREWN_SIMD` to `baseline` or `avx2` before the first call rules out wider ones.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod exp;
 mod lanes;
 mod peak;
@@ -10,7 +12,7 @@ mod transpose;
 use std::sync::OnceLock;
 
 pub use exp::exp;
-pub(crate) use exp::polynomial;
+pub(crate) use exp::{polynomial, power_of_two};
 pub(crate) use lanes::{Kernel, Lanes, TileShape, Vectors};
 pub use peak::multiply_add_loop;
 pub(crate) use transpose::{Word, transpose_square};
@@ -25,7 +27,7 @@ enum Isa {
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::Avx2),
     #[cfg(target_arch = "x86_64")]
-    Avx512(fearless_simd::Avx512, fearless_simd::Avx2),
+    Avx512(avx512::Avx512, fearless_simd::Avx2),
 }
 
 #[inline]
@@ -37,7 +39,7 @@ fn isa() -> Isa {
             let level = fearless_simd::Level::new();
             let cap = std::env::var("STREWN_SIMD").unwrap_or_default();
             if let Some(avx2) = level.as_avx2().filter(|_| cap != "baseline") {
-                let avx512 = level.as_avx512().filter(|_| cap != "avx2");
+                let avx512 = avx512::Avx512::detect().filter(|_| cap != "avx2");
                 return avx512.map_or(Isa::Avx2(avx2), |avx512| Isa::Avx512(avx512, avx2));
             }
         }

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from strewn.backends.interface import Backend
     from strewn.backends.portable import (
+        attention,
         convolution,
         coordinates,
         normalization,
+        points,
         scatter,
         segments,
         sphere,
@@ -16,5 +18,5 @@ if TYPE_CHECKING:
     from strewn.backends.portable.kernel_map import KernelMap
 
     Backend[CoordinateMap, KernelMap](
-        convolution, coordinates, normalization, scatter, segments, sphere
+        attention, convolution, coordinates, normalization, points, scatter, segments, sphere
     )

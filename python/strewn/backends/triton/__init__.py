@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from strewn.backends.portable.coordinates import CoordinateMap
     from strewn.backends.portable.kernel_map import KernelMap
     from strewn.backends.triton import (
+        attention,
         convolution,
         coordinates,
         normalization,
+        points,
         scatter,
         segments,
         sphere,
     )
 
     Backend[CoordinateMap, KernelMap](
-        convolution, coordinates, normalization, scatter, segments, sphere
+        attention, convolution, coordinates, normalization, points, scatter, segments, sphere
     )

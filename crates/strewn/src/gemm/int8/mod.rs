@@ -33,6 +33,9 @@ impl Precision for Int8 {
             if let Some(dots) = x86::Vnni256::detect() {
                 return job.run(Tiles(dots));
             }
+            if let Some(dots) = x86::Avx512::detect().filter(|_| shape == TileShape::Avx512) {
+                return job.run(Tiles(dots));
+            }
             if let Some(dots) = x86::Avx2::detect() {
                 return job.run(Tiles(dots));
             }

@@ -1,4 +1,4 @@
-//! AVX2's two multiplications, and VNNI's one at both widths.
+//! AVX2's two multiplications and VNNI's one, each at both widths.
 
 use std::arch::x86_64::*;
 use std::sync::OnceLock;
@@ -94,4 +94,19 @@ dots!(
     4,
     _mm512_set1_epi32,
     |sums, inputs, weights| { _mm512_dpbusd_epi32(sums, inputs, weights) }
+);
+
+dots!(
+    Avx512,
+    ["avx512f", "avx512bw"],
+    !is_capped(),
+    __m512i,
+    4,
+    _mm512_set1_epi32,
+    |sums, inputs, weights| {
+        _mm512_add_epi32(
+            sums,
+            _mm512_madd_epi16(_mm512_maddubs_epi16(inputs, weights), _mm512_set1_epi16(1)),
+        )
+    }
 );

@@ -1,0 +1,182 @@
+//! Attention with a running softmax: queries lie along the lanes, and keys pass by in chunks.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::heads::{SharedHeads, Sink, Source};
+use super::product::{Left, Mode, multiply};
+use super::{Attention, CHUNK, check_len};
+use crate::exec::{self, Executor, SharedMut};
+use crate::memory::Aligned;
+use crate::segment::Bounds;
+use crate::simd::{Kernel, Lanes, TileShape, power_of_two};
+use crate::{Element, Float, Result};
+
+/// The most queries in a task, which shares one copy of its window's keys and values among them.
+const TASK_QUERIES: usize = 512;
+
+/// Overwrites `out`, of shape (queries, heads, the values' channels), and `totals`, of shape
+/// (queries, heads), which [`backward`](super::backward) needs. A window with no keys gives zeros.
+/// Half types are summed in `f32`.
+///
+/// # Errors
+/// [`Error::Shape`](crate::Error::Shape) if the operands disagree.
+pub fn forward<S: Element<Wide: Float>>(
+    attention: Attention<'_, S>,
+    out: &mut [S],
+    totals: &mut [S::Wide],
+    exec: &dyn Executor,
+) -> Result<()> {
+    attention.check()?;
+    let shape @ [rows, heads, _] = attention.output_shape();
+    check_len("the output", out.len(), shape)?;
+    check_len("the output of totals", totals.len(), [rows, heads, 1])?;
+    TileShape::native().run(Forward {
+        operands: [&attention.queries, &attention.keys, &attention.values],
+        windows: [attention.windows, attention.key_windows],
+        heads,
+        scale: Float::from_f64(attention.binary_scale()),
+        out: &SharedHeads { values: SharedMut::new(out), shape },
+        totals: SharedMut::new(totals),
+        exec,
+    })
+}
+
+struct Forward<'a, T> {
+    operands: [&'a dyn Source<T>; 3],
+    windows: [&'a Bounds; 2],
+    heads: usize,
+    scale: T,
+    out: &'a dyn Sink<T>,
+    /// The logarithm to base two of each softmax's denominator.
+    totals: SharedMut<'a, T>,
+    exec: &'a dyn Executor,
+}
+
+/// A head of one window's keys and values, and the rest with a column for each query of a panel.
+struct Scratch<T> {
+    keys: Aligned<T>,
+    values: Aligned<T>,
+    queries: Aligned<T>,
+    scores: Aligned<T>,
+    sums: Aligned<T>,
+    /// The greatest score so far, which all weights are relative to.
+    peaks: Aligned<T>,
+    weights: Aligned<T>,
+}
+
+impl<T: Float> Kernel<T> for Forward<'_, T> {
+    type Output = Result<()>;
+
+    fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
+        let ([queries, keys, values], [windows, key_windows]) = (self.operands, self.windows);
+        let (mut runs, longest, panel) =
+            (windows.runs(TASK_QUERIES)?, key_windows.longest(), L::PANEL * L::LANES);
+        runs.sort_by_key(|(window, run)| {
+            Reverse((run.len() * key_windows.part(*window).len()) >> 16)
+        });
+        let scratch = || {
+            Ok(Scratch {
+                keys: Aligned::zeros(longest, keys.width())?,
+                values: Aligned::zeros(longest, values.width())?,
+                queries: Aligned::zeros(queries.width(), panel)?,
+                scores: Aligned::zeros(CHUNK, panel)?,
+                sums: Aligned::zeros(values.width(), panel)?,
+                peaks: Aligned::zeros(1, panel)?,
+                weights: Aligned::zeros(1, panel)?,
+            })
+        };
+        exec::try_for_each_with(self.exec, runs.len() * self.heads, scratch, |scratch, task| {
+            let ((window, run), head) = (&runs[task / self.heads], task % self.heads);
+            let (start, seen) = (windows.part(*window).start, key_windows.part(*window));
+            keys.read(seen.clone(), head, T::ONE, &mut scratch.keys, keys.width());
+            values.read(seen.clone(), head, T::ONE, &mut scratch.values, values.width());
+            for first in run.clone().step_by(panel) {
+                let rows = start + first..start + run.end.min(first + panel);
+                lanes.enter(
+                    #[inline(always)]
+                    // SAFETY: runs do not overlap.
+                    || unsafe { self.attend(lanes, rows, head, seen.len(), scratch) },
+                );
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Float> Forward<'_, T> {
+    /// # Safety
+    /// No other task may have this head of these rows.
+    #[inline(always)]
+    unsafe fn attend<L: Lanes<T>>(
+        &self,
+        lanes: L,
+        rows: Range<usize>,
+        head: usize,
+        seen: usize,
+        scratch: &mut Scratch<T>,
+    ) {
+        let Scratch { keys, values, queries, scores, sums, peaks, weights } = scratch;
+        let [width, _, value_width] = self.operands.map(Source::width);
+        let pitch = rows.len().next_multiple_of(L::LANES);
+        let sums = &mut sums[..value_width * pitch];
+        self.operands[0].read_turned(rows.clone(), head, self.scale, queries, pitch);
+        sums.fill(T::ZERO);
+        peaks.fill(T::LOWEST);
+        weights.fill(if seen == 0 { T::ONE } else { T::ZERO });
+        for first in (0..seen).step_by(CHUNK) {
+            let count = CHUNK.min(seen - first);
+            let scores = &mut scores[..count * pitch];
+            let chunk = Left::new(&keys[first * width..], count, width, width);
+            multiply(lanes, chunk, queries, pitch, Mode::Overwrite, scores);
+            for at in (0..pitch).step_by(L::LANES) {
+                let before = lanes.get(peaks, at);
+                let (peak, weight) = weigh(lanes, scores, pitch, at, before);
+                let fade = power_of_two(lanes, lanes.sub(before, peak), T::from_f64);
+                let weight = lanes.mul_add(lanes.get(weights, at), fade, weight);
+                lanes.set(peaks, at, peak);
+                lanes.set(weights, at, weight);
+                for line in sums.chunks_exact_mut(pitch) {
+                    let faded = lanes.mul(lanes.get(line, at), fade);
+                    lanes.set(line, at, faded);
+                }
+            }
+            let chunk = Left::new(&values[first * value_width..], count, value_width, value_width);
+            multiply(lanes, chunk.transposed(), scores, pitch, Mode::Add, sums);
+        }
+        for (row, (&peak, weight)) in rows.clone().zip(peaks.iter().zip(weights.iter_mut())) {
+            let total = T::from_f64(peak.to_f64() + weight.to_f64().log2());
+            // SAFETY: the caller's promise.
+            unsafe { self.totals.set(row * self.heads + head, total) };
+            *weight = T::ONE / *weight;
+        }
+        for line in sums.chunks_exact_mut(pitch) {
+            line.iter_mut().zip(weights.iter()).for_each(|(sum, &share)| *sum *= share);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.out.write(rows, head, T::ONE, sums, [1, pitch]) };
+    }
+}
+
+/// Turns one vector of each row of scores into weights. Returns the new peak, and their sum.
+#[inline(always)]
+fn weigh<T: Float, L: Lanes<T>>(
+    lanes: L,
+    scores: &mut [T],
+    pitch: usize,
+    at: usize,
+    peak: L::Vector,
+) -> (L::Vector, L::Vector) {
+    // Two maxima in turn, since each waits for the one before.
+    let (mut peak, mut other) = (peak, peak);
+    for line in scores.chunks_exact(pitch) {
+        (peak, other) = (other, lanes.at_least(peak, lanes.get(line, at)));
+    }
+    let (peak, mut sum) = (lanes.at_least(peak, other), lanes.splat(T::ZERO));
+    for line in scores.chunks_exact_mut(pitch) {
+        let weight = power_of_two(lanes, lanes.sub(lanes.get(line, at), peak), T::from_f64);
+        lanes.set(line, at, weight);
+        sum = lanes.add(sum, weight);
+    }
+    (peak, sum)
+}

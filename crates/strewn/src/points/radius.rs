@@ -1,0 +1,160 @@
+//! Each query's points within a radius.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::Index;
+use super::search::{Run, Search, runs};
+use crate::error::{Error, Result, ensure};
+use crate::exec::{self, Executor, SharedMut};
+use crate::simd::{Kernel, Lanes, TileShape};
+use crate::{Float, MAX_ROWS, memory};
+
+/// Past this many pairs they are first only counted, so that a radius in the wrong unit is refused
+/// before it has filled the memory.
+const MOST_UNCOUNTED: usize = 1 << 26;
+
+/// The result of [`Index::within`].
+#[derive(Debug)]
+pub struct Neighbours<'a, T> {
+    queries: &'a Index<T>,
+    runs: Vec<Run>,
+    /// For each run, its queries' rows in the order in which they were searched.
+    found: Vec<Vec<i32>>,
+    bounds: Vec<i64>,
+}
+
+impl<T: Float> Index<T> {
+    /// For each query, the lowest `limit` rows of its cloud whose squared distance is below
+    /// `radius * radius`, rounded to `T`.
+    ///
+    /// # Errors
+    /// If the operands disagree in axes or clouds, the radius is negative or NaN, or there are more
+    /// than [`MAX_ROWS`] pairs.
+    pub fn within<'a>(
+        &self,
+        queries: &'a Self,
+        radius: f64,
+        limit: Option<usize>,
+        exec: &dyn Executor,
+    ) -> Result<Neighbours<'a, T>> {
+        self.check_queries(queries)?;
+        ensure!(radius >= 0.0, Argument, "the radius is {radius}, but must not be negative or NaN");
+        let reach = if limit == Some(0) { T::ZERO } else { T::from_f64(radius * radius) };
+        let (limit, runs) = (limit.unwrap_or(usize::MAX).max(1), runs(queries)?);
+        let mut bounds = memory::zeros(queries.clouds.rows() + 1)?;
+        let mut search = |most, keeps| {
+            let counts = SharedMut::new(&mut bounds[1..]);
+            let within = Within {
+                points: self,
+                queries,
+                runs: &runs,
+                reach,
+                limit,
+                most,
+                keeps,
+                counts,
+                exec,
+            };
+            TileShape::native().run(within)
+        };
+        let found = match search(MOST_UNCOUNTED, true) {
+            Err(Error::Overflow(_)) => search(MAX_ROWS, false).and_then(|_| search(MAX_ROWS, true)),
+            found => found,
+        }?;
+        for query in 1..bounds.len() {
+            bounds[query] += bounds[query - 1];
+        }
+        Ok(Neighbours { queries, runs, found, bounds })
+    }
+}
+
+impl<T: Float> Neighbours<'_, T> {
+    /// Where each query's rows start, and where the last one's end.
+    pub fn bounds(&self) -> &[i64] {
+        &self.bounds
+    }
+
+    /// The number of rows found.
+    pub fn pairs(&self) -> usize {
+        self.bounds[self.bounds.len() - 1] as usize
+    }
+
+    /// Writes the rows, query after query, each one's in ascending order.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] unless `out` has [`Self::pairs`] values.
+    pub fn write(&self, out: &mut [i64], exec: &dyn Executor) -> Result<()> {
+        let (given, needed) = (out.len(), self.pairs());
+        ensure!(given == needed, Shape, "the output has {given} values, but needs {needed}");
+        let out = SharedMut::new(out);
+        exec::for_each(exec, self.runs.len(), &|task| {
+            let ((cloud, places), mut found) = (&self.runs[task], &self.found[task][..]);
+            for query in places.clone().map(|place| self.queries.trees[*cloud].leaves().row(place))
+            {
+                let (start, end) = (self.bounds[query] as usize, self.bounds[query + 1] as usize);
+                // SAFETY: an index holds each row once, and the bounds never fall.
+                let out = unsafe { out.part(start, end - start) };
+                out.iter_mut().zip(found).for_each(|(to, &row)| *to = row.into());
+                found = &found[end - start..];
+            }
+        });
+        Ok(())
+    }
+}
+
+struct Within<'a, T> {
+    points: &'a Index<T>,
+    queries: &'a Index<T>,
+    runs: &'a [Run],
+    reach: T,
+    limit: usize,
+    /// More pairs than this are an overflow.
+    most: usize,
+    /// Whether rows are kept as well as counted.
+    keeps: bool,
+    counts: SharedMut<'a, i64>,
+    exec: &'a dyn Executor,
+}
+
+impl<T: Float> Kernel<T> for Within<'_, T> {
+    type Output = Result<Vec<Vec<i32>>>;
+
+    fn run<L: Lanes<T>>(self, lanes: L) -> Self::Output {
+        const TALLIED_AT: usize = 1 << 16;
+        let (sizes, total) = ((self.limit, self.points.clouds.longest()), AtomicUsize::new(0));
+        let tally = |pairs: &mut usize| {
+            let most = self.most;
+            ensure!(
+                total.fetch_add(*pairs, Relaxed) + std::mem::take(pairs) <= most,
+                Overflow,
+                "more than the limit of {most} pairs are within the radius: lower it, or set a limit"
+            );
+            Ok(())
+        };
+        let mut found = vec![Vec::new(); self.runs.len()];
+        let lists = SharedMut::new(&mut found);
+        let search = || {
+            Ok((Search::<T, true>::new(self.points, self.queries, sizes, self.reach)?, Vec::new()))
+        };
+        exec::try_for_each_with(self.exec, self.runs.len(), search, |(search, rows), task| {
+            let mut untallied = 0;
+            rows.clear();
+            search.run(lanes, &self.runs[task], |query, found| {
+                let count = found.len.min(self.limit);
+                // SAFETY: an index holds each row once.
+                unsafe { self.counts.set(query, count as i64) };
+                if self.keeps {
+                    found.keep_best(lanes);
+                    memory::reserve(rows, count)?;
+                    rows.extend_from_slice(&found.rows[..count]);
+                }
+                untallied += count;
+                if untallied < TALLIED_AT { Ok(()) } else { tally(&mut untallied) }
+            })?;
+            // SAFETY: each task has its own list.
+            unsafe { lists.set(task, memory::copied(rows)?) };
+            tally(&mut untallied)
+        })?;
+        Ok(found)
+    }
+}
