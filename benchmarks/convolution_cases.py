@@ -30,14 +30,17 @@ def forward_pass(model: Model, width: int, voxels: torch.Tensor, is_cold: bool, 
     return lambda: network(x)
 
 
-def training_step(model: Model, width: int, voxels: torch.Tensor, name: str) -> Call:
-    """Maps, forward and backward."""
+def training_step(
+    model: Model, width: int, voxels: torch.Tensor, name: str, is_narrow: bool = False
+) -> Call:
+    """Maps, forward and backward. With `is_narrow`, under autocast to bfloat16."""
     parts, features = engine(name), torch.randn(len(voxels), width)
     network = model(parts)
 
     def step() -> object:
-        loss = parts.features(network(parts.tensor(features, voxels))).square().mean()
-        return torch.autograd.grad(loss, list(network.parameters()))
+        with torch.autocast("cpu", torch.bfloat16, enabled=is_narrow):
+            scores = parts.features(network(parts.tensor(features, voxels)))
+        return torch.autograd.grad(scores.float().square().mean(), list(network.parameters()))
 
     return step
 
@@ -91,7 +94,10 @@ def cases(scan: Path | None) -> Iterator[Case]:
     first, second = ("scan", "scan") if scan else ("sweep", "surface")
     yield _inference(f"U-Net forward, {first}", U_NET, 4, sparse, True)
     steps = {each: partial(training_step, U_NET, 4, sparse, each) for each in TRAINING}
-    yield Case(f"U-Net training step, {first}", {**steps}, 3 * useful_flops(U_NET, 4, sparse))
+    flops = 3 * useful_flops(U_NET, 4, sparse)
+    yield Case(f"U-Net training step, {first}", {**steps}, flops)
+    narrow = {"strewn": partial(steps["strewn"], True), "strewn in float32": steps["strewn"]}
+    yield Case(f"the same in bfloat16, {first}", {**narrow}, flops)
     for width in (3, 32, 128):
         yield _inference(f"{width} channels, {first}", _layer(width), width, sparse, False)
     yield _inference(f"64 channels, {second}", _layer(64), 64, dense, False)

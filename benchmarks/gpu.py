@@ -1,177 +1,196 @@
-"""Time both GPU back ends beside a peer, where it is installed, as a Markdown table."""
+"""Check both GPU back ends against Rust, time them beside their peers, and sweep Triton's blocks.
+
+It needs strewn's wheel and torch, and uses spconv-triton and torch-harmonics where installed.
+"""
 
 import argparse
-import contextlib
-import importlib
-import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+import importlib.metadata
+import itertools
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import torch
 
-import machine
-import scenes
+import gpu_cases
+import gpu_jobs
+import gpu_parity
+import gpu_sweep
 import strewn
-from case import Builder, Call, Case
-from sparse_engines import Minkowski, Spconv, engine, u_net
-from strewn import backends, scatter
+from gpu_jobs import ABSENT, Failure, Job, Setup, Time
+from gpu_work import BACKENDS
 
-BACKENDS = ("portable", "triton")
-COLUMNS = ("case", "portable ms", "triton ms", "peer", "its ms", "speed-up", "of copy bandwidth")
-
-
-class SpconvTriton(Spconv):
-    """spconv's interface on Triton kernels."""
-
-    def __init__(self) -> None:
-        Minkowski.__init__(self, "spconv_triton.pytorch")
+Results = dict[str, Any]
+"""One case's result or `Failure` for each engine."""
 
 
-def _engines(ours: Builder, **peer: Builder) -> dict[str, Builder]:
-    return dict.fromkeys(BACKENDS, ours) | peer
+class Report:
+    """Markdown that is printed and written as it comes, so an interrupted run keeps its rows."""
 
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
 
-def _u_net(library: Callable[[], Minkowski], voxels: torch.Tensor, is_training: bool) -> Call:
-    parts, features = library(), torch.randn(len(voxels), 4, device=voxels.device).half()
-    network = u_net(parts, 4, 20).to(features).train(is_training).requires_grad_(is_training)
+    def say(self, line: str = "") -> None:
+        print(line, flush=True)
+        print(line, file=self._file, flush=True)
 
-    def call() -> object:
-        scores = parts.features(network(parts.tensor(features, voxels)))
-        weights = list(network.parameters())
-        return torch.autograd.grad(scores.float().square().mean(), weights) if is_training else None
-
-    return call
-
-
-def _layer(voxels: torch.Tensor, width: int, dtype: torch.dtype) -> Call:
-    parts, features = engine("strewn"), torch.randn(len(voxels), width, device=voxels.device)
-    x = parts.tensor(features.to(dtype), voxels)
-    return partial(parts.convolution(width, width, 3, 0, 0).to(x.F).requires_grad_(False), x)
-
-
-def convolution_cases(voxels: torch.Tensor) -> Iterator[Case]:
-    for name, is_training in (("forward", False), ("training step", True)):
-        ours = partial(_u_net, partial(engine, "strewn"), voxels, is_training)
-        peer = partial(_u_net, SpconvTriton, voxels, is_training)
-        yield Case(f"float16 U-Net {name}, with maps", _engines(ours, spconv_triton=peer))
-    for name in ("float16", "float32"):
-        layer = partial(_layer, voxels, 128, getattr(torch, name))
-        yield Case(f"{name} 3x3x3 layer, 128 channels, cached maps", _engines(layer))
-
-
-def _calling(function: Callable[..., object], *arguments: Any, **keywords: Any) -> Builder:
-    return lambda: partial(function, *arguments, **keywords)
-
-
-def scatter_cases(rows: int, device: torch.device) -> Iterator[Case]:
-    values, groups = torch.randn(rows, 64, device=device), max(rows // 32, 1)
-    for name, power in (("even", 1), ("very unequal", 16)):
-        index = (torch.rand(rows, device=device) ** power * groups).long().clamp(max=groups - 1)
-        pointers = torch.searchsorted(index.sort().values, torch.arange(groups + 1, device=device))
-        ours = _calling(scatter.segment_csr, values, pointers)
-        peer = _calling(torch.segment_reduce, values, "sum", offsets=pointers, unsafe=True)
-        traffic = values.nbytes * (1 + groups / rows)
-        yield Case(f"sorted segment sums, {name}", _engines(ours, torch=peer), traffic=traffic)
-
-    nodes, (sources, targets) = values[:groups], torch.randint(groups, (2, rows), device=device)
-
-    def plain() -> object:
-        return torch.zeros_like(nodes).index_add_(0, targets, nodes.index_select(0, sources))
-
-    def planned() -> Call:
-        return partial(scatter.EdgePlan(sources, targets, groups).gather_scatter, nodes)
-
-    unplanned = _calling(scatter.gather_scatter, nodes, sources, targets, dim_size=groups)
-    yield Case("gather_scatter", _engines(unplanned, torch=_calling(plain)))
-    yield Case("gather_scatter with an EdgePlan", _engines(planned, torch=_calling(plain)))
-
-
-def _disco(module: str, latitudes: int, is_backward: bool, device: torch.device) -> Call:
-    shape, kind = (latitudes, 2 * latitudes), importlib.import_module(module)
-    cutoff = 0.017 * 180 / latitudes
-    layer = kind.DiscreteContinuousConvS2(64, 64, shape, shape, 3, theta_cutoff=cutoff).to(device)
-    x = torch.randn(1, 64, *shape, device=device, requires_grad=is_backward)
-    if not is_backward:
-        return partial(layer.requires_grad_(False), x)
-    y = layer(x)
-    inputs = [x, *layer.parameters()]
-    return partial(torch.autograd.grad, y, inputs, torch.randn_like(y), retain_graph=True)
-
-
-def disco_cases(latitudes: int, device: torch.device) -> Iterator[Case]:
-    for name, is_backward in (("forward", False), ("backward", True)):
-        ours, peer = (
-            partial(_disco, module, latitudes, is_backward, device)
-            for module in ("strewn.disco", "torch_harmonics")
+    def table(
+        self,
+        title: str,
+        columns: Sequence[str],
+        outcomes: Iterator[tuple[Job, Any]],
+        rows: Callable[[Results], Iterator[Sequence[str]]],
+    ) -> bool:
+        """Writes a section, and tells whether every job that could run gave a result."""
+        self.say(
+            f"\n## {title}\n\n| case | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}"
         )
-        title = f"DISCO {name}, 64 channels, {latitudes}x{2 * latitudes}"
-        yield Case(title, _engines(ours, torch_harmonics=peer))
+        failures = []
+        for case, group in itertools.groupby(outcomes, lambda outcome: outcome[0].case):
+            results = {job.engine: result for job, result in group}
+            for cells in rows(results):
+                self.say(f"| {case} | {' | '.join(cells)} |")
+            for name, result in results.items():
+                if isinstance(result, Failure) and result != ABSENT:
+                    failures.append(f"- {case}, {name}: {result.reason}")
+        for line in ["", *failures] if failures else ():
+            self.say(line)
+        return not failures
 
 
-def seconds(call: Call, device: torch.device) -> float:
-    """The median time until a call's work is done, after a first call has compiled its kernels."""
-
-    def finished() -> None:
-        call()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-
-    finished()
-    return machine.seconds(finished)
+def _cell(result: Any) -> str:
+    if isinstance(result, Failure):
+        return result.reason if result in (ABSENT, gpu_jobs.NOT_REACHED) else "FAILED"
+    if isinstance(result, Time):
+        return f"{1e3 * result.total:.3f} ({1e3 * result.host:.3f})"
+    return f"{result:.1e}"
 
 
-def row(case: Case, device: torch.device, bandwidth: float) -> list[str]:
-    times = {}
-    for name, build in case.engines.items():
-        is_ours = name in BACKENDS
-        missing = () if is_ours else (ImportError,)
-        with backends.forced(name if is_ours else None), contextlib.suppress(*missing):
-            times[name] = seconds(build(), device)
-    best, cells = (
-        min(times[name] for name in BACKENDS),
-        {n: f"{1e3 * t:.3f}" for n, t in times.items()},
-    )
-    peer = next((name for name in times if name not in BACKENDS), None)
-    compared = [peer, cells[peer], f"{times[peer] / best:.2f}x"] if peer else [""] * 3
-    share = f"{case.traffic / best / bandwidth:.0%}" if case.traffic else ""
-    return [case.name, *(cells[name] for name in BACKENDS), *compared, share]
+def _parity_rows(results: Results) -> Iterator[list[str]]:
+    yield [_cell(results[name]) for name in BACKENDS]
+
+
+def _timing_rows(results: Results) -> Iterator[list[str]]:
+    ours = [results[name] for name in BACKENDS]
+    best = min((each.total for each in ours if isinstance(each, Time)), default=None)
+    peers = {name: result for name, result in results.items() if name not in BACKENDS}
+    for name, result in peers.items():
+        gain = f"{result.total / best:.2f}x" if best and isinstance(result, Time) else ""
+        yield [*map(_cell, ours), name, _cell(result), gain]
+    if not peers:
+        yield [*map(_cell, ours), "", "", ""]
+
+
+def _sweep_rows(results: Results) -> Iterator[list[str]]:
+    own = results[gpu_sweep.TABLE]
+    for name, result in results.items():
+        if isinstance(result, Failure):
+            yield [name, "", _cell(result), ""]
+        else:
+            gain = "" if isinstance(own, Failure) else f"{own[0].total / result[0].total:.2f}x"
+            yield [name, result[1], _cell(result[0]), gain]
+
+
+def _version(package: str) -> str:
+    try:
+        return f"{package} {importlib.metadata.version(package)}"
+    except importlib.metadata.PackageNotFoundError:
+        return f"no {package}"
+
+
+def _processes(device: torch.device) -> int:
+    """How many may compile at once, each with a network's worth of the card's memory."""
+    cores = min(os.cpu_count() or 1, 12)
+    if device.type != "cuda":
+        return cores
+    return max(min(cores, torch.cuda.get_device_properties(device).total_memory // (6 << 30)), 1)
+
+
+def write_report(report: Report, setup: Setup, wanted: Sequence[str], seconds: float) -> bool:
+    """Whether parity passed."""
+    device, deadline = setup.device, time.monotonic() + seconds
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "Triton's interpreter"
+    versions = ", ".join(map(_version, ("torch", "triton", "spconv-triton")))
+    report.say(f"# strewn {strewn.__version__} on {name}\n\n{versions}.")
+    report.say(f"{setup.scan.name if setup.scan else 'A generated sweep'}, at scale {setup.scale}.")
+    report.say("Times are in ms until the work is done, and in brackets until it is issued.")
+    parity, timing, sweep = (_chosen(section, setup, wanted) for section in _SECTIONS)
+
+    def run(jobs: Sequence[Job], processes: int, share: float) -> Iterator[tuple[Job, Any]]:
+        return gpu_jobs.run(jobs, processes, share * (deadline - time.monotonic()))
+
+    processes, has_passed = _processes(device), True
+    if parity:
+        outcomes = run(parity, processes, 0.35 if timing or sweep else 1)
+        has_passed = report.table("Parity: error against Rust", BACKENDS, outcomes, _parity_rows)
+    sweep = sweep if has_passed else []
+    if device.type == "cuda" and processes > 1:
+        print("\nCompiling in parallel, to time alone afterwards.", flush=True)
+        # The peer tunes itself by its clock and keeps the choice, so it must never share the card.
+        ours = [job for job in timing if job.engine in BACKENDS] + sweep
+        list(run(ours, processes, 0.3))
+    if timing:
+        columns = *BACKENDS, "peer", "its time", "gain of the faster back end"
+        report.table("Timing", columns, run(timing, 1, 0.7 if sweep else 1), _timing_rows)
+    if sweep:
+        headings = "variant", "rows, inputs, outputs, stages, parts", "time", "gain"
+        report.table("Blocks", headings, run(sweep, 1, 1), _sweep_rows)
+    if not has_passed:
+        report.say("\n**Parity did not pass**, so no block was swept.")
+    return has_passed
+
+
+_SECTIONS = {"parity": gpu_parity.jobs, "timing": gpu_cases.jobs, "sweep": gpu_sweep.jobs}
+
+
+def _chosen(section: str, setup: Setup, wanted: Sequence[str]) -> list[Job]:
+    def is_wanted(job: Job) -> bool:
+        return any(each.lower() in f"{section}/{job.case}".lower() for each in wanted or [""])
+
+    return list(filter(is_wanted, _SECTIONS[section](setup)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("filter", nargs="*", help="parts of names, such as parity/ or U-Net")
     parser.add_argument("--scan", type=Path, help="a point-cloud file, in place of generated data")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the generated sizes")
-    parser.add_argument("--device", type=torch.device, default="cuda", help="by default cuda")
+    parser.add_argument("--scale", type=float, help="multiplies the generated sizes")
+    parser.add_argument(
+        "--device", type=torch.device, default="cuda", help="cuda, or cpu to try it"
+    )
+    parser.add_argument("--minutes", type=float, default=9.5, help="what is left then is skipped")
+    parser.add_argument("--report", type=Path, help="a new file; by default gpu-report-TIME.md")
     arguments = parser.parse_args()
     device, scale = arguments.device, arguments.scale
+    if scale is None:
+        scale = 1 if device.type == "cuda" else 0.0002
+    if device.type not in ("cuda", "cpu"):
+        parser.error(f"the device is {device}, but must be cuda or cpu")
     if device.type == "cuda" and not torch.cuda.is_available():
-        parser.error("this needs a GPU, but PyTorch finds none")
+        parser.error("PyTorch finds no GPU; --device cpu runs a reduced version in the interpreter")
     if arguments.scan and not arguments.scan.is_file():
         parser.error(f"{arguments.scan} is not a file")
-    if not scale > 0:
-        parser.error(f"the scale is {scale}, but must be positive")
-    warnings.simplefilter("ignore")
-    torch.manual_seed(0)
-
-    source, target = torch.randn(2, int(scale * 2**28) + 1, device=device)
-    bandwidth = 2 * source.nbytes / seconds(partial(target.copy_, source), device)
-    del source, target
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    triton = importlib.import_module("triton").__version__
-    print(f"{name}; strewn {strewn.__version__}, torch {torch.__version__}, triton {triton}")
-    print(f"Copy: {bandwidth / 1e9:.0f} GB/s. The last two columns are for the faster back end.\n")
-    print("|", " | ".join(COLUMNS), "|\n|---|--:|--:|---|--:|--:|--:|")
-    count = max(int(scale * 4 * scenes.VOXELS), 50)
-    voxels = scenes.scanned(arguments.scan) if arguments.scan else scenes.sweep(count=count)
-    for cases in (
-        convolution_cases(voxels.to(device)),
-        scatter_cases(int(scale * 2**23) + 1, device),
-        disco_cases(max(round(180 * scale**0.5), 4), device),
-    ):
-        for case in cases:
-            print("|", " | ".join(row(case, device, bandwidth)), "|", flush=True)
+    for name, value in (("scale", scale), ("time", arguments.minutes)):
+        if not 0 < value < math.inf:
+            parser.error(f"the {name} is {value}, but must be positive")
+    setup = Setup(device, scale, arguments.scan)
+    if not any(_chosen(section, setup, arguments.filter) for section in _SECTIONS):
+        parser.error(f"no case has {' or '.join(arguments.filter)} in its name")
+    if device.type == "cpu":
+        os.environ["TRITON_INTERPRET"] = "1"
+    path = arguments.report or Path(time.strftime("gpu-report-%Y%m%d-%H%M%S.md"))
+    try:
+        file = path.open("x", encoding="utf-8")
+    except OSError as error:
+        parser.error(f"cannot create {path}: {error.strerror}")
+    with file:
+        has_passed = write_report(Report(file), setup, arguments.filter, 60 * arguments.minutes)
+    print(f"\nWrote {path}")
+    sys.exit(0 if has_passed else 1)
 
 
 if __name__ == "__main__":

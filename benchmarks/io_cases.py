@@ -1,6 +1,7 @@
 """Reading and writing point-cloud files, beside laspy and NumPy."""
 
 import importlib
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -52,7 +53,15 @@ def _laspy_read(path: Path) -> Callable[[], object]:
 
 
 def _laspy_write(path: Path) -> Callable[[], object]:
-    return partial(importlib.import_module("laspy").read(path).write, path)
+    cloud = importlib.import_module("laspy").read(path)
+
+    def write() -> None:
+        cloud.write(draft := path.with_stem("draft"))
+        with draft.open("r+b") as file:
+            os.fsync(file)
+        draft.replace(path)
+
+    return write
 
 
 def _numpy_read(path: Path) -> Callable[[], object]:
@@ -60,7 +69,7 @@ def _numpy_read(path: Path) -> Callable[[], object]:
 
 
 def cases(scan: Path | None) -> Iterator[Case]:
-    """strewn waits until a file is on disk before it renames it, and laspy does not."""
+    """A write waits until the new file is on disk, and then renames it over the old."""
     for suffix in ("las", "laz"):
         yield _case(f"read {suffix.upper()}", suffix, scan, strewn=_read, laspy=_laspy_read)
         yield _case(f"write {suffix.upper()}", suffix, scan, strewn=_write, laspy=_laspy_write)

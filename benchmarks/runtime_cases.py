@@ -21,16 +21,22 @@ from strewn import features
 EAGER = ("strewn.minkowski", "MinkowskiEngine")
 
 
-def _saved(network: nn.Module, example: Any, **task: Any) -> strewn.Model:
+def _saved(network: nn.Module, example: Any, sample: Any = None, **task: Any) -> strewn.Model:
+    """With a `sample` to calibrate on, in int8."""
     with tempfile.TemporaryDirectory() as folder:
-        strewn.export(network, example, Path(folder, "model"), **task)
-        return strewn.load(Path(folder, "model"))
+        strewn.export(network, example, path := Path(folder, "model"), **task)
+        if sample is not None:
+            strewn.quantize(path, [sample], path := Path(folder, "int8"))
+        return strewn.load(path)
 
 
-def _runtime(model: Model, width: int, voxels: torch.Tensor) -> Call:
+def _runtime(model: Model, width: int, voxels: torch.Tensor, is_narrow: bool = False) -> Call:
     values = torch.randn(len(voxels), width)
-    saved = _saved(model(engine("strewn")), me.SparseTensor(values[:1000], voxels[:1000]))
-    return partial(saved, values.numpy(), voxels.numpy())
+    example, sample = (
+        me.SparseTensor(values[:1000], voxels[:1000]),
+        (values.numpy(), voxels.numpy()),
+    )
+    return partial(_saved(model(engine("strewn")), example, sample if is_narrow else None), *sample)
 
 
 def _network(name: str, model: Model, voxels: torch.Tensor, peers: tuple[str, ...]) -> Case:
@@ -81,6 +87,10 @@ def cases(scan: Path | None) -> Iterator[Case]:
     sparse, dense = [scenes.scanned(scan)] * 2 if scan else (scenes.sweep(), scenes.surface())
     first, second = ("scan", "scan") if scan else ("sweep", "surface")
     yield _network(f"U-Net, {first}", U_NET, sparse, (*EAGER, "spconv"))
+    exact = partial(_runtime, U_NET, 4, sparse)
+    yield Case(
+        f"U-Net in int8, {first}", {"strewn": partial(exact, True), "strewn in float32": exact}
+    )
     yield _network("U-Net, 2,000 voxels", U_NET, dense[:2000], (*EAGER, "spconv"))
     yield _network(f"classifier with instance norm, {second}", _classifier, dense, EAGER)
     corners = np.repeat(dense[:, 1:].numpy(), 4, axis=0)

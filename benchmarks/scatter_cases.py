@@ -78,6 +78,13 @@ def _molecules(library: Any, src: Tensor) -> Tensor:
     return library.scatter_mean(src, _edges()[1][: len(src)] % 100, 0, dim_size=100)
 
 
+_ATOMS = torch.arange(20) * 7 % 6
+
+
+def _atoms(library: Any, src: Tensor) -> Tensor:
+    return library.scatter_sum(src, _ATOMS, 0, dim_size=6)
+
+
 def cases(scan: Path | None) -> Iterator[Case]:
     """The workloads. None of them reads a scan."""
     yield _case("sum-64", (EDGES, 64), 1, _sum, in_torch=True)
@@ -87,3 +94,4 @@ def cases(scan: Path | None) -> Iterator[Case]:
     yield _case("csr-sum-64", (EDGES, 64), 1, _segment_sum, in_torch=True)
     yield _case("messages-64", (NODES, 64), 3, _messages, in_torch=True)
     yield _case("small-mean", (500, 16), 0, _molecules, in_torch=False)
+    yield _case("tiny-sum", (20, 16), 0, _atoms, in_torch=False)

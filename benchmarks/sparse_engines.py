@@ -118,9 +118,10 @@ class _Level(nn.Module):
         return self.decoder(self.parts.joined(self.detour(x), x))
 
 
-def u_net(parts: Minkowski, inputs: int, outputs: int) -> nn.Module:
-    """The layers of `strewn.models.MinkUNet` at depth 18 and half width."""
-    down, up = [16, 16, 32, 64, 128], [48, 48, 64, 128, 128]
+def u_net(parts: Minkowski, inputs: int, outputs: int, width: float = 0.5) -> nn.Module:
+    """The layers of `strewn.models.MinkUNet` at depth 18."""
+    down = [int(width * each) for each in (32, 32, 64, 128, 256)]
+    up = [int(width * each) for each in (96, 96, 128, 256, 256)]
     return nn.Sequential(
         parts.normalised(parts.convolution(inputs, down[0], 3, 0, 0), down[0], True),
         _Level(parts, down, up, 0),

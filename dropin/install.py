@@ -35,10 +35,14 @@ def main() -> None:
     for package in packages:
         for name in providers.get(package, ()):
             if "strewn" not in name + importlib.metadata.version(name):
-                parser.exit(1, f"{name} provides {package} here: run 'pip uninstall {name}' first\n")
+                parser.exit(
+                    1, f"{name} provides {package} here: run 'pip uninstall {name}' first\n"
+                )
     projects = [] if importlib.util.find_spec("strewn") else [HERE.parent]
     projects += [HERE / FOLDERS[package] for package in packages]
-    sys.exit(subprocess.call([sys.executable, "-m", "pip", "install", *sys.argv[cut + 1 :], *projects]))
+    sys.exit(
+        subprocess.call([sys.executable, "-m", "pip", "install", *sys.argv[cut + 1 :], *projects])
+    )
 
 
 if __name__ == "__main__":

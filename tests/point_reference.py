@@ -15,7 +15,10 @@ def squares(points, queries):
 
 
 def _each_query(points, queries, ptr, query_ptr):
-    bounds = [[0, len(rows)] if given is None else given for rows, given in ((points, ptr), (queries, query_ptr))]
+    bounds = [
+        [0, len(rows)] if given is None else given
+        for rows, given in ((points, ptr), (queries, query_ptr))
+    ]
     for (start, end), (first, last) in zip(*map(itertools.pairwise, bounds), strict=True):
         for distances in squares(points[start:end], queries[first:last]):
             yield start, distances

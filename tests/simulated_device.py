@@ -18,6 +18,11 @@ IS_SUPPORTED = hasattr(backend_registration, "_setup_privateuseone_for_python_ba
 waits = []
 """The operations so far that would have synchronised."""
 
+operations = []
+"""All of the device's operations so far, views included."""
+allows_atomics = False
+"""Whether float sums may come in any order."""
+
 _KEYS = torch._C.DispatchKey
 _COMPOSITE = _KEYS.CompositeImplicitAutograd
 _WAITING = {"_local_scalar_dense", "_unique2", "bincount", "equal", "is_nonzero", "masked_select"}
@@ -66,11 +71,13 @@ def _run(operation, arguments, keywords):
         with _Factories():
             return operation._op_dk(_COMPOSITE, *arguments, **keywords)
     name = operation._opname.rstrip("_")
+    operations.append(name)
     _check_devices(name, arguments, tensors)
     if _waits(name, arguments, keywords, has_ours, stays):
         waits.append(name)
     plain, named = tree_map(lambda each: getattr(each, "on_cpu", each), (arguments, keywords))
-    _check_order(name, plain)
+    if not allows_atomics:
+        _check_order(name, plain)
     results = operation(
         *plain, **named | ({} if wanted is None else {"device": torch.device("cpu")})
     )
@@ -81,7 +88,8 @@ def _run(operation, arguments, keywords):
     results = tree_map(lambda each: _Disguised(each) if torch.is_tensor(each) else each, results)
     if torch.Tag.inplace_view in operation.tags or "out" in keywords:
         return return_and_correct_aliasing(operation, arguments, keywords, results)
-    return arguments[0] if operation._opname.endswith("_") else results
+    is_in_place = operation._opname.endswith("_") and operation._schema.is_mutable
+    return arguments[0] if is_in_place else results
 
 
 def _check_devices(name, arguments, tensors):

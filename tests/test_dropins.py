@@ -26,6 +26,7 @@ ORIGINALS = {
     "spconv": ("spconv", "a loss of", ["spconv>=2.1"]),
     "torch_scatter": ("scatter", "ran on 2.1.2 -1", ["torch-scatter==2.1.2", "torch_scatter~=2.0"]),
 }
+POINT_PACKAGES = ["torch_cluster", "pyg_lib", "pointops", "pointnet2_ops", "flash_attn"]
 
 for_each_original = pytest.mark.parametrize("package", ORIGINALS)
 
@@ -66,7 +67,7 @@ def test_an_unedited_program_runs_in_front_of_the_original(package, site, tmp_pa
     assert expected in result.stdout, result.stderr
 
 
-@for_each_original
+@pytest.mark.parametrize("package", [*ORIGINALS, *POINT_PACKAGES])
 def test_an_original_in_the_same_folder_is_explained(package, site, tmp_path):
     mixed = with_original(shutil.copytree(site, tmp_path / "site"), package)
     assert f"pip uninstall {package}" in python(["-c", f"import {package}"], mixed).stderr
@@ -101,7 +102,33 @@ def test_versions_name_strewn_and_pip_is_asked_only_for_published_names(site):
         assert {Requirement(each).name for each in found.requires} <= {"numpy", "torch"}
 
 
-@for_each_original
+@pytest.mark.parametrize("package", [*ORIGINALS, *POINT_PACKAGES])
 def test_a_drop_in_without_strewn_says_how_to_get_it(package, site):
     result = python(["-c", f"import sys; sys.modules['strewn'] = None; import {package}"], site)
     assert "'pip install .'" in result.stderr
+
+
+def test_the_point_drop_ins_load_together_and_flash_attn_claims_no_more_than_it_has(site):
+    program = f"""
+import importlib.metadata, importlib.util, {", ".join(POINT_PACKAGES)}
+print(importlib.metadata.packages_distributions()["flash_attn"])
+print(importlib.util.find_spec("flash_attn.bert_padding"))
+"""
+    result = python(["-c", program], site)
+    assert result.stdout.split() == ["['strewn-flash-attn']", "None"], result.stderr
+
+
+def test_one_command_installs_those_that_are_named(tmp_path):
+    script = shutil.copytree(TESTS.parent / "dropin", tmp_path / "dropin") / "install.py"
+    options = ["--", "-q", "--no-deps", "--no-index", "--no-build-isolation", "--target"]
+    result = python([script, "Torch-Cluster", "pointops", *options, site := tmp_path / "site"])
+    assert result.returncode == 0, result.stderr
+    assert {path.parent.name for path in site.glob("*/__init__.py")} == {
+        "torch_cluster",
+        "pointops",
+    }
+
+    system = with_original(tmp_path / "system", "pointops", "")
+    (system / "pointops-1.0.dist-info" / "top_level.txt").write_text("pointops\n")
+    assert "pip uninstall pointops" in python([script, "pointops"], system).stderr
+    assert "pointnet2_ops" in python([script, "pointnet"]).stderr

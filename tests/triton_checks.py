@@ -29,8 +29,10 @@ DEVICE = torch.device("cpu" if INTERPRETED else "cuda")
 FLOAT_TYPES = [torch.float32, torch.float16] + [torch.bfloat16] * (not INTERPRETED)
 """The types to run. The interpreter computes wrongly in bfloat16, which is only compiled."""
 
-SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
-"""What one block may have. Code for sm_80 must also fit the smaller sm_86 and sm_89."""
+SHARED_BYTES = {80: 99 * 1024, 89: 99 * 1024, 90: 227 * 1024, 120: 99 * 1024}
+"""What one block may have. Code for sm_80 must also fit the smaller sm_86."""
+if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 3):
+    del SHARED_BYTES[120]
 
 
 @contextlib.contextmanager
@@ -126,7 +128,7 @@ class Compiled(NamedTuple):
 
 
 def compile_launches(launches):
-    """Compile for sm_80 and sm_90 what `launches()` launches, and check what all kernels must meet.
+    """Compile for each architecture what `launches()` launches, and check the common rules.
 
     `launches` is a function at the top level of a test file that calls the Triton back end on CPU
     tensors. It runs in a fresh process, where kernels are specialised as for a real call, but do

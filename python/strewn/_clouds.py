@@ -1,4 +1,4 @@
-"""The point kernels on contiguous NumPy arrays, as `backends.interface.Points` has them on tensors."""
+"""The point kernels on contiguous NumPy arrays, as the back ends have them on tensors."""
 
 import math
 from collections.abc import Sequence

@@ -15,7 +15,10 @@ import strewn.io
 def scan(tmp_path):
     random = np.random.default_rng(0)
     positions = random.uniform(0, [30, 30, 4], (20_000, 3)).round(2)
-    cloud = {"positions": positions, "intensity": random.integers(0, 60_000, 20_000).astype(np.uint16)}
+    cloud = {
+        "positions": positions,
+        "intensity": random.integers(0, 60_000, 20_000).astype(np.uint16),
+    }
     strewn.io.write(path := tmp_path / "scan.las", cloud)
     return path
 

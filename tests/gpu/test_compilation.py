@@ -1,16 +1,17 @@
-"""Each shape of block that the sparse kernels use, compiled for Ampere and Hopper."""
+"""Each shape of block that the sparse kernels use, compiled for Ampere to Blackwell."""
 
 import pytest
 import torch
 
+from strewn import backends, points
 from strewn._native import Region
 from strewn.backends.plans import Segments
-from triton_checks import compile_launches
+from triton_checks import SHARED_BYTES, compile_launches
 
 F32, F16, BF16 = torch.float32, torch.float16, torch.bfloat16
 MATRIX_KERNELS = {"_gather_gemm", "_outer_products"}
-OTHER_KERNELS = {"_find_neighbours", "_neighbour_masks", "_fill_tiles"}
-OTHER_KERNELS |= {"_reduce_pieces", "_reduce_groups", "_dot_rows"}
+OTHER_KERNELS = {"_find_neighbours", "_neighbour_masks", "_fill_tiles", "_add_parts", "_round"}
+OTHER_KERNELS |= {"_reduce_pieces", "_reduce_groups", "_dot_rows", "_least_keys", "_sample"}
 
 LAYERS = [
     (F16, "highest", True, 256, 256),
@@ -23,7 +24,7 @@ LAYERS = [
 
 def launches():
     from strewn.backends.portable import coordinates as portable
-    from strewn.backends.triton import convolution, coordinates, segments, tiles
+    from strewn.backends.triton import blocks, convolution, coordinates, segments
 
     rows, region = torch.tensor([[0, 0], [0, 1]], dtype=torch.int32), Region.cube([3], [1])
     voxels = coordinates.insert(rows, (1,)).map
@@ -31,11 +32,15 @@ def launches():
     voxels = portable.insert(rows, (1,)).map
     for dtype, precision, is_large, inputs, outputs in LAYERS:
         torch.set_float32_matmul_precision(precision)
-        tiles._LARGE_MAP, pairs = 0 if is_large else 3, voxels.kernel_map(voxels, region)
+        blocks.ENOUGH_PROGRAMS = 0
+        blocks.LARGE_MAP, pairs = 0 if is_large else 3, voxels.kernel_map(voxels, region)
         features, bias = torch.ones(2, inputs, dtype=dtype), torch.ones(outputs)
-        out = convolution.convolve(features, torch.ones(3, inputs, outputs), bias, pairs, 1, False)
+        out = features.new_ones(2, outputs)
+        prepared = convolution.prepare(torch.ones(3, inputs, outputs), bias, 1, dtype)
+        convolution.convolve_fused(features, prepared, pairs, torch.ones(3, outputs), out, True)
         convolution.weight_gradient(features, out, pairs, 1)
         if inputs == 256:
+            blocks.ENOUGH_PROGRAMS = 128
             convolution.convolve(out, torch.ones(3, inputs, outputs), None, pairs, 1, True)
 
     def groups(count, length):
@@ -53,14 +58,20 @@ def launches():
     for runs in (1, 64):
         segments.edge_products(*ends, *ends, runs)
 
+    backends.choose = lambda _: ("triton", "")
+    cloud = torch.ones(8192, 3)
+    points.knn(cloud, cloud[:1], 128)
+    points.radius(cloud, cloud[:1], 1.0, limit=16)
+    points.farthest(cloud, 2)
+
 
 @pytest.fixture(scope="module")
 def kernels():
     return compile_launches(launches)
 
 
-def test_every_kernel_compiles_for_both_and_keeps_to_its_registers(kernels):
-    for architecture in (80, 90):
+def test_every_kernel_compiles_for_each_and_keeps_to_its_registers(kernels):
+    for architecture in SHARED_BYTES:
         names = {each.name for each in kernels if each.architecture == architecture}
         assert names == MATRIX_KERNELS | OTHER_KERNELS
     assert [each[:-1] for each in kernels if each.spilled_bytes] == []

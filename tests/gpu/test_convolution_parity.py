@@ -90,9 +90,64 @@ def test_an_in_place_layer_may_follow_a_grouped_convolution_of_one_row(portable)
 
 
 def test_the_larger_tiles_and_several_pieces_to_an_offset(rust, triton, monkeypatch):
-    monkeypatch.setattr("strewn.backends.triton.tiles._LARGE_MAP", 100)
+    monkeypatch.setattr("strewn.backends.triton.blocks.LARGE_MAP", 100)
     monkeypatch.setattr("strewn.backends.triton.convolution._LEAST_PIECE", 64)
     compare(rust, triton, "cross", 150, 64, 130, 1, torch.float16)
+
+
+@pytest.mark.parametrize(("kind", "parts"), [("centred", 1), ("centred", 2), ("strided", 8)])
+def test_offsets_in_parts_and_the_fused_steps(rust, triton, monkeypatch, kind, parts):
+    from strewn.backends.triton.blocks import Block
+
+    block = Block(64, 16, 16, 5, parts)
+    monkeypatch.setattr("strewn.backends.triton.blocks.for_product", lambda *_: block)
+    compare(rust, triton, kind, 70, 6, 20, 1, torch.float32)
+
+    def fused(families, dtype, steps):
+        pairs, wide = pairs_of(families, kind, 70), torch.promote_types(dtype, torch.float32)
+        shapes = (pairs.sources, 6), (pairs.volume, 3, 10), (10,), (3, 10), (pairs.targets, 10)
+        given = (random(*each, dtype=torch.float16).to(families.device, dtype) for each in shapes)
+        features, kernel, bias, map, residual = given
+        prepared = families.convolution.prepare(kernel, bias, 2, dtype)
+        last = (map.to(wide), residual, True) if steps == "all" else (None, None, True)
+        return families.convolution.convolve_fused(features, prepared, pairs, *last)
+
+    for dtype, steps in ((torch.float16, "all"), (torch.float32, "relu")):
+        assert_near(fused(triton, dtype, steps), fused(rust, torch.float64, steps), dtype)
+
+
+def test_small_maps_and_deep_sums_are_split(triton):
+    from strewn.backends.triton.blocks import for_product
+
+    def parts(targets, channels):
+        return for_product("half", targets, 27, 1, channels, channels).parts
+
+    assert [parts(200, 256), parts(100_000, 256), parts(100_000, 32)] == [8, 2, 1]
+
+
+def test_split_masks_leave_fewer_empty_rows(triton):
+    from strewn.backends.triton.tiles import tiles_of
+
+    pairs = pairs_of(triton, "centred", 600)
+    assert tiles_of(pairs, 64, 2).counts.sum() < 0.8 * tiles_of(pairs, 64, 1).counts.sum()
+
+
+def test_tf32_operands_are_rounded_to_the_nearest(triton):
+    from strewn.backends.triton.precision import operand
+
+    unit, special = 2.0**-10, [torch.inf, -torch.inf, 0, torch.nan]
+    values = torch.tensor([1 + 0.4 * unit, 1 + 0.6 * unit, -2 + 0.3 * unit, *special])
+    values[-1:].view(torch.int32).fill_(0x7FFF_FFFF)  # Rounding would carry out of this NaN.
+    rounded, expected = operand(values.to(triton.device), "tf32"), [1, 1 + unit, -2, *special]
+    torch.testing.assert_close(
+        rounded.cpu(), torch.tensor(expected), rtol=0, atol=0, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_the_portable_product_gathers_in_bounded_runs(rust, portable, monkeypatch, groups):
+    monkeypatch.setattr(portable.convolution, "GATHERED_VALUES", 1000)
+    compare(rust, portable, "centred", 70, 6, 4, groups, torch.float32)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="too large for the interpreter")
@@ -106,7 +161,7 @@ def test_sorting_by_mask_leaves_tiles_few_offsets(triton):
     from strewn.backends.triton.tiles import tiles_of
 
     # Going up a level, each target has one of eight offsets: only seven tiles can straddle two.
-    counts = tiles_of(pairs_of(triton, "strided", 1200).transposed()).counts
+    counts = tiles_of(pairs_of(triton, "strided", 1200).transposed(), 64, 1).counts
     assert len(counts) > 8
     assert counts.sum() <= len(counts) + 7
 
@@ -136,18 +191,18 @@ def test_rows_more_than_two_billion_values_apart(triton):
 
 @pytest.mark.parametrize(("count", "width"), [(0, 3), (1, 3), (5, 0), (777, 100)])
 def test_the_steps_of_batch_norm(rust, portable, count, width):
-    def results(family, features, gradient, vectors):
+    def results(family, features, gradient, map, slopes):
         return (
             *family.moments(features),
             family.column_sums(features),
-            family.gradient_sums(features, gradient, vectors[0]),
-            family.normalize(features, *vectors[:3]),
-            family.input_gradient(features, gradient, *vectors),
+            family.gradient_sums(features, gradient, map, True, None)[0],
+            family.normalize(features, map, gradient, True),
+            family.input_gradient(features, gradient, map, slopes, True),
         )
 
     for dtype in portable.float_types:
         features, gradient = random(2, count, width, dtype=dtype)
-        operands = features + 1, gradient, random(4, width, dtype=torch.float64)
+        operands = features + 1, gradient, *random(2, 3, width, dtype=torch.float32)
         exact = results(rust.normalization, *(each.double() for each in operands))
         ours = results(portable.normalization, *(each.to(portable.device) for each in operands))
         assert [each.dtype for each in ours] == [torch.float64] * 4 + [dtype] * 2

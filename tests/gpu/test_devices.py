@@ -14,7 +14,7 @@ from torch import nn
 
 import sparse_reference as ref
 import strewn.minkowski as me
-from strewn import backends, disco, scatter
+from strewn import backends, disco, points, scatter
 from strewn.minkowski.matrices import spmm_average
 from strewn.models import MinkUNet
 
@@ -190,6 +190,21 @@ REDUCTIONS = {
 }
 
 
+@pytest.fixture
+def atomics(monkeypatch):
+    monkeypatch.setattr("simulated_device.allows_atomics", True)
+
+
+@pytest.fixture(params=["atomic", "deterministic"])
+def each_order(request):
+    if request.param == "atomic":
+        request.getfixturevalue("atomics")
+    torch.use_deterministic_algorithms(request.param == "deterministic", warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.usefixtures("each_order")
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_a_scatter_function_keeps_its_results_on_the_device(on_device, device, name):
     given = FEATURES, COORDINATES[:, 1].long(), torch.tensor([2, 9, 9, 150])
@@ -279,20 +294,92 @@ def test_the_simulated_device_refuses_what_it_should(device):
         rows.index_add(0, index, rows)
 
 
-def test_the_host_waits_only_to_build_maps(device):
+@pytest.fixture
+def issued(device):
+    """Gives the operations that a function issues, and those of them that wait."""
     if device.type == "cuda":
-        pytest.skip("waits are counted by the simulated device")
-    from simulated_device import waits
+        pytest.skip("operations are counted by the simulated device")
+    from simulated_device import operations, waits
 
     def count(work):
+        operations.clear()
         waits.clear()
-        return work(), len(waits)
+        work()
+        return [*operations], [*waits]
 
-    down, up = LAYERS["strided"](), me.MinkowskiConvolutionTranspose(5, 4, 2, 2, **AXES)
-    model = nn.Sequential(LAYERS["residual"](), down, up).to(device)
-    features, coordinates = FEATURES.to(device).requires_grad_(), COORDINATES.to(device)
-    x, inserting = count(lambda: me.SparseTensor(features, coordinates, 2))
-    assert inserting == 2
-    # One for the coarser map, and two for the pairs of each of the two kernels.
-    assert count(lambda: step(model, x))[1] == 5
-    assert count(lambda: step(model, x))[1] == 0
+    return count
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_training_step_issues_few_operations_and_waits_only_for_sizes(device, issued, dtype):
+    model = MinkUNet(4, 3, depth=18, width=0.125).to(device)
+    coordinates = ref.voxels(1, count=400, side=48).to(device)
+    features = torch.randn(len(coordinates), 4).to(device)
+
+    def train(x):
+        with torch.autocast(device.type, dtype, enabled=dtype is not torch.float32):
+            model(x).F.float().square().mean().backward()
+
+    inputs = []
+    inserting = issued(lambda: inputs.append(me.SparseTensor(features, coordinates)))
+    operations, waits = issued(lambda: train(inputs[0]))
+    assert len(inserting[0] + operations) <= 2500
+    # The box and the distinct rows, and then the size of each of the four coarser maps.
+    assert (len(inserting[1]), len(waits)) == (2, 4)
+    assert issued(lambda: train(inputs[0]))[1] == []
+
+
+@pytest.mark.usefixtures("atomics")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64])
+@pytest.mark.parametrize("form", ["vector", "expanded index", "recorded"])
+def test_a_scatter_sum_is_few_operations(device, issued, dtype, form):
+    rows, index = FEATURES.to(device, dtype), COORDINATES[:, 1].long().to(device)
+    rows = rows[:, 0] if form == "vector" else rows
+    index = index[:, None].expand_as(rows) if form == "expanded index" else index
+    rows.requires_grad_(form == "recorded" and dtype.is_floating_point)
+    operations, _ = issued(lambda: scatter.scatter_sum(rows, index, 0, dim_size=16))
+    assert len(operations) <= (10 if dtype is torch.float16 else 8), operations
+
+
+@pytest.mark.usefixtures("atomics")
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_a_reduction_of_known_size_waits_once_and_does_not_sort(device, issued, reduce):
+    rows, index = torch.randn(600, 4).to(device), torch.randint(16, (600,)).to(device)
+    ascending, pointers = index.sort().values, torch.tensor([2, 9, 9, 590]).to(device)
+    for work in (
+        lambda: scatter.scatter(rows, index, 0, dim_size=16, reduce=reduce),
+        lambda: scatter.segment_coo(rows, ascending, dim_size=16, reduce=reduce),
+        lambda: scatter.segment_csr(rows, pointers, reduce=reduce),
+    ):
+        operations, waits = issued(work)
+        assert len(waits) == 1
+        assert "sort" not in operations
+
+
+def test_a_layer_on_the_sphere_waits_only_in_its_first_step(device, issued):
+    layer = disco.DiscreteContinuousConvS2(2, 2, (9, 16), (5, 8), 3).to(device)
+    x = torch.ones(1, 2, 9, 16).to(device).requires_grad_()
+    first, second = (issued(lambda: layer(x).sum().backward())[1] for _ in range(2))
+    assert first
+    assert not second
+
+
+def _point_operators(cloud, features, bounds):
+    rows, distances = points.knn(cloud, cloud, 5, bounds, bounds)
+    heads = features.view(-1, 2, 2)
+    mixed = points.window_attention(heads, heads, heads, bounds).flatten(1)
+    return (
+        (rows, distances, points.radius(cloud, cloud, 2.5, bounds, bounds, 4)),
+        (points.farthest(cloud, 7, bounds), points.curve_codes(cloud.long(), "hilbert", 5)),
+        torch.autograd.grad((points.group(mixed, rows)).sin().sum(), features),
+    )
+
+
+def test_point_operators_keep_their_results_on_the_device(on_device, device):
+    given = COORDINATES[:, 1:].float(), FEATURES, torch.tensor([0, 60, len(FEATURES)])
+
+    def work(place):
+        cloud, features, bounds = (each.to(place, copy=True) for each in given)
+        return _point_operators(cloud, features.requires_grad_(), bounds)
+
+    assert_as_on_the_cpu(on_device, device, work)

@@ -93,3 +93,30 @@ def test_tf32_follows_torchs_setting(triton):
         assert dot_precision() == "tf32"
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(
+    ("capability", "advice"),
+    [((7, 5), "Tesla T4 has compute capability 7.5, but .* need 8.0"), ((8, 6), "install gcc")],
+)
+def test_an_old_card_or_a_missing_compiler_is_named(triton, monkeypatch, capability, advice):
+    from strewn.backends.triton.launch import check_card
+
+    class Driver:
+        @property
+        def active(self):
+            raise RuntimeError("Failed to find C compiler")
+
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla T4")
+    monkeypatch.setattr("triton.runtime.driver", Driver())
+    with pytest.raises(RuntimeError, match=f"{advice}.*STREWN_BACKEND"):
+        check_card.__wrapped__(torch.device("cuda"))
+
+
+@pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="this torch has no such tag")
+def test_operators_that_read_their_index_stay_out_of_cuda_graphs():
+    from strewn import disco, scatter  # noqa: F401
+
+    for name in ("scatter_reduce", "scatter_extreme", "scatter_gather", "sphere_convolve"):
+        assert torch.Tag.cudagraph_unsafe in getattr(torch.ops.strewn, name).default.tags

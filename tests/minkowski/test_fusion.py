@@ -38,7 +38,9 @@ def same(ours, expected):
 @pytest.fixture
 def unit():
     torch.manual_seed(0)
-    layers = nn.Sequential(me.MinkowskiConvolution(8, 8, 3, bias=True, dimension=3), me.MinkowskiBatchNorm(8))
+    layers = nn.Sequential(
+        me.MinkowskiConvolution(8, 8, 3, bias=True, dimension=3), me.MinkowskiBatchNorm(8)
+    )
     layers(cloud())
     return layers
 
@@ -50,7 +52,10 @@ def test_a_u_net_has_the_bits_of_its_steps(is_training, dtype):
     model = MinkUNet(8, 3, depth=14, width=0.25).train(is_training)
 
     def results(own):
-        with torch.set_grad_enabled(is_training), torch.autocast("cpu", enabled=dtype is torch.bfloat16):
+        with (
+            torch.set_grad_enabled(is_training),
+            torch.autocast("cpu", enabled=dtype is torch.bfloat16),
+        ):
             scores = own(cloud()).F
         assert scores.dtype is dtype
         gradients = torch.autograd.grad(scores.sum(), list(own.parameters())) if is_training else ()
@@ -66,7 +71,11 @@ def test_a_block_saves_less_in_bfloat16_and_no_matrix_twice(unit):
             node = me.MinkowskiReLU()(unit(cloud(requires_grad=True))).F.grad_fn
         matrices = []
         while hasattr(node, "saved_tensors"):
-            matrices += [each for each in node.saved_tensors if each is not None and len(each) == len(COORDINATES)]
+            matrices += [
+                each
+                for each in node.saved_tensors
+                if each is not None and len(each) == len(COORDINATES)
+            ]
             node = node.next_functions[0][0]
         return [each.dtype for each in matrices]
 

@@ -16,7 +16,9 @@ def call(request):
     import torch
 
     def with_tensors(function, *arguments, **keywords):
-        made = {id(each): torch.from_numpy(each) for each in arguments if isinstance(each, np.ndarray)}
+        made = {
+            id(each): torch.from_numpy(each) for each in arguments if isinstance(each, np.ndarray)
+        }
         found = function(*(made.get(id(each), each) for each in arguments), **keywords)
         return tuple(map(torch.Tensor.numpy, found)) if isinstance(found, tuple) else found.numpy()
 

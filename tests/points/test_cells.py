@@ -16,10 +16,17 @@ def test_known_codes(call):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_z_order_interleaves_bits_below_the_batch(call, dtype):
-    cells, batch = np.random.default_rng(0).integers(0, 2**20, (99, 3)).astype(dtype), np.arange(99) % 8
+    cells, batch = (
+        np.random.default_rng(0).integers(0, 2**20, (99, 3)).astype(dtype),
+        np.arange(99) % 8,
+    )
 
     def code(number, cell):
-        return int(f"{number:b}" + "".join(map("".join, zip(*(f"{each:020b}" for each in cell), strict=True))), 2)
+        return int(
+            f"{number:b}"
+            + "".join(map("".join, zip(*(f"{each:020b}" for each in cell), strict=True))),
+            2,
+        )
 
     assert call(points.curve_codes, cells, "z", 20, batch).tolist() == list(map(code, batch, cells))
     assert call(points.curve_codes, np.full((1, 3), 2**21 - 1), "z", 21)[0] == 2**63 - 1
@@ -41,7 +48,10 @@ def test_a_transposed_curve_swaps_x_and_y(call, order):
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_grid_cells_are_found_in_the_points_type(call, dtype):
-    own, size = (np.random.default_rng(0).integers(-90, 90, (999, 3)) / 10).astype(dtype), np.array([0.3, 0.1, 7], dtype)
+    own, size = (
+        (np.random.default_rng(0).integers(-90, 90, (999, 3)) / 10).astype(dtype),
+        np.array([0.3, 0.1, 7], dtype),
+    )
     for start, end in ((None, None), (np.full(3, -5, dtype), np.full(3, 20, dtype))):
         low, high = (own.min(0), own.max(0)) if start is None else (start, end)
         cells, counts = ((own - low) / size).astype(int), ((high - low) / size).astype(int) + 1

@@ -14,12 +14,17 @@ PTR, KEY_PTR = [0, 1, 1, 8, 80, 150, 700, 703], [0, 5, 9, 9, 200, 201, 300, 400]
 
 
 def random(*shape, dtype=torch.float64):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)), dtype=torch.float64).to(dtype)
+    return torch.randn(
+        shape, generator=torch.Generator().manual_seed(sum(shape)), dtype=torch.float64
+    ).to(dtype)
 
 
 def dense(q, k, v, ptr, key_ptr, scale):
     parts = []
-    for rows, keys in zip(*(itertools.starmap(slice, itertools.pairwise(each)) for each in (ptr, key_ptr)), strict=True):
+    for rows, keys in zip(
+        *(itertools.starmap(slice, itertools.pairwise(each)) for each in (ptr, key_ptr)),
+        strict=True,
+    ):
         weights = (torch.einsum("qhd,khd->hqk", q[rows], k[keys]) * scale).softmax(2)
         parts.append(torch.einsum("hqk,khd->qhd", weights, v[keys]))
     return torch.cat(parts)
@@ -28,25 +33,37 @@ def dense(q, k, v, ptr, key_ptr, scale):
 def with_gradients(function, *operands):
     operands = [each.detach().requires_grad_() for each in operands]
     out = function(*operands)
-    return out, *torch.autograd.grad(out, operands, random(*out.shape, dtype=torch.bfloat16).to(out.dtype))
+    return out, *torch.autograd.grad(
+        out, operands, random(*out.shape, dtype=torch.bfloat16).to(out.dtype)
+    )
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float64, 1e-13), (torch.float32, 3e-6), (torch.float16, 2e-3), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "error"),
+    [(torch.float64, 1e-13), (torch.float32, 3e-6), (torch.float16, 2e-3), (torch.bfloat16, 2e-2)],
+)
 @pytest.mark.parametrize(("heads", "width", "value_width"), [(2, 16, 16), (1, 5, 3), (3, 72, 9)])
 @pytest.mark.parametrize("key_ptr", [None, KEY_PTR], ids=["own keys", "other keys"])
 def test_attention_and_its_gradients(key_ptr, heads, width, value_width, dtype, error):
     keys = key_ptr or PTR
-    q, k = random(PTR[-1], 2, heads, width, dtype=dtype)[:, 1], random(keys[-1], heads, width, dtype=dtype)
+    q, k = (
+        random(PTR[-1], 2, heads, width, dtype=dtype)[:, 1],
+        random(keys[-1], heads, width, dtype=dtype),
+    )
     v = random(value_width, heads, keys[-1], dtype=dtype).permute(2, 1, 0)
     ours = with_gradients(partial(points.window_attention, ptr=PTR, key_ptr=key_ptr), q, k, v)
-    exact = with_gradients(partial(dense, ptr=PTR, key_ptr=keys, scale=width**-0.5), q.double(), k.double(), v.double())
+    exact = with_gradients(
+        partial(dense, ptr=PTR, key_ptr=keys, scale=width**-0.5), q.double(), k.double(), v.double()
+    )
     for found, expected in zip(ours, exact, strict=True):
         assert found.dtype is dtype
         assert (found - expected).norm() <= error * expected.norm()
 
 
 def test_attention_passes_gradcheck():
-    operands = [each.requires_grad_() for each in (random(7, 2, 3), random(6, 2, 3), random(6, 2, 2))]
+    operands = [
+        each.requires_grad_() for each in (random(7, 2, 3), random(6, 2, 3), random(6, 2, 2))
+    ]
     attend = partial(points.window_attention, ptr=[0, 2, 3, 7], key_ptr=[0, 3, 3, 6], scale=0.7)
     assert torch.autograd.gradcheck(attend, operands)
 
@@ -61,7 +78,9 @@ def test_large_scores_do_not_overflow_and_a_nan_stays_in_its_window(call):
 @pytest.mark.rust_only
 def test_attention_has_the_same_bits_at_any_thread_count(at_thread_counts):
     attend = partial(points.window_attention, ptr=PTR)
-    first, *others = at_thread_counts(lambda: with_gradients(attend, *random(3, PTR[-1], 2, 16).float()))
+    first, *others = at_thread_counts(
+        lambda: with_gradients(attend, *random(3, PTR[-1], 2, 16).float())
+    )
     torch.testing.assert_close(others, [first] * 2, rtol=0, atol=0)
 
 
@@ -105,15 +124,29 @@ def test_grouping_and_weighted_sums_take_padding_as_zeros(call):
 
 def test_interpolation_weighs_by_inverse_distance(call):
     own, features = np.array([[0.0], [4], [9], [50]]), np.array([[1.0], [5], [7], [3]])
-    found = call(points.interpolate, own, np.array([[1.0], [9], [0], [0]]), features, 2, [0, 3, 4, 4], [0, 2, 3, 4])
+    found = call(
+        points.interpolate,
+        own,
+        np.array([[1.0], [9], [0], [0]]),
+        features,
+        2,
+        [0, 3, 4, 4],
+        [0, 2, 3, 4],
+    )
     assert_allclose(found[:, 0], [2, 7, 3, 0], rtol=1e-7)
 
 
 def test_features_pass_gradcheck():
-    features, weights, rows = random(5, 2).requires_grad_(), random(3, 3).requires_grad_(), torch.from_numpy(ROWS)
+    features, weights, rows = (
+        random(5, 2).requires_grad_(),
+        random(3, 3).requires_grad_(),
+        torch.from_numpy(ROWS),
+    )
     own = random(5, 3).requires_grad_()
     assert torch.autograd.gradcheck(lambda x: points.group(x, rows), features)
-    assert torch.autograd.gradcheck(lambda x, w: points.weighted_sum(x, rows, w), (features, weights))
+    assert torch.autograd.gradcheck(
+        lambda x, w: points.weighted_sum(x, rows, w), (features, weights)
+    )
     assert torch.autograd.gradcheck(lambda x: points.interpolate(own, own[:2] + 1, x), features)
 
 
@@ -141,4 +174,6 @@ def test_a_compiled_function_may_call_them():
         return points.window_attention(near, near, near, [0, 4, 9]).sin()
 
     compiled = torch.compile(layer, backend="eager")
-    torch.testing.assert_close(with_gradients(compiled, random(9, 3)), with_gradients(layer, random(9, 3)))
+    torch.testing.assert_close(
+        with_gradients(compiled, random(9, 3)), with_gradients(layer, random(9, 3))
+    )

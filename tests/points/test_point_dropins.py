@@ -18,7 +18,9 @@ XYZ = torch.from_numpy(ref.cloud("lattice", 100))
 BATCH = torch.repeat_interleave(torch.tensor(SIZES))
 OFFSET = torch.tensor(SIZES).cumsum(0).int()
 PTR = [0, *OFFSET.tolist()]
-SQUARES = torch.from_numpy(ref.squares(XYZ.numpy(), XYZ.numpy())).masked_fill(BATCH[:, None] != BATCH, torch.inf)
+SQUARES = torch.from_numpy(ref.squares(XYZ.numpy(), XYZ.numpy())).masked_fill(
+    BATCH[:, None] != BATCH, torch.inf
+)
 close = torch.testing.assert_close
 
 
@@ -52,6 +54,8 @@ def edges_of(neighbours):
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("is_scripted", [False, True])
 def test_torch_clusters_functions(is_scripted):
+    if is_scripted and not hasattr(torch.jit, "script"):
+        pytest.skip("this PyTorch no longer has TorchScript")
     package = dropin("torch_cluster")
     knn, knn_graph, radius, radius_graph, fps, grid = (
         (torch.jit.script if is_scripted else lambda own: own)(getattr(package, name))
@@ -59,19 +63,33 @@ def test_torch_clusters_functions(is_scripted):
     )
 
     def within(query, loop=True):
-        return [row for row in (SQUARES[query] < 1).nonzero()[:, 0].tolist() if loop or row != query][:4]
+        return [
+            row for row in (SQUARES[query] < 1).nonzero()[:, 0].tolist() if loop or row != query
+        ][:4]
 
-    assert knn(XYZ, XYZ, 5, BATCH, BATCH).T.tolist() == edges_of(lambda query: by_distance(query)[:5])
+    assert knn(XYZ, XYZ, 5, BATCH, BATCH).T.tolist() == edges_of(
+        lambda query: by_distance(query)[:5]
+    )
     others = edges_of(lambda query: [row for row in by_distance(query)[:2] if row != query])
     assert knn_graph(XYZ, 1, BATCH).flip(0).T.tolist() == others
     assert knn_graph(XYZ, 1, BATCH, flow="target_to_source").T.tolist() == others
     assert radius(XYZ, XYZ, 1.0, BATCH, BATCH, 4).T.tolist() == edges_of(within)
-    assert radius_graph(XYZ, 1.0, BATCH, False, 4).flip(0).T.tolist() == edges_of(lambda query: within(query, False))
-    expected = [first + row for first, size in zip(PTR, SIZES, strict=False) for row in ref.farthest(XYZ[first : first + size].numpy(), -(-size // 2))]
+    assert radius_graph(XYZ, 1.0, BATCH, False, 4).flip(0).T.tolist() == edges_of(
+        lambda query: within(query, False)
+    )
+    expected = [
+        first + row
+        for first, size in zip(PTR, SIZES, strict=False)
+        for row in ref.farthest(XYZ[first : first + size].numpy(), -(-size // 2))
+    ]
     assert fps(XYZ, BATCH, random_start=False).tolist() == expected
     assert fps(XYZ, ratio=torch.tensor([0.5]), random_start=False, ptr=PTR).tolist() == expected
     assert len(fps(random(700, 3), ratio=0.3)) == 211
-    assert grid(torch.tensor([[0.0, 0], [11, 9], [2, 8]]), torch.tensor([5.0, 5])).tolist() == [0, 5, 3]
+    assert grid(torch.tensor([[0.0, 0], [11, 9], [2, 8]]), torch.tensor([5.0, 5])).tolist() == [
+        0,
+        5,
+        3,
+    ]
 
 
 def test_torch_clusters_further_rules():
@@ -84,7 +102,9 @@ def test_torch_clusters_further_rules():
     assert package.knn(x, torch.tensor([[0.6, 0.5]]), 1, cosine=True).tolist() == [[0], [1]]
     assert package.knn(x[:, 0], x[:1, 1], 10**9).tolist() == [[0, 0, 0], [2, 0, 1]]
     assert package.knn(x[:0], x, 2).shape == package.radius(x, x[:0], 1.0).shape == (2, 0)
-    assert package.nearest(XYZ, XYZ, BATCH, BATCH).tolist() == [by_distance(query)[0] for query in range(100)]
+    assert package.nearest(XYZ, XYZ, BATCH, BATCH).tolist() == [
+        by_distance(query)[0] for query in range(100)
+    ]
     for mistake, message in [
         (lambda: package.knn_graph(XYZ, 2, BATCH.flip(0)), "batch must be sorted"),
         (lambda: package.fps(XYZ, BATCH[1:]), "each of 100 points"),
@@ -111,7 +131,9 @@ def test_pyg_libs_operators_have_defaults_and_extend_the_shorter_bounds():
 
 
 @pytest.mark.rust_only
-@pytest.mark.parametrize(("has_knn", "has_sparse", "stays"), [(1, 0, True), (1, 1, False), (0, 0, False)])
+@pytest.mark.parametrize(
+    ("has_knn", "has_sparse", "stays"), [(1, 0, True), (1, 1, False), (0, 0, False)]
+)
 def test_pyg_keeps_its_own_samplers(tmp_path, has_knn, has_sparse, stays):
     if has_sparse:
         (tmp_path / "torch_sparse.py").touch()
@@ -137,20 +159,37 @@ def test_pointops_queries():
         rows, distances = found
         assert (rows.dtype, distances.dtype) == (torch.int32, torch.float32)
         assert rows.tolist() == [padded(neighbours(query)) for query in range(100)]
-        close(distances, SQUARES.gather(1, rows.long().clamp(min=0)).sqrt().masked_fill(rows < 0, 1e5))
+        close(
+            distances, SQUARES.gather(1, rows.long().clamp(min=0)).sqrt().masked_fill(rows < 0, 1e5)
+        )
 
     def shell(query):
-        return [row for row in by_distance(query) if not 0 < SQUARES[query, row] < 1 and SQUARES[query, row] < 2.25]
+        return [
+            row
+            for row in by_distance(query)
+            if not 0 < SQUARES[query, row] < 1 and SQUARES[query, row] < 2.25
+        ]
 
     def spread(rows):
         return rows if len(rows) <= 6 else [rows[at * len(rows) // 6] for at in range(6)]
 
     check(package.knn_query(6, XYZ, OFFSET), by_distance)
-    check(package.ball_query(6, 1.5, 1, XYZ, OFFSET.long(), XYZ.clone(), OFFSET), lambda query: spread(shell(query)))
+    check(
+        package.ball_query(6, 1.5, 1, XYZ, OFFSET.long(), XYZ.clone(), OFFSET),
+        lambda query: spread(shell(query)),
+    )
     torch.manual_seed(0)
-    order = torch.cat([torch.randperm(size, dtype=torch.int32) + first for first, size in zip(PTR, SIZES, strict=False)]).tolist()
+    order = torch.cat(
+        [
+            torch.randperm(size, dtype=torch.int32) + first
+            for first, size in zip(PTR, SIZES, strict=False)
+        ]
+    ).tolist()
     torch.manual_seed(0)
-    check(package.random_ball_query(6, 1.5, 1, XYZ, OFFSET), lambda query: sorted(shell(query), key=order.index))
+    check(
+        package.random_ball_query(6, 1.5, 1, XYZ, OFFSET),
+        lambda query: sorted(shell(query), key=order.index),
+    )
     picks = package.farthest_point_sampling(XYZ, OFFSET, torch.tensor([4, 4, 5, 5]))
     assert picks.tolist() == [*ref.farthest(XYZ[:40].numpy(), 4), 40]
     dilated = package.query_and_group(4, XYZ, None, None, None, OFFSET, None, 2, with_feat=False)
@@ -192,7 +231,10 @@ def test_pointnet2_functions():
     centres = torch.cat([clouds[:, :4], torch.full((2, 1, 3), 99)], 1)
     balls = utils.ball_query(0.8, 6, clouds, centres)
     for cloud, queries, found in zip(clouds, centres, balls.tolist(), strict=True):
-        inside = [np.flatnonzero(each < 0.64).tolist() or [0] for each in ref.squares(cloud.numpy(), queries.numpy())]
+        inside = [
+            np.flatnonzero(each < 0.64).tolist() or [0]
+            for each in ref.squares(cloud.numpy(), queries.numpy())
+        ]
         assert found == [(rows + rows[:1] * 6)[:6] for rows in inside]
     distances, rows = utils.three_nn(centres, clouds[:, :2])
     close(distances[..., :2], torch.cdist(centres, clouds[:, :2]).sort().values)
@@ -202,14 +244,21 @@ def test_pointnet2_functions():
     grouped = torch.stack([own[:, index] for own, index in zip(features, balls, strict=True)])
     close(utils.grouping_operation(features, balls), grouped)
     close(utils.gather_operation(features, balls[..., 1]), grouped[..., 1])
-    close(utils.three_interpolate(features, balls[..., :3], weights), (grouped[..., :3] * weights[:, None]).sum(3))
+    close(
+        utils.three_interpolate(features, balls[..., :3], weights),
+        (grouped[..., :3] * weights[:, None]).sum(3),
+    )
     close(utils.QueryAndGroup(0.8, 6)(clouds, centres, features)[:, 3:], grouped)
     with pytest.raises(IndexError, match="an index is 50"):
         utils.gather_operation(features, torch.tensor([[50], [0]]))
 
 
 def test_pointnet2_modules_train():
-    modules, clouds, widths = dropin("pointnet2_ops").pointnet2_modules, XYZ.view(2, 50, 3), [[0, 8], [0, 4]]
+    modules, clouds, widths = (
+        dropin("pointnet2_ops").pointnet2_modules,
+        XYZ.view(2, 50, 3),
+        [[0, 8], [0, 4]],
+    )
     down, pool, up = (
         modules.PointnetSAModuleMSG(9, [0.8, 2], [4, 8], widths),
         modules.PointnetSAModule([12, 7], bn=False),
@@ -217,7 +266,9 @@ def test_pointnet2_modules_train():
     )
     centres, features = down(clouds, None)
     nowhere, pooled = pool(centres, features)
-    out = modules.PointnetFPModule([5, 2])(clouds, centres, None, up(centres, nowhere, features, pooled))
+    out = modules.PointnetFPModule([5, 2])(
+        clouds, centres, None, up(centres, nowhere, features, pooled)
+    )
     out.sum().backward()
     assert (out.shape, widths, nowhere) == ((2, 2, 50), [[3, 8], [3, 4]], None)
     assert list(pool.state_dict()) == ["mlps.0.0.weight", "mlps.0.0.bias"]
@@ -231,7 +282,9 @@ def test_flash_attns_six_functions(causal):
     def dense(q, k, v):
         k, v = (each.repeat_interleave(q.shape[2] // k.shape[2], 2) for each in (k, v))
         scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * 0.3
-        is_hidden = torch.arange(k.shape[1]) - k.shape[1] > torch.arange(q.shape[1])[:, None] - q.shape[1]
+        is_hidden = (
+            torch.arange(k.shape[1]) - k.shape[1] > torch.arange(q.shape[1])[:, None] - q.shape[1]
+        )
         weights = scores.masked_fill(is_hidden & causal, -torch.inf).softmax(3).nan_to_num()
         return torch.einsum("bhqk,bkhd->bqhd", weights, v)
 
@@ -240,12 +293,21 @@ def test_flash_attns_six_functions(causal):
     rows, keys = q.flatten(0, 1), kv.flatten(0, 1)
     close(package.flash_attn_func(q, *kv.unbind(2), softmax_scale=0.3, causal=causal), expected)
     close(package.flash_attn_kvpacked_func(q, kv, *options), expected)
-    close(package.flash_attn_varlen_func(rows, *keys.unbind(1), *bounds, *options), expected.flatten(0, 1))
-    close(package.flash_attn_varlen_kvpacked_func(rows, keys, *bounds, *options), expected.flatten(0, 1))
+    close(
+        package.flash_attn_varlen_func(rows, *keys.unbind(1), *bounds, *options),
+        expected.flatten(0, 1),
+    )
+    close(
+        package.flash_attn_varlen_kvpacked_func(rows, keys, *bounds, *options),
+        expected.flatten(0, 1),
+    )
     qkv = random(2, 5, 3, 4, 8).bfloat16()
     expected = dense(*qkv.float().unbind(2)).bfloat16()
     close(package.flash_attn_qkvpacked_func(qkv, *options), expected)
-    close(package.flash_attn_varlen_qkvpacked_func(qkv.flatten(0, 1), bounds[0], 1, *options), expected.flatten(0, 1))
+    close(
+        package.flash_attn_varlen_qkvpacked_func(qkv.flatten(0, 1), bounds[0], 1, *options),
+        expected.flatten(0, 1),
+    )
     assert not package.flash_attn_qkvpacked_func(qkv, 0.5, 0.3, causal).equal(expected)
     with pytest.raises(NotImplementedError, match="window_size"):
         package.flash_attn_qkvpacked_func(qkv, window_size=(2, 2))

@@ -14,7 +14,14 @@ import strewn.io
 from strewn import points
 
 PTR, QUERY_PTR = [0, 0, 5, 700, 700, 717, 1000], [0, 3, 9, 200, 200, 200, 260]
-SHAPES = [(3, np.float32), (3, np.float64), (1, np.float32), (6, np.float32), (20, np.float32), (9, np.float64)]
+SHAPES = [
+    (3, np.float32),
+    (3, np.float64),
+    (1, np.float32),
+    (6, np.float32),
+    (20, np.float32),
+    (9, np.float64),
+]
 
 
 @pytest.mark.parametrize(("axes", "dtype"), SHAPES)
@@ -26,7 +33,14 @@ def test_searches_in_a_batch(call, kind, axes, dtype):
             found = call(points.knn, own, given, k, PTR, query_ptr)
             assert_equal(found, ref.knn(own, given, k, PTR, query_ptr))
             assert (found[0].dtype, found[1].dtype) == (np.int64, dtype)
-        for r, limit in ((axes**0.5 / 2, None), (1.0, 4), (np.inf, None), (np.inf, 90), (0, 3), (9, 0)):
+        for r, limit in (
+            (axes**0.5 / 2, None),
+            (1.0, 4),
+            (np.inf, None),
+            (np.inf, 90),
+            (0, 3),
+            (9, 0),
+        ):
             arguments = own, given, r, PTR, query_ptr, limit
             assert_equal(call(points.radius, *arguments), ref.radius(*arguments))
 
@@ -34,7 +48,11 @@ def test_searches_in_a_batch(call, kind, axes, dtype):
 @pytest.mark.parametrize(("axes", "dtype"), SHAPES)
 @pytest.mark.parametrize("kind", ref.KINDS)
 def test_sampling_in_a_batch(call, kind, axes, dtype):
-    own, counts, starts = ref.cloud(kind, 1000, axes, dtype), [0, 8, 60, 0, 1, 0], [0, 4, 77, 9, 16, 0]
+    own, counts, starts = (
+        ref.cloud(kind, 1000, axes, dtype),
+        [0, 8, 60, 0, 1, 0],
+        [0, 4, 77, 9, 16, 0],
+    )
     expected = [
         first + ref.farthest(own[first:end], count, start)
         for first, end, count, start in zip(PTR, PTR[1:], counts, starts, strict=False)
@@ -47,7 +65,11 @@ def test_sampling_in_a_batch(call, kind, axes, dtype):
 def test_a_deep_tree_gives_the_same_at_any_thread_count(at_thread_counts, kind):
     own = ref.cloud(kind, 70_000)
     queries = own[::900] + np.float32(0.5)
-    expected = ref.knn(own, queries, 9), ref.radius(own, queries, 0.6, limit=40), ref.farthest(own, 40)
+    expected = (
+        ref.knn(own, queries, 9),
+        ref.radius(own, queries, 0.6, limit=40),
+        ref.farthest(own, 40),
+    )
 
     def work():
         index = points.Index(own)
@@ -58,7 +80,9 @@ def test_a_deep_tree_gives_the_same_at_any_thread_count(at_thread_counts, kind):
 
 
 @pytest.mark.rust_only
-@pytest.mark.parametrize(("name", "r"), [("automotive/kitti_000000.bin", 0.3), ("indoor/3dmatch_cloud_bin_0.ply", 0.02)])
+@pytest.mark.parametrize(
+    ("name", "r"), [("automotive/kitti_000000.bin", 0.3), ("indoor/3dmatch_cloud_bin_0.ply", 0.02)]
+)
 def test_a_real_scan(sample_data, name, r):
     own = strewn.io.read(sample_data / name)["positions"]
     some, index = slice(None, None, 1500), points.Index(own)
@@ -113,8 +137,18 @@ SOME = ref.cloud("normal", 6)
     [
         (points.knn, (SOME, SOME, 2, [1, 6]), ValueError, "ptr starts at 1"),
         (points.knn, (SOME, SOME, 2, [0, 4, 3, 6]), ValueError, "ptr falls from 4 to 3"),
-        (points.knn, (SOME, SOME, 2, None, [0, 7]), ValueError, "query_ptr ends at 7, but there are 6"),
-        (points.knn, (SOME, SOME, 2, [0, 3, 6]), ValueError, "ptr has 2 clouds, but query_ptr has 1"),
+        (
+            points.knn,
+            (SOME, SOME, 2, None, [0, 7]),
+            ValueError,
+            "query_ptr ends at 7, but there are 6",
+        ),
+        (
+            points.knn,
+            (SOME, SOME, 2, [0, 3, 6]),
+            ValueError,
+            "ptr has 2 clouds, but query_ptr has 1",
+        ),
         (points.knn, (SOME, SOME, 2, [0.0, 6.0]), TypeError, "must hold integers"),
         (points.knn, (SOME, SOME, 2, []), ValueError, "ptr is empty"),
         (points.knn, (SOME, SOME[:, :2], 2), ValueError, "3 coordinates, but the queries 2"),

@@ -1,4 +1,4 @@
-"""Each function takes its tensors and bounds, and then the options of `_attend`, in order or by name."""
+"""Each function takes its tensors and bounds, and then the options of `_attend`."""
 
 from typing import Any
 
@@ -9,11 +9,32 @@ from torch import Tensor
 from strewn import points
 from strewn._clouds import Bounds
 
-__all__ = ["flash_attn_func", "flash_attn_kvpacked_func", "flash_attn_qkvpacked_func", "flash_attn_varlen_func", "flash_attn_varlen_kvpacked_func", "flash_attn_varlen_qkvpacked_func"]
+__all__ = [
+    "flash_attn_func",
+    "flash_attn_kvpacked_func",
+    "flash_attn_qkvpacked_func",
+    "flash_attn_varlen_func",
+    "flash_attn_varlen_kvpacked_func",
+    "flash_attn_varlen_qkvpacked_func",
+]
 
 
 @torch.compiler.disable
-def _attend(q: Tensor, k: Tensor, v: Tensor, ptr: Any, key_ptr: Any, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False, window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None, deterministic: bool = False, return_attn_probs: bool = False) -> Tensor:
+def _attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    ptr: Any,
+    key_ptr: Any,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+) -> Tensor:
     asked = {
         "window_size": tuple(window_size) != (-1, -1),
         "softcap": softcap != 0,
@@ -31,30 +52,67 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, ptr: Any, key_ptr: Any, dropout_p: 
         return points.window_attention(q, k, v, *(each.pointers for each in bounds), softmax_scale)
 
 
-def _window_by_window(q: Tensor, k: Tensor, v: Tensor, bounds: tuple[Bounds, Bounds], dropout: float, scale: float | None, causal: bool) -> Tensor:
-    dtype, (sizes, key_sizes) = torch.promote_types(q.dtype, torch.float32), (each.sizes.tolist() for each in bounds)
-    sides = (each.to(dtype).transpose(0, 1).split(cuts, 1) for each, cuts in ((q, sizes), (k, key_sizes), (v, key_sizes)))
+def _window_by_window(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bounds: tuple[Bounds, Bounds],
+    dropout: float,
+    scale: float | None,
+    causal: bool,
+) -> Tensor:
+    dtype, (sizes, key_sizes) = (
+        torch.promote_types(q.dtype, torch.float32),
+        (each.sizes.tolist() for each in bounds),
+    )
+    sides = (
+        each.to(dtype).transpose(0, 1).split(cuts, 1)
+        for each, cuts in ((q, sizes), (k, key_sizes), (v, key_sizes))
+    )
     parts = [q.new_zeros(q.shape[1], 0, v.shape[2], dtype=dtype)]
     for queries, keys, values in zip(*sides, strict=True):
         rows, seen = queries.shape[1], keys.shape[1]
         # The last query sees all keys. One that sees none gives zeros.
         mask = q.new_ones(rows, seen, dtype=torch.bool).tril(seen - rows) if causal else None
         batch = queries[None], keys[None], values[None]
-        parts.append(torch.nn.functional.scaled_dot_product_attention(*batch, mask, dropout, scale=scale)[0])
+        parts.append(
+            torch.nn.functional.scaled_dot_product_attention(*batch, mask, dropout, scale=scale)[0]
+        )
     return torch.cat(parts, 1).transpose(0, 1).to(q.dtype).contiguous()
 
 
-def flash_attn_varlen_func(q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, max_seqlen_q: int, max_seqlen_k: int, *options: Any, **named: Any) -> Tensor:
+def flash_attn_varlen_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    *options: Any,
+    **named: Any,
+) -> Tensor:
     """Attention in each window of (T, H, D) tensors. The greatest lengths are not needed."""
     return _attend(q, k, v, cu_seqlens_q, cu_seqlens_k, *options, **named)
 
 
-def flash_attn_varlen_kvpacked_func(q: Tensor, kv: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, max_seqlen_q: int, max_seqlen_k: int, *options: Any, **named: Any) -> Tensor:
+def flash_attn_varlen_kvpacked_func(
+    q: Tensor,
+    kv: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    *options: Any,
+    **named: Any,
+) -> Tensor:
     """The same with keys and values as (T, 2, H, D)."""
     return _attend(q, *kv.unbind(1), cu_seqlens_q, cu_seqlens_k, *options, **named)
 
 
-def flash_attn_varlen_qkvpacked_func(qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, *options: Any, **named: Any) -> Tensor:
+def flash_attn_varlen_qkvpacked_func(
+    qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, *options: Any, **named: Any
+) -> Tensor:
     """The same with all three as (T, 3, H, D)."""
     return _attend(*qkv.unbind(1), cu_seqlens, cu_seqlens, *options, **named)
 

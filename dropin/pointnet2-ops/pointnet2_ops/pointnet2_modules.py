@@ -23,11 +23,23 @@ def build_shared_mlp(mlp_spec: list[int], bn: bool = True) -> nn.Sequential:
 class PointnetSAModuleMSG(nn.Module):
     """Samples `npoint` centres, and pools a ball of each radius; or with None, the whole cloud."""
 
-    def __init__(self, npoint: int | None, radii: list[Any], nsamples: list[Any], mlps: list[list[int]], bn: bool = True, use_xyz: bool = True) -> None:
+    def __init__(
+        self,
+        npoint: int | None,
+        radii: list[Any],
+        nsamples: list[Any],
+        mlps: list[list[int]],
+        bn: bool = True,
+        use_xyz: bool = True,
+    ) -> None:
         super().__init__()
         self.npoint, self.groupers, self.mlps = npoint, nn.ModuleList(), nn.ModuleList()
         for radius, nsample, widths in zip(radii, nsamples, mlps, strict=True):
-            self.groupers.append(utils.GroupAll(use_xyz) if npoint is None else utils.QueryAndGroup(radius, nsample, use_xyz))
+            self.groupers.append(
+                utils.GroupAll(use_xyz)
+                if npoint is None
+                else utils.QueryAndGroup(radius, nsample, use_xyz)
+            )
             # In the caller's own list, as programs written for the original may expect.
             widths[0] += 3 * use_xyz
             self.mlps.append(build_shared_mlp(widths, bn))
@@ -45,7 +57,15 @@ class PointnetSAModuleMSG(nn.Module):
 class PointnetSAModule(PointnetSAModuleMSG):
     """The same with one radius."""
 
-    def __init__(self, mlp: list[int], npoint: int | None = None, radius: float | None = None, nsample: int | None = None, bn: bool = True, use_xyz: bool = True) -> None:
+    def __init__(
+        self,
+        mlp: list[int],
+        npoint: int | None = None,
+        radius: float | None = None,
+        nsample: int | None = None,
+        bn: bool = True,
+        use_xyz: bool = True,
+    ) -> None:
         super().__init__(npoint, [radius], [nsample], [mlp], bn, use_xyz)
 
 
@@ -56,7 +76,13 @@ class PointnetFPModule(nn.Module):
         super().__init__()
         self.mlp = build_shared_mlp(mlp, bn)
 
-    def forward(self, unknown: Tensor, known: Tensor | None, unknow_feats: Tensor | None, known_feats: Tensor) -> Tensor:
+    def forward(
+        self,
+        unknown: Tensor,
+        known: Tensor | None,
+        unknow_feats: Tensor | None,
+        known_feats: Tensor,
+    ) -> Tensor:
         if known is None:
             spread = known_feats.expand(-1, -1, unknown.shape[1])
         else:

@@ -22,8 +22,13 @@ def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
     rows, _ = _flat(xyz.detach())
     is_real = ~(sum(xyz.detach().float().square().unbind(2)) <= _PADDING)
     is_kept = is_real | (torch.arange(xyz.shape[1], device=xyz.device) == 0)
-    kept, bounds = is_kept.flatten().nonzero()[:, 0], nn.functional.pad(is_kept.sum(1).cumsum(0), (1, 0))
-    picks = kept[points.farthest(rows[kept], npoint, bounds)].view(len(xyz), npoint) % max(xyz.shape[1], 1)
+    kept, bounds = (
+        is_kept.flatten().nonzero()[:, 0],
+        nn.functional.pad(is_kept.sum(1).cumsum(0), (1, 0)),
+    )
+    picks = kept[points.farthest(rows[kept], npoint, bounds)].view(len(xyz), npoint) % max(
+        xyz.shape[1], 1
+    )
     # Once no distinct point is left the lowest row repeats, which must not be padding either.
     picks[:, 1:] = picks[:, 1:].where(picks[:, 1:] > 0, is_real.byte().argmax(1, keepdim=True))
     return picks.int()
@@ -36,14 +41,18 @@ def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Ten
     starts, ends = bounds[:-1, None], bounds[1:, None]
     places = starts + torch.arange(nsample, device=rows.device)
     places = places.where(places < ends, starts).masked_fill_(starts == ends, -1)
-    return points.group((rows % max(xyz.shape[1], 1)).int(), places).view(*new_xyz.shape[:2], nsample)
+    return points.group((rows % max(xyz.shape[1], 1)).int(), places).view(
+        *new_xyz.shape[:2], nsample
+    )
 
 
 def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """The distances and rows of each unknown point's three nearest, padded with inf and 0."""
     (own, ptr), (queries, query_ptr), shape = _flat(known), _flat(unknown), (*unknown.shape[:2], 3)
     rows, squares = points.knn(own, queries, 3, ptr, query_ptr)
-    return squares.sqrt().view(shape), (rows.clamp(min=0) % max(known.shape[1], 1)).int().view(shape)
+    return squares.sqrt().view(shape), (rows.clamp(min=0) % max(known.shape[1], 1)).int().view(
+        shape
+    )
 
 
 def _by_point(features: Tensor, idx: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,5 +115,9 @@ class GroupAll(nn.Module):
         super().__init__()
         self.use_xyz = use_xyz
 
-    def forward(self, xyz: Tensor, new_xyz: Tensor | None, features: Tensor | None = None) -> Tensor:
-        return _joined(xyz.mT[:, :, None], None if features is None else features[:, :, None], self.use_xyz)
+    def forward(
+        self, xyz: Tensor, new_xyz: Tensor | None, features: Tensor | None = None
+    ) -> Tensor:
+        return _joined(
+            xyz.mT[:, :, None], None if features is None else features[:, :, None], self.use_xyz
+        )

@@ -32,13 +32,21 @@ def _padded(rows: Tensor, squares: Tensor) -> tuple[Tensor, Tensor]:
     return rows.int(), squares.sqrt().float().masked_fill_(rows < 0, _FAR)
 
 
-def knn_query(nsample: int, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None = None, new_offset: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def knn_query(
+    nsample: int,
+    xyz: Tensor,
+    offset: Tensor,
+    new_xyz: Tensor | None = None,
+    new_offset: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
     """Each query's nearest rows and their distances, nearest first."""
     queries, own, other = clouds(xyz, offset, new_xyz, new_offset)
     return _padded(*points.knn(xyz, queries, nsample, own, other))
 
 
-def _shell(max_radius: float, min_radius: float, xyz: Tensor, queries: Tensor, *bounds: Any) -> tuple[Tensor, ...]:
+def _shell(
+    max_radius: float, min_radius: float, xyz: Tensor, queries: Tensor, *bounds: Any
+) -> tuple[Tensor, ...]:
     """The query, the row and the squared distance of each pair between the radii."""
     if not min_radius < max_radius:
         raise ValueError(f"min_radius is {min_radius}, but must be below max_radius, {max_radius}")
@@ -51,7 +59,9 @@ def _shell(max_radius: float, min_radius: float, xyz: Tensor, queries: Tensor, *
     return owners[is_kept], rows[is_kept], squares[is_kept]
 
 
-def _chosen(pairs: tuple[Tensor, ...], keys: Tensor, shape: tuple[int, int], spread: bool) -> tuple[Tensor, Tensor]:
+def _chosen(
+    pairs: tuple[Tensor, ...], keys: Tensor, shape: tuple[int, int], spread: bool
+) -> tuple[Tensor, Tensor]:
     """Each query's pairs in order of `keys`: the first, or with `spread` ones at equal steps."""
     (owners, rows, squares), (queries, nsample) = pairs, shape
     order = keys.argsort(stable=True)
@@ -63,14 +73,30 @@ def _chosen(pairs: tuple[Tensor, ...], keys: Tensor, shape: tuple[int, int], spr
     return _padded(points.group(rows[order] + 1, places) - 1, points.group(squares[order], places))
 
 
-def ball_query(nsample: int, max_radius: float, min_radius: float, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None = None, new_offset: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def ball_query(
+    nsample: int,
+    max_radius: float,
+    min_radius: float,
+    xyz: Tensor,
+    offset: Tensor,
+    new_xyz: Tensor | None = None,
+    new_offset: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
     """Rows between the radii, nearest first, and at equal steps if there are too many."""
     queries, *bounds = clouds(xyz, offset, new_xyz, new_offset)
     pairs = _shell(max_radius, min_radius, xyz, queries, *bounds)
     return _chosen(pairs, pairs[2], (len(queries), nsample), True)
 
 
-def random_ball_query(nsample: int, max_radius: float, min_radius: float, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None = None, new_offset: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def random_ball_query(
+    nsample: int,
+    max_radius: float,
+    min_radius: float,
+    xyz: Tensor,
+    offset: Tensor,
+    new_xyz: Tensor | None = None,
+    new_offset: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
     """The first rows between the radii, in one random order for each cloud."""
     queries, *bounds = clouds(xyz, offset, new_xyz, new_offset)
     sizes = np.diff(bounds[0]).tolist() or [0]

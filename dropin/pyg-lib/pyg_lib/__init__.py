@@ -30,4 +30,6 @@ def __getattr__(name: str) -> NoReturn:
     is_noted = name == "partition" and "WITH_PYG_LIB" in flags
     if is_noted and ("WITH_KNN" not in flags or importlib.util.find_spec("torch_sparse")):
         flags["WITH_PYG_LIB"] = False
-    raise AttributeError(f"strewn's drop-in for pyg_lib has only the point operators, and no {name!r}")
+    raise AttributeError(
+        f"strewn's drop-in for pyg_lib has only the point operators, and no {name!r}"
+    )

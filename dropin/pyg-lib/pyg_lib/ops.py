@@ -16,22 +16,45 @@ _LIBRARY = edges.register(
         "bool ignore_same_index=False)": edges.radius,
         f"nearest({_CLOUDS})": edges.nearest,
         "fps(Tensor src, Tensor ptr, float ratio=0.5, bool random_start=True)": edges.fps,
-        "grid_cluster(Tensor pos, Tensor size, Tensor? start=None, Tensor? end=None)": edges.grid_cluster,
+        "grid_cluster(Tensor pos, Tensor size, Tensor? start=None, Tensor? end=None)": (
+            edges.grid_cluster
+        ),
     },
 )
 
 
-def knn(x: Tensor, y: Tensor, k: int = 1, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None, cosine: bool = False, num_workers: int = 1) -> Tensor:
+def knn(
+    x: Tensor,
+    y: Tensor,
+    k: int = 1,
+    ptr_x: Tensor | None = None,
+    ptr_y: Tensor | None = None,
+    cosine: bool = False,
+    num_workers: int = 1,
+) -> Tensor:
     """Edges from each row of `y` to its `k` nearest of `x`."""
     return torch.ops.pyg.knn(x, y, ptr_x, ptr_y, k, cosine, num_workers)
 
 
-def radius(x: Tensor, y: Tensor, r: float = 1.0, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None, max_num_neighbors: int = 32, num_workers: int = 1, ignore_same_index: bool = False) -> Tensor:
+def radius(
+    x: Tensor,
+    y: Tensor,
+    r: float = 1.0,
+    ptr_x: Tensor | None = None,
+    ptr_y: Tensor | None = None,
+    max_num_neighbors: int = 32,
+    num_workers: int = 1,
+    ignore_same_index: bool = False,
+) -> Tensor:
     """Edges from each row of `y` to the lowest rows of `x` within `r`."""
-    return torch.ops.pyg.radius(x, y, ptr_x, ptr_y, r, max_num_neighbors, num_workers, ignore_same_index)
+    return torch.ops.pyg.radius(
+        x, y, ptr_x, ptr_y, r, max_num_neighbors, num_workers, ignore_same_index
+    )
 
 
-def nearest(x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None) -> Tensor:
+def nearest(
+    x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None
+) -> Tensor:
     """For each row of `x`, its nearest row of `y`."""
     return torch.ops.pyg.nearest(x, y, ptr_x, ptr_y)
 
@@ -41,6 +64,8 @@ def fps(src: Tensor, ptr: Tensor, ratio: float = 0.5, random_start: bool = True)
     return torch.ops.pyg.fps(src, ptr, ratio, random_start)
 
 
-def grid_cluster(pos: Tensor, size: Tensor, start: Tensor | None = None, end: Tensor | None = None) -> Tensor:
+def grid_cluster(
+    pos: Tensor, size: Tensor, start: Tensor | None = None, end: Tensor | None = None
+) -> Tensor:
     """The number of each point's cell, with the first axis fastest."""
     return torch.ops.pyg.grid_cluster(pos, size, start, end)

@@ -18,6 +18,18 @@ from .knn import knn, knn_graph
 from .nearest import nearest
 from .radius import radius, radius_graph
 
-__all__ = ["__version__", "fps", "graclus_cluster", "grid_cluster", "knn", "knn_graph", "nearest", "neighbor_sampler", "radius", "radius_graph", "random_walk"]
+__all__ = [
+    "__version__",
+    "fps",
+    "graclus_cluster",
+    "grid_cluster",
+    "knn",
+    "knn_graph",
+    "nearest",
+    "neighbor_sampler",
+    "radius",
+    "radius_graph",
+    "random_walk",
+]
 __version__ = "1.6.3"
 cuda_version = CUDA_VERSION

@@ -4,7 +4,14 @@ import torch
 from torch import Tensor
 
 
-def fps(src: Tensor, batch: Tensor | None = None, ratio: Tensor | float | None = None, random_start: bool = True, batch_size: int | None = None, ptr: Tensor | list[int] | None = None) -> Tensor:
+def fps(
+    src: Tensor,
+    batch: Tensor | None = None,
+    ratio: Tensor | float | None = None,
+    random_start: bool = True,
+    batch_size: int | None = None,
+    ptr: Tensor | list[int] | None = None,
+) -> Tensor:
     """The rows of a share of each cloud, by default a half, each the farthest from those before."""
     if isinstance(ratio, Tensor):
         shares = ratio

@@ -6,7 +6,16 @@ from torch import Tensor
 from ._operators import directed, pointers
 
 
-def knn(x: Tensor, y: Tensor, k: int, batch_x: Tensor | None = None, batch_y: Tensor | None = None, cosine: bool = False, num_workers: int = 1, batch_size: int | None = None) -> Tensor:
+def knn(
+    x: Tensor,
+    y: Tensor,
+    k: int,
+    batch_x: Tensor | None = None,
+    batch_y: Tensor | None = None,
+    cosine: bool = False,
+    num_workers: int = 1,
+    batch_size: int | None = None,
+) -> Tensor:
     """Edges from each row of `y` to its `k` nearest of `x`, in `batch_size` sorted clouds."""
     # PyG looks for the name of the last argument in that sentence.
     ptr_x = pointers(x, batch_x, "batch_x", batch_y, batch_size)
@@ -14,7 +23,16 @@ def knn(x: Tensor, y: Tensor, k: int, batch_x: Tensor | None = None, batch_y: Te
     return torch.ops.torch_cluster.knn(x, y, ptr_x, ptr_y, k, cosine, num_workers)
 
 
-def knn_graph(x: Tensor, k: int, batch: Tensor | None = None, loop: bool = False, flow: str = "source_to_target", cosine: bool = False, num_workers: int = 1, batch_size: int | None = None) -> Tensor:
+def knn_graph(
+    x: Tensor,
+    k: int,
+    batch: Tensor | None = None,
+    loop: bool = False,
+    flow: str = "source_to_target",
+    cosine: bool = False,
+    num_workers: int = 1,
+    batch_size: int | None = None,
+) -> Tensor:
     """Edges between each point and its `k` nearest, which include itself only with `loop`."""
     ptr = pointers(x, batch, "batch", None, batch_size)
     edges = torch.ops.torch_cluster.knn(x, x, ptr, ptr, k if loop else k + 1, cosine, num_workers)

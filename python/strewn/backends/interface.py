@@ -285,7 +285,7 @@ class Sphere(Protocol):
 
 
 class Points(Protocol[_Index]):
-    """Searches among float32 or float64 points, whose results are int64. Ties go to the lowest row."""
+    """Searches among float32 or float64 points, with int64 results. Ties go to the lowest row."""
 
     def index(self, points: Tensor, clouds: Bounds) -> _Index:
         """The clouds, as the searches take both points and queries."""

@@ -16,6 +16,13 @@ Tensors = tuple[Tensor | None, ...]
 _LIBRARY = torch.library.Library("strewn", "FRAGMENT")
 _ORDINARY = (Tensor, torch.nn.Parameter)
 _SIZES = (int, torch.SymInt, type(None))
+# Kernels read indices or a stencil on the host, which a CUDA graph cannot record. Older releases of
+# torch have no tag for that.
+TAGS = tuple(
+    getattr(torch.Tag, name)
+    for name in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, name)
+)
 
 
 class Definition:
@@ -84,7 +91,7 @@ def needs_gradient(*operands: Tensor | None) -> bool:
 def register(definition: type[Definition]) -> Callable[..., Any]:
     """Registers an operator, and returns a function that calls it in the cheapest right way."""
     name = definition.schema.partition("(")[0]
-    _LIBRARY.define(definition.schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.define(definition.schema, tags=TAGS)
     _LIBRARY.impl(name, _hidden_from_compiler(definition.kernel), "CompositeExplicitAutograd")
     operator = getattr(torch.ops.strewn, name).default
     torch.library.register_fake(operator, definition.fake, lib=_LIBRARY)

@@ -67,7 +67,9 @@ def weighted_sum(features: np.ndarray, rows: np.ndarray, weights: np.ndarray) ->
     labels, offsets = np.arange(rows.size, dtype=np.int32), np.arange(count + 1, dtype=np.int32) * k
     plan = (offsets, converted(rows.reshape(-1), "int32"), labels), rows.size
     out, factors = _clouds.output((count, features.shape[1]), wide), weights.reshape(-1, 1)
-    _native.gather_reduce(converted(features, wide), converted(factors, wide), plan, "sum", False, out, None)
+    _native.gather_reduce(
+        converted(features, wide), converted(factors, wide), plan, "sum", False, out, None
+    )
     return out.astype(dtype, copy=False)
 
 

@@ -12,17 +12,21 @@ def window_attention(
 ) -> Values:
     """`softmax(scale * q @ k.T) @ v` in each window and head, for shapes (rows, heads, width).
 
-    `ptr` bounds the windows, and `key_ptr` their keys and values if those differ. The scale defaults
-    to `width ** -0.5`, and a window with no keys gives zeros. It is differentiable once, in memory
-    that is linear in the rows.
+    `ptr` bounds the windows, and `key_ptr` their keys and values if those differ. The scale is by
+    default `width ** -0.5`, and a window with no keys gives zeros. It is differentiable once, in
+    memory that is linear in the rows.
     """
     kind = kind_of(q, k, v)
     q, k, v = operands = [kind.given(each) for each in (q, k, v)]
-    if not (q.ndim == k.ndim == v.ndim == 3 and q.shape[1:] == k.shape[1:] and k.shape[:2] == v.shape[:2]):
+    if not (
+        q.ndim == k.ndim == v.ndim == 3
+        and q.shape[1:] == k.shape[1:]
+        and k.shape[:2] == v.shape[:2]
+    ):
         shapes = ", ".join(str(tuple(each.shape)) for each in operands)
         raise ValueError(
-            f"q, k and v have shapes {shapes}, but must be (rows, heads, width) with the same heads, "
-            "one width for q and k, and the same rows for k and v"
+            f"q, k and v have shapes {shapes}, but must be (rows, heads, width) with the same "
+            "heads, one width for q and k, and the same rows for k and v"
         )
     windows = Bounds.of("ptr", ptr, len(q))
     name, pointers = ("ptr", windows.pointers) if key_ptr is None else ("key_ptr", key_ptr)

@@ -63,7 +63,7 @@ def interpolate(
     ptr: Any = None,
     query_ptr: Any = None,
 ) -> Values:
-    """The mean of the features of each query's `k` nearest points, weighted by 1 / (distance + 1e-8).
+    """The mean feature of each query's `k` nearest points, weighted by 1 / (distance + 1e-8).
 
     A query with no point at a finite distance gets zeros. It is differentiable in the features.
     """

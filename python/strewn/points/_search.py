@@ -36,7 +36,10 @@ class _Clouds:
     def __init__(self, points: Values, ptr: Any, dtype: str | None = None) -> None:
         self._kind = kind = kind_of(points)
         points = _matrix(kind, "points", points)
-        self._dtype, self._bounds = dtype or _float_type(kind, points), Bounds.of("ptr", ptr, len(points))
+        self._dtype, self._bounds = (
+            dtype or _float_type(kind, points),
+            Bounds.of("ptr", ptr, len(points)),
+        )
         self._points, self._kernels = kind.converted(points, self._dtype), kind.kernels(points)
         self._arranged = self._kernels.index(self._points, self._bounds)
 
@@ -57,7 +60,9 @@ class _Clouds:
     @uncompiled
     def knn(self, queries: Values, k: int, query_ptr: Any = None) -> tuple[Values, Values]:
         """As the function `knn`. With None for `queries`, they are the points themselves."""
-        return self._kernels.nearest(self._arranged, self._queries(queries, query_ptr), _count("k", k))
+        return self._kernels.nearest(
+            self._arranged, self._queries(queries, query_ptr), _count("k", k)
+        )
 
     @uncompiled
     def radius(
@@ -67,16 +72,22 @@ class _Clouds:
         if not float(r) >= 0:
             raise ValueError(f"the radius is {r}, but must not be negative or NaN")
         most = None if limit is None else min(_count("the limit", limit), len(self._points))
-        return self._kernels.within(self._arranged, self._queries(queries, query_ptr), float(r), most)
+        return self._kernels.within(
+            self._arranged, self._queries(queries, query_ptr), float(r), most
+        )
 
     @uncompiled
     def farthest(self, count: Any, start: Any = 0) -> Values:
         """As the function `farthest`."""
         sizes = self._bounds.sizes
-        counts, starts = (_for_each_cloud(*each, len(sizes)) for each in (("count", count), ("start", start)))
+        counts, starts = (
+            _for_each_cloud(*each, len(sizes)) for each in (("count", count), ("start", start))
+        )
         for cloud in np.flatnonzero((counts > 0) & (starts >= sizes))[:1]:
             cause = f"has only {sizes[cloud]} points" if sizes[cloud] else "is empty"
-            raise ValueError(f"cloud {cloud} {cause}, so it cannot be sampled from its row {starts[cloud]}")
+            raise ValueError(
+                f"cloud {cloud} {cause}, so it cannot be sampled from its row {starts[cloud]}"
+            )
         return self._kernels.farthest(self._arranged, counts.tolist(), starts.tolist())
 
 
@@ -103,13 +114,17 @@ class Index(_Clouds):
         return type(self), (self._points, self._bounds.pointers)
 
 
-def _paired(points: Values, queries: Values, ptr: Any, query_ptr: Any) -> tuple[_Clouds, Values, Any]:
+def _paired(
+    points: Values, queries: Values, ptr: Any, query_ptr: Any
+) -> tuple[_Clouds, Values, Any]:
     """The arranged points, and the queries and their bounds, or None if they are the same."""
     kind = kind_of(points, queries)
     clouds = _Clouds(points, ptr, _float_type(kind, kind.given(points), kind.given(queries)))
     if queries is points and (
         query_ptr is ptr
-        or np.array_equal(Bounds.of("query_ptr", query_ptr, len(points)).pointers, clouds._bounds.pointers)
+        or np.array_equal(
+            Bounds.of("query_ptr", query_ptr, len(points)).pointers, clouds._bounds.pointers
+        )
     ):
         return clouds, None, None
     return clouds, queries, query_ptr

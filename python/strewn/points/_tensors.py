@@ -44,7 +44,9 @@ def copied(values: Tensor) -> Tensor:
 
 def grid(points: Tensor, size: Any, start: Any, end: Any) -> Tensor:
     """The three as rows in the points' type. The ends default to the points' own."""
-    low, high = torch.aminmax(points if len(points) else points.new_zeros(1, points.shape[1]), dim=0)
+    low, high = torch.aminmax(
+        points if len(points) else points.new_zeros(1, points.shape[1]), dim=0
+    )
     rows = size, low if start is None else start, high if end is None else end
     placed = (torch.as_tensor(each, dtype=points.dtype, device=points.device) for each in rows)
     return torch.stack([each.detach().expand_as(low) for each in placed])

@@ -9,6 +9,7 @@ import numpy as np
 from strewn import points
 from strewn._clouds import Bounds
 from strewn._torch import torch
+from strewn.ops.registration import TAGS
 
 Tensor = torch.Tensor
 
@@ -71,7 +72,9 @@ def radius(
     return edges.index_select(1, is_kept.nonzero()[:, 0])
 
 
-def nearest(x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None) -> Tensor:
+def nearest(
+    x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None
+) -> Tensor:
     """For each row of `x`, its nearest row of `y`."""
     x, y, own, other = _operands(x, y, ptr_x, ptr_y)
     for cloud in np.flatnonzero((np.diff(own) > 0) & (np.diff(other) == 0))[:1]:
@@ -83,7 +86,9 @@ def fps(src: Tensor, ptr: Tensor, ratio: float | Tensor = 0.5, random_start: boo
     """A share of each cloud's rows, rounded up, by farthest-point sampling."""
     bounds = Bounds.of("ptr", ptr, len(src))
     sizes = bounds.sizes.astype(np.float32)
-    shares = np.array(ratio.tolist() if isinstance(ratio, Tensor) else ratio, np.float32).reshape(-1)
+    shares = np.array(ratio.tolist() if isinstance(ratio, Tensor) else ratio, np.float32).reshape(
+        -1
+    )
     if len(shares) not in (1, len(sizes)) or not (np.isfinite(shares) & (shares >= 0)).all():
         raise ValueError(
             f"the ratio is {ratio}, but must be one share, or one for each of {len(sizes)} clouds"
@@ -92,7 +97,9 @@ def fps(src: Tensor, ptr: Tensor, ratio: float | Tensor = 0.5, random_start: boo
     if random_start:
         draws = torch.rand(len(sizes), dtype=torch.float32, device=src.device).cpu().numpy()
         starts = np.minimum((draws * sizes).astype(np.int64), np.maximum(bounds.sizes - 1, 0))
-    return points.farthest(_matrix(src), np.ceil(sizes * shares).astype(np.int64), bounds.pointers, starts)
+    return points.farthest(
+        _matrix(src), np.ceil(sizes * shares).astype(np.int64), bounds.pointers, starts
+    )
 
 
 def grid_cluster(
@@ -112,8 +119,8 @@ def batch_pointers(batch: Tensor, name: str, rows: int, clouds: int | None) -> T
     numbers = batch.cpu().numpy()
     for at in np.flatnonzero(numbers[1:] < numbers[:-1])[:1] + 1:
         raise ValueError(
-            f"{name}[{at}] is {numbers[at]}, below the {numbers[at - 1]} before it, but {name} must "
-            "be sorted"
+            f"{name}[{at}] is {numbers[at]}, below the {numbers[at - 1]} before it, but {name} "
+            "must be sorted"
         )
     first, last = (int(numbers[0]), int(numbers[-1])) if rows else (0, -1)
     clouds = last + 1 if clouds is None else clouds
@@ -145,10 +152,10 @@ _FAKES: dict[Callable[..., Tensor], Callable[..., Tensor]] = {
 
 
 def register(namespace: str, schemas: dict[str, Callable[..., Tensor]]) -> torch.library.Library:
-    """Define functions of this module under `torch.ops.namespace`, for as long as the result lives."""
+    """Define functions of this module under `torch.ops.namespace`, while the result lives."""
     library = torch.library.Library(namespace, "FRAGMENT")
     for schema, function in schemas.items():
-        name = library.define(f"{schema} -> Tensor")
+        name = library.define(f"{schema} -> Tensor", tags=TAGS)
         library.impl(name, function, "CompositeExplicitAutograd")
         torch.library.register_fake(f"{namespace}::{name}", _FAKES[function], lib=library)
     return library

@@ -19,7 +19,9 @@ def nearest(points: Index, queries: Index, k: int) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(rows), torch.from_numpy(distances)
 
 
-def within(points: Index, queries: Index, radius: float, limit: int | None) -> tuple[Tensor, Tensor]:
+def within(
+    points: Index, queries: Index, radius: float, limit: int | None
+) -> tuple[Tensor, Tensor]:
     rows, bounds = _clouds.within(points, queries, radius, limit)
     return torch.from_numpy(rows), torch.from_numpy(bounds)
 

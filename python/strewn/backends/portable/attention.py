@@ -28,7 +28,10 @@ class _Side(NamedTuple):
     @staticmethod
     def of(starts: np.ndarray, sizes: np.ndarray, device: torch.device) -> "_Side":
         along = np.arange(sizes.max())
-        rows, is_real = starts[:, None] + np.minimum(along, sizes[:, None] - 1), along < sizes[:, None]
+        rows, is_real = (
+            starts[:, None] + np.minimum(along, sizes[:, None] - 1),
+            along < sizes[:, None],
+        )
         mask = None if is_real.all() else upload(is_real, device, torch.bool)
         return _Side(upload(rows, device), mask, upload(np.flatnonzero(is_real), device))
 

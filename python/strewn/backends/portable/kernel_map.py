@@ -49,6 +49,13 @@ class KernelMap(ABC):
         """The pairs by target."""
 
     @cached_property
+    def by_target(self) -> Tensor:
+        """For each target in turn and each offset, one more than the source row, or zero."""
+        neighbours, rows = self.table
+        places = neighbours.new_empty(self.targets, self.volume)
+        return places.index_put_((rows,), neighbours.T).add_(1).view(-1)
+
+    @cached_property
     def pairs(self) -> Pairs:
         """The pairs by offset. The first use waits for their numbers."""
         neighbours, rows = self.table
@@ -109,6 +116,13 @@ class Transposed(KernelMap):
         swapped = neighbours.new_full((self.volume, self.targets + 1), -1)
         swapped.scatter_(1, neighbours.long() + 1, rows.expand_as(neighbours))
         return Table(swapped[:, 1:].contiguous(), numbers(self.targets, self.device))
+
+    @cached_property
+    def by_target(self) -> Tensor:
+        """For each target in turn and each offset, one more than the source row, or zero."""
+        if self.centre is None:
+            return super().by_target
+        return self.forward.by_target.view(self.targets, self.volume).flip(1).view(-1)
 
     @cached_property
     def pairs(self) -> Pairs:

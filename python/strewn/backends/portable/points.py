@@ -101,7 +101,9 @@ def nearest(points: Index, queries: Index, k: int) -> tuple[Tensor, Tensor]:
     return rows, distances
 
 
-def within(points: Index, queries: Index, radius: float, limit: int | None) -> tuple[Tensor, Tensor]:
+def within(
+    points: Index, queries: Index, radius: float, limit: int | None
+) -> tuple[Tensor, Tensor]:
     counts = points.axes.new_zeros(queries.axes.shape[1], dtype=torch.int64)
     found = [counts[:0]]
     for some, measured, starts, _ in _chunks(points, queries):

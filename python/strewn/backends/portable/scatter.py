@@ -1,48 +1,18 @@
-"""Reductions along an axis of any tensor, and their transposes.
+"""Reductions along an axis of any tensor, and their transposes."""
 
-A tensor is seen as a matrix whose rows each lie in one group, and the rows go through the
-device's gather-reduce, so no sum depends on the order in which threads arrive.
-"""
-
-import functools
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from strewn import _axes, _native
-from strewn.backends import select
-from strewn.backends.checks import (
-    check_allocation,
-    check_devices,
-    check_indices,
-    check_row_count,
-)
-from strewn.backends.plans import Column, Segments
+from strewn import _axes
+from strewn.backends.checks import check_allocation, check_devices
+from strewn.backends.portable.partition import Partition, integers, reshaped
 from strewn.backends.portable.tensors import wide
-from strewn.backends.tensors import numbers
 
 
 def groups_needed(index: Tensor) -> int:
-    return max(int(_integers(index).max()) + 1, 0) if index.numel() else 0
-
-
-def _integers(index: Tensor) -> Tensor:
-    if (index.is_floating_point() or index.dtype is torch.bool) and index.numel():
-        raise TypeError(f"the index is {index.dtype}, but must hold integers")
-    return index if index.dtype is torch.int32 else index.long()
-
-
-def _check_sorted(name: str, index: Tensor) -> None:
-    falls = index[..., 1:] < index[..., :-1]
-    if falls.any():
-        row, column = divmod(int(falls.reshape(-1).nonzero()[0]), falls.shape[-1])
-        at = row * index.shape[-1] + column + 1
-        before, value = index.reshape(-1)[at - 1 : at + 1].tolist()
-        raise ValueError(
-            f"{name}[{at}] is {value}, below the {before} before it, but {name} must be sorted"
-        )
+    return max(int(integers(index).max()) + 1, 0) if index.numel() else 0
 
 
 def _output_shape(like: Tensor, axis: int, length: int) -> _axes.Shape:
@@ -53,86 +23,11 @@ def _output_shape(like: Tensor, axis: int, length: int) -> _axes.Shape:
 
 def _shaped(rows: Tensor, shape: _axes.Shape) -> Tensor:
     """A result. Autograd would refuse changes in place to one that it knew to be a view."""
-    return rows.reshape(shape).contiguous().detach()
+    result = reshaped(rows, *shape).contiguous()
+    return result.detach() if result._is_view() else result
 
 
-class _Partition:
-    """`size` groups along one axis of a tensor of `shape`, as groups of a matrix's rows."""
-
-    def __init__(self, index: Tensor, shape: _axes.Shape, axis: int, size: int, form: str) -> None:
-        index = _integers(_axes.without_repeats(index, index.stride(), shape, axis))
-        aligned = _native.align_index(index.shape, shape, axis, form)
-        if form == "csr":
-            if (spanned := max(aligned[axis] - 1, 0)) != size:
-                raise ValueError(f"indptr has {spanned} groups, but needs {size}")
-            check_indices(("indptr", index, shape[axis] + 1))
-        if form != "index":
-            _check_sorted("indptr" if form == "csr" else "index", index)
-        if form != "csr":
-            check_indices(("index", index, size))
-        row_axis = 1 + max(at for at in range(axis, len(shape)) if at == axis or aligned[at] != 1)
-        self.index, self.form, self.size = index.reshape(aligned[:row_axis]), form, size
-        self.leading, self.length = shape[:axis], shape[axis]
-        self.later = shape[axis + 1 : row_axis]
-        self.batches, self.lanes = math.prod(self.leading), math.prod(self.later)
-        self.rows = self.batches * self.length * self.lanes
-        self.groups, self.width = self.batches * size * self.lanes, math.prod(shape[row_axis:])
-        check_row_count("rows", self.rows)
-        check_row_count("groups", self.groups)
-
-    @functools.cached_property
-    def keys(self) -> Tensor:
-        """Each row's group, or the number of groups if pointers leave it out."""
-        device, index = self.index.device, self.index
-        if self.form == "csr":
-            pointers = index.expand(*self.leading, -1).reshape(self.batches, index.shape[-1])
-            positions = numbers(self.length, device).to(index.dtype).repeat(self.batches, 1)
-            index = torch.searchsorted(pointers.contiguous(), positions, right=True) - 1
-        else:
-            index = index.expand(*self.leading, self.length, *self.later)
-        keys = index = index.reshape(self.batches, self.length, self.lanes)
-        if self.batches * self.lanes != 1:
-            firsts = numbers(self.batches, device)[:, None, None] * self.size
-            keys = (firsts + index) * self.lanes + numbers(self.lanes, device)
-        if self.form == "csr":
-            keys = keys.masked_fill((index < 0) | (index >= self.size), self.groups)
-        return keys.reshape(-1)
-
-    @functools.cached_property
-    def segments(self) -> Segments:
-        """Each group's rows, which are also their labels."""
-        device = self.index.device
-        if self.form == "coo":
-            ends = numbers(self.groups + 1, device)
-            offsets = torch.searchsorted(self.keys.int().contiguous(), ends, out_int32=True)
-            rows = numbers(self.rows, device)
-        elif self.form == "csr" and self.batches == 1 and self.size:
-            pointers = self.index.reshape(-1).int()
-            first, last = pointers[:: self.size].tolist()
-            offsets = pointers - first
-            rows = torch.arange(first, last, dtype=torch.int32, device=device)
-        else:
-            every = Column(numbers(self.rows, device), self.rows)
-            targets = Column(self.keys, self.groups + 1)
-            offsets, rows, _, _ = select("segments", device).group_edges(every, targets, None)
-            offsets = offsets[:-1]
-            rows = rows[: int(offsets[-1])] if self.form == "csr" else rows
-        return Segments(offsets, rows, rows, self.rows)
-
-    @property
-    def counts(self) -> Tensor:
-        """A column of the number of rows in each group."""
-        return self.segments.offsets.diff()[:, None]
-
-    def reduce(self, rows: Tensor, reduction: str) -> tuple[Tensor, Any]:
-        """Each group's result, and for a minimum or maximum the row that it took."""
-        return select("segments", rows.device).gather_reduce(rows, None, self.segments, reduction)
-
-    def spread(self, groups: Tensor) -> Tensor:
-        """Each row's group's row, where every row has a group."""
-        return groups.index_select(0, self.keys)
-
-
+@torch.no_grad()
 def reduce(
     src: Tensor,
     index: Tensor,
@@ -150,8 +45,8 @@ def reduce(
     else:
         size = _axes.length_of_out(out, src, axis)
     shape = _output_shape(src, axis, size)
-    plan = _Partition(index, tuple(src.shape), axis, shape[axis], form)
-    rows, held = src.detach().reshape(plan.rows, plan.width), None
+    plan = Partition(index, tuple(src.shape), axis, shape[axis], form)
+    rows, held = reshaped(src, plan.rows, plan.width), None
     if out is not None and (form != "csr" or not src.numel()):
         held = out.detach().reshape(plan.groups, plan.width)
     if src.dtype is torch.bool:
@@ -173,7 +68,7 @@ def reduce(
     return (result if out is None else out.copy_(result)), arguments
 
 
-def _combine(plan: _Partition, rows: Tensor, held: Tensor | None, reduction: str) -> Tensor:
+def _combine(plan: Partition, rows: Tensor, held: Tensor | None, reduction: str) -> Tensor:
     is_float = rows.is_floating_point()
     if held is None and (is_float or reduction != "mean"):
         return plan.reduce(rows, reduction)[0]
@@ -188,7 +83,7 @@ def _combine(plan: _Partition, rows: Tensor, held: Tensor | None, reduction: str
 
 
 def _extreme(
-    plan: _Partition, rows: Tensor, held: Tensor | None, reduction: str
+    plan: Partition, rows: Tensor, held: Tensor | None, reduction: str
 ) -> tuple[Tensor, Tensor]:
     best, taken = plan.reduce(rows, reduction)
     if held is not None:
@@ -212,8 +107,8 @@ def gather(
     else:
         size = _axes.length_of_out(out, src, axis)
     shape = _output_shape(src, axis, size)
-    plan = _Partition(index, shape, axis, src.shape[axis], form)
-    groups = src.detach().reshape(plan.groups, plan.width)
+    plan = Partition(index, shape, axis, src.shape[axis], form)
+    groups = reshaped(src.detach(), plan.groups, plan.width)
     if form == "csr":
         groups = torch.cat([groups, groups.new_zeros(1, plan.width)])
     rows = plan.spread(groups)
@@ -230,7 +125,7 @@ def statistic(
     check_devices(src.device, index)
     axis = _axes.axis_of(dim, src.dim())
     shape = _output_shape(src, axis, _axes.reduced_length(index, size, "index", groups_needed))
-    plan = _Partition(index, tuple(src.shape), axis, shape[axis], "index")
+    plan = Partition(index, tuple(src.shape), axis, shape[axis], "index")
     rows = wide(src).reshape(plan.rows, plan.width)
     if name == "deviations":
         means = plan.reduce(rows, "mean")[0]

@@ -8,6 +8,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from strewn.backends.checks import (
     check_allocation,
@@ -32,7 +33,7 @@ def group_edges(sources: Column, targets: Column, labels: Column | None) -> Segm
     for _, ends, _ in given:
         if ends.numel() != count:
             raise ValueError(f"the edges have {count} targets, but {ends.numel()} other ends")
-    offsets, order = _group(*targets)
+    offsets, order = group(*targets)
     rows = sources.values.reshape(-1).int()[order]
     if labels is None:
         return Segments(offsets, rows, order, count)
@@ -45,11 +46,12 @@ def group_rows(source: Tensor, index: Tensor, size: int) -> Segments:
     check_devices(source.device, index)
     check_indices(("index", index, size))
     check_matrix("the source", source, index.numel())
-    offsets, order = _group(index, size)
+    offsets, order = group(index, size)
     return Segments(offsets, order, order, len(order))
 
 
-def _group(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def group(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Where each group starts, and the places of a checked index in order of group."""
     keys, order = index.reshape(-1).int().sort(stable=True)
     return torch.searchsorted(keys, numbers(size + 1, keys.device), out_int32=True), order.int()
 
@@ -70,9 +72,15 @@ def check_terms(source: Tensor, weights: Tensor | None, segments: Segments, redu
             raise ValueError(
                 f"the weight has {runs} columns, which do not divide the source's {width}"
             )
-    elif source.dtype is torch.bool or source.is_complex():
-        raise TypeError(f"the dtype {source.dtype} is not supported")
+    else:
+        check_summable(source)
     return _REDUCTIONS[reduce]
+
+
+def check_summable(source: Tensor) -> None:
+    """Refuse anything but real numbers."""
+    if source.dtype is torch.bool or source.is_complex():
+        raise TypeError(f"the dtype {source.dtype} is not supported")
 
 
 def gather_reduce(
@@ -126,11 +134,13 @@ def _sums(rows: Tensor, sources: Tensor | None, scales: Tensor | None, offsets: 
     piece = max(_LEAST_PIECE, math.isqrt(len(sources)))
     if len(sources) > piece:
         cuts = torch.arange(piece, len(sources), piece, dtype=offsets.dtype, device=rows.device)
-        starts = torch.cat([offsets, cuts]).sort().values
-        rows, scales = _bags(rows, sources, scales, starts), None
-        # A group's first piece comes after those of the groups before it, and the cuts below it.
-        cuts_below = torch.searchsorted(cuts, offsets, out_int32=True)
-        offsets = numbers(len(offsets), rows.device) + cuts_below
+        # A merge: a group's first piece comes after those before it, and the cuts below it.
+        firsts = numbers(len(offsets), rows.device)
+        firsts += torch.searchsorted(cuts, offsets, out_int32=True)
+        others = numbers(len(cuts), rows.device) + torch.searchsorted(offsets, cuts, right=True)
+        starts = offsets.new_empty(len(offsets) + len(cuts))
+        starts[firsts], starts[others] = offsets, cuts
+        rows, scales, offsets = _bags(rows, sources, scales, starts), None, firsts
         sources = numbers(len(rows), rows.device)
     return _bags(rows, sources, scales, offsets)
 
@@ -152,13 +162,23 @@ def _products(terms: Tensor, offsets: Tensor) -> Tensor:
 def _extreme(
     terms: Tensor, segments: Segments, reduce: str, missing: float
 ) -> tuple[Tensor, Tensor]:
-    """Each group's first extreme or NaN, and its label. No order of arrival changes either."""
-    count, shape = len(terms), (len(segments.offsets) - 1, terms.shape[1])
+    """Each group's first extreme or NaN, and its label."""
+    owners = _owners(segments.offsets, len(terms))
+    best, first = first_extremes(terms, owners, len(segments.offsets) - 1, reduce, missing)
+    return best, pad(segments.labels.long(), (0, 1), value=segments.label_count)[first]
+
+
+def first_extremes(
+    terms: Tensor, owners: Tensor, groups: int, reduce: str, missing: float
+) -> tuple[Tensor, Tensor]:
+    """Each group's first extreme or NaN, and its row or else the number of rows.
+
+    The terms' owners may come in any order, and no order of arrival changes either result.
+    """
+    count, shape = len(terms), (groups, terms.shape[1])
     if not count:
-        taken = terms.new_full(shape, segments.label_count, dtype=torch.int64)
-        return terms.new_full(shape, missing), taken
-    owners = _owners(segments.offsets, count)
-    index = owners[:, None].expand_as(terms)
+        return terms.new_full(shape, missing), terms.new_zeros(shape, dtype=torch.int64)
+    index = owners.long()[:, None].expand_as(terms)
     best = terms.new_zeros(shape).scatter_reduce_(0, index, terms, f"a{reduce}", include_self=False)
     wins = terms == best.index_select(0, owners)
     if terms.is_floating_point():
@@ -166,10 +186,7 @@ def _extreme(
         wins |= terms.isnan()
     entries = numbers(count, terms.device)[:, None].where(wins, count)
     first = entries.new_full(shape, count).scatter_reduce_(0, index, entries, "amin").long()
-    is_missing = first == count
-    first.clamp_(max=count - 1)
-    taken = segments.labels[first].long().masked_fill_(is_missing, segments.label_count)
-    return terms.gather(0, first).masked_fill_(is_missing, missing), taken
+    return terms.gather(0, first.clamp(max=count - 1)).masked_fill_(first == count, missing), first
 
 
 def check_selection(source: Tensor, arguments: Tensor, segments: Segments) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.utils.weak import WeakIdKeyDictionary
 
 from strewn.backends.plans import Stencil
 from strewn.backends.portable.tensors import wide, without_autocast
@@ -17,6 +18,9 @@ WIDENED_VALUES = 1 << 26
 """About the most values that exist at once with an axis for the basis functions."""
 GATHERED_VALUES = 1 << 24
 """About the most values that are gathered for one product."""
+
+_SORTED_LINES = WeakIdKeyDictionary()
+"""A stencil's taps never change, so each is sorted, and waited for, only once."""
 
 Contract = Callable[[Tensor], Tensor]
 """Takes (planes, latitudes, longitudes) to (planes, functions, output points)."""
@@ -48,6 +52,14 @@ def _similar_lines(counts: list[int], most_taps: int) -> Iterator[slice]:
     yield slice(first, len(counts))
 
 
+def _longest_first(starts: Tensor) -> tuple[Tensor, Tensor, list[int]]:
+    """The lines' tap counts in descending order, those lines, and the counts on the host."""
+    if starts not in _SORTED_LINES:
+        counts, order = starts.diff().sort(descending=True, stable=True)
+        _SORTED_LINES[starts] = counts, order, counts.tolist()
+    return _SORTED_LINES[starts]
+
+
 def gathering(
     stencil: Stencil, source: Sequence[int], target: Sequence[int], dtype: torch.dtype
 ) -> Contract:
@@ -60,8 +72,7 @@ def gathering(
     places = (rows * step + longitudes % step) * 2 * period + longitudes // step
     places = pad(places, (0, 1), value=2 * math.prod(source))
     values = pad(tap_values(stencil, dtype), (0, 1))
-    counts, order = stencil.starts.diff().sort(descending=True, stable=True)
-    known_counts = counts.tolist()
+    counts, order, known_counts = _longest_first(stencil.starts)
 
     def contract(planes: Tensor) -> Tensor:
         count, width = len(planes), len(planes) * period

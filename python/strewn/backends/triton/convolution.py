@@ -14,34 +14,41 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from strewn.backends.checks import check_devices, check_matrix
 from strewn.backends.plans import Segments
 from strewn.backends.portable import convolution as portable
 from strewn.backends.portable.kernel_map import KernelMap, Transposed
-from strewn.backends.portable.tensors import upload, without_autocast
+from strewn.backends.portable.tensors import upload
 from strewn.backends.tensors import numbers
-from strewn.backends.triton.launch import KERNEL_TYPES, dot_precision, launch
+from strewn.backends.triton import blocks
+from strewn.backends.triton.blocks import Arithmetic, Block
+from strewn.backends.triton.epilogue import Epilogue, add_parts, finish
+from strewn.backends.triton.launch import KERNEL_TYPES, launch
+from strewn.backends.triton.precision import arithmetic_for, operand
 from strewn.backends.triton.segments import gather_reduce
 from strewn.backends.triton.tiles import tiles_of
 
-_STAGES = 5
-"""Triton shares these between the loads of indices and of the rows they name: two for each."""
 _PROGRAMS = 1024
 """What a weight gradient is split toward. It is not the GPU's own figure, or the bits would be."""
 _LEAST_PIECE = 512
 
 
-@triton.jit(do_not_specialize=["volume", "is_mirrored"])
+@triton.jit(do_not_specialize=["span", "volume", "is_mirrored"])
 def _gather_gemm(
     features,
     weights,
-    bias,
     out,
     targets,
     counts,
     offsets,
     sources,
+    span,
     volume,
     is_mirrored,
+    bias,
+    map,
+    residual,
+    RELU: tl.constexpr,
     GROUPS: tl.constexpr,
     DEPTH: tl.constexpr,
     WIDTH: tl.constexpr,
@@ -60,8 +67,8 @@ def _gather_gemm(
     tile, group = (program // (GROUPS * PANELS)).to(tl.int64), program // PANELS % GROUPS
     lanes, columns = tl.arange(0, ROWS), program % PANELS * OUTPUTS + tl.arange(0, OUTPUTS)
     is_column = columns < WIDTH
-    offsets += tile * volume
-    sources += tile * volume * ROWS
+    offsets += tile * span
+    sources += tile * span * ROWS
     sums = tl.zeros((ROWS, OUTPUTS), tl.float32)
     # One loop over offsets and slices of the input channels, since only an inner one is pipelined.
     for step in range(tl.load(counts + tile) * SLICES):
@@ -82,14 +89,8 @@ def _gather_gemm(
         )
         sums = tl.dot(left, right, sums, input_precision=PRECISION)
     columns += group * WIDTH
-    if bias is not None:
-        sums += tl.load(bias + columns, is_column, 0.0).to(tl.float32)[None, :]
     own = tl.load(targets + tile * ROWS + lanes)
-    tl.store(
-        out + own.to(tl.int64)[:, None] * (GROUPS * WIDTH) + columns[None, :],
-        sums.to(out.dtype.element_ty),
-        (own >= 0)[:, None] & is_column[None, :],
-    )
+    finish(sums, out, own, own >= 0, columns, is_column, bias, map, residual, RELU, GROUPS * WIDTH)
 
 
 @triton.jit
@@ -139,18 +140,20 @@ def _outer_products(
     tl.store(starts[:, None] + columns[None, :], sums, is_channel[:, None] & is_column[None, :])
 
 
-def _side(channels: int, most: int) -> int:
-    """A block's extent along some channels. Tensor cores take no fewer than 16."""
-    return min(max(triton.next_power_of_2(channels), 16), most)
-
-
-def _settings(dtype: torch.dtype, rows: int, columns: int) -> dict[str, Any]:
-    """How a block of sums is computed. Above 64 of them to a thread, registers run short."""
+def _settings(arithmetic: Arithmetic, block: Block) -> dict[str, Any]:
     return {
-        "PRECISION": dot_precision() if dtype is torch.float32 else "ieee",
-        "num_warps": 8 if rows * columns > 8192 else 4,
-        "num_stages": _STAGES,
+        "INPUTS": block.inputs,
+        "OUTPUTS": block.outputs,
+        "PRECISION": "tf32" if arithmetic == "tf32" else "ieee",
+        "num_warps": block.warps,
+        "num_stages": block.stages,
     }
+
+
+def _has_kernel(features: Tensor, kernel: Tensor, pairs: KernelMap, groups: int) -> bool:
+    """With nothing to gather, the vendor's product is the fastest."""
+    is_dense = pairs.is_identity and groups == 1
+    return features.dtype in KERNEL_TYPES and kernel.numel() > 0 and not is_dense
 
 
 def convolve(
@@ -161,42 +164,11 @@ def convolve(
     groups: int,
     transpose: bool,
 ) -> Tensor:
-    matrices = portable.group_matrices(features, kernel, bias, pairs, groups, transpose)
-    (volume, _, depth, width), dtype = matrices.shape, features.dtype
-    if pairs.is_identity and groups == 1:
-        return _dense(features.detach(), matrices[0, 0].to(dtype), bias)
-    if dtype not in KERNEL_TYPES or not depth * width:
+    if not _has_kernel(features, kernel, pairs, groups):
         return portable.convolve(features, kernel, bias, pairs, groups, transpose)
-    forward = pairs.forward if isinstance(pairs, Transposed) and pairs.centre is not None else pairs
-    tiles = tiles_of(forward)
-    number, rows = tiles.targets.shape
-    is_half = dtype.itemsize == 2
-    # Slices of 64 channels only where they pad no more than slices of 32.
-    inputs = _side(depth, 64 if is_half and not 0 < depth % 64 <= 32 else 32)
-    outputs = _side(width, rows if is_half else 64)
-    settings = _settings(dtype, rows, outputs)
-    # Hopper's TF32 instructions need the input channels adjacent, and plain multiplies the output
-    # channels, or their reads of shared memory collide. Half types take either.
-    is_by_input = matrices.stride(2) == 1 if is_half else settings["PRECISION"] == "tf32"
-    weights = (matrices.mT if is_by_input else matrices).to(dtype).contiguous()
-    out = features.new_empty(pairs.targets, groups * width)
-    launch(
-        _gather_gemm,
-        (number * groups * triton.cdiv(width, outputs),),
-        out.device,
-        *(features.contiguous(), weights, None if bias is None else bias.contiguous(), out),
-        *(*tiles, volume, int(forward is not pairs)),
-        GROUPS=groups,
-        DEPTH=depth,
-        WIDTH=width,
-        ROWS=rows,
-        INPUTS=inputs,
-        OUTPUTS=outputs,
-        INPUT_STRIDE=1 if is_by_input else width,
-        OUTPUT_STRIDE=depth if is_by_input else 1,
-        **settings,
-    )
-    return out
+    portable.product_shape(features, kernel, bias, pairs, groups, transpose)
+    matrices = portable.group_matrices(kernel.detach(), groups, transpose)
+    return _product(features, matrices, pairs, Epilogue(_contiguous(bias)))
 
 
 prepare = portable.prepare
@@ -211,15 +183,52 @@ def convolve_fused(
     relu: bool,
 ) -> Tensor:
     kernel, bias, groups = prepared
-    return portable.finish(
-        convolve(features, kernel, bias, pairs, groups, False), map, residual, relu
+    if not _has_kernel(features, kernel, pairs, groups):
+        return portable.convolve_fused(features, prepared, pairs, map, residual, relu)
+    portable.product_shape(features, kernel, bias, pairs, groups, False)
+    check_devices(features.device, map, residual)
+    if map is not None:
+        check_matrix("the norm", map, 3, kernel.shape[2])
+    if residual is not None:
+        check_matrix("the residual", residual, pairs.targets, kernel.shape[2])
+    epilogue = Epilogue(_contiguous(bias), _contiguous(map), _contiguous(residual), relu)
+    return _product(features, portable.group_matrices(kernel, groups, False), pairs, epilogue)
+
+
+def _contiguous(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor.contiguous()
+
+
+def _product(features: Tensor, matrices: Tensor, pairs: KernelMap, epilogue: Epilogue) -> Tensor:
+    (volume, groups, depth, width), arithmetic = matrices.shape, arithmetic_for(features.dtype)
+    block = blocks.for_product(arithmetic, pairs.targets, volume, groups, depth, width)
+    forward = pairs.forward if isinstance(pairs, Transposed) and pairs.centre is not None else pairs
+    tiles = tiles_of(forward, block.rows, block.parts)
+    # Hopper's TF32 instructions need the input channels adjacent, and plain multiplies the output
+    # channels, or their reads of shared memory collide. Half types take either.
+    is_by_input = matrices.stride(2) == 1 if arithmetic == "half" else arithmetic == "tf32"
+    weights = operand((matrices.mT if is_by_input else matrices).to(features.dtype), arithmetic)
+    sums = out = features.new_empty(pairs.targets, groups * width)
+    if block.parts > 1:
+        sums = out.new_empty(block.parts, *out.shape, dtype=torch.float32)
+    launch(
+        _gather_gemm,
+        (len(tiles.counts) * groups * triton.cdiv(width, block.outputs),),
+        out.device,
+        *(operand(features, arithmetic), weights, sums, *tiles),
+        *(tiles.offsets.shape[1], volume, int(forward is not pairs)),
+        *(epilogue if sums is out else Epilogue()),
+        GROUPS=groups,
+        DEPTH=depth,
+        WIDTH=width,
+        ROWS=block.rows,
+        INPUT_STRIDE=1 if is_by_input else width,
+        OUTPUT_STRIDE=depth if is_by_input else 1,
+        **_settings(arithmetic, block),
     )
-
-
-def _dense(rows: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
-    """With nothing to gather, the vendor's product is the fastest."""
-    with without_autocast(rows.device):
-        return rows.mm(matrix) if bias is None else bias.detach().to(rows).addmm(rows, matrix)
+    if sums is not out:
+        add_parts(sums, epilogue, out)
+    return out
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups: int) -> Tensor:
@@ -231,25 +240,23 @@ def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups
     dtype = features.dtype
     if dtype not in KERNEL_TYPES or gradient.dtype is not dtype or not depth * width:
         return portable.weight_gradient(features, gradient, pairs, groups)
-    is_half = dtype.itemsize == 2
-    inputs, outputs = (_side(each, 128 if is_half else 64) for each in (depth, width))
-    blocks = groups * triton.cdiv(depth, inputs) * triton.cdiv(width, outputs)
-    size = triton.next_power_of_2(max(pairs.pair_count * blocks // _PROGRAMS, _LEAST_PIECE))
+    arithmetic = arithmetic_for(dtype)
+    block = blocks.for_gradient(arithmetic, depth, width)
+    programs = groups * triton.cdiv(depth, block.inputs) * triton.cdiv(width, block.outputs)
+    size = triton.next_power_of_2(max(pairs.pair_count * programs // _PROGRAMS, _LEAST_PIECE))
     bounds, pieces = _pieces(pairs, size)
     partials = features.new_empty(pieces.label_count, depth * groups * width, dtype=torch.float32)
     launch(
         _outer_products,
-        (len(partials) * blocks,),
+        (len(partials) * programs,),
         partials.device,
-        *(features.contiguous(), gradient.contiguous(), partials),
+        *(operand(features, arithmetic), operand(gradient, arithmetic), partials),
         *(bounds, pairs.pairs.sources, pairs.pairs.targets),
         GROUPS=groups,
         DEPTH=depth,
         WIDTH=width,
-        PAIRS=64 if is_half else 32,
-        INPUTS=inputs,
-        OUTPUTS=outputs,
-        **_settings(dtype, inputs, outputs),
+        PAIRS=block.rows,
+        **_settings(arithmetic, block),
     )
     return gather_reduce(partials, None, pieces, "sum")[0].view(pairs.volume, depth, groups * width)
 

@@ -24,7 +24,7 @@ __all__ = ["curve_codes", "farthest", "grid_clusters", "index", "nearest", "with
 _QUERIES, _POINTS = 16, 128
 _MOST_KEPT = 128
 _MOST_SAMPLED = 8192
-"""A larger cloud does not fit one program's registers, and the CPU's pruning makes up for the trip."""
+"""A larger cloud does not fit one program's registers, and goes to the CPU, which prunes."""
 
 # A key is a distance's bits above a row. These two are above all others, and below.
 _NO_KEY, _NO_SLOT = tl.constexpr(0x7FFF << 48), tl.constexpr(-1)
@@ -72,7 +72,9 @@ def _least_keys(
             best = tl.where((best == worst[:, None]) & (least < best), least, best)
             keys = tl.where(keys == least, _NO_KEY + SLOTS, keys)
             worst = tl.max(best, 1)
-    tl.store(out + own[:, None].to(tl.int64) * kept + slots, best, is_query[:, None] & (slots < kept))
+    tl.store(
+        out + own[:, None].to(tl.int64) * kept + slots, best, is_query[:, None] & (slots < kept)
+    )
 
 
 def _has_kernel(points: Index, kept: int | None) -> bool:
@@ -81,7 +83,11 @@ def _has_kernel(points: Index, kept: int | None) -> bool:
 
 def _search(points: Index, queries: Index, kept: int, reach: float | None) -> Tensor:
     """Each query's least keys in order: of distance and row, or within `reach` of the row alone."""
-    blocks, own, other = -(-queries.clouds.sizes // _QUERIES), queries.clouds.pointers, points.clouds.pointers
+    blocks, own, other = (
+        -(-queries.clouds.sizes // _QUERIES),
+        queries.clouds.pointers,
+        points.clouds.pointers,
+    )
     clouds = np.repeat(np.arange(len(blocks)), blocks)
     firsts = own[clouds] + (np.arange(len(clouds)) - (blocks.cumsum() - blocks)[clouds]) * _QUERIES
     tasks = np.stack([firsts, own[clouds + 1], other[clouds], other[clouds + 1]], 1)
@@ -108,10 +114,14 @@ def nearest(points: Index, queries: Index, k: int) -> tuple[Tensor, Tensor]:
         return portable.nearest(points, queries, k)
     keys = _search(points, queries, k, None)
     is_missing, distances = keys >= _NO_KEY.value, (keys >> 32).int().view(torch.float32)
-    return (keys & 0xFFFF_FFFF).masked_fill_(is_missing, -1), distances.masked_fill_(is_missing, torch.inf)
+    return (keys & 0xFFFF_FFFF).masked_fill_(is_missing, -1), distances.masked_fill_(
+        is_missing, torch.inf
+    )
 
 
-def within(points: Index, queries: Index, radius: float, limit: int | None) -> tuple[Tensor, Tensor]:
+def within(
+    points: Index, queries: Index, radius: float, limit: int | None
+) -> tuple[Tensor, Tensor]:
     if limit is None or not _has_kernel(points, limit) or not 1e-18 < radius < 1e18:
         return portable.within(points, queries, radius, limit)
     rows = _search(points, queries, limit, float(np.float32(radius * radius)))

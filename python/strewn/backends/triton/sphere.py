@@ -19,6 +19,7 @@ from strewn.backends.plans import Stencil
 from strewn.backends.portable import sphere as portable
 from strewn.backends.portable.tensors import wide, without_autocast
 from strewn.backends.triton.launch import dot_precision, launch
+from strewn.backends.triton.precision import nearest_tf32
 
 _COLUMNS = 64
 _FUNCTIONS = 16  # the smallest matrix that `tl.dot` takes
@@ -62,7 +63,10 @@ def _contract(
         psi = tl.load(values + entry, entry >= 0, 0.0).to(tl.float32)
         read = _shifted(tl.load(sources + tap, tap < end, 0), along * step, period * step)
         samples = tl.load(planes[None, :] + read, (tap < end)[:, None] & exists[None, :], 0.0)
-        sums = tl.dot(psi, samples.to(tl.float32), sums, input_precision=PRECISION)
+        samples = samples.to(tl.float32)
+        if PRECISION == "tf32":
+            psi, samples = nearest_tf32(psi), nearest_tf32(samples)
+        sums = tl.dot(psi, samples, sums, input_precision=PRECISION)
     places = (plane[None, :] * size + function[:, None]) * lines * period + point[None, :]
     tl.store(out + places, sums, (function < size)[:, None] & exists[None, :])
 
