@@ -33,7 +33,14 @@ def calls():
     other, affine = floats(4, 2), floats(3, 2)
     field, result, weights = floats(1, 2, 1, 4), floats(1, 2, 1, 4), floats(2, 2, 1)
     packed = _native.pack_weights(floats(1, 2, 2), 1, False)
+    heads = [floats(4, 1, 2) for _ in range(8)]
+    attended = heads[:3], [_native.Bounds("ptr", np.array([0, 4]), 4)] * 2, 1.0
     return {
+        "attend": ([attended, heads[3], floats(4, 1)], 2),
+        "attention_gradients": ([attended, heads[3], floats(4, 1), heads[4], heads[5:]], 3),
+        "curve_codes": ([zeros(4, 3), True, False, 2, zeros(4), zeros(4)], 1),
+        "grid_clusters": ([rows, affine, zeros(4)], 1),
+        "channel_map": ([row, floats(2), floats(2), floats(2), 0.0, affine], 1),
         "convolve": ([rows, floats(1, 2, 2), row, MAP, 1, False, out], 1),
         "convolve_packed": ([rows, packed, MAP, row, other, True, out], 1),
         "weight_gradient": ([rows, other, MAP, 1, floats(1, 2, 2)], 1),

@@ -24,7 +24,7 @@ def scan(tmp_path):
 
 
 def labels(command, model, scan, *options):
-    command("segment", model, scan, "-o", "out.las", "--overwrite", *options)
+    command("segment", model, scan, "-o", "out.las", *options)
     return strewn.io.read("out.las")["classification"]
 
 
@@ -34,7 +34,7 @@ def test_the_command_counts_the_labels_that_change(command, model_path, scan):
     changed = (exact != narrow).sum()
     assert f"{changed} of 20000 labels changed" in printed
     assert changed < 0.05 * len(exact) and len(set(exact)) > 1
-    assert (labels(command, "small.safetensors", scan, "--tile-size", 8) == narrow).all()
+    assert (labels(command, "small.safetensors", scan, "--tile", 8) == narrow).all()
     assert "int8" in command("info", "small.safetensors")[0]
     assert strewn.quantize(model_path, scan, "again.safetensors") == (20_000, changed)
 

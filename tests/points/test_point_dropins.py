@@ -276,7 +276,7 @@ def test_pointnet2_modules_train():
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_flash_attns_six_functions(causal):
+def test_flash_attns_six_functions(causal, pytestconfig):
     package, q, kv = dropin("flash_attn"), random(2, 5, 4, 8), random(2, 3, 2, 2, 8)
 
     def dense(q, k, v):
@@ -303,10 +303,13 @@ def test_flash_attns_six_functions(causal):
     )
     qkv = random(2, 5, 3, 4, 8).bfloat16()
     expected = dense(*qkv.float().unbind(2)).bfloat16()
-    close(package.flash_attn_qkvpacked_func(qkv, *options), expected)
+    # Torch's fused kernel, which the other back ends use, also rounds the weights to bfloat16.
+    slack = {"atol": 8e-3, "rtol": 1.6e-2} if pytestconfig.getoption("backend") else {}
+    close(package.flash_attn_qkvpacked_func(qkv, *options), expected, **slack)
     close(
         package.flash_attn_varlen_qkvpacked_func(qkv.flatten(0, 1), bounds[0], 1, *options),
         expected.flatten(0, 1),
+        **slack,
     )
     assert not package.flash_attn_qkvpacked_func(qkv, 0.5, 0.3, causal).equal(expected)
     with pytest.raises(NotImplementedError, match="window_size"):

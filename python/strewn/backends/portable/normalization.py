@@ -49,7 +49,7 @@ def channel_map(
     inverse = (variance.double() + eps).rsqrt()
     gain = inverse if weight is None else inverse * weight.detach()
     shift = torch.zeros_like(gain) if bias is None else bias.detach()
-    return torch.stack([mean, gain, shift]).to(wide_type(dtype))
+    return torch.stack([each.to(wide_type(dtype)) for each in (mean, gain, shift)])
 
 
 def normalize(features: Tensor, map: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
