@@ -40,7 +40,7 @@ _SMALL: dict[Arithmetic, Block] = {
 _LARGE: dict[Arithmetic, Block] = {
     "half": Block(128, 64, 128, 5),
     "tf32": Block(128, 32, 64, 5),
-    "ieee": Block(128, 32, 64, 5),
+    "ieee": Block(128, 16, 64, 5),
 }
 _GRADIENT: dict[Arithmetic, Block] = {
     "half": Block(64, 128, 128, 5),

@@ -49,7 +49,7 @@ def launch(
         check_card(device)
     # Triton looks only at the current device. The index of the CPU, for the interpreter, is -1.
     with torch.cuda.device(device if device.type == "cuda" else -1):
-        kernel[grid](*arguments, **settings)
+        kernel[grid](*arguments, **{"enable_fp_fusion": True} | settings)
 
 
 def dot_precision() -> Literal["tf32", "ieee"]:

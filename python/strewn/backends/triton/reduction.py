@@ -295,6 +295,8 @@ def reduce_terms(
         "PIECE": _PIECE,
         # Tells the compiler how wide its loads may be, without a kernel for each width.
         "ALIGNMENT": math.gcd(width, 8),
+        # An extreme also holds its place, which takes as many registers again.
+        "num_warps": 8 if sign else 4,
     }
     if len(levels) > 1:
         cuts = torch.arange(0, entries, _PIECE, dtype=offsets.dtype, device=device)
