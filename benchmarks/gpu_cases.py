@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -45,8 +44,6 @@ class SpconvTriton(Spconv):
             by_size = {(each.kwargs[first], each.kwargs[second]): each for each in reversed(every)}
             few = [by_size[size] for size in sizes if size in by_size] or every[:3]
             kernel.configs = every if is_fully_tuned else few
-            if os.environ.get("TRITON_INTERPRET") == "1":  # Its tuner needs a GPU's clock.
-                kernel.configs = few[:1]
             kernel.cache.clear()
 
 
@@ -172,7 +169,9 @@ def jobs(setup: Setup) -> Iterator[Job]:
 
     def case(title: str, build: Build, *peers: str, precision: str = "float32") -> list[Job]:
         work = partial(_time, build, precision, setup)
-        return [Job(title, name, partial(work, name)) for name in (*BACKENDS, *peers)]
+        # That peer refuses CPU tensors.
+        able = [each for each in peers if setup.device.type == "cuda" or not each.startswith(PEER)]
+        return [Job(title, name, partial(work, name)) for name in (*BACKENDS, *able)]
 
     yield from case("float16 U-Net training step, with maps", partial(_u_net, True), PEER)
     yield from case("float16 U-Net forward, with maps", partial(_u_net, False), PEER)

@@ -41,6 +41,7 @@ def _u_net(setup: Setup, device: torch.device) -> list[Tensor]:
     sites = voxels(setup)
     network = MinkUNet(4, 20, depth=14, width=0.03 if setup.is_reduced else 0.125).to(device).eval()
     with torch.no_grad():
+        network.get_parameter("head.bias").zero_()  # It would drown an untrained network's signal.
         scores = network(me.SparseTensor(_random(len(sites), 4, device=device), sites.to(device)))
     return [scores.C, scores.F]
 

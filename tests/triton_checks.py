@@ -78,12 +78,6 @@ def _watch_interpreter(patch):
         tensors = [each for each in (*arguments, *settings.values()) if torch.is_tensor(each)]
         _check_accesses(tensors, *(np.concatenate(each, 1) for each in accesses.values()))
 
-    def with_scalar_indices(tensor, *others, install=interpreter._patch_lang_tensor):
-        install(tensor, *others)
-        tensor.__index__ = lambda value: int(value.handle.data.item())
-
-    # Older interpreters convert a loop's bounds in a way that NumPy 2.4 refuses.
-    patch.setattr(interpreter, "_patch_lang_tensor", with_scalar_indices)
     # Half of the interpreter's time goes on overflow assertions that it then leaves out.
     patch.setattr(builder, "options", dataclasses.replace(builder.options, sanitize_overflow=False))
     patch.setattr(builder, "create_masked_load", watched("load", 1))

@@ -1,11 +1,12 @@
 //! Points dealt into the voxels of a box, as detectors take them.
 
+use std::hash::{BuildHasher, RandomState};
+
 use super::tables::build_rows;
-use super::{CoordinateMap, check_dimension};
+use super::{MAX_DIMENSION, check_dimension};
 use crate::error::{Result, ensure};
-use crate::exec::{self, Executor};
+use crate::exec::Executor;
 use crate::rows::check_row_count;
-use crate::segment::select;
 use crate::{Rows, memory};
 
 /// A box cut into voxels, and how much of a cloud they hold.
@@ -60,38 +61,85 @@ impl Lattice<'_> {
             Argument,
             "the voxel size is {size:?}, but must be positive and finite"
         );
-        let along = |row: usize, axis: usize| (points.row(row)[axis] - origin[axis]) / size[axis];
-        let inside = exec::fill_with(exec, points.rows(), |row| {
-            let holds = |axis| (0.0..f64::from(extent[axis])).contains(&along(row, axis).into());
-            u8::from((0..axes).all(holds))
-        })?;
-        let kept = select(exec, inside.len(), |row| inside[row] != 0)?;
-        let cells = build_rows(exec, kept.len(), axes + 1, |at, cell| {
-            (0..axes).for_each(|axis| cell[axis + 1] = along(kept[at] as usize, axis) as i32);
+        let rows = points.rows();
+        let cells = build_rows(exec, rows, axes, |row, cell| {
+            let mut is_inside = true;
+            for (axis, (cell, value)) in cell.iter_mut().zip(points.row(row)).enumerate() {
+                let along = (value - origin[axis]) / size[axis];
+                *cell = along as i32;
+                is_inside &= (along >= 0.0) & (*cell < extent[axis]);
+            }
+            cell[0] = if is_inside { cell[0] } else { -1 };
             Ok(())
         })?;
-        let cells = Rows::new(&cells, kept.len(), axes + 1)?;
-        let found = CoordinateMap::insert(cells, &vec![1; axes], exec)?;
+        let (mut table, mut voxels) = (Table::new(rows.min(most_voxels))?, memory::zeros(rows)?);
+        for (row, voxel) in voxels.iter_mut().enumerate() {
+            *voxel = if cells[row * axes] < 0 { -1 } else { table.number(&cells, axes, row) };
+        }
 
-        let count = found.map.len().min(most_voxels);
+        let count = table.firsts.len();
         let mut buckets = Buckets {
             points: memory::zero_rows(count.saturating_mul(capacity), width)?,
             cells: build_rows(exec, count, axes, |voxel, cell| {
-                cell.copy_from_slice(&found.map.coordinates().row(voxel)[1..]);
+                let first = &cells[table.firsts[voxel] as usize * axes..];
+                cell.iter_mut().zip(first).for_each(|(to, from)| *to = *from);
                 Ok(())
             })?,
             counts: memory::zeros(count)?,
-            voxels: exec::fill_with(exec, points.rows(), |_| -1)?,
+            voxels,
         };
-        for (&row, &voxel) in kept.iter().zip(&found.inverse) {
+        for (row, &voxel) in buckets.voxels.iter().enumerate() {
             let Some(held) = buckets.counts.get_mut(voxel as usize) else { continue };
-            buckets.voxels[row as usize] = voxel as i32;
             if (*held as usize) < capacity {
                 let first = (voxel as usize * capacity + *held as usize) * width;
-                buckets.points[first..][..width].copy_from_slice(points.row(row as usize));
+                buckets.points[first..][..width].copy_from_slice(points.row(row));
                 *held += 1;
             }
         }
         Ok(buckets)
+    }
+}
+
+/// Numbers cells as they come. Nothing searches them afterwards, so sorting would be wasted.
+struct Table {
+    /// One more than a voxel's number, or zero. At most a quarter are taken.
+    slots: Vec<u32>,
+    /// Random, so that no input makes many cells collide. No result depends on them.
+    factors: [u64; MAX_DIMENSION],
+    /// Each voxel's first row.
+    firsts: Vec<u32>,
+    most: usize,
+}
+
+impl Table {
+    fn new(most: usize) -> Result<Self> {
+        let (random, mut firsts) = (RandomState::new(), Vec::new());
+        memory::reserve(&mut firsts, most)?;
+        let slots = memory::zeros((4 * most + 2).next_power_of_two())?;
+        Ok(Self { slots, factors: std::array::from_fn(|axis| random.hash_one(axis)), firsts, most })
+    }
+
+    /// The number of a row's cell, or -1 if it is new and the table is full.
+    #[inline]
+    fn number(&mut self, cells: &[i32], axes: usize, row: usize) -> i32 {
+        let cell = &cells[row * axes..][..axes];
+        let terms = cell.iter().zip(self.factors).map(|(&at, by)| by.wrapping_mul(at as u64));
+        let sum = terms.fold(0, u64::wrapping_add);
+        // A linear hash alone would lay some rows of cells in long runs of slots.
+        let mixed = (sum ^ (sum >> 32)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let mut slot = (mixed >> (64 - self.slots.len().ilog2())) as usize;
+        while let Some(voxel) = self.slots[slot].checked_sub(1) {
+            let known = &cells[self.firsts[voxel as usize] as usize * axes..];
+            if cell.iter().zip(known).fold(true, |all, (a, b)| all & (a == b)) {
+                return voxel as i32;
+            }
+            slot = (slot + 1) & (self.slots.len() - 1);
+        }
+        if self.firsts.len() == self.most {
+            return -1;
+        }
+        self.firsts.push(row as u32);
+        self.slots[slot] = self.firsts.len() as u32;
+        self.firsts.len() as i32 - 1
     }
 }

@@ -11,11 +11,26 @@ from typing import Any, Literal
 import torch
 import triton
 
+
+def _mend_interpreter() -> None:
+    """Up to Triton 3.6, it converts a loop's bounds in a way that NumPy 2.4 refuses."""
+    from triton.runtime import interpreter
+
+    install = interpreter._patch_lang_tensor
+
+    def with_scalar_indices(tensor: Any, *others: Any) -> None:
+        install(tensor, *others)
+        tensor.__index__ = lambda value: int(value.handle.data.item())
+
+    interpreter._patch_lang_tensor = with_scalar_indices
+
+
 KERNEL_TYPES: tuple[torch.dtype, ...] = (torch.float32, torch.float16, torch.bfloat16)
 """The types that have kernels. The portable back end takes the others."""
 if os.environ.get("TRITON_INTERPRET") == "1":
     # The interpreter multiplies the bits of bfloat16 values as if they were integers.
     KERNEL_TYPES = KERNEL_TYPES[:2]
+    _mend_interpreter()
 
 _LEAST_CAPABILITY = (8, 0)
 _WAY_OUT = "unset STREWN_BACKEND to use the portable back end"
