@@ -38,7 +38,8 @@ fn check<T: Float + Element<Wide = T>>(tolerance: f64) -> strewn::Result<()> {
         Heads::new(values, SHAPE, [SHAPE[1] * SHAPE[2], SHAPE[2]])
     }
     let windows = &Bounds::new("ptr", &WINDOWS.map(|end| end as i64), SHAPE[0])?;
-    let (queries, keys, values) = (heads(&operands[0])?, heads(&operands[1])?, heads(&operands[2])?);
+    let (queries, keys, values) =
+        (heads(&operands[0])?, heads(&operands[1])?, heads(&operands[2])?);
     let given = Attention { queries, keys, values, windows, key_windows: windows, scale: SCALE };
 
     let (mut out, mut totals) = (gradient.clone(), gradient[..SHAPE[0] * SHAPE[1]].to_vec());

@@ -26,6 +26,7 @@ mod index;
 mod nearest;
 mod radius;
 mod search;
+mod surroundings;
 
 pub use curves::{Curve, curve_codes};
 pub use grid::grid_clusters;

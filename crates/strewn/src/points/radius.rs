@@ -3,7 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Index;
+use super::blocks::WIDTH;
+use super::index::MOST_TREE_AXES;
 use super::search::{Run, Search, runs};
+use super::surroundings::Surroundings;
 use crate::error::{Error, Result, ensure};
 use crate::exec::{self, Executor, SharedMut};
 use crate::simd::{Kernel, Lanes, TileShape};
@@ -12,6 +15,9 @@ use crate::{Float, MAX_ROWS, memory};
 /// Past this many pairs they are first only counted, so that a radius in the wrong unit is refused
 /// before it has filled the memory.
 const MOST_UNCOUNTED: usize = 1 << 26;
+/// A leaf's queries share their surroundings if those are at most this many points, and as many more
+/// as the leaf before had pairs. Otherwise, as for scattered queries, each searches the tree.
+const LEAST_AROUND: usize = 384;
 
 /// The result of [`Index::within`].
 #[derive(Debug)]
@@ -133,28 +139,88 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
         };
         let mut found = vec![Vec::new(); self.runs.len()];
         let lists = SharedMut::new(&mut found);
-        let search = || {
-            Ok((Search::<T, true>::new(self.points, self.queries, sizes, self.reach)?, Vec::new()))
+        let scratch = || {
+            let search = Search::<T, true>::new(self.points, self.queries, sizes, self.reach)?;
+            Ok((search, Surroundings::new(), Vec::new()))
         };
-        exec::try_for_each_with(self.exec, self.runs.len(), search, |(search, rows), task| {
-            let mut untallied = 0;
-            rows.clear();
-            search.run(lanes, &self.runs[task], |query, found| {
-                let count = found.len.min(self.limit);
-                // SAFETY: an index holds each row once.
-                unsafe { self.counts.set(query, count as i64) };
-                if self.keeps {
-                    found.keep_best(lanes);
-                    memory::reserve(rows, count)?;
-                    rows.extend_from_slice(&found.rows[..count]);
+        exec::try_for_each_with(
+            self.exec,
+            self.runs.len(),
+            scratch,
+            |(search, around, rows), task| {
+                let ((cloud, places), mut untallied, mut before) = (&self.runs[task], 0, 0);
+                rows.clear();
+                for first in places.clone().step_by(WIDTH) {
+                    let (leaf, mut pairs) = ((*cloud, first..places.end.min(first + WIDTH)), 0);
+                    let mut note = |query: usize, count: usize| {
+                        // SAFETY: an index holds each row once.
+                        unsafe { self.counts.set(query, count as i64) };
+                        pairs += count;
+                    };
+                    let most = LEAST_AROUND + before;
+                    let is_done = self.keeps
+                        && self.points.axes <= MOST_TREE_AXES
+                        && lanes.enter(
+                            #[inline(always)]
+                            || match self.points.axes {
+                                3 => self.together(lanes, &leaf, 3, most, around, rows, &mut note),
+                                axes => {
+                                    self.together(lanes, &leaf, axes, most, around, rows, &mut note)
+                                }
+                            },
+                        )?;
+                    if !is_done {
+                        search.run(lanes, &leaf, |query, found| {
+                            let count = found.len.min(self.limit);
+                            note(query, count);
+                            if self.keeps {
+                                found.keep_best(lanes);
+                                memory::reserve(rows, count)?;
+                                rows.extend_from_slice(&found.rows[..count]);
+                            }
+                            Ok(())
+                        })?;
+                    }
+                    (before, untallied) = (pairs, untallied + pairs);
+                    if untallied >= TALLIED_AT {
+                        tally(&mut untallied)?;
+                    }
                 }
-                untallied += count;
-                if untallied < TALLIED_AT { Ok(()) } else { tally(&mut untallied) }
-            })?;
-            // SAFETY: each task has its own list.
-            unsafe { lists.set(task, memory::copied(rows)?) };
-            tally(&mut untallied)
-        })?;
+                // SAFETY: each task has its own list.
+                unsafe { lists.set(task, memory::copied(rows)?) };
+                tally(&mut untallied)
+            },
+        )?;
         Ok(found)
+    }
+}
+
+impl<T: Float> Within<'_, T> {
+    /// Searches for a leaf of queries among their surroundings, if those are at most `most` points.
+    #[inline(always)]
+    #[expect(clippy::too_many_arguments)]
+    fn together<L: Lanes<T>>(
+        &self,
+        lanes: L,
+        (cloud, places): &Run,
+        axes: usize,
+        most: usize,
+        around: &mut Surroundings<T>,
+        rows: &mut Vec<i32>,
+        note: &mut impl FnMut(usize, usize),
+    ) -> Result<bool> {
+        let (tree, queries) = (&self.points.trees[*cloud], self.queries.trees[*cloud].leaves());
+        let lines = &queries.lines(places.start / WIDTH)[..axes];
+        if !around.gather(lanes, tree, (lines, places.len()), self.reach, most)? {
+            return Ok(false);
+        }
+        let query = &mut [T::ZERO; MOST_TREE_AXES][..axes];
+        for place in places.clone() {
+            let start = rows.len();
+            queries.query(place, query);
+            around.select(lanes, query, (self.reach, self.limit), rows)?;
+            note(queries.row(place), rows.len() - start);
+        }
+        Ok(true)
     }
 }
