@@ -53,7 +53,8 @@ def peak_bytes(call: Call) -> int | None:
 
 def peak_flops() -> float:
     """Operations per second in a bare float32 multiply-add loop on every thread."""
-    return _native.multiply_add_loop() / min(seconds(_native.multiply_add_loop) for _ in range(3))
+    # New threads can share one core for their first second.
+    return _native.multiply_add_loop() / min(seconds(_native.multiply_add_loop) for _ in range(16))
 
 
 def peak_bandwidth() -> float:

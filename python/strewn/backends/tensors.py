@@ -26,7 +26,7 @@ def view(tensor: Tensor) -> np.ndarray:
         raise RuntimeError(
             f"the operands are on both cpu and {tensor.device}: move one with .to(device)"
         )
-    if tensor.requires_grad:
+    if tensor.requires_grad and torch.is_grad_enabled():
         tensor = tensor.detach()
     if tensor.dtype is torch.bfloat16:
         return tensor.view(torch.int16).numpy().view("V2")

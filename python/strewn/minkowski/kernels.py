@@ -1,5 +1,6 @@
 """The shapes of kernels."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,17 @@ def _hybrid_offsets(size: Sequence[int], axis_types: Sequence[RegionType]) -> Te
     cube = Region.cube(np.where(is_cube, size, 1).tolist(), ones)
     cross = Region.cross(np.where(is_cube, 1, size).tolist(), ones)
     return torch.from_numpy(np.concatenate([_offsets(cube), _offsets(cross)[1:]]))
+
+
+def _spacing(dilation: tuple[int, ...], tensor_stride: tuple[int, ...]) -> tuple[int, ...]:
+    # A map with one row per batch has stride zero, and no neighbours at any spacing.
+    steps = [a * max(b, 1) for a, b in zip(dilation, tensor_stride, strict=True)]
+    return per_axis(steps, len(steps), "the dilation times the tensor stride")
+
+
+@functools.lru_cache(256)
+def _regular(is_cube: bool, size: tuple[int, ...], *grid: tuple[int, ...]) -> Region:
+    return (Region.cube if is_cube else Region.cross)(size, _spacing(*grid))
 
 
 class KernelGenerator:
@@ -81,13 +93,10 @@ class KernelGenerator:
     def region(self, tensor_stride: Sequence[int]) -> Region:
         """The offsets on a grid with this tensor stride."""
         self._check_input(tensor_stride)
-        # A map with one row per batch has stride zero, and no neighbours at any spacing.
-        steps = [a * max(b, 1) for a, b in zip(self.kernel_dilation, tensor_stride, strict=True)]
-        spacing = per_axis(steps, self.dimension, "the dilation times the tensor stride")
+        grid = tuple(self.kernel_dilation), tuple(tensor_stride)
         if self.region_type == RegionType.CUSTOM:
-            return Region.explicit(traced(self.region_offsets.numpy), spacing)
-        build = Region.cube if self.region_type == RegionType.HYPER_CUBE else Region.cross
-        return build(self.kernel_size, spacing)
+            return Region.explicit(traced(self.region_offsets.numpy), _spacing(*grid))
+        return _regular(self.region_type == RegionType.HYPER_CUBE, tuple(self.kernel_size), *grid)
 
     def get_kernel(
         self, tensor_stride: PerAxis, is_transpose: bool

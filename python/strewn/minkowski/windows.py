@@ -1,5 +1,7 @@
 """Where a layer with a kernel writes, and which rows it connects."""
 
+import functools
+
 from strewn._sparse.arguments import per_axis
 from strewn._sparse.plans import Window
 from strewn.minkowski.enums import RegionType
@@ -11,11 +13,16 @@ from strewn.minkowski.store import MapStore
 def output_stride(kernel: KernelGenerator, source: Name, transposed: bool) -> tuple[int, ...]:
     """The tensor stride of a layer's output."""
     kernel._check_input(source.stride)
-    pairs = list(zip(source.stride, kernel.kernel_stride, strict=True))
+    return _scaled(source.stride, tuple(kernel.kernel_stride), transposed)
+
+
+@functools.lru_cache(256)
+def _scaled(stride: tuple[int, ...], factors: tuple[int, ...], transposed: bool) -> tuple[int, ...]:
+    pairs = list(zip(stride, factors, strict=True))
     if transposed and any(given % factor or not given for given, factor in pairs):
         raise ValueError(
-            f"a transposed layer's stride {kernel.kernel_stride} must divide its input's tensor "
-            f"stride, which is {list(source.stride)}"
+            f"a transposed layer's stride {list(factors)} must divide its input's tensor "
+            f"stride, which is {list(stride)}"
         )
     strides = [given // factor if transposed else given * factor for given, factor in pairs]
     return per_axis(strides, len(strides), "the output's tensor stride", 0)

@@ -5,7 +5,7 @@ use super::blocks::{Line, NONE, WIDTH, not_above, to_boxes, to_points};
 use super::index::{Index, Tree, box_axes};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Executor, SharedMut};
-use crate::simd::{Kernel, Lanes, TileShape};
+use crate::simd::{Kernel, Lanes, TileShape, prefetch_row};
 use crate::{Float, memory};
 
 impl<T: Float> Index<T> {
@@ -109,7 +109,13 @@ impl<'a, T: Float> Sampler<'a, T> {
                 let distances = to_boxes(lanes, lines, &pick[..box_axes(pick.len())]);
                 let nearer =
                     not_above(lanes, &self.levels[level][block].distances, &distances).others();
-                below[level - 1].extend(nearer.map(|place| block * WIDTH + place));
+                for child in nearer.map(|place| block * WIDTH + place) {
+                    // In a large cloud, each pick lands in memory that has left the caches.
+                    let lines = self.tree.levels[level - 1].lines(child);
+                    prefetch_row(lines.as_ptr(), lines.len().max(1));
+                    prefetch_row(&raw const self.levels[level - 1][child], 1);
+                    below[level - 1].push(child);
+                }
             }
         }
     }
