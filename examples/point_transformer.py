@@ -19,7 +19,13 @@ from strewn import features, io, points
 from strewn.survey.scores import score
 
 CLASSES = {"ground": [2], "vegetation": [3, 4, 5], "building": [6]}
-FEATURES = ["height:15:0.1", "height:2:0.3", "number_of_returns:0.5"]
+FEATURES = [
+    "height:0.4:1.67:max=1",
+    "height:1.5:0.667:max=1",
+    "height:15:0.25:max=1",
+    "return_number:0.5",
+    "number_of_returns:0.5",
+]
 SPACING = 0.4
 """In metres. The network sees one point for each cell of this size."""
 CROP, CROPS, NEIGHBOURS, WINDOW, HEAD = 2048, 4, 12, 128, 16

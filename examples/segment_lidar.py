@@ -26,11 +26,13 @@ from strewn.survey.scores import score
 
 CLASSES = ["ground=2", "vegetation=3,4,5", "building=6"]
 FEATURES = [
-    "height:15:0.1",
-    "height:2:0.3",
+    # Clamped, so that a stray low point or a tall tree does little.
+    "height:0.4:1.67:max=1",
+    "height:1.5:0.667:max=1",
+    "height:5:0.333:max=1",
+    "height:15:0.25:max=1",
     "return_number:0.5",
     "number_of_returns:0.5",
-    "constant",
 ]
 
 
@@ -56,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--classes", nargs="+", type=parse_class, metavar="NAME=CODES", help=" ".join(CLASSES))
     add("--features", nargs="+", default=FEATURES, metavar="FEATURE", help=" ".join(FEATURES))
     add("--voxel-size", type=float, default=0.5, help="in the files' units (default 0.5)")
-    add("--steps", type=int, help="default 200, or 120 on the generated town")
+    add("--steps", type=int, help="default 400, or 120 on the generated town")
     add("--width", type=float, default=0.25, help="of the usual MinkUNet (default 0.25)")
     add("--seed", type=int, default=0)
     add("--out", type=Path, default=Path("runs/lidar"), metavar="DIR", help="default runs/lidar")
@@ -69,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--classes repeats a name or a code")
     arguments.classes = dict(classes)
     if arguments.steps is None:
-        arguments.steps = 200 if arguments.train else 120
+        arguments.steps = 400 if arguments.train else 120
     if arguments.steps < 1:
         parser.error("--steps must be at least 1")
     return arguments
