@@ -68,8 +68,8 @@ def test_a_u_net_has_the_bits_of_its_steps(is_training, dtype):
 def test_a_block_saves_less_in_bfloat16_and_no_matrix_twice(unit):
     def saved(dtype):
         with torch.autocast("cpu", enabled=dtype is torch.bfloat16):
-            node = me.MinkowskiReLU()(unit(cloud(requires_grad=True))).F.grad_fn
-        matrices = []
+            output = me.MinkowskiReLU()(unit(cloud(requires_grad=True))).F
+        node, matrices = output.grad_fn, []
         while hasattr(node, "saved_tensors"):
             matrices += [
                 each

@@ -48,7 +48,8 @@ class _Side(NamedTuple):
 def _batches(windows: Sequence[Bounds], like: Tensor) -> Iterator[tuple[_Side, _Side]]:
     """Queries and keys. No window is padded to twice its length, and a long one is cut by query."""
     (starts, sizes), (key_starts, key_sizes) = ((each.pointers, each.sizes) for each in windows)
-    used = np.flatnonzero((sizes > 0) & (key_sizes > 0))
+    # With no heads, some of torch's kernels divide by zero.
+    used = np.flatnonzero((sizes > 0) & (key_sizes > 0) & (like.numel() > 0))
     kinds = np.frexp(sizes[used] - 1)[1] * 64 + np.frexp(key_sizes[used] - 1)[1]
     for kind in np.unique(kinds):
         alike = used[kinds == kind]

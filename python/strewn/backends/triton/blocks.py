@@ -45,7 +45,7 @@ _LARGE: dict[Arithmetic, Block] = {
 _GRADIENT: dict[Arithmetic, Block] = {
     "half": Block(64, 128, 128, 5),
     "tf32": Block(32, 64, 64, 5),
-    "ieee": Block(32, 64, 64, 5),
+    "ieee": Block(16, 64, 64, 5),
 }
 _SPLIT_DEPTH: dict[Arithmetic, int] = {"half": 27 * 256, "tf32": 27 * 128, "ieee": 27 * 32}
 """From this many terms to a sum, the empty rows that split masks spare outweigh partial sums."""

@@ -104,6 +104,7 @@ def _search(points: Index, queries: Index, kept: int, reach: float | None) -> Te
         QUERIES=_QUERIES,
         POINTS=_POINTS,
         num_warps=8,
+        maxnreg=255,  # Otherwise the assembler spills a few, to fit one more program.
         enable_fp_fusion=False,
     )
     return keys.sort(1).values
