@@ -22,7 +22,7 @@ CLASSES = {"ground": [2], "vegetation": [3, 4, 5], "building": [6]}
 FEATURES = [
     "height:0.4:1.67:max=1",
     "height:1.5:0.667:max=1",
-    "height:15:0.25:max=1",
+    "height:15:0.1",
     "return_number:0.5",
     "number_of_returns:0.5",
 ]
@@ -171,7 +171,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", nargs="+", type=Path, metavar="FILE", help="tiles in metres")
     parser.add_argument("--test", type=Path, metavar="FILE", help="a classified tile to score")
-    parser.add_argument("--steps", type=int, default=200, help="default 200")
+    parser.add_argument("--steps", type=int, default=600, help="default 600")
     arguments = parser.parse_args()
     if bool(arguments.train) != bool(arguments.test):
         parser.error("give both --train and --test, or neither")
