@@ -1,7 +1,7 @@
 """Times the neighbours of each entry in the Triton back end's table of blocks."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from unittest import mock
 
@@ -13,6 +13,11 @@ TABLE = "the table's"
 _STEPS = {"forward": "for_product", "weight_gradient": "for_gradient"}
 _FACTORS = {"rows": (0.5, 2), "inputs": (0.5, 2), "outputs": (0.5, 2)}
 _VALUES = {"stages": (3, 7), "parts": (1, 2, 4, 8)}
+
+
+@lru_cache(1)
+def _operands(layer: Layer, setup: Setup) -> Operands:
+    return Operands(layer, setup, setup.device, False)
 
 
 def _variant(layer: Layer, step: str, field: str, amount: float, setup: Setup) -> tuple[Time, str]:
@@ -29,7 +34,7 @@ def _variant(layer: Layer, step: str, field: str, amount: float, setup: Setup) -
         return block
 
     with using("triton", layer.precision), mock.patch.object(blocks, _STEPS[step], changed):
-        call = getattr(Operands(layer, setup, setup.device, False), step)
+        call = getattr(_operands(layer, setup), step)
         checked_error(call(), exact(layer, setup, step), TOLERANCES[layer.precision])
         return timed(call, setup.device, 0.05), " ".join(map(str, used[0]))
 

@@ -104,7 +104,7 @@ def checked_error(ours: Tensor, expected: Tensor, tolerance: float) -> float:
     """The error as a share of the norm, or ValueError if it is too large."""
     if ours.shape != expected.shape:
         raise ValueError(f"the shape is {list(ours.shape)}, but Rust's {list(expected.shape)}")
-    ours = ours.detach().cpu()
+    ours, expected = ours.detach(), expected.to(ours.device)
     if not expected.is_floating_point():
         if wrong := int((ours != expected).sum()):
             raise ValueError(f"{wrong} of {ours.numel()} integers differ from Rust's")

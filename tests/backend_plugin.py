@@ -85,6 +85,8 @@ def _chosen_backend(request):
 
     with pytest.MonkeyPatch.context() as patch, backends.forced("portable"):
         patch.setattr(backends, "_load", remote)
+        # The suites compare bits between runs, which a device's atomic sums would change.
+        torch.use_deterministic_algorithms(bool(is_moved), warn_only=True)
         yield
 
 
