@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 import sparse_reference as ref
 import strewn.minkowski as me
+from strewn._sparse import pending
 from strewn.models import MinkUNet
 
 pytestmark = pytest.mark.rust_only
@@ -65,6 +66,7 @@ def test_a_u_net_has_the_bits_of_its_steps(is_training, dtype):
     same(results(model), results(reference))
 
 
+@pytest.mark.skipif(pending._hooks is None, reason="this torch lets no recorded step wait")
 def test_a_block_saves_less_in_bfloat16_and_no_matrix_twice(unit):
     def saved(dtype):
         with torch.autocast("cpu", enabled=dtype is torch.bfloat16):

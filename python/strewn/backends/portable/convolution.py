@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from strewn.backends.checks import check_devices, check_floats, check_matrix
 from strewn.backends.portable.kernel_map import KernelMap
@@ -155,7 +154,8 @@ def _gathered(
     if pairs.is_identity:
         yield None, by_group(features, pairs.targets)
         return
-    padded, step = pad(features, (0, 0, 1, 0)), max(GATHERED_VALUES // max(volume * width, 1), 1)
+    padded = torch.cat([features.new_zeros(1, width), features])
+    step = max(GATHERED_VALUES // max(volume * width, 1), 1)
     if pairs.targets <= step:
         yield None, by_group(padded.index_select(0, pairs.by_target), pairs.targets)
         return

@@ -126,7 +126,8 @@ def _contraction(
     def contract(planes: Tensor) -> Tensor:
         out = planes.new_empty((len(planes), size, math.prod(target)), dtype=dtype)
         depth = triton.cdiv(size, _FUNCTIONS)
-        settings = {"FUNCTIONS": _FUNCTIONS, "PRECISION": dot_precision()}
+        # With fewer registers allowed, the assembler spills a few to fit one more program.
+        settings = {"FUNCTIONS": _FUNCTIONS, "PRECISION": dot_precision(), "maxnreg": 255}
         return _start(_contract, planes, out, stencil, source, target, depth, **settings)
 
     return contract
