@@ -19,6 +19,7 @@ LAYERS = [
     (F16, "highest", False, 3, 100),
     (F32, "high", True, 128, 128),
     (F32, "highest", True, 128, 128),
+    (F32, "highest", True, 32, 32),
 ]
 
 

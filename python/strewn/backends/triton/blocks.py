@@ -64,7 +64,7 @@ def for_product(
     """The block of a convolution whose groups each take `depth` channels to `width`."""
     rows, inputs, outputs, stages, _ = (_SMALL if targets < LARGE_MAP else _LARGE)[arithmetic]
     # Slices of 64 channels only where they pad no more than slices of 32.
-    inputs = _side(depth, 32 if 0 < depth % 64 <= 32 else inputs)
+    inputs = _side(depth, min(inputs, 32) if 0 < depth % 64 <= 32 else inputs)
     outputs, terms = _side(width, outputs), volume * depth
     programs = -(-targets // rows) * groups * -(-width // outputs)
     parts = 1

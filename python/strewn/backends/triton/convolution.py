@@ -224,6 +224,8 @@ def _product(features: Tensor, matrices: Tensor, pairs: KernelMap, epilogue: Epi
         ROWS=block.rows,
         INPUT_STRIDE=1 if is_by_input else width,
         OUTPUT_STRIDE=depth if is_by_input else 1,
+        # Left to itself, the assembler spills a few of the plain multiplies' registers.
+        maxnreg=255 if arithmetic == "ieee" else None,
         **_settings(arithmetic, block),
     )
     if sums is not out:
