@@ -120,6 +120,7 @@ def test_grouping_and_weighted_sums_take_padding_as_zeros(call):
     assert_array_equal(call(points.group, features, ROWS), grouped)
     expected = np.einsum("mkab,mk->mab", grouped, np.where(ROWS < 0, 0, weights))
     assert_allclose(call(points.weighted_sum, features, ROWS, weights), expected)
+    assert call(points.group, features[:, :0], ROWS).shape == (*ROWS.shape, 0, 3)
 
 
 def test_interpolation_weighs_by_inverse_distance(call):

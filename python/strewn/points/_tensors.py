@@ -57,7 +57,7 @@ def extremes(rows: Tensor) -> list[int]:
 
 
 def padded(features: Tensor) -> Tensor:
-    return torch.nn.functional.pad(features, (0, 0, 1, 0))
+    return torch.cat([features.new_zeros(1, features.shape[1]), features])
 
 
 def zeroed(weights: Tensor, is_padding: Tensor) -> Tensor:
