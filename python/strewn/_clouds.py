@@ -9,7 +9,7 @@ import numpy as np
 from strewn import _native
 from strewn._native import PointIndex
 
-_LEAST_RECYCLED = 1 << 20
+LEAST_RECYCLED = 1 << 20
 
 
 class Bounds(NamedTuple):
@@ -54,7 +54,7 @@ def output(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size >= 1 << 63:
         raise MemoryError(f"cannot allocate {size} bytes for shape {shape}")
-    if size < _LEAST_RECYCLED:
+    if size < LEAST_RECYCLED:
         return np.empty(shape, dtype)
     return _native.allocate(size).view(dtype).reshape(shape)
 

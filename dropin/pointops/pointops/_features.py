@@ -77,9 +77,8 @@ def attention_fusion_step(
 ) -> Tensor:
     """For each target, the sum over its edges of `weight * value[refer]`."""
     padded = torch.cat([value.new_zeros(1, *value.shape[1:]), value])
-    return scatter.gather_scatter(padded, index_refer + 1, index_target + 1, weight, len(padded))[
-        1:
-    ]
+    sums = scatter.gather_scatter(padded, index_refer + 1, index_target + 1, weight, len(padded))
+    return sums[1:]
 
 
 def knn_query_and_group(
@@ -130,13 +129,10 @@ def query_and_group(
 ) -> Any:
     """The same with `dilation` neighbours skipped between two, or the rows alone."""
     if idx is None:
-        reach, (_, own, other) = (
-            (nsample - 1) * (dilation + 1),
-            clouds(xyz, offset, new_xyz, new_offset),
-        )
+        reach = (nsample - 1) * (dilation + 1)
+        _, own, other = clouds(xyz, offset, new_xyz, new_offset)
         lasts = np.clip(np.diff(own) - 1, 0, reach).repeat(np.diff(other))
         ranks = torch.from_numpy(np.outer(lasts, np.arange(nsample)) // max(nsample - 1, 1))
-        idx = knn_query(reach + 1, xyz, offset, new_xyz, new_offset)[0].gather(
-            1, ranks.to(xyz.device)
-        )
+        nearest, _ = knn_query(reach + 1, xyz, offset, new_xyz, new_offset)
+        idx = nearest.gather(1, ranks.to(xyz.device))
     return (grouping(idx, feat, xyz, new_xyz, with_xyz), idx) if with_feat else idx

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from strewn import _native
+from strewn._clouds import LEAST_RECYCLED
 
 CPU = torch.device("cpu")
 HALF_TYPES = (torch.float16, torch.bfloat16)
 
-_LEAST_RECYCLED = 1 << 20
 _RECYCLED_TYPES = {
     torch.float32: np.float32,
     torch.float64: np.float64,
@@ -71,14 +71,14 @@ def stored(tensor: Tensor) -> np.ndarray:
 def is_recycled(shape: tuple[int, ...], dtype: torch.dtype) -> bool:
     """Whether such an output reuses memory that earlier ones have faulted in."""
     return (
-        dtype in _RECYCLED_TYPES and _LEAST_RECYCLED <= math.prod(shape) * dtype.itemsize < 1 << 63
+        dtype in _RECYCLED_TYPES and LEAST_RECYCLED <= math.prod(shape) * dtype.itemsize < 1 << 63
     )
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """An output, or MemoryError."""
     size = math.prod(shape) * dtype.itemsize
-    if size >= _LEAST_RECYCLED and is_recycled(shape, dtype):
+    if size >= LEAST_RECYCLED and is_recycled(shape, dtype):
         out = torch.from_numpy(_native.allocate(size).view(_RECYCLED_TYPES[dtype]).reshape(shape))
         return out.view(dtype).data if dtype is torch.bfloat16 else out
     try:

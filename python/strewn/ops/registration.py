@@ -1,6 +1,5 @@
 """One definition of an operator, made to serve eager calls, tracers and `torch.func`."""
 
-import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -10,6 +9,8 @@ from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
 from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
+
+from strewn._eager import uncompiled
 
 Tensors = tuple[Tensor | None, ...]
 
@@ -92,7 +93,7 @@ def register(definition: type[Definition]) -> Callable[..., Any]:
     """Registers an operator, and returns a function that calls it in the cheapest right way."""
     name = definition.schema.partition("(")[0]
     _LIBRARY.define(definition.schema, tags=TAGS)
-    _LIBRARY.impl(name, _hidden_from_compiler(definition.kernel), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, uncompiled(definition.kernel), "CompositeExplicitAutograd")
     operator = getattr(torch.ops.strewn, name).default
     torch.library.register_fake(operator, definition.fake, lib=_LIBRARY)
     if (batch := definition.batch) is not None:
@@ -118,21 +119,6 @@ def register(definition: type[Definition]) -> Callable[..., Any]:
         return operator(*inputs)
 
     return call
-
-
-def _hidden_from_compiler(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Around a graph break the compiler would trace a kernel, and rewrite its NumPy views."""
-    hidden: list[Callable[..., Any]] = []
-
-    def run(*inputs: Any) -> Any:
-        # Importing the compiler takes seconds, and until then it cannot be running.
-        if "torch._dynamo" not in sys.modules:
-            return kernel(*inputs)
-        if not hidden:
-            hidden.append(torch.compiler.disable(kernel))
-        return hidden[0](*inputs)
-
-    return run
 
 
 def _add_derivatives(

@@ -3,7 +3,8 @@
 from typing import Any
 
 from strewn._clouds import Bounds
-from strewn.points._kinds import Values, kind_of, uncompiled
+from strewn._eager import uncompiled
+from strewn.points._kinds import Values, kind_of
 
 
 @uncompiled

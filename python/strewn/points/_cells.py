@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from strewn._clouds import Curve
-from strewn.points._kinds import Values, kind_of, uncompiled
+from strewn._eager import uncompiled
+from strewn.points._kinds import Values, kind_of
 
 _ORDERS = ("z", "z-trans", "hilbert", "hilbert-trans")
 _MOST_DEPTH = 21

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from strewn.points._kinds import Values, kind_of, uncompiled
+from strewn._eager import uncompiled
+from strewn.points._kinds import Values, kind_of
 from strewn.points._search import knn
 
 _LEAST_DISTANCE = 1e-8

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from strewn._clouds import Bounds, whole_numbers
-from strewn.points._kinds import Values, kind_of, uncompiled
+from strewn._eager import uncompiled
+from strewn.points._kinds import Values, kind_of
 
 
 def _float_type(kind: Any, *operands: Values) -> str:

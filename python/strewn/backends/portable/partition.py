@@ -16,7 +16,8 @@ from strewn.backends import select
 from strewn.backends.checks import check_indices, check_row_count
 from strewn.backends.plans import Segments
 from strewn.backends.portable.segments import check_summable, first_extremes, group
-from strewn.backends.tensors import numbers, wide_type
+from strewn.backends.portable.tensors import summable
+from strewn.backends.tensors import numbers
 
 
 def reshaped(tensor: Tensor, *shape: int) -> Tensor:
@@ -58,10 +59,6 @@ def _checked_range(index: Tensor, bound: int, form: str) -> tuple[int, int]:
     if not is_inside:
         check_indices((name, index, bound))
     return low, high
-
-
-def _widened(rows: Tensor) -> Tensor:
-    return rows.to(wide_type(rows.dtype) if rows.is_floating_point() else torch.int64)
 
 
 class Partition:
@@ -134,7 +131,7 @@ class Partition:
         """Each group's result, and for a minimum or maximum the row that it took."""
         if self.form == "index" and reduction in ("min", "max"):
             check_summable(rows)
-            best, taken = first_extremes(_widened(rows), self.keys, self.groups, reduction, 0)
+            best, taken = first_extremes(summable(rows), self.keys, self.groups, reduction, 0)
             return best.to(rows.dtype), taken
         is_ordered = rows.is_floating_point() and torch.are_deterministic_algorithms_enabled()
         if self.form == "index" and reduction in ("sum", "mean") and not is_ordered:
@@ -143,7 +140,7 @@ class Partition:
 
     def _unordered(self, rows: Tensor, is_mean: bool) -> Tensor:
         check_summable(rows)
-        terms = _widened(rows)
+        terms = summable(rows)
         sums = terms.new_zeros(self.groups, rows.shape[1]).index_add_(0, self.keys, terms)
         if is_mean:
             rounding = None if rows.is_floating_point() else "floor"

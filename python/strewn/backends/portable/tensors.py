@@ -14,6 +14,11 @@ def wide(tensor: Tensor) -> Tensor:
     return tensor.detach().to(wide_type(tensor.dtype))
 
 
+def summable(rows: Tensor) -> Tensor:
+    """Floats or integers in the type that their sums are held in."""
+    return rows.to(wide_type(rows.dtype) if rows.is_floating_point() else torch.int64)
+
+
 def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.int64) -> Tensor:
     """Host values on `device`. A blocking copy would wait for all the work queued there."""
     return torch.tensor(values, dtype=dtype, device=CPU).to(device, non_blocking=True)
