@@ -20,6 +20,7 @@ LAYERS = [
     (F32, "high", True, 128, 128),
     (F32, "highest", True, 128, 128),
     (F32, "highest", True, 32, 32),
+    (F32, "highest", True, 32, 64),
 ]
 
 
