@@ -8,7 +8,7 @@ from torch import Tensor
 from strewn import _axes
 from strewn.backends.checks import check_allocation, check_devices
 from strewn.backends.portable.partition import Partition, integers, reshaped
-from strewn.backends.portable.tensors import summable, wide
+from strewn.backends.portable.tensors import wide
 
 
 def groups_needed(index: Tensor) -> int:
@@ -72,7 +72,7 @@ def _combine(plan: Partition, rows: Tensor, held: Tensor | None, reduction: str)
     is_float = rows.is_floating_point()
     if held is None and (is_float or reduction != "mean"):
         return plan.reduce(rows, reduction)[0]
-    rows = summable(rows.detach())
+    rows = wide(rows)
     total = plan.reduce(rows, "mul" if reduction == "mul" else "sum")[0]
     if held is not None:
         total = total * held if reduction == "mul" else total + held

@@ -18,7 +18,7 @@ from strewn.backends.checks import (
     check_matrix,
 )
 from strewn.backends.plans import Column, Segments
-from strewn.backends.portable.tensors import summable, wide
+from strewn.backends.portable.tensors import wide
 from strewn.backends.tensors import numbers
 
 _REDUCTIONS = {"add": "sum", "prod": "mul"} | {n: n for n in ("sum", "mean", "mul", "min", "max")}
@@ -89,7 +89,7 @@ def gather_reduce(
     reduce = check_terms(source, weights, segments, reduce)
     offsets, sources, labels, _ = segments
     is_float = source.is_floating_point()
-    rows = summable(source.detach())
+    rows = wide(source)
     factors = None if weights is None else wide(weights).index_select(0, labels)
     if reduce in ("min", "max"):
         missing = (torch.finfo if is_float else torch.iinfo)(source.dtype).min if lowest else 0

@@ -9,14 +9,14 @@ from torch import Tensor
 from strewn.backends.tensors import CPU, numbers, wide_type
 
 
-def wide(tensor: Tensor) -> Tensor:
-    """The values, outside autograd, in the type that their sums are held in."""
-    return tensor.detach().to(wide_type(tensor.dtype))
-
-
-def summable(rows: Tensor) -> Tensor:
+def summable(tensor: Tensor) -> Tensor:
     """Floats or integers in the type that their sums are held in."""
-    return rows.to(wide_type(rows.dtype) if rows.is_floating_point() else torch.int64)
+    return tensor.to(wide_type(tensor.dtype) if tensor.is_floating_point() else torch.int64)
+
+
+def wide(tensor: Tensor) -> Tensor:
+    """The `summable` values, outside autograd."""
+    return summable(tensor.detach())
 
 
 def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.int64) -> Tensor:
