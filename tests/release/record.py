@@ -9,7 +9,6 @@ torch_scatter or torch_harmonics, and must be installed.
 
 import collections.abc
 import importlib
-import json
 import sys
 
 import torch
@@ -17,18 +16,9 @@ import torch
 from release.arrays import FIXTURES, keep, outputs
 
 
-def write_json(name, table):
-    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in table.items()]
-    (FIXTURES / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
 def record_release():
     import strewn
-    from release import networks, stored, surface
-
-    write_json("names", surface.public_names())
-    commands = ["", "info", "segment", "voxelize"]
-    write_json("flags", {each: surface.flags(*each.split()) for each in commands})
+    from release import networks, stored
 
     results = {}
     for name, (build, use) in stored.STORED.items():

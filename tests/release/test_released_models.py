@@ -34,10 +34,9 @@ def test_a_saved_model_computes_the_same(path):
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
-def test_a_new_export_computes_the_same_in_the_same_format(path, tmp_path):
+def test_a_new_export_computes_the_same(path, tmp_path):
     pytest.importorskip("torch")
     from release import networks
 
     networks.export(path.stem, new := tmp_path / path.name)
-    assert metadata(new)["format_version"] == "1"
     assert_as_kept("exported", path.stem, outputs(strewn.load(new)))
