@@ -1,22 +1,25 @@
 """Writes the fixtures. What is already kept is a promise, so run this only to add to it.
 
-    PYTHONPATH=tests:RELEASE/python python -m release.record release
+    PYTHONPATH=tests:RELEASE/python python -m release.record COMMIT
     PYTHONPATH=tests:python python -m release.record ORIGINAL...
 
-RELEASE is a built checkout of 8cad646, version 0.1.0. An ORIGINAL is MinkowskiEngine, spconv,
+RELEASE is a built checkout of COMMIT, 8cad646 or 885ba02. An ORIGINAL is MinkowskiEngine, spconv,
 torch_scatter or torch_harmonics, and must be installed.
 """
 
 import collections.abc
 import importlib
+import os
 import sys
+from tempfile import TemporaryDirectory
+from unittest import mock
 
 import torch
 
 from release.arrays import FIXTURES, keep, outputs
 
 
-def record_release():
+def record_first():
     import strewn
     from release import networks, stored
 
@@ -33,6 +36,34 @@ def record_release():
     for name, path in paths.items():
         networks.export(name, path)
     keep("exported", {name: outputs(strewn.load(path)) for name, path in paths.items()})
+
+
+def record_second():
+    import strewn
+    from release import second
+    from strewn.survey import checkpoint
+
+    second.FOLDER.mkdir(exist_ok=True)
+    strewn.io.write(second.FOLDER / "town.laz", second.town())
+    results = {}
+    for name, (build, use) in second.STORED.items():
+        results[name] = use(value := build())
+        torch.save(value, second.FOLDER / f"{name}.pt")
+
+    second.export_models()
+    for path in second.FOLDER.glob("*.safetensors"):
+        results[path.stem] = second.outputs(strewn.load(path))
+
+    def save(_, state, write=checkpoint.save_checkpoint):
+        if state["step"] == second.STOPPED_AT:
+            write(second.FOLDER, state)
+
+    os.chdir(second.FOLDER)
+    features = ["height:5", "intensity:0.001", "constant"]
+    with TemporaryDirectory() as folder, mock.patch.object(checkpoint, "save_checkpoint", save):
+        run = second.train(folder, classes=second.CLASSES, steps=second.STEPS, features=features)
+    results["training"] = {key: run[key] for key in ("loss", "set_aside")}
+    keep("885ba02", results)
 
 
 def record_original(name):
@@ -60,4 +91,5 @@ def record_original(name):
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        record_release() if name == "release" else record_original(name)
+        releases = {"8cad646": record_first, "885ba02": record_second}
+        releases[name]() if name in releases else record_original(name)
