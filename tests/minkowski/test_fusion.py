@@ -131,3 +131,35 @@ def test_a_checkpoint_recomputes_the_same_steps(unit):
         return torch.autograd.grad(out.F.sin().sum(), [x.F, *unit.parameters()])
 
     same(gradients(lambda x: checkpoint(block, x, use_reentrant=False)), gradients(block))
+
+
+@pytest.mark.parametrize("meanwhile", ["thaw", "freeze", "update", "replace"])
+@pytest.mark.parametrize("is_training", [False, True])
+def test_later_changes_to_a_norm_do_not_reach_the_gradients(unit, meanwhile, is_training):
+    def gradients(layers):
+        bn, x = layers[1].bn, cloud(requires_grad=True)
+        layers.train(is_training).requires_grad_(meanwhile != "thaw")
+        out = me.MinkowskiReLU()(layers(x))
+        if meanwhile in ("thaw", "freeze"):
+            bn.requires_grad_(meanwhile == "thaw")
+        elif layers is unit and meanwhile == "update":
+            bn.weight.detach().mul_(3)
+        elif layers is unit:
+            bn.weight.data = bn.weight.data * 3
+        loss = out.F.square().sum()
+        bn.requires_grad_()
+        loss.backward()
+        return [x.F.grad, *(each.grad for each in layers.parameters())]
+
+    reference = stepwise(unit)
+    same(gradients(unit), gradients(reference))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "size", "waits"), [(8, 8, 3, True), (64, 8, 1, False), (8, 8, 5, False)]
+)
+def test_a_product_waits_only_on_operands_of_about_its_size(inputs, outputs, size, waits):
+    x = me.MinkowskiReLU()(cloud(inputs))
+    out = me.MinkowskiConvolution(inputs, outputs, size, dimension=3)(x)
+    assert (out._lazy()._matrix.recipe is not None) == waits

@@ -178,3 +178,16 @@ def test_a_compiled_function_may_call_them():
     torch.testing.assert_close(
         with_gradients(compiled, random(9, 3)), with_gradients(layer, random(9, 3))
     )
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_rows_may_be_overwritten_before_the_backward_pass(is_weighted):
+    torch = pytest.importorskip("torch")
+    features, rows = torch.ones(3, 1, requires_grad=True), torch.tensor([[0, 2]]).int()
+    if is_weighted:
+        out = points.weighted_sum(features, rows, torch.ones(1, 2))
+    else:
+        out = points.group(features, rows)
+    rows.fill_(1)
+    out.sum().backward()
+    assert features.grad.flatten().tolist() == [1, 0, 1]

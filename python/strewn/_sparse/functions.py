@@ -115,7 +115,7 @@ def convolve_later(
         if (x.is_private or is_guarded) and (
             product := convolution.Product.of(matched, weight, bias, pairs, groups)
         ):
-            return x.multiplied(product)
+            return x.multiplied(product, weight.numel())
         rows = matched
     return Features(convolve(rows, window, weight, bias, groups), True)
 

@@ -18,11 +18,14 @@ from strewn.backends import has_kernels
 from strewn.ops import elementwise
 from strewn.ops.convolution import Product
 from strewn.ops.normalization import Norm
+from strewn.ops.registration import is_transformed
 
 # Without this, nothing tells whether a checkpoint is counting the tensors that are saved.
 _hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 
 _AS_IT_IS = contextlib.nullcontext()
+_LARGEST_INPUT = 4
+"""The size of a waiting product's input, in multiples of its result."""
 
 
 class _Step(enum.IntEnum):
@@ -117,7 +120,9 @@ def records(*operands: Any) -> bool:
 
 def may_wait(device: torch.device, is_recorded: bool) -> bool:
     """Whether a step that is asked for now may be taken later."""
-    return has_kernels(device) and not (is_recorded and _is_watched()) and running() is None
+    if running() or is_transformed() or (is_recorded and _is_watched()):
+        return False
+    return has_kernels(device)
 
 
 class Features:
@@ -172,11 +177,14 @@ class Features:
         result._matrix, result.requires_grad, new.owner = new, is_recorded, weakref.ref(result)
         return result
 
-    def multiplied(self, product: Product) -> "Features":
-        """Its product, with no gradient. It waits even if this matrix is not private."""
+    def multiplied(self, product: Product, weights: int) -> "Features":
+        """Its product with that many weights, with no gradient. This matrix need not be private."""
         self.read()
         result = self._then(_Step.PRODUCT, product, False)
         result.shape = product.shape
+        # Waiting keeps this matrix and a copy of the weights, which must not dwarf the result.
+        if max(weights, self.shape.numel() // _LARGEST_INPUT) > product.shape.numel():
+            result.read()
         return result
 
     def normalized(self, norm: Norm) -> "Features":
@@ -186,7 +194,7 @@ class Features:
             value = self.read()
             if not (self.is_private and may_wait(self.device, is_recorded)):
                 return Features(norm.apply(value, None, False), True)
-        return self._then(_Step.NORM, norm, is_recorded)
+        return self._then(_Step.NORM, norm.snapshot() if is_recorded else norm, is_recorded)
 
     def plus(self, other: "Features", in_place: bool = False) -> "Features":
         """The sum."""

@@ -53,7 +53,7 @@ def measure(features: Tensor, group: "dist.ProcessGroup | None" = None) -> Stati
 
 
 class Norm(NamedTuple):
-    """`(features - mean) / sqrt(variance + eps) * weight + bias`, as it was when it was made."""
+    """`(features - mean) / sqrt(variance + eps) * weight + bias`, and its `map` for the kernels."""
 
     statistics: Statistics
     weight: Tensor | None
@@ -74,6 +74,13 @@ class Norm(NamedTuple):
             bias,
             eps,
             backend.channel_map(*statistics[:2], weight, bias, eps, like.dtype),
+        )
+
+    def snapshot(self) -> "Norm":
+        """A norm to apply later, whose gradients ignore any later update or freezing."""
+        return self._replace(
+            weight=None if self.weight is None else self.weight.clone(),
+            bias=None if self.bias is None else self.bias.clone(),
         )
 
     def apply(self, features: Tensor, residual: Tensor | None, relu: bool) -> Tensor:

@@ -8,9 +8,10 @@ from strewn.backends.checks import check_devices
 from strewn.backends.tensors import numbers
 from strewn.ops.attention import attend
 from strewn.ops.edges import Column, Edges
-from strewn.ops.rows import gather_rows as gather
+from strewn.ops.registration import needs_gradient
+from strewn.ops.rows import gather_rows
 
-__all__ = ["attend", "gather"]
+__all__ = ["attend"]
 
 Tensor = torch.Tensor
 
@@ -64,9 +65,19 @@ def zeroed(weights: Tensor, is_padding: Tensor) -> Tensor:
     return weights.masked_fill(is_padding, 0)
 
 
+def gather(features: Tensor, rows: Tensor) -> Tensor:
+    return gather_rows(features, _kept(rows, features))
+
+
+def _kept(rows: Tensor, *operands: Tensor) -> Tensor:
+    """A copy if the backward pass will read the rows, which the caller may overwrite before it."""
+    return rows.clone() if needs_gradient(*operands) else rows
+
+
 def weighted_sum(features: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     check_devices(features.device, rows, weights)
     dtype, (count, k) = torch.promote_types(features.dtype, weights.dtype), rows.shape
     offsets = numbers(count + 1, rows.device) * k
-    edges = Edges.grouped(offsets, Column(rows.reshape(-1), len(features)))
+    sources = _kept(rows, features, weights).reshape(-1)
+    edges = Edges.grouped(offsets, Column(sources, len(features)))
     return edges.reduce(features.to(dtype), "sum", weights.reshape(-1, 1).to(dtype))
