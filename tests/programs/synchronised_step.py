@@ -17,6 +17,8 @@ torch.manual_seed(0)
 alone = MinkUNet(3, 2, depth=14, width=0.1).double()
 synced = me.MinkowskiSyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(alone))
 shared = torch.nn.parallel.DistributedDataParallel(synced)
+hooked = []
+synced.stem[1].bn.register_forward_hook(lambda _, rows, __: hooked.append(len(rows[0])))
 
 for counts in ((700, 90), (300, 0)):
     clouds = [torch.randint(-20, 20, (count, 3)) for count in counts]
@@ -30,6 +32,7 @@ for counts in ((700, 90), (300, 0)):
     gradients = [[each.grad for each in model.parameters()] for model in (synced, alone)]
     torch.testing.assert_close(*gradients)
     torch.testing.assert_close(synced.state_dict(), alone.state_dict())
+assert len(hooked) == 2
 
 alone = spconv.SparseSequential(
     spconv.SparseConv3d(3, 4, 3, 2, indice_key="down"), spconv.SparseInverseConv3d(4, 2, 3, "down")

@@ -12,9 +12,27 @@ from strewn.ops.normalization import Norm, Statistics, measure
 
 
 def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether `module` is torch's, unhooked and unpatched, so a kernel can stand in for it."""
-    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
-    return type(module) is kind and not any(hooks) and "forward" not in vars(module)
+    """Whether `module` is a `kind`, unhooked and unpatched, so a kernel can stand in for it."""
+    if type(module) is not kind or "forward" in vars(module):
+        return False
+    return kind.forward.__module__ == kind.__module__ and not is_hooked(module)
+
+
+def is_hooked(module: nn.Module) -> bool:
+    """Whether calling `module` runs hooks: its own, or those on all modules but an export's."""
+    shared = nn.modules.module
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or shared._global_backward_hooks
+        or shared._global_backward_pre_hooks
+        or (
+            (shared._global_forward_hooks or shared._global_forward_pre_hooks)
+            and not trace.running()
+        )
+    )
 
 
 @torch.compiler.disable

@@ -8,7 +8,8 @@ from torch import nn
 
 from strewn._sparse import functions as core
 from strewn._sparse import sites
-from strewn._sparse.modules import batch_norm, is_plain
+from strewn._sparse.modules import batch_norm, is_hooked, is_plain
+from strewn._sparse.pending import Features
 from strewn.minkowski.enums import PoolingMode
 from strewn.minkowski.functions import Composite, fill_key, on_key
 from strewn.minkowski.keys import CoordinateMapKey
@@ -42,7 +43,14 @@ class MinkowskiBatchNorm(nn.Module):
         if group is None and not is_plain(bn, nn.BatchNorm1d):
             return input._with_features(bn(input.F))
         check_width(self, input, bn.num_features if bn.weight is None else len(bn.weight))
-        return input._with_features(batch_norm(input._lazy(), bn, group))
+        if not is_hooked(bn):
+            return input._with_features(batch_norm(input._lazy(), bn, group))
+        # Torch's layer runs the hooks, around a forward pass that is synchronised.
+        bn.forward = lambda rows: batch_norm(Features(rows), bn, group).exposed()  # type: ignore
+        try:
+            return input._with_features(bn(input.F))
+        finally:
+            del bn.forward
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.bn.extra_repr()})"

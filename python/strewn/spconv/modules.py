@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from strewn._sparse.modules import batch_norm, is_plain
+from strewn._sparse.trace import running
 from strewn.spconv.core import SparseConvTensor
 
 __all__ = [
@@ -133,13 +134,8 @@ def _stepped(module: Any, x: SparseConvTensor) -> SparseConvTensor | None:
     if is_plain(module, nn.ReLU):
         return x.replace_feature(x._lazy().rectified(module.inplace))
     is_ours = type(module).__module__ == f"{__package__}.conv" and is_plain(module, type(module))
-    # Only a call runs the hooks on all modules, with which an export names its layers.
-    return module._convolve(x, is_guarded=True) if is_ours and not _has_global_hooks() else None
-
-
-def _has_global_hooks() -> bool:
-    shared = nn.modules.module
-    return bool(shared._global_forward_hooks or shared._global_forward_pre_hooks)
+    # An export names its layers through hooks, which only a call runs.
+    return module._convolve(x, is_guarded=True) if is_ours and not running() else None
 
 
 @torch.compiler.disable
