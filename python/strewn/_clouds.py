@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from strewn import _native
+from strewn._eager import refuse_tracing
 from strewn._native import PointIndex
 
 LEAST_RECYCLED = 1 << 20
@@ -43,6 +44,7 @@ class Curve(NamedTuple):
 
 def whole_numbers(name: str, given: Any) -> np.ndarray:
     """An int64 copy of a number, list, array or tensor."""
+    refuse_tracing()
     values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     if values.dtype.kind not in "iu" and values.size:
         raise TypeError(f"{name} is {values.dtype}, but must hold integers")

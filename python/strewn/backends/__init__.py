@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, Literal, overload
 
+from strewn._eager import refuse_tracing
 from strewn._torch import torch
 from strewn.backends.interface import (
     Attention,
@@ -111,6 +112,7 @@ def select(family: Literal["segments"], device: torch.device) -> Segmented: ...
 def select(family: Literal["sphere"], device: torch.device) -> Sphere: ...
 def select(family: str, device: torch.device) -> object:
     """One family of primitives, from the back end that serves `device`."""
+    refuse_tracing()
     return _load(choose(device.type)[0], family)
 
 
