@@ -15,6 +15,9 @@ from strewn.backends.tensors import wide_type
 SCORES_AT_ONCE = 1 << 27
 """Bounds the memory where torch has no fused kernel, and holds all the scores of a call."""
 
+_MOST_WINDOWS = 65_535
+"""Torch's CUDA kernels put the batch on an axis of the launch grid that ends there."""
+
 
 class _Side(NamedTuple):
     """The rows of some windows, (windows, length). A short window repeats its last row."""
@@ -55,7 +58,8 @@ def _batches(windows: Sequence[Bounds], like: Tensor) -> Iterator[tuple[_Side, _
         alike = used[kinds == kind]
         length = sizes[alike].max()
         queries = max(SCORES_AT_ONCE // max(key_sizes[alike].max() * like.shape[1], 1), 1)
-        for some in np.array_split(alike, -(-len(alike) // max(queries // length, 1))):
+        together = np.clip(queries // length, 1, _MOST_WINDOWS)
+        for some in np.array_split(alike, -(-len(alike) // together)):
             keys = _Side.of(key_starts[some], key_sizes[some], like.device)
             for first in range(0, sizes[some].max(), queries):
                 counts = np.minimum(sizes[some] - first, queries)

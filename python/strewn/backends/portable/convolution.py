@@ -177,5 +177,8 @@ def _wide_product(left: Tensor, right: Tensor) -> Tensor:
     """A product in the type that it is summed in."""
     multiply: Any = torch.mm if left.dim() == 2 else torch.bmm
     if left.dtype in HALF_TYPES and left.is_cuda and _HAS_WIDE_RESULTS:
+        # Cards before Ampere refuse that for bfloat16, for which they have no tensor cores anyway.
+        if left.dtype is torch.bfloat16 and torch.cuda.get_device_capability(left.device) < (8, 0):
+            return multiply(left.float(), right.float())
         return multiply(left, right, out_dtype=torch.float32)
     return multiply(left, right).to(wide_type(left.dtype))
