@@ -138,6 +138,7 @@ def test_a_checkpoint_recomputes_the_same_steps(unit):
 def test_later_changes_to_a_norm_do_not_reach_the_gradients(unit, meanwhile, is_training):
     def gradients(layers):
         bn, x = layers[1].bn, cloud(requires_grad=True)
+        x.F.retain_grad()
         layers.train(is_training).requires_grad_(meanwhile != "thaw")
         out = me.MinkowskiReLU()(layers(x))
         if meanwhile in ("thaw", "freeze"):

@@ -70,7 +70,7 @@ def test_torch_clusters_functions(is_scripted):
     assert knn(XYZ, XYZ, 5, BATCH, BATCH).T.tolist() == edges_of(
         lambda query: by_distance(query)[:5]
     )
-    others = edges_of(lambda query: [row for row in by_distance(query)[:2] if row != query])
+    others = edges_of(lambda query: [row for row in by_distance(query)[:2] if row != query][:1])
     assert knn_graph(XYZ, 1, BATCH).flip(0).T.tolist() == others
     assert knn_graph(XYZ, 1, BATCH, flow="target_to_source").T.tolist() == others
     assert radius(XYZ, XYZ, 1.0, BATCH, BATCH, 4).T.tolist() == edges_of(within)
@@ -84,7 +84,7 @@ def test_torch_clusters_functions(is_scripted):
     ]
     assert fps(XYZ, BATCH, random_start=False).tolist() == expected
     assert fps(XYZ, ratio=torch.tensor([0.5]), random_start=False, ptr=PTR).tolist() == expected
-    assert len(fps(random(700, 3), ratio=0.3)) == 211
+    assert len(fps(random(700, 3), ratio=0.3)) == 210
     assert grid(torch.tensor([[0.0, 0], [11, 9], [2, 8]]), torch.tensor([5.0, 5])).tolist() == [
         0,
         5,
@@ -117,6 +117,24 @@ def test_torch_clusters_further_rules():
             mistake()
     with pytest.raises(NotImplementedError, match="real torch_cluster"):
         package.graclus_cluster()
+
+
+def test_a_share_of_a_cloud_is_not_rounded_up_by_its_last_bit():
+    fps = dropin("torch_cluster").fps
+    for size in (21, 25, 47, 59, 77):
+        for ratio in (15 / size, torch.tensor(15 / size)):
+            assert len(fps(XYZ[:size], ratio=ratio)) == 15
+    assert len(fps(XYZ, ratio=0.1501)) == 16
+    assert len(dropin("pyg_lib").ops.fps(XYZ, torch.tensor([0, 100]), 0.07)) == 7
+
+
+def test_batches_and_offsets_may_be_whole_floats():
+    knn_graph, knn_query = dropin("torch_cluster").knn_graph, dropin("pointops").knn_query
+    close(knn_graph(XYZ, 2, BATCH.float()), knn_graph(XYZ, 2, BATCH))
+    close(knn_graph(XYZ, 2, BATCH > 0), knn_graph(XYZ, 2, BATCH.clamp(max=1)))
+    close(knn_query(2, XYZ, OFFSET.float()), knn_query(2, XYZ, OFFSET))
+    with pytest.raises(TypeError, match="must hold integers"):
+        knn_graph(XYZ, 2, BATCH / 2)
 
 
 def test_pyg_libs_operators_have_defaults_and_extend_the_shorter_bounds():
@@ -152,8 +170,10 @@ def padded(rows, count=6):
     return [*rows, *[-1] * count][:count]
 
 
-def test_pointops_queries():
+@pytest.mark.parametrize("pairs_at_once", [128, 1024, 1 << 19])
+def test_pointops_queries(pairs_at_once, monkeypatch):
     package = dropin("pointops")
+    monkeypatch.setattr(package._queries, "_PAIRS_AT_ONCE", pairs_at_once)
 
     def check(found, neighbours):
         rows, distances = found
@@ -228,6 +248,8 @@ def test_pointnet2_functions():
     utils, clouds = dropin("pointnet2_ops").pointnet2_utils, XYZ.view(2, 50, 3)
     line = torch.tensor([[0.0, 2, 0.01, 5], [0, 0, 0, 0]])[..., None] * torch.tensor([1, 0, 0])
     assert utils.furthest_point_sample(line, 5).tolist() == [[0, 3, 1, 1, 1], [0] * 5]
+    small = torch.tensor([[[0.01], [0], [0.02], [-0.03], [0.04]]]) * torch.tensor([1, 0, 0])
+    assert utils.furthest_point_sample(small, 5).tolist() == [[0, 3, 4, 2, 0]]
     centres = torch.cat([clouds[:, :4], torch.full((2, 1, 3), 99)], 1)
     balls = utils.ball_query(0.8, 6, clouds, centres)
     for cloud, queries, found in zip(clouds, centres, balls.tolist(), strict=True):
@@ -314,3 +336,21 @@ def test_flash_attns_six_functions(causal, pytestconfig):
     assert not package.flash_attn_qkvpacked_func(qkv, 0.5, 0.3, causal).equal(expected)
     with pytest.raises(NotImplementedError, match="window_size"):
         package.flash_attn_qkvpacked_func(qkv, window_size=(2, 2))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_flash_attn_takes_rows_outside_its_windows_for_padding(causal):
+    attend = dropin("flash_attn").flash_attn_varlen_func
+    q, k, v = random(3, 12, 2, 4).requires_grad_()
+    own, other = torch.tensor([1, 4, 9]), torch.tensor([2, 4, 10])
+    found = attend(q, k, v, own, other, 5, 6, causal=causal)
+    expected = attend(q[1:9], k[2:10], v[2:10], own - 1, other - 2, 5, 6, causal=causal)
+    close(found, torch.nn.functional.pad(expected, (0, 0, 0, 0, 1, 3)))
+    close(*(torch.autograd.grad(each.square().sum(), [q, k, v]) for each in (found, expected)))
+    with pytest.raises(ValueError, match="cu_seqlens"):
+        attend(q, k, v, own + 4, other, 5, 6)
+
+
+def test_flash_attn_has_the_module_that_xformers_looks_up():
+    with pytest.raises(NotImplementedError, match="pip uninstall strewn-flash-attn"):
+        dropin("flash_attn").flash_attn_interface.flash_attn_gpu.varlen_fwd()

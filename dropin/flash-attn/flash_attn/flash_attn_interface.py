@@ -1,13 +1,13 @@
 """Each function takes its tensors and bounds, and then the options of `_attend`."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from strewn import points
-from strewn._clouds import Bounds
+from strewn._clouds import Bounds, whole_numbers
 
 __all__ = [
     "flash_attn_func",
@@ -17,6 +17,21 @@ __all__ = [
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
 ]
+
+
+class _Kernels:
+    """The original's CUDA module, which xformers looks up when it is imported."""
+
+    def fwd(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NotImplementedError(
+            "strewn's drop-in has none of flash_attn's CUDA kernels: to run xformers on a GPU, "
+            "run 'pip uninstall strewn-flash-attn'"
+        )
+
+    bwd = varlen_fwd = varlen_bwd = fwd_kvcache = fwd
+
+
+flash_attn_gpu = _Kernels()
 
 
 @torch.compiler.disable
@@ -34,22 +49,36 @@ def _attend(
     alibi_slopes: Tensor | None = None,
     deterministic: bool = False,
     return_attn_probs: bool = False,
+    block_table: Tensor | None = None,
 ) -> Tensor:
     asked = {
         "window_size": tuple(window_size) != (-1, -1),
         "softcap": softcap != 0,
         "alibi_slopes": alibi_slopes is not None,
         "return_attn_probs": return_attn_probs,
+        "block_table": block_table is not None,
     }
     for name in filter(asked.get, asked):
         raise NotImplementedError(f"strewn's drop-in for flash_attn does not take {name}")
     if q.dim() == k.dim() == 3 and 0 < k.shape[1] < q.shape[1]:
         k, v = (each.repeat_interleave(q.shape[1] // k.shape[1], 1) for each in (k, v))
-    bounds = Bounds.of("cu_seqlens", ptr, len(q)), Bounds.of("cu_seqlens_k", key_ptr, len(k))
+    bounds = _windows(len(q), ptr, len(k), key_ptr)
     with torch.autocast(q.device.type, enabled=False):
         if dropout_p or causal:
             return _window_by_window(q, k, v, bounds, dropout_p, softmax_scale, causal)
         return points.window_attention(q, k, v, *(each.pointers for each in bounds), softmax_scale)
+
+
+def _windows(rows: int, ptr: Any, keys: int, key_ptr: Any) -> tuple[Bounds, Bounds]:
+    """The given windows, and at each end one of padded queries and one of padded keys."""
+    own, other = whole_numbers("cu_seqlens", ptr), whole_numbers("cu_seqlens_k", key_ptr)
+    is_padded = (
+        len(own) and len(other) and (own[0] or other[0] or own[-1] < rows or other[-1] < keys)
+    )
+    if is_padded and own[-1] <= rows and other[-1] <= keys:
+        own = np.r_[0, 0, own, own[-1], rows]
+        other = np.r_[0, other[0], other, keys, keys]
+    return Bounds.of("cu_seqlens", own, rows), Bounds.of("cu_seqlens_k", other, keys)
 
 
 def _window_by_window(

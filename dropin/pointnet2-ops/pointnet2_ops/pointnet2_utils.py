@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from strewn import points
 
 _PADDING = 1e-3
-"""Sampling takes a point within this squared distance of the origin for padding."""
+"""Sampling takes a point within this squared distance of the origin for padding, as trained
+networks have seen it."""
 
 
 def _flat(xyz: Tensor) -> tuple[Tensor, np.ndarray]:
@@ -20,7 +21,11 @@ def _flat(xyz: Tensor) -> tuple[Tensor, np.ndarray]:
 def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
     """(B, npoint) rows by farthest-point sampling from row 0, which pass over padding."""
     rows, _ = _flat(xyz.detach())
-    is_real = ~(sum(xyz.detach().float().square().unbind(2)) <= _PADDING)
+    squares = sum(xyz.detach().float().square().unbind(2))
+    is_near = squares <= _PADDING
+    # A cloud that lies mostly there is a small object, of which only exact zeros are padding.
+    is_small = (is_near & (squares > 0)).sum(1, True) > (~is_near).sum(1, True)
+    is_real = torch.where(is_small, squares != 0, ~is_near)
     is_kept = is_real | (torch.arange(xyz.shape[1], device=xyz.device) == 0)
     kept, bounds = (
         is_kept.flatten().nonzero()[:, 0],

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from strewn._clouds import Bounds, whole_numbers
+from strewn.points.edges import integral
 
 __all__ = ["batch2offset", "offset2batch"]
 
@@ -13,7 +14,7 @@ def pointers(name: str, offset: Tensor | None, rows: int | None = None) -> np.nd
     """The offset behind a zero. It must end at `rows`, if that is given."""
     if offset is None:
         raise ValueError(f"{name} is missing")
-    ends = np.append(0, whole_numbers(name, offset))
+    ends = np.append(0, whole_numbers(name, integral(offset)))
     return Bounds.of(name, ends, max(ends[-1], 0) if rows is None else rows).pointers
 
 
@@ -25,4 +26,4 @@ def offset2batch(offset: Tensor) -> Tensor:
 
 def batch2offset(batch: Tensor) -> Tensor:
     """Each cloud's end."""
-    return batch.bincount().cumsum(0).int()
+    return integral(batch).bincount().cumsum(0).int()

@@ -1,5 +1,6 @@
 """Searches, whose results are int32 rows and root distances, padded with -1 and 1e5."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ._offsets import pointers
 __all__ = ["ball_query", "farthest_point_sampling", "knn_query", "random_ball_query"]
 
 _FAR = 1e5
+_PAIRS_AT_ONCE = 1 << 19
 _COINCIDENT = 1e-5
 """A point within this squared distance is in every ball, whatever its radii."""
 
@@ -44,33 +46,59 @@ def knn_query(
     return _padded(*points.knn(xyz, queries, nsample, own, other))
 
 
-def _shell(
-    max_radius: float, min_radius: float, xyz: Tensor, queries: Tensor, *bounds: Any
-) -> tuple[Tensor, ...]:
-    """The query, the row and the squared distance of each pair between the radii."""
+def _pairs_in_runs(
+    radius: float, xyz: Tensor, queries: Tensor, own: np.ndarray, other: np.ndarray
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Runs of queries with few enough pairs to list, each with its rows and their bounds."""
+    index, start, step = points.Index(xyz, own), 0, _PAIRS_AT_ONCE // 128
+    while True:
+        run = queries[start : start + step]
+        limit = _PAIRS_AT_ONCE // step if step > 1 else None
+        rows, ends = index.radius(run, radius, np.clip(other - start, 0, len(run)), limit)
+        most = int(ends.diff().max()) if len(run) else 0
+        if most == limit:
+            step = max(step // 8, 1)
+            continue
+        yield run, rows, ends
+        start += step
+        if start >= len(queries):
+            return
+        step = max(_PAIRS_AT_ONCE // (2 * most + 2), 1)
+
+
+def _shell_query(
+    nsample: int,
+    max_radius: float,
+    min_radius: float,
+    xyz: Tensor,
+    searched: tuple[Any, ...],
+    turns: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """Rows between the radii: the first by `turns`, or else at equal steps by distance."""
     if not min_radius < max_radius:
         raise ValueError(f"min_radius is {min_radius}, but must be below max_radius, {max_radius}")
-    rows, ends = points.radius(xyz, queries, max(max_radius, 2 * _COINCIDENT**0.5), *bounds)
-    owners = torch.repeat_interleave(ends.diff(), output_size=len(rows))
-    dtype = torch.promote_types(xyz.dtype, torch.float32)
-    gaps = xyz.detach()[rows].to(dtype) - queries.detach()[owners]
-    squares = sum(gaps.square().unbind(1))
-    is_kept = (squares <= _COINCIDENT) | ((squares >= min_radius**2) & (squares < max_radius**2))
-    return owners[is_kept], rows[is_kept], squares[is_kept]
+    wide = xyz.detach().to(torch.promote_types(xyz.dtype, torch.float32))
+    parts = []
+    for run, rows, ends in _pairs_in_runs(max(max_radius, 2 * _COINCIDENT**0.5), wide, *searched):
+        owners = torch.repeat_interleave(ends.diff(), output_size=len(rows))
+        squares = sum((wide[rows] - run.detach()[owners]).square().unbind(1))
+        is_between = (squares >= min_radius**2) & (squares < max_radius**2)
+        kept = (is_between | (squares <= _COINCIDENT)).nonzero()[:, 0]
+        keys = squares[kept] if turns is None else turns[rows[kept]]
+        order = kept[keys.argsort(stable=True)]
+        order = order[owners[order].argsort(stable=True)]
+        places = _places(owners[kept].bincount(minlength=len(run)), nsample, turns is None)
+        chosen = points.group(rows[order] + 1, places) - 1
+        parts.append(_padded(chosen, points.group(squares[order], places)))
+    found, distances = map(torch.cat, zip(*parts, strict=True))
+    return found, distances
 
 
-def _chosen(
-    pairs: tuple[Tensor, ...], keys: Tensor, shape: tuple[int, int], spread: bool
-) -> tuple[Tensor, Tensor]:
-    """Each query's pairs in order of `keys`: the first, or with `spread` ones at equal steps."""
-    (owners, rows, squares), (queries, nsample) = pairs, shape
-    order = keys.argsort(stable=True)
-    order = order[owners[order].argsort(stable=True)]
-    counts = owners.bincount(minlength=queries)[:, None]
-    ranks = torch.arange(nsample, device=rows.device)
+def _places(counts: Tensor, nsample: int, spread: bool) -> Tensor:
+    """Of consecutive lists of these lengths, the first places or ones at equal steps, or -1."""
+    counts, ranks = counts[:, None], torch.arange(nsample, device=counts.device)
     steps = ranks * counts.clamp(min=nsample) // max(nsample, 1) if spread else ranks
-    places = (counts.cumsum(0) - counts + steps).masked_fill_(ranks >= counts, -1)
-    return _padded(points.group(rows[order] + 1, places) - 1, points.group(squares[order], places))
+    return (counts.cumsum(0) - counts + steps).masked_fill_(ranks >= counts, -1)
 
 
 def ball_query(
@@ -83,9 +111,8 @@ def ball_query(
     new_offset: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Rows between the radii, nearest first, and at equal steps if there are too many."""
-    queries, *bounds = clouds(xyz, offset, new_xyz, new_offset)
-    pairs = _shell(max_radius, min_radius, xyz, queries, *bounds)
-    return _chosen(pairs, pairs[2], (len(queries), nsample), True)
+    searched = clouds(xyz, offset, new_xyz, new_offset)
+    return _shell_query(nsample, max_radius, min_radius, xyz, searched, None)
 
 
 def random_ball_query(
@@ -98,11 +125,10 @@ def random_ball_query(
     new_offset: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The first rows between the radii, in one random order for each cloud."""
-    queries, *bounds = clouds(xyz, offset, new_xyz, new_offset)
-    sizes = np.diff(bounds[0]).tolist() or [0]
+    searched = clouds(xyz, offset, new_xyz, new_offset)
+    sizes = np.diff(searched[1]).tolist() or [0]
     turns = [torch.randperm(size, dtype=torch.int32, device=xyz.device).argsort() for size in sizes]
-    pairs = _shell(max_radius, min_radius, xyz, queries, *bounds)
-    return _chosen(pairs, torch.cat(turns)[pairs[1]], (len(queries), nsample), False)
+    return _shell_query(nsample, max_radius, min_radius, xyz, searched, torch.cat(turns))
 
 
 def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ def fps(
     elif ratio is None:
         shares = torch.tensor(0.5)
     else:
-        shares = torch.tensor(ratio, dtype=torch.float32)
+        shares = torch.tensor(ratio, dtype=torch.float64)
     if isinstance(ptr, Tensor):
         bounds = ptr
     elif ptr is not None:

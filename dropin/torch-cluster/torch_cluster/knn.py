@@ -37,5 +37,12 @@ def knn_graph(
     ptr = pointers(x, batch, "batch", None, batch_size)
     edges = torch.ops.torch_cluster.knn(x, x, ptr, ptr, k if loop else k + 1, cosine, num_workers)
     if not loop:
-        edges = edges.index_select(1, (edges[0] != edges[1]).nonzero()[:, 0])
+        is_other = edges[0] != edges[1]
+        # A list that does not hold its query, as among repeated points, is one too long.
+        has_itself = torch.zeros(x.size(0), dtype=torch.bool, device=x.device)
+        has_itself[edges[0][~is_other]] = True
+        if not bool(has_itself.all()):
+            is_last = torch.diff(edges[0], append=edges.new_full([1], -1)) != 0
+            is_other = is_other & (has_itself[edges[0]] | ~is_last)
+        edges = edges.index_select(1, is_other.nonzero()[:, 0])
     return directed(edges, flow)

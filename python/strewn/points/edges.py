@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from strewn import points
-from strewn._clouds import Bounds
+from strewn._clouds import Bounds, whole_numbers
 from strewn._torch import torch
 from strewn.ops.registration import TAGS
 
@@ -85,10 +85,9 @@ def nearest(
 def fps(src: Tensor, ptr: Tensor, ratio: float | Tensor = 0.5, random_start: bool = True) -> Tensor:
     """A share of each cloud's rows, rounded up, by farthest-point sampling."""
     bounds = Bounds.of("ptr", ptr, len(src))
-    sizes = bounds.sizes.astype(np.float32)
-    shares = np.array(ratio.tolist() if isinstance(ratio, Tensor) else ratio, np.float32).reshape(
-        -1
-    )
+    sizes = bounds.sizes
+    given = ratio.tolist() if isinstance(ratio, Tensor) else ratio
+    shares = np.array(given, np.float64).reshape(-1)
     if len(shares) not in (1, len(sizes)) or not (np.isfinite(shares) & (shares >= 0)).all():
         raise ValueError(
             f"the ratio is {ratio}, but must be one share, or one for each of {len(sizes)} clouds"
@@ -96,10 +95,16 @@ def fps(src: Tensor, ptr: Tensor, ratio: float | Tensor = 0.5, random_start: boo
     starts = np.zeros(len(sizes), np.int64)
     if random_start:
         draws = torch.rand(len(sizes), dtype=torch.float32, device=src.device).cpu().numpy()
-        starts = np.minimum((draws * sizes).astype(np.int64), np.maximum(bounds.sizes - 1, 0))
-    return points.farthest(
-        _matrix(src), np.ceil(sizes * shares).astype(np.int64), bounds.pointers, starts
-    )
+        places = (draws * sizes.astype(np.float32)).astype(np.int64)
+        starts = np.minimum(places, np.maximum(sizes - 1, 0))
+    return points.farthest(_matrix(src), _rounded_up(sizes, shares), bounds.pointers, starts)
+
+
+def _rounded_up(sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each share of a size. One that is `count / size` in float32 gives exactly that count."""
+    nearest = np.rint(sizes * shares)
+    is_whole = np.float32(nearest / np.maximum(sizes, 1)) == np.float32(shares)
+    return np.where(is_whole, nearest, np.ceil(sizes * shares)).astype(np.int64)
 
 
 def grid_cluster(
@@ -109,14 +114,20 @@ def grid_cluster(
     return points.grid_cluster(pos, size, start, end)
 
 
+def integral(numbers: Any) -> Any:
+    """A tensor of booleans or whole floats as integers, as the originals take it. Others stay."""
+    if isinstance(numbers, Tensor) and (numbers.is_floating_point() or numbers.dtype is torch.bool):
+        return whole if (whole := numbers.long()).eq(numbers).all() else numbers
+    return numbers
+
+
 def batch_pointers(batch: Tensor, name: str, rows: int, clouds: int | None) -> Tensor:
     """The bounds of a sorted batch vector, which an error calls `name`."""
-    if batch.is_floating_point() or batch.shape != (rows,):
+    numbers = whole_numbers(name, integral(batch)).reshape(-1)
+    if len(numbers) != rows:
         raise ValueError(
-            f"{name} is {batch.dtype} of shape {tuple(batch.shape)}, but must hold an integer for "
-            f"each of {rows} points"
+            f"{name} has shape {tuple(batch.shape)}, but needs a number for each of {rows} points"
         )
-    numbers = batch.cpu().numpy()
     for at in np.flatnonzero(numbers[1:] < numbers[:-1])[:1] + 1:
         raise ValueError(
             f"{name}[{at}] is {numbers[at]}, below the {numbers[at - 1]} before it, but {name} "
