@@ -78,14 +78,21 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # A binary needs the C library that it was built with, so Linux is the oldest on offer.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, macos-15-intel, windows-latest]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+        # A binary needs the C library that it was built with, so Linux builds on glibc 2.28.
+        include:
+          - os: ubuntu-latest
+            container: quay.io/pypa/manylinux_2_28_x86_64
+          - os: ubuntu-24.04-arm
+            container: quay.io/pypa/manylinux_2_28_aarch64
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
     defaults:
       run:
         shell: bash
     steps:
       - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
       - run: cargo install --locked --no-track --path crates/strewn-cli --root built
       - name: Expand a wildcard
         if: runner.os == 'Windows'
