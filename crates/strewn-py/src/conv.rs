@@ -1,7 +1,7 @@
 //! Convolution and its weight gradient.
 
 use pyo3::prelude::*;
-use strewn::conv::{self, Fusion};
+use strewn::conv::{self, Epilogue};
 
 use crate::arrays::{Array, Output, with_features};
 use crate::coords::KernelMap;
@@ -24,9 +24,9 @@ fn convolve(
     let (py, map) = (map.py(), &map.get().0);
     with_features!(input, S, T => {
         let (input, pack, out) = (input.rows::<S>()?, packer::<T>(&kernel, groups, transpose)?, out.rows()?);
-        let mut fusion = Fusion::default();
-        fusion.bias = bias.as_ref().map(Array::values).transpose()?;
-        run(py, |exec| conv::forward_fused(input, &pack(exec)?, map, fusion, out, exec))
+        let bias = bias.as_ref().map(Array::values).transpose()?;
+        let epilogue = Epilogue { bias, ..Epilogue::default() };
+        run(py, |exec| conv::forward(input, &pack(exec)?, map, epilogue, out, exec))
     })
 }
 
@@ -46,11 +46,13 @@ fn convolve_packed(
 ) -> PyResult<()> {
     with_features!(input, S, T => {
         let (rows, weights, out) = (input.rows::<S>()?, weights.typed::<T>()?, out.rows()?);
-        let mut fusion = Fusion::default();
-        fusion.bias = bias.as_ref().map(Array::values).transpose()?;
-        fusion.norm = norm.as_ref().map(Array::three_rows).transpose()?;
-        (fusion.residual, fusion.relu) = (residual.as_ref().map(Array::rows).transpose()?, relu);
-        run(input.py(), |exec| conv::forward_fused(rows, weights, &map.0, fusion, out, exec))
+        let epilogue = Epilogue {
+            bias: bias.as_ref().map(Array::values).transpose()?,
+            norm: norm.as_ref().map(Array::three_rows).transpose()?,
+            residual: residual.as_ref().map(Array::rows).transpose()?,
+            relu,
+        };
+        run(input.py(), |exec| conv::forward(rows, weights, &map.0, epilogue, out, exec))
     })
 }
 

@@ -75,7 +75,7 @@ fn normalize(
     with_features!(input, S, T => {
         let (rows, map, out) = (input.rows::<S>()?, affine::<T>(&map)?, out.rows()?);
         let residual = residual.as_ref().map(Array::rows).transpose()?;
-        run(input.py(), |exec| norm::normalize_fused(rows, map, residual, relu, out, exec))
+        run(input.py(), |exec| norm::normalize(rows, map, residual, relu, out, exec))
     })
 }
 
@@ -95,7 +95,7 @@ fn gradient_sums<'py>(
             Some((output, passed)) => (Gate::Output(output.rows()?), Some(passed.rows()?)),
             None => (if relu { Gate::Norm(map) } else { Gate::Open }, None),
         };
-        let sums = run(input.py(), |exec| norm::gated_gradient_sums(rows, gradient, map.mean, gate, passed, exec))?;
+        let sums = run(input.py(), |exec| norm::gradient_sums(rows, gradient, map.mean, gate, passed, exec))?;
         Ok(PyArray1::from_vec(input.py(), sums))
     })
 }
@@ -114,6 +114,6 @@ fn input_gradient(
         let (rows, gradient, out) = (input.rows::<S>()?, gradient.rows()?, out.rows()?);
         let (map, slopes) = (affine::<T>(&map)?, affine(&slopes)?);
         let gate = if relu { Gate::Norm(map) } else { Gate::Open };
-        run(input.py(), |exec| norm::gated_input_gradient(rows, gradient, map.scale, slopes, gate, out, exec))
+        run(input.py(), |exec| norm::input_gradient(rows, gradient, map.scale, slopes, gate, out, exec))
     })
 }

@@ -76,6 +76,14 @@ pub trait Float:
     fn from_f64(value: f64) -> Self;
 }
 
+/// A type of features whose sums are `T`: `T` itself, or a half type for `f32`. Unlike
+/// `Element<Wide = T>`, it lets the compiler infer the type of a float literal from `T`.
+pub trait SummedIn<T>: Element<Wide = T> {}
+
+impl<T: Float> SummedIn<T> for T {}
+impl SummedIn<f32> for f16 {}
+impl SummedIn<f32> for bf16 {}
+
 /// An integer type that indices come in.
 pub trait Index: Element + Ord + Into<i64> {}
 impl Index for i32 {}

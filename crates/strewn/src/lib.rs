@@ -40,7 +40,7 @@ pub mod sphere;
 pub mod strided;
 
 pub use dtype::DType;
-pub use element::{Accumulator, Element, Float, Index};
+pub use element::{Accumulator, Element, Float, Index, SummedIn};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use rows::{MAX_ROWS, Rows, RowsMut};

@@ -30,6 +30,6 @@ impl Operator for Affine {
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let (mean, scale, shift) = (&vec![0.0; self.scale.len()], &*self.scale, &*self.shift);
         let affine = norm::Affine { mean, scale, shift };
-        norm::normalize(context.inputs[0], affine, context.out(), context.exec)
+        norm::normalize(context.inputs[0], affine, None, false, context.out(), context.exec)
     }
 }

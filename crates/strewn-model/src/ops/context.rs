@@ -88,8 +88,9 @@ impl<'a> Context<'a> {
     /// A product over the plan's pairs, with all that was fused into it.
     pub(super) fn multiply(&mut self, matrices: usize) -> Result<()> {
         let Packed { weights, bias } = &self.weights[matrices];
-        let (bias, residual, relu) = (bias.as_deref(), self.inputs.get(1).copied(), self.step.relu);
-        let epilogue = Epilogue::default().with_bias(bias).with_residual(residual).with_relu(relu);
+        let residual = self.inputs.get(1).copied();
+        let epilogue =
+            Epilogue { bias: bias.as_deref(), norm: None, residual, relu: self.step.relu };
         conv::forward(self.inputs[0], weights, self.plan().pairs(), epilogue, self.out(), self.exec)
     }
 

@@ -32,49 +32,10 @@ pub(super) fn block<T: Copy, const N: usize>(values: &[T], first: usize) -> [T; 
     *values[first..].first_chunk().expect("the operands' shapes were checked")
 }
 
-/// What is applied to each output row while it is still in cache, in the order of the fields.
+/// What is applied to each output row while it is still in cache, in the order of the fields. Each
+/// step rounds to `S`, so the result has the bits of the same steps taken one by one.
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Epilogue<'a, T> {
-    /// Added to every row.
-    pub bias: Option<&'a [T]>,
-    /// Added row by row.
-    pub residual: Option<Rows<'a, T>>,
-    /// Whether negative values then become zero.
-    pub relu: bool,
-}
-
-impl<T> Default for Epilogue<'_, T> {
-    fn default() -> Self {
-        Self { bias: None, residual: None, relu: false }
-    }
-}
-
-impl<'a, T> Epilogue<'a, T> {
-    /// The same, with this [`bias`](Self::bias).
-    #[must_use]
-    pub fn with_bias(self, bias: Option<&'a [T]>) -> Self {
-        Self { bias, ..self }
-    }
-
-    /// The same, with this [`residual`](Self::residual).
-    #[must_use]
-    pub fn with_residual(self, residual: Option<Rows<'a, T>>) -> Self {
-        Self { residual, ..self }
-    }
-
-    /// The same, with or without [`relu`](Self::relu).
-    #[must_use]
-    pub fn with_relu(self, relu: bool) -> Self {
-        Self { relu, ..self }
-    }
-}
-
-/// An [`Epilogue`] with a norm, for features that are stored as `S`. Each step rounds to `S`, so
-/// the result has the bits of the same steps taken one by one.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Fusion<'a, S: Element> {
+pub struct Epilogue<'a, S: Element> {
     /// Added to every row.
     pub bias: Option<&'a [S::Wide]>,
     /// Each channel's mean, scale and shift, for `(value - mean) * scale + shift`.
@@ -85,14 +46,14 @@ pub struct Fusion<'a, S: Element> {
     pub relu: bool,
 }
 
-impl<S: Element> Default for Fusion<'_, S> {
+impl<S: Element> Default for Epilogue<'_, S> {
     fn default() -> Self {
         Self { bias: None, norm: None, residual: None, relu: false }
     }
 }
 
 /// The bias is not applied here: sums start from it.
-impl<S: Element<Wide: Float>> Finish<S::Wide> for Fusion<'_, S> {
+impl<S: Element<Wide: Float>> Finish<S::Wide> for Epilogue<'_, S> {
     type Value = S;
     type Columns<const N: usize> = [[S::Wide; N]; 3];
 

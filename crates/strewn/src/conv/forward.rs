@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::ops::Range;
 
-use super::epilogue::{Epilogue, Finish, Fusion};
+use super::epilogue::{Epilogue, Finish};
 use super::outlet::{Block, Outlet, Output};
 use super::source::Source;
 use crate::coords::{KernelMap, MAX_TILE_ROWS};
@@ -14,7 +14,7 @@ use crate::gemm::{
     joined,
 };
 use crate::memory::{Aligned, LINE};
-use crate::{Element, Float, Rows, RowsMut};
+use crate::{Float, Rows, RowsMut, SummedIn};
 
 /// A task takes no more panels than keep one offset's weights well inside the second-level cache.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -32,41 +32,25 @@ const IN_ORDER: [u32; BATCH] = {
     rows
 };
 
-/// Convolves `input` over `map`, overwriting `out`.
+/// Convolves `input` over `map`, overwriting `out`. Half types are summed in `f32`.
 ///
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows, channels or offsets.
-pub fn forward<T: Float>(
-    input: Rows<'_, T>,
+pub fn forward<T: Float, S: SummedIn<T>>(
+    input: Rows<'_, S>,
     weights: &PackedWeights<T>,
     map: &KernelMap,
-    epilogue: Epilogue<'_, T>,
-    out: RowsMut<'_, T>,
-    exec: &dyn Executor,
-) -> Result<()> {
-    let Epilogue { bias, residual, relu } = epilogue;
-    forward_fused(input, weights, map, Fusion { bias, norm: None, residual, relu }, out, exec)
-}
-
-/// [`forward`] with a norm, and for features of a half type too, whose sums are `f32`.
-///
-/// # Errors
-/// As for [`forward`].
-pub fn forward_fused<S: Element<Wide: Float>>(
-    input: Rows<'_, S>,
-    weights: &PackedWeights<S::Wide>,
-    map: &KernelMap,
-    fusion: Fusion<'_, S>,
+    epilogue: Epilogue<'_, S>,
     out: RowsMut<'_, S>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    if let Some(residual) = fusion.residual {
+    if let Some(residual) = epilogue.residual {
         residual.expect_shape("the residual", map.targets(), weights.outputs())?;
     }
-    for values in fusion.norm.into_iter().flatten() {
+    for values in epilogue.norm.into_iter().flatten() {
         Rows::new(values, 1, values.len())?.expect_shape("the norm", 1, weights.outputs())?;
     }
-    gather_gemm::<S::Wide, _>(Source::of(input), weights, map, fusion.bias, fusion, out, exec)
+    gather_gemm::<T, _>(Source::of(input), weights, map, epilogue.bias, epilogue, out, exec)
 }
 
 /// [`forward`] in any precision: sums start from `bias`, and `finish` turns them into the output.

@@ -6,8 +6,7 @@
 //! | Result | Call |
 //! |---|---|
 //! | output | [`forward`] with [`PackedWeights::new`] and the map |
-//! | the same through a norm, or in a half type | [`forward_fused`] |
-//! | the same in eight bits | [`forward_int8`] |
+//! | the same in int8 | [`forward_int8`] |
 //! | input gradient | [`forward`] with [`PackedWeights::transposed`] and the transposed map |
 //! | weight gradient | [`weight_gradient`] |
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
@@ -22,8 +21,8 @@ mod staging;
 mod tests;
 mod weight_gradient;
 
-pub use epilogue::{Epilogue, Fusion};
-pub use forward::{forward, forward_fused};
+pub use epilogue::Epilogue;
+pub use forward::forward;
 pub use int8::{
     Int8Output, Int8Weights, MAX_INT8_TERMS, Rescaling, Residual, forward_int8, to_byte,
 };

@@ -105,7 +105,7 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     assert_eq!(run(input, false, &map, Epilogue::default())?, y);
     assert_eq!(run(gradient, true, &map.transposed(exec)?, Epilogue::default())?, dx);
 
-    let fused = Epilogue { bias: Some(&bias), residual: Some(gradient), relu: true };
+    let fused = Epilogue { bias: Some(&bias), norm: None, residual: Some(gradient), relu: true };
     let sums = (0..y.len()).map(|at| y[at] + bias[at % outputs] + g[at]);
     let clamped: Vec<T> = sums.map(|sum| if sum < T::ZERO { T::ZERO } else { sum }).collect();
     assert_eq!(run(input, false, &map, fused)?, clamped);

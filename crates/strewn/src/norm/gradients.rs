@@ -68,24 +68,12 @@ impl<'a, S: Element<Wide: Float>> Gated<'a, S> {
 }
 
 /// For each channel the sum of `gradient`, and then for each the sum of
-/// `gradient * (input - mean)`. All of batch norm's gradients follow from these.
+/// `gradient * (input - mean)`. All of batch norm's gradients follow from these. The gradient first
+/// goes through the ReLU's `gate`, and that result is also written to `passed`.
 ///
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or channels.
 pub fn gradient_sums<S: Element<Wide: Float>>(
-    input: Rows<'_, S>,
-    gradient: Rows<'_, S>,
-    mean: &[S::Wide],
-    exec: &dyn Executor,
-) -> Result<Vec<f64>> {
-    gated_gradient_sums(input, gradient, mean, Gate::Open, None, exec)
-}
-
-/// [`gradient_sums`] of the gradient that gets through `gate`, which is also written to `passed`.
-///
-/// # Errors
-/// As for [`gradient_sums`].
-pub fn gated_gradient_sums<S: Element<Wide: Float>>(
     input: Rows<'_, S>,
     gradient: Rows<'_, S>,
     mean: &[S::Wide],
@@ -134,7 +122,8 @@ pub fn gated_gradient_sums<S: Element<Wide: Float>>(
     })
 }
 
-/// Writes `gradient * gain + affine(input)` to `out`, the form of batch norm's input gradient.
+/// Writes `gradient * gain + affine(input)` to `out`, the form of batch norm's input gradient. The
+/// gradient first goes through the ReLU's `gate`.
 ///
 /// With `n` rows, inverse deviation `r`, and the sums `s` and `p` of [`gradient_sums`]: the gain is
 /// `weight * r`, the scale `-gain * r * r * p / n`, and the shift `-gain * s / n`.
@@ -142,21 +131,6 @@ pub fn gated_gradient_sums<S: Element<Wide: Float>>(
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or channels.
 pub fn input_gradient<S: Element<Wide: Float>>(
-    input: Rows<'_, S>,
-    gradient: Rows<'_, S>,
-    gain: &[S::Wide],
-    affine: Affine<'_, S::Wide>,
-    out: RowsMut<'_, S>,
-    exec: &dyn Executor,
-) -> Result<()> {
-    gated_input_gradient(input, gradient, gain, affine, Gate::Open, out, exec)
-}
-
-/// [`input_gradient`] of the gradient that gets through `gate`.
-///
-/// # Errors
-/// As for [`input_gradient`].
-pub fn gated_input_gradient<S: Element<Wide: Float>>(
     input: Rows<'_, S>,
     gradient: Rows<'_, S>,
     gain: &[S::Wide],

@@ -5,9 +5,7 @@
 
 mod gradients;
 
-pub use gradients::{
-    Gate, gated_gradient_sums, gated_input_gradient, gradient_sums, input_gradient,
-};
+pub use gradients::{Gate, gradient_sums, input_gradient};
 
 use crate::exec::{self, Chunks, Executor};
 use crate::simd::vectorized;
@@ -242,25 +240,12 @@ fn write_spans<T: Element>(
     });
 }
 
-/// Writes `affine` of each row of `input` to `out`.
+/// Applies `affine` to each row of `input`, adds the `residual`, and applies the ReLU. This takes
+/// one pass over memory, and gives the bits of three.
 ///
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or channels.
 pub fn normalize<S: Element<Wide: Float>>(
-    input: Rows<'_, S>,
-    affine: Affine<'_, S::Wide>,
-    out: RowsMut<'_, S>,
-    exec: &dyn Executor,
-) -> Result<()> {
-    normalize_fused(input, affine, None, false, out, exec)
-}
-
-/// [`normalize`], plus a `residual`, and then with `relu` no less than zero: in one pass over
-/// memory, and with the bits of three.
-///
-/// # Errors
-/// As for [`normalize`].
-pub fn normalize_fused<S: Element<Wide: Float>>(
     input: Rows<'_, S>,
     affine: Affine<'_, S::Wide>,
     residual: Option<Rows<'_, S>>,
