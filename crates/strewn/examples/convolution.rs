@@ -34,7 +34,7 @@ fn main() -> strewn::Result<()> {
     let layer = |kernel: &[f32], bias: &[f32]| {
         let weights = PackedWeights::new(Weights::new(kernel, 27, INPUTS, OUTPUTS)?, exec)?;
         let mut out = vec![0.0; rows * OUTPUTS];
-        let epilogue = Epilogue::default().with_bias(Some(bias));
+        let epilogue = Epilogue { bias: Some(bias), ..Epilogue::default() };
         conv::forward(
             input,
             &weights,

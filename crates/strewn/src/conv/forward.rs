@@ -123,7 +123,7 @@ impl Block<'_> {
     unsafe fn multiply<P: Precision, K: Microkernel<P>>(
         &self,
         kernel: K,
-        batch: &Batch<P>,
+        batch: &Batch<P::Input, P::Sum>,
         matrix: &[P::Weight],
         depth: usize,
         channels: Range<usize>,
@@ -246,7 +246,7 @@ impl<P: Precision> Forward<'_, P> {
         let parts = depth.div_ceil(PANEL_BYTES / row_bytes).max(1);
         let part = depth.div_ceil(parts).next_multiple_of(LINE / size_of::<P::Input>());
         let mut pace = lookahead.over(tile.sources.len() * parts * stride / K::TILE_SUMS);
-        let mut batch = Batch::<P>::new();
+        let mut batch = Batch::new();
         for (offset, pairs) in self.map.groups(tile) {
             let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
             let (sources, slots) = (&tile.sources[pairs.clone()], &tile.slots[pairs]);
@@ -258,7 +258,7 @@ impl<P: Precision> Forward<'_, P> {
                     }
                     None => (self.input.bytes.data().as_ptr().cast(), sources),
                 };
-                batch.fill((start, self.input.width), sources, slots, &mut rows);
+                batch.fill(start, self.input.width, sources, slots, &mut rows);
                 let mut first = 0;
                 loop {
                     let channels = first..depth.min(first + part);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::region::check_volume;
 use super::search::find_neighbours;
 use super::tables::positions_of;
+use super::tile::{MAX_TILE_ROWS, Tile};
 use super::{CoordinateMap, Region};
 use crate::error::ensure;
 use crate::exec::{self, Chunks, Executor, SharedMut};
@@ -13,65 +14,9 @@ use crate::rows::check_row_count;
 use crate::segment::{Distinct, check_indices, group, running_totals};
 use crate::{Result, memory};
 
-/// The most targets in a tile. More would fill register tiles better, but push the tile's sums out
-/// of the second-level cache.
-pub(crate) const MAX_TILE_ROWS: usize = 512;
-
 fn tiling(targets: usize) -> Chunks {
     // A small map takes smaller tiles, to keep the threads evenly loaded.
     Chunks::of_size(targets, MAX_TILE_ROWS / if targets < 32 * MAX_TILE_ROWS { 2 } else { 1 })
-}
-
-/// The pairs of a few hundred targets, grouped by offset. In a group no slot occurs twice.
-#[derive(Debug, Default)]
-pub(crate) struct Tile {
-    /// For each offset that has pairs: its number, and where its pairs end.
-    groups: Vec<(u32, u32)>,
-    /// The source row of each pair.
-    pub(crate) sources: Vec<u32>,
-    /// The place of each pair's target among the tile's targets.
-    pub(crate) slots: Vec<u16>,
-}
-
-/// Collects a tile in buffers that are reused, so that the tile itself is allocated once.
-#[derive(Default)]
-pub(super) struct TileBuilder {
-    tile: Tile,
-    pairs: usize,
-}
-
-impl TileBuilder {
-    /// Adds a group: `fill(sources, slots)` has room for `most` pairs and says how many it wrote.
-    pub(super) fn push_group(
-        &mut self,
-        offset: u32,
-        most: usize,
-        fill: impl FnOnce(&mut [u32], &mut [u16]) -> usize,
-    ) -> Result<()> {
-        let (Tile { groups, sources, slots }, end) = (&mut self.tile, self.pairs + most);
-        if sources.len() < end {
-            memory::reserve(sources, most)?;
-            memory::reserve(slots, most)?;
-            sources.resize(end, 0);
-            slots.resize(end, 0);
-        }
-        let found = fill(&mut sources[self.pairs..end], &mut slots[self.pairs..end]);
-        if found > 0 {
-            self.pairs += found;
-            groups.push((offset, self.pairs as u32));
-        }
-        Ok(())
-    }
-
-    /// Takes the tile, with `row` applied to its sources.
-    pub(super) fn finish(&mut self, row: impl Fn(u32) -> u32) -> Result<Tile> {
-        let pairs = std::mem::take(&mut self.pairs);
-        let mut sources = memory::copied(&self.tile.sources[..pairs])?;
-        sources.iter_mut().for_each(|source| *source = row(*source));
-        let groups = memory::copied(&self.tile.groups)?;
-        self.tile.groups.clear();
-        Ok(Tile { groups, sources, slots: memory::copied(&self.tile.slots[..pairs])? })
-    }
 }
 
 /// A kernel map's pairs as three lists of one length.

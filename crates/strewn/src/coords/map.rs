@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::key::Extent;
-use super::search::find_rows;
 use super::sort::Sorted;
 use super::tables::{build_rows, positions_of, take_rows};
-use super::{Region, check_dimension, check_per_axis};
+use super::{check_dimension, check_per_axis};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Executor};
 use crate::rows::check_row_count;
@@ -98,7 +97,11 @@ impl CoordinateMap {
         })
     }
 
-    fn sort(coordinates: Rows<'_, i32>, stride: &[i32], exec: &dyn Executor) -> Result<Sorted> {
+    pub(super) fn sort(
+        coordinates: Rows<'_, i32>,
+        stride: &[i32],
+        exec: &dyn Executor,
+    ) -> Result<Sorted> {
         let dimension = coordinates.width().saturating_sub(1);
         check_dimension(dimension)?;
         check_per_axis("tensor stride", stride, dimension, 0)?;
@@ -218,27 +221,6 @@ impl CoordinateMap {
     pub fn coordinates(&self) -> Rows<'_, i32> {
         Rows::new(&self.coordinates, self.len(), self.dimension() + 1)
             .expect("a map holds one coordinate for each row")
-    }
-
-    /// The row of each query, or -1 where the map lacks it.
-    ///
-    /// # Errors
-    /// [`Error::Shape`](crate::Error::Shape) if the queries have another dimension.
-    pub fn find(&self, queries: Rows<'_, i32>, exec: &dyn Executor) -> Result<Vec<i32>> {
-        let ones = vec![1; self.dimension()];
-        self.find_around(queries, &Region::cube(&ones, &ones)?, exec)
-    }
-
-    /// For each query, the row at each of the region's offsets from it, or -1.
-    pub(super) fn find_around(
-        &self,
-        queries: Rows<'_, i32>,
-        region: &Region,
-        exec: &dyn Executor,
-    ) -> Result<Vec<i32>> {
-        self.expect_width("queries", queries.width())?;
-        let sorted = Self::sort(queries, &self.tensor_stride, exec)?;
-        find_rows(self, queries, &sorted, region, exec)
     }
 
     pub(super) fn expect_width(&self, name: &str, width: usize) -> Result<()> {

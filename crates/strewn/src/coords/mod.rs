@@ -16,15 +16,16 @@ mod resample;
 mod search;
 mod sort;
 mod tables;
+mod tile;
 
 pub use buckets::{Buckets, Lattice};
 pub use field::{quantize, voxel_indices};
 pub use height::height_above_lowest;
 pub use interpolation::{Interpolation, splat_sites};
-pub(crate) use kernel_map::MAX_TILE_ROWS;
 pub use kernel_map::{KernelMap, Pairs};
 pub use map::{CoordinateMap, Insertion};
 pub use region::{MAX_KERNEL_VOLUME, Region};
+pub(crate) use tile::MAX_TILE_ROWS;
 
 use crate::error::{Result, ensure};
 

@@ -1,8 +1,8 @@
 //! The neighbour search: merges the sorted keys of two maps, one tile of targets at a time.
 
-use super::kernel_map::{MAX_TILE_ROWS, Tile, TileBuilder};
 use super::key::{Key, Packing, with_key_type};
 use super::sort::Sorted;
+use super::tile::{MAX_TILE_ROWS, Tile, TileBuilder};
 use super::{CoordinateMap, Region};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::segment::Distinct;
@@ -32,22 +32,34 @@ pub(super) fn find_neighbours(
     })
 }
 
-/// For each query, the row of `source` at each of the region's offsets from it, or -1.
-pub(super) fn find_rows(
-    source: &CoordinateMap,
-    queries: Rows<'_, i32>,
-    Sorted { order, extent, .. }: &Sorted,
-    region: &Region,
-    exec: &dyn Executor,
-) -> Result<Vec<i32>> {
-    if source.is_empty() {
-        return exec::fill_with(exec, order.len().saturating_mul(region.volume()), |_| -1);
+impl CoordinateMap {
+    /// The row of each query, or -1 where the map lacks it.
+    ///
+    /// # Errors
+    /// [`Error::Shape`](crate::Error::Shape) if the queries have another dimension.
+    pub fn find(&self, queries: Rows<'_, i32>, exec: &dyn Executor) -> Result<Vec<i32>> {
+        let ones = vec![1; self.dimension()];
+        self.find_around(queries, &Region::cube(&ones, &ones)?, exec)
     }
-    let packing = Packing::new(extent.reaching(region.offsets()).union(source.extent), 0);
-    with_key_type!(packing, K => {
-        let targets = sorted_keys::<K>(queries, order, &packing, exec)?;
-        Search::new(source, region, &packing, exec)?.table(&targets, order, exec)
-    })
+
+    /// For each query, the row at each of the region's offsets from it, or -1.
+    pub(super) fn find_around(
+        &self,
+        queries: Rows<'_, i32>,
+        region: &Region,
+        exec: &dyn Executor,
+    ) -> Result<Vec<i32>> {
+        self.expect_width("queries", queries.width())?;
+        let Sorted { order, extent, .. } = &Self::sort(queries, self.tensor_stride(), exec)?;
+        if self.is_empty() {
+            return exec::fill_with(exec, order.len().saturating_mul(region.volume()), |_| -1);
+        }
+        let packing = Packing::new(extent.reaching(region.offsets()).union(self.extent), 0);
+        with_key_type!(packing, K => {
+            let targets = sorted_keys::<K>(queries, order, &packing, exec)?;
+            Search::new(self, region, &packing, exec)?.table(&targets, order, exec)
+        })
+    }
 }
 
 /// An offset, as the search visits it.

@@ -1,7 +1,7 @@
 //! Multiplies some input rows, read where they lie, by a panel of one offset's weights.
 
+use super::Pace;
 use super::tile::{SHORT, TALL, takes_tall};
-use super::{Microkernel, Pace, Precision};
 use crate::memory::LINE;
 use crate::simd::prefetch;
 
@@ -17,9 +17,9 @@ struct Pair<I, S> {
 }
 
 /// Some pairs of one offset.
-pub(crate) struct Batch<P: Precision> {
+pub(crate) struct Batch<I, S> {
     /// With room for the last register tile's spare rows, and for the tile that it looks ahead to.
-    pairs: [Pair<P::Input, P::Sum>; BATCH + SHORT + TALL],
+    pairs: [Pair<I, S>; BATCH + SHORT + TALL],
     len: usize,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct PanelStep<T> {
     pub(crate) has_new_inputs: bool,
 }
 
-impl<P: Precision> Batch<P> {
+impl<I: Copy, S: Copy> Batch<I, S> {
     #[inline(always)]
     pub(crate) fn new() -> Self {
         let none = std::ptr::null_mut();
@@ -49,10 +49,11 @@ impl<P: Precision> Batch<P> {
     #[inline(always)]
     pub(crate) fn fill<const SLOTS: usize>(
         &mut self,
-        (start, width): (*const P::Input, usize),
+        start: *const I,
+        width: usize,
         sources: &[u32],
         slots: &[u16],
-        rows: &mut [(*const P::Sum, *mut P::Sum); SLOTS],
+        rows: &mut [(*const S, *mut S); SLOTS],
     ) {
         for (pair, (&source, &slot)) in self.pairs.iter_mut().zip(sources.iter().zip(slots)) {
             let (from, to) = &mut rows[usize::from(slot) % SLOTS];
@@ -71,15 +72,19 @@ impl<P: Precision> Batch<P> {
         self.pairs[..self.len + SHORT].iter_mut().for_each(|pair| pair.from = pair.to);
     }
 
-    /// [`Microkernel::multiply`] in register tiles of up to [`TALL`] rows.
+    /// Multiplies the batch by a step of a panel, in register tiles of up to [`TALL`] rows.
     ///
     /// # Safety
-    /// As for that, and the step must be `VECTORS` wide.
+    /// The step must be `VECTORS` wide, and lie inside its weights, every input row and every row of sums.
     #[inline(always)]
-    pub(super) unsafe fn multiply<K: RegisterTile<P>, const ROWS: usize, const VECTORS: usize>(
+    pub(super) unsafe fn multiply<
+        K: RegisterTile<I, S>,
+        const ROWS: usize,
+        const VECTORS: usize,
+    >(
         &self,
         kernel: K,
-        step: PanelStep<P::Weight>,
+        step: PanelStep<K::Weight>,
         pace: &mut Pace<'_>,
     ) {
         let mut first = 0;
@@ -100,23 +105,23 @@ impl<P: Precision> Batch<P> {
     /// # Safety
     /// As for [`Self::multiply`], and the rows must be pairs or copies of the last.
     #[inline(always)]
-    unsafe fn multiply_rows<K: RegisterTile<P>, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn multiply_rows<K: RegisterTile<I, S>, const ROWS: usize, const VECTORS: usize>(
         &self,
         kernel: K,
-        PanelStep { weights, depth, channel, column, has_new_inputs, .. }: PanelStep<P::Weight>,
+        PanelStep { weights, depth, channel, column, has_new_inputs, .. }: PanelStep<K::Weight>,
         first: usize,
     ) {
         // SAFETY: the caller's promise, and `pairs` has room for one more tile.
         unsafe {
             let (pairs, next) = self.pairs.get_unchecked(first..first + 2 * ROWS).split_at(ROWS);
-            let (line, width) = (LINE / size_of::<P::Sum>(), VECTORS * K::PACKING.lanes);
+            let (line, width) = (LINE / size_of::<S>(), VECTORS * K::LANES);
             for pair in next {
                 for ahead in (0..width).step_by(line) {
                     prefetch(pair.to.wrapping_add(column + ahead));
                 }
             }
             if has_new_inputs {
-                for ahead in (channel..channel + depth).step_by(LINE / size_of::<P::Input>()) {
+                for ahead in (channel..channel + depth).step_by(LINE / size_of::<I>()) {
                     next.iter().for_each(|pair| prefetch(pair.input.wrapping_add(ahead)));
                 }
             }
@@ -140,7 +145,11 @@ pub(super) struct Gathered<I, W, const ROWS: usize> {
 }
 
 /// A microkernel that leaves its loop over a batch to [`Batch::multiply`].
-pub(super) trait RegisterTile<P: Precision>: Microkernel<P> {
+pub(super) trait RegisterTile<I, S>: Copy {
+    type Weight: Copy;
+    /// Sums in a vector.
+    const LANES: usize;
+
     /// Adds the product to the rows of sums at `from`, and stores them at `to`. A row may be given
     /// twice, so a sum is loaded from every row before it is stored to any.
     ///
@@ -148,8 +157,8 @@ pub(super) trait RegisterTile<P: Precision>: Microkernel<P> {
     /// Inputs and weights must have `depth` channels, and weights and sums `VECTORS` vectors.
     unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
         self,
-        operands: Gathered<P::Input, P::Weight, ROWS>,
-        from: impl Fn(usize) -> *const P::Sum,
-        to: impl Fn(usize) -> *mut P::Sum,
+        operands: Gathered<I, Self::Weight, ROWS>,
+        from: impl Fn(usize) -> *const S,
+        to: impl Fn(usize) -> *mut S,
     );
 }

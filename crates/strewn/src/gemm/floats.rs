@@ -37,7 +37,7 @@ unsafe impl<T: Float, L: Lanes<T>> Microkernel<T> for Floats<L> {
     }
 
     #[inline(always)]
-    unsafe fn multiply(self, batch: &Batch<T>, step: PanelStep<T>, pace: &mut Pace<'_>) {
+    unsafe fn multiply(self, batch: &Batch<T, T>, step: PanelStep<T>, pace: &mut Pace<'_>) {
         // SAFETY: the caller's promise.
         with_tile!(step.vectors, L, ROWS, VECTORS => unsafe {
             batch.multiply::<Self, ROWS, VECTORS>(self, step, pace);
@@ -45,7 +45,10 @@ unsafe impl<T: Float, L: Lanes<T>> Microkernel<T> for Floats<L> {
     }
 }
 
-impl<T: Float, L: Lanes<T>> RegisterTile<T> for Floats<L> {
+impl<T: Float, L: Lanes<T>> RegisterTile<T, T> for Floats<L> {
+    type Weight = T;
+    const LANES: usize = L::LANES;
+
     #[inline(always)]
     unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
         self,

@@ -63,5 +63,10 @@ pub(crate) unsafe trait Microkernel<P: Precision>: Copy + Sync {
     ///
     /// # Safety
     /// The step must lie inside its weights, every input row and every row of sums.
-    unsafe fn multiply(self, batch: &Batch<P>, step: PanelStep<P::Weight>, pace: &mut Pace<'_>);
+    unsafe fn multiply(
+        self,
+        batch: &Batch<P::Input, P::Sum>,
+        step: PanelStep<P::Weight>,
+        pace: &mut Pace<'_>,
+    );
 }

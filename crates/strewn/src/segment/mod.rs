@@ -12,6 +12,7 @@ mod gather;
 mod gather_reduce;
 mod grouping;
 mod indices;
+mod key_source;
 mod keys;
 mod output;
 mod partition;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytemuck::Pod;
 
 use super::gather::gather_runs;
-use super::keys::{KeySource, Unchecked};
+use super::key_source::{KeySource, Unchecked};
 use super::scatter::scatter_by;
 use super::{Keys, Output, Reduction, Segments, check_indices, gather, reduce};
 use crate::error::{Error, Result, ensure};

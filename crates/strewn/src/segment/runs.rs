@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use super::indices::narrow_indices;
+use super::indices::{check_order, check_pointer_counts, check_sorted, narrow_indices};
 use super::{Keys, Segments, check_indices, running_totals};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
-use crate::simd::vectorized;
 use crate::{Index, memory};
 
 impl Segments<'static> {
@@ -175,41 +174,4 @@ fn find_starts<I: Index>(keys: &[I], rows: Range<usize>, first: usize, starts: &
         next = next.min(*start);
         *start = next;
     }
-}
-
-fn check_pointer_counts(pointers: usize, rows: usize) -> Result<()> {
-    ensure!(pointers > 0, Shape, "indptr is empty, but needs at least one entry");
-    check_row_count("rows", rows)
-}
-
-pub(super) fn check_pointers(pointers: &[u32], rows: usize, exec: &dyn Executor) -> Result<()> {
-    check_pointer_counts(pointers.len(), rows)?;
-    check_indices("indptr", pointers, rows + 1, exec)?;
-    check_sorted("indptr", pointers, pointers.len(), exec)
-}
-
-/// Refuses the first value that is below the one before it in its list of `len`.
-fn check_sorted<I: Index>(name: &str, lists: &[I], len: usize, exec: &dyn Executor) -> Result<()> {
-    let chunks = Chunks::of_size(lists.len(), 4 * Chunks::GRAIN);
-    let check = |chunk| check_order(name, lists, chunks.range(chunk), len);
-    exec::try_map(exec, chunks.count(), check).map(drop)
-}
-
-fn check_order<I: Index>(name: &str, lists: &[I], range: Range<usize>, len: usize) -> Result<()> {
-    for list in range.start / len..range.end.div_ceil(len) {
-        let first = range.start.saturating_sub(1).max(list * len);
-        let part = &lists[first..range.end.min((list + 1) * len)];
-        let falls = vectorized(
-            #[inline(always)]
-            || part.iter().zip(&part[1..]).fold(false, |any, (a, b)| any | (a > b)),
-        );
-        if let Some(at) = falls.then(|| part.windows(2).position(|two| two[0] > two[1])).flatten() {
-            let (before, value): (i64, i64) = (part[at].into(), part[at + 1].into());
-            return Err(Error::Argument(format!(
-                "{name}[{}] is {value}, below the {before} before it, but {name} must be sorted",
-                first + at + 1
-            )));
-        }
-    }
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::fold::fold;
 use super::gather_reduce::walk;
-use super::keys::{KeySource, Sizes};
+use super::key_source::{KeySource, Sizes};
 use super::output::Writer;
 use super::reducer::{Reducer, with_reducer};
 use super::tally::{CACHED_BYTES, add, tally};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::runs::check_pointers;
+use super::indices::check_pointers;
 use super::{Keys, check_indices, counting_sort, group};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Executor, SharedMut};

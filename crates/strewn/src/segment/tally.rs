@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::keys::{KeySource, Sizes};
+use super::key_source::{KeySource, Sizes};
 use super::output::{Needs, Sink};
 use super::reducer::{NO_ARGUMENT, Partial, Reducer};
 use super::terms::{Entry, Term};

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::plan::Plan;
 use crate::error::{Error, Result, ensure};
 use crate::{DType, memory};
 
@@ -225,7 +224,13 @@ impl Layout {
         }
         let mut offsets = Vec::new();
         memory::reserve(&mut offsets, inner.len())?;
-        Plan::over(&shape, &[&inner], 0).for_each_block(0, &mut |at| offsets.push(at[0]));
+        offsets.push(0);
+        for (len, stride) in inner.axes() {
+            let known = offsets.len();
+            for at in 0..known * (len - 1) {
+                offsets.push(offsets[at] + stride);
+            }
+        }
         offsets.sort_unstable();
         Ok(offsets.windows(2).any(|pair| pair[0].abs_diff(pair[1]) < size))
     }

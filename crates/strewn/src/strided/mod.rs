@@ -50,6 +50,7 @@
 //! ```
 
 mod cast;
+mod copy_axis;
 mod elementwise;
 mod folds;
 mod kernel;
@@ -62,7 +63,6 @@ mod plan;
 mod reduce;
 mod run;
 mod selection;
-mod snapshot;
 mod split;
 mod stage;
 mod sweep;

@@ -5,47 +5,11 @@
 
 use bytemuck::Pod;
 
+use super::copy_axis::{Leg, Plane};
 use super::layout::PerAxis;
 use super::transposes::transposer;
 use crate::memory::LINE;
 use crate::simd::{Word, prefetch, prefetch_row, vectorized};
-
-/// One axis of a copy: its length, and its strides in the source and in the target.
-#[derive(Clone, Copy)]
-pub(super) struct Leg {
-    pub(super) len: usize,
-    pub(super) from: isize,
-    pub(super) to: isize,
-}
-
-impl Leg {
-    const SINGLE: Self = Self { len: 1, from: 0, to: 0 };
-
-    /// The strides of a leg that would continue this one.
-    #[inline(always)]
-    fn end(self) -> (isize, isize) {
-        (self.from.wrapping_mul(self.len as isize), self.to.wrapping_mul(self.len as isize))
-    }
-
-    /// The two addresses at each position.
-    #[inline(always)]
-    fn pairs(
-        self,
-        mut from: *const u8,
-        mut to: *mut u8,
-    ) -> impl Iterator<Item = (*const u8, *mut u8)> {
-        (0..self.len).map(move |_| {
-            let pair = (from, to);
-            (from, to) = self.at(1, from, to);
-            pair
-        })
-    }
-
-    #[inline(always)]
-    pub(super) fn at(self, at: isize, from: *const u8, to: *mut u8) -> (*const u8, *mut u8) {
-        (from.wrapping_offset(at * self.from), to.wrapping_offset(at * self.to))
-    }
-}
 
 /// The axes of a copy, with those that both sides cross evenly merged.
 #[derive(Clone)]
@@ -180,10 +144,6 @@ fn repeat(legs: &[Leg], from: *const u8, to: *mut u8, plane: &impl Fn(*const u8,
         }
     }
 }
-
-/// Copies along two legs, the inner one first; the third leads to the next box. Its caller promises
-/// what [`Route::copy`] asks, and the strides for which [`Route::take_plane`] picks it.
-pub(super) type Plane = unsafe fn(*const u8, *mut u8, [Leg; 3]);
 
 /// Evaluates an expression with `$copy` as a function that copies `$bytes` bytes. A short length
 /// takes two moves of a fixed size that meet or overlap, so a loop of them has no call or branch.

@@ -2,10 +2,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use super::elementwise::Snapshot;
 use super::folds::Reducer;
 use super::layout::{Layout, PerAxis, reduced_shape};
 use super::plan::Plan;
-use super::snapshot::Snapshot;
 use super::split::for_each_piece;
 use super::stage::Port;
 use super::sweep::{INPUT, Job, Results, Sweep, Tiling};

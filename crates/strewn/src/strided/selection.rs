@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
+use super::elementwise::Snapshot;
 use super::layout::{Layout, common_shape};
 use super::offsets::{add_indexed, masked};
 use super::plan::{DTypePolicy, Plan};
-use super::snapshot::Snapshot;
 use super::split::for_each_piece;
 use super::transfer::{EVERY, OFFSETS, Transfer};
 use super::view::{View, ViewMut};

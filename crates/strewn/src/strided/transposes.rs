@@ -4,7 +4,7 @@ use std::array;
 
 use bytemuck::Pod;
 
-use super::moves::{Leg, Plane};
+use super::copy_axis::{Leg, Plane};
 use crate::memory::LINE;
 use crate::simd::{Word, prefetch, transpose_square, vectorized};
 

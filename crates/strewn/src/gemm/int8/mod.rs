@@ -80,7 +80,7 @@ unsafe impl<D: Dots> Microkernel<Int8> for Tiles<D> {
     }
 
     #[inline(always)]
-    unsafe fn multiply(self, batch: &Batch<Int8>, step: PanelStep<i8>, pace: &mut Pace<'_>) {
+    unsafe fn multiply(self, batch: &Batch<u8, i32>, step: PanelStep<i8>, pace: &mut Pace<'_>) {
         // SAFETY: the caller's promise.
         unsafe {
             match step.vectors {
@@ -94,7 +94,10 @@ unsafe impl<D: Dots> Microkernel<Int8> for Tiles<D> {
     }
 }
 
-impl<D: Dots> RegisterTile<Int8> for Tiles<D> {
+impl<D: Dots> RegisterTile<u8, i32> for Tiles<D> {
+    type Weight = i8;
+    const LANES: usize = D::LANES;
+
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
     unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
