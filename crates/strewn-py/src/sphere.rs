@@ -288,8 +288,8 @@ fn sphere_convolve_and_weight_gradient(
         let (weights, out, of_weights) = (weights.values()?, out.values()?, of_weights.values()?);
         run(py, |exec| {
             let stencil = &Stencil::new(taps, values, size, from, to, exec)?;
-            let out = (FieldsMut::new(out, batch, channels, to)?, of_weights);
-            sphere::convolve_and_weight_gradient(input, weights, gradient, groups, stencil, out, exec)
+            let out = FieldsMut::new(out, batch, channels, to)?;
+            sphere::convolve_and_weight_gradient(input, weights, gradient, groups, stencil, out, of_weights, exec)
         })
     })
 }

@@ -81,7 +81,7 @@ impl Problem {
             (0..=self.groups).filter(|_| form == Form::Pointers).map(start).collect();
         let index = if form == Form::Pointers { &pointers } else { &self.index };
         let shape = [self.index.len(), self.width];
-        let plan = Partition::new(form, (index, &[index.len()]), &shape, 0, self.groups, exec)?;
+        let plan = Partition::new(form, index, &[index.len()], &shape, 0, self.groups, exec)?;
         let mut out = vec![held.unwrap_or(f32::NAN); self.groups * self.width];
         let mut output = Output::new(RowsMut::new(&mut out, self.groups, self.width)?);
         (output.arguments, output.accumulate) = (arguments, held.is_some());
@@ -157,10 +157,11 @@ fn a_late_bad_index_leaves_the_output_as_it_was() {
     for sizes @ [rows, width, groups] in LARGE {
         let mut problem = Problem::new(0, sizes, false);
         problem.index[rows - 2..].fill(groups as i64);
-        let (index, mut out) = ((&problem.index[..], &[rows][..]), vec![7.0; groups * width]);
+        let mut out = vec![7.0; groups * width];
         let output = Output::new(RowsMut::new(&mut out, groups, width).unwrap());
-        let outcome = Partition::new(Form::Index, index, &[rows, width], 0, groups, &pool)
-            .and_then(|plan| plan.reduce(problem.source(), Reduction::Sum, output, &pool));
+        let outcome =
+            Partition::new(Form::Index, &problem.index, &[rows], &[rows, width], 0, groups, &pool)
+                .and_then(|plan| plan.reduce(problem.source(), Reduction::Sum, output, &pool));
         let (position, value) = (rows - 2, groups as i64);
         assert_eq!(outcome, Err(Error::Index { name: "index", position, value, len: groups }));
         assert!(out.iter().all(|&value| value == 7.0));
@@ -181,7 +182,7 @@ fn a_stored_plan_is_checked_again() {
 
 #[test]
 fn rows_in_no_group_are_kept_or_zeroed() -> Result<(), Error> {
-    let plan = Partition::new(Form::Pointers, (&[1, 3], &[2]), &[2, 4], 1, 1, &Serial)?;
+    let plan = Partition::new(Form::Pointers, &[1, 3], &[2], &[2, 4], 1, 1, &Serial)?;
     let (source, mut out) = (Rows::new(&[5, 6], 2, 1)?, [9; 8]);
     plan.gather(source, RowsMut::new(&mut out, 8, 1)?, &Serial)?;
     assert_eq!(out, [9, 5, 5, 9, 9, 6, 6, 9]);
@@ -195,7 +196,7 @@ fn no_rows_may_have_any_width() -> Result<(), Error> {
     let source = Rows::<f32>::new(&[], 0, usize::MAX)?;
     for (form, index) in [(Form::Index, &[][..]), (Form::SortedIndex, &[]), (Form::Pointers, &[0])]
     {
-        let plan = Partition::new(form, (index, &[index.len()]), &[0, usize::MAX], 0, 0, &Serial)?;
+        let plan = Partition::new(form, index, &[index.len()], &[0, usize::MAX], 0, 0, &Serial)?;
         plan.gather(source, RowsMut::new(&mut [], 0, usize::MAX)?, &Serial)?;
         let output = Output::new(RowsMut::new(&mut [], 0, usize::MAX)?);
         plan.reduce(source, Reduction::Max, output, &Serial)?;
@@ -209,7 +210,7 @@ fn every_small_shape_and_broadcast_index_sums_each_value_once() -> Result<(), Er
         let shape = [1, 3, 9].map(|place| case / place % 3);
         let held = [0, 1, 2].map(|at| if (case / 27) >> at & 1 == 1 { shape[at] } else { 1 });
         let (axis, index) = (case / (27 * 8), numbers(case as u64, held.iter().product(), 2));
-        let plan = Partition::new(Form::Index, (&index, &held), &shape, axis, 2, &Serial)?;
+        let plan = Partition::new(Form::Index, &index, &held, &shape, axis, 2, &Serial)?;
         let (values, mut reduced) = (vec![1.0f32; shape.iter().product()], shape);
         reduced[axis] = 2;
         let mut sums = vec![f32::NAN; reduced.iter().product()];
@@ -263,7 +264,7 @@ proptest! {
         let (rows, width, groups) = sizes;
         let problem = Problem::new(seed, [rows, width, groups], is_sorted);
         let form = if is_sorted { Form::SortedIndex } else { Form::Index };
-        let plan = Partition::new(form, (&problem.index, &[rows]), &[rows, width], 0, groups, &Serial)?;
+        let plan = Partition::new(form, &problem.index, &[rows], &[rows, width], 0, groups, &Serial)?;
         let (table, mut out) = (numbers(seed, groups * width, 1000), vec![-1; rows * width]);
         plan.gather(Rows::new(&table, groups, width)?, RowsMut::new(&mut out, rows, width)?, &Serial)?;
         let dot = |a: &[i64], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| a * b as i64).sum::<i64>();
@@ -292,7 +293,7 @@ proptest! {
         }
         let (right, mut products) = (Rows::new(&out, 3, width)?, vec![0.0; edges * runs]);
         let rows = RowsMut::new(&mut products, edges, runs)?;
-        segment::edge_products((nodes.source(), &ends.0), (right, &ends.1), rows, &Serial)?;
+        segment::edge_products(nodes.source(), &ends.0, right, &ends.1, rows, &Serial)?;
         for (at, &product) in products.iter().enumerate() {
             let (a, b) = (nodes.source().row(from[at / runs] as usize), right.row(weights.index[at / runs] as usize));
             prop_assert_eq!(product, a.iter().zip(b).skip(at % runs * span).take(span).map(|(a, b)| a * b).sum::<f32>());

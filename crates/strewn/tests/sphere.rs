@@ -134,8 +134,8 @@ proptest! {
         prop_assert!(found == of_weights);
 
         let mut both = (vec![f32::NAN; y.len()], vec![f32::NAN; weights.len()]);
-        let outputs = (FieldsMut::new(&mut both.0, batch, outputs, output)?, &mut both.1[..]);
-        convolve_and_weight_gradient(x, &weights, gradient, groups, &stencil, outputs, exec)?;
+        let out = FieldsMut::new(&mut both.0, batch, outputs, output)?;
+        convolve_and_weight_gradient(x, &weights, gradient, groups, &stencil, out, &mut both.1, exec)?;
         both.0.iter_mut().zip(biases).for_each(|(value, bias)| *value += bias);
         prop_assert!(both == (y, of_weights));
     }

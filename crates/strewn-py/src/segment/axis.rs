@@ -61,10 +61,8 @@ impl<'a> Recipe<'a> {
     fn partition(&self, exec: &dyn Executor) -> Result<Partition<'a>> {
         let Self { form, index_shape, shape, axis, groups, .. } = *self;
         match self.index {
-            Integers::Narrow(i) => {
-                Partition::new(form, (i, index_shape), shape, axis, groups, exec)
-            }
-            Integers::Wide(i) => Partition::new(form, (i, index_shape), shape, axis, groups, exec),
+            Integers::Narrow(i) => Partition::new(form, i, index_shape, shape, axis, groups, exec),
+            Integers::Wide(i) => Partition::new(form, i, index_shape, shape, axis, groups, exec),
         }
     }
 }

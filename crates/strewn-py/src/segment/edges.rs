@@ -108,7 +108,7 @@ fn edge_products(
         run(py, |exec| {
             let from = from.keys("gather_index", a.rows(), exec)?;
             let to = to.keys("scatter_index", b.rows(), exec)?;
-            segment::edge_products((a, &from), (b, &to), out, exec)
+            segment::edge_products(a, &from, b, &to, out, exec)
         })
     })
 }

@@ -59,14 +59,17 @@ impl<S: Copy, F: Finish<S>> Outlet<S> for Output<'_, F::Value, F> {
                         let mut channel = run.output;
                         while channel < end {
                             let column = run.column - block.columns.start + channel - run.output;
-                            let sums =
-                                (padded.as_ptr().wrapping_add(first * pitch + column), pitch);
+                            let sums = padded.as_ptr().wrapping_add(first * pitch + column);
                             // SAFETY: the caller's promise, and these channels are within the run.
                             channel += unsafe {
                                 match end - channel {
-                                    16.. => self.finish_columns::<16, S>(targets, channel, sums),
-                                    4.. => self.finish_columns::<4, S>(targets, channel, sums),
-                                    _ => self.finish_columns::<1, S>(targets, channel, sums),
+                                    16.. => {
+                                        self.finish_columns::<16, S>(targets, channel, sums, pitch)
+                                    }
+                                    4.. => {
+                                        self.finish_columns::<4, S>(targets, channel, sums, pitch)
+                                    }
+                                    _ => self.finish_columns::<1, S>(targets, channel, sums, pitch),
                                 }
                             };
                         }
@@ -88,7 +91,8 @@ impl<V, F> Output<'_, V, F> {
         &self,
         targets: &[u32],
         channel: usize,
-        (padded, pitch): (*const S, usize),
+        padded: *const S,
+        pitch: usize,
     ) -> usize
     where
         F: Finish<S, Value = V>,

@@ -125,16 +125,14 @@ impl<T> PackedWeights<T> {
 
 #[inline(always)]
 fn pack_matrix<T: Copy>(
-    Weights { values, inputs, groups, strides: [by_offset, by_input, by_output], .. }: Weights<
-        '_,
-        T,
-    >,
+    weights: Weights<'_, T>,
     offset: usize,
     transpose: bool,
     panels: &Panels,
     step: usize,
     packed: &mut [T],
 ) {
+    let Weights { values, inputs, groups, strides: [by_offset, by_input, by_output], .. } = weights;
     for panel in &panels.list {
         let (first, by_channel, by_column) = if transpose {
             (

@@ -47,7 +47,7 @@ impl<T: Float> Kernel<T> for Nearest<'_, T> {
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
         let Self { points, queries, k, .. } = self;
         let (runs, longest) = (runs(queries)?, points.clouds.longest());
-        let search = || Search::<T, false>::new(points, queries, (k, longest), T::TOP);
+        let search = || Search::<T, false>::new(points, queries, k, longest, T::TOP);
         exec::try_for_each_with(self.exec, runs.len(), search, |search, task| {
             search.run(lanes, &runs[task], |query, found| {
                 found.keep_best(lanes);

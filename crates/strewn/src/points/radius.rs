@@ -94,7 +94,8 @@ impl<T: Float> Neighbours<'_, T> {
         ensure!(given == needed, Shape, "the output has {given} values, but needs {needed}");
         let out = SharedMut::new(out);
         exec::for_each(exec, self.runs.len(), &|task| {
-            let ((cloud, places), mut found) = (&self.runs[task], &self.found[task][..]);
+            let Run { cloud, places } = &self.runs[task];
+            let mut found = &self.found[task][..];
             for query in places.clone().map(|place| self.queries.trees[*cloud].leaves().row(place))
             {
                 let (start, end) = (self.bounds[query] as usize, self.bounds[query + 1] as usize);
@@ -127,7 +128,8 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Self::Output {
         const TALLIED_AT: usize = 1 << 16;
-        let (sizes, total) = ((self.limit, self.points.clouds.longest()), AtomicUsize::new(0));
+        let longest = self.points.clouds.longest();
+        let total = AtomicUsize::new(0);
         let tally = |pairs: &mut usize| {
             let most = self.most;
             ensure!(
@@ -140,7 +142,8 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
         let mut found = vec![Vec::new(); self.runs.len()];
         let lists = SharedMut::new(&mut found);
         let scratch = || {
-            let search = Search::<T, true>::new(self.points, self.queries, sizes, self.reach)?;
+            let search =
+                Search::<T, true>::new(self.points, self.queries, self.limit, longest, self.reach)?;
             Ok((search, Surroundings::new(), Vec::new()))
         };
         exec::try_for_each_with(
@@ -148,10 +151,12 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
             self.runs.len(),
             scratch,
             |(search, around, rows), task| {
-                let ((cloud, places), mut untallied, mut before) = (&self.runs[task], 0, 0);
+                let Run { cloud, places } = &self.runs[task];
+                let (mut untallied, mut before) = (0, 0);
                 rows.clear();
                 for first in places.clone().step_by(WIDTH) {
-                    let (leaf, mut pairs) = ((*cloud, first..places.end.min(first + WIDTH)), 0);
+                    let leaf = Run { cloud: *cloud, places: first..places.end.min(first + WIDTH) };
+                    let mut pairs = 0;
                     let mut note = |query: usize, count: usize| {
                         // SAFETY: an index holds each row once.
                         unsafe { self.counts.set(query, count as i64) };
@@ -202,7 +207,7 @@ impl<T: Float> Within<'_, T> {
     fn together<L: Lanes<T>>(
         &self,
         lanes: L,
-        (cloud, places): &Run,
+        Run { cloud, places }: &Run,
         axes: usize,
         most: usize,
         around: &mut Surroundings<T>,
@@ -211,14 +216,14 @@ impl<T: Float> Within<'_, T> {
     ) -> Result<bool> {
         let (tree, queries) = (&self.points.trees[*cloud], self.queries.trees[*cloud].leaves());
         let lines = &queries.lines(places.start / WIDTH)[..axes];
-        if !around.gather(lanes, tree, (lines, places.len()), self.reach, most)? {
+        if !around.gather(lanes, tree, lines, places.len(), self.reach, most)? {
             return Ok(false);
         }
         let query = &mut [T::ZERO; MOST_TREE_AXES][..axes];
         for place in places.clone() {
             let start = rows.len();
             queries.query(place, query);
-            around.select(lanes, query, (self.reach, self.limit), rows)?;
+            around.select(lanes, query, self.reach, self.limit, rows)?;
             note(queries.row(place), rows.len() - start);
         }
         Ok(true)

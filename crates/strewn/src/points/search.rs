@@ -15,11 +15,20 @@ const TILE: usize = 4;
 const GUESSES: [f64; 3] = [1.5, 4.0, f64::INFINITY];
 
 /// A cloud, and some places among its queries.
-pub(super) type Run = (usize, Range<usize>);
+pub(super) struct Run {
+    pub(super) cloud: usize,
+    pub(super) places: Range<usize>,
+}
 
 /// The tasks of a search.
 pub(super) fn runs<T: Float>(queries: &Index<T>) -> Result<Vec<Run>> {
-    queries.clouds.runs(if queries.axes <= MOST_TREE_AXES { 32 * WIDTH } else { 2 * WIDTH })
+    let size = if queries.axes <= MOST_TREE_AXES { 32 * WIDTH } else { 2 * WIDTH };
+    Ok(queries
+        .clouds
+        .runs(size)?
+        .into_iter()
+        .map(|(cloud, places)| Run { cloud, places })
+        .collect())
 }
 
 /// A block that is still to be visited.
@@ -47,7 +56,8 @@ impl<'a, T: Float, const BY_ROW: bool> Search<'a, T, BY_ROW> {
     pub(super) fn new(
         points: &'a Index<T>,
         queries: &'a Index<T>,
-        (wanted, longest): (usize, usize),
+        wanted: usize,
+        longest: usize,
         reach: T,
     ) -> Result<Self> {
         let together = if points.axes <= MOST_TREE_AXES { 1 } else { TILE };
@@ -82,14 +92,15 @@ impl<'a, T: Float, const BY_ROW: bool> Search<'a, T, BY_ROW> {
     fn by_tree<L: Lanes<T>>(
         &mut self,
         lanes: L,
-        (cloud, places): &Run,
+        run: &Run,
         query: &mut [T],
         found: &mut dyn FnMut(usize, &mut Candidates<T, BY_ROW>) -> Result<()>,
     ) -> Result<()> {
-        let (tree, queries) = (&self.points.trees[*cloud], self.queries.trees[*cloud].leaves());
-        let enough = self.wanted.min(self.points.clouds.part(*cloud).len());
+        let (tree, queries) =
+            (&self.points.trees[run.cloud], self.queries.trees[run.cloud].leaves());
+        let enough = self.wanted.min(self.points.clouds.part(run.cloud).len());
         let (candidates, mut last) = (&mut self.candidates[0], self.reach);
-        for place in places.clone() {
+        for place in run.places.clone() {
             queries.query(place, query);
             for guess in GUESSES {
                 let widened = last * T::from_f64(guess);
@@ -115,14 +126,14 @@ impl<'a, T: Float, const BY_ROW: bool> Search<'a, T, BY_ROW> {
     fn by_tiles<L: Lanes<T>>(
         &mut self,
         lanes: L,
-        (cloud, places): &Run,
+        run: &Run,
         found: &mut dyn FnMut(usize, &mut Candidates<T, BY_ROW>) -> Result<()>,
     ) -> Result<()> {
         let (points, queries) =
-            (self.points.trees[*cloud].leaves(), self.queries.trees[*cloud].leaves());
+            (self.points.trees[run.cloud].leaves(), self.queries.trees[run.cloud].leaves());
         let axes = self.points.axes;
-        for first in places.clone().step_by(TILE) {
-            let candidates = &mut self.candidates[..TILE.min(places.end - first)];
+        for first in run.places.clone().step_by(TILE) {
+            let candidates = &mut self.candidates[..TILE.min(run.places.end - first)];
             for (at, candidates) in candidates.iter_mut().enumerate() {
                 queries.query(first + at, &mut self.coordinates[at * axes..][..axes]);
                 candidates.begin(self.reach);

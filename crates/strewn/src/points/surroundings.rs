@@ -29,7 +29,8 @@ impl<T: Float> Surroundings<T> {
         &mut self,
         lanes: L,
         tree: &Tree<T>,
-        (queries, count): (&[Line<T>], usize),
+        queries: &[Line<T>],
+        count: usize,
         reach: T,
         most: usize,
     ) -> Result<bool> {
@@ -91,7 +92,8 @@ impl<T: Float> Surroundings<T> {
         &self,
         lanes: L,
         query: &[T],
-        (reach, limit): (T, usize),
+        reach: T,
+        limit: usize,
         out: &mut Vec<i32>,
     ) -> Result<()> {
         let start = out.len();

@@ -16,8 +16,10 @@ const LOOKAHEAD: usize = 8;
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if the operands disagree in rows or width.
 pub fn edge_products<T: Float>(
-    (left, left_keys): (Rows<'_, T>, &Keys),
-    (right, right_keys): (Rows<'_, T>, &Keys),
+    left: Rows<'_, T>,
+    left_keys: &Keys,
+    right: Rows<'_, T>,
+    right_keys: &Keys,
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {

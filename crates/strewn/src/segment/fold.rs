@@ -210,8 +210,8 @@ fn absorb_spare<A: Accumulator, R: Reducer>(
 ) {
     let (values, later) = values.split_at_mut(values.len() - width);
     let (arguments, labels) = arguments.split_at_mut(arguments.len().saturating_sub(width));
-    let held = (&mut values[row..row + width], arguments.get_mut(row..).unwrap_or_default());
-    absorb::<A, R>(held, (later, labels));
+    let arguments = arguments.get_mut(row..).unwrap_or_default();
+    absorb::<A, R>(&mut values[row..row + width], arguments, later, labels);
 }
 
 /// Reduces `N` columns of some entries.

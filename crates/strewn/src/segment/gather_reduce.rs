@@ -97,12 +97,7 @@ fn writer<'a, T: Element>(
     output: Output<'a, T>,
 ) -> Result<Writer<'a, T>> {
     source.expect_shape("the source", segments.source_rows, source.width())?;
-    Writer::new(
-        output,
-        reduction,
-        selects,
-        [segments.groups(), source.width(), segments.label_count],
-    )
+    Writer::new(output, reduction, selects, segments.groups(), source.width(), segments.label_count)
 }
 
 /// [`fold`] for one term and reducer.

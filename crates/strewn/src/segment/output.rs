@@ -84,7 +84,9 @@ impl<'a, T: Element> Writer<'a, T> {
         output: Output<'a, T>,
         reduction: Reduction,
         selects: bool,
-        [groups, width, labels]: [usize; 3],
+        groups: usize,
+        width: usize,
+        labels: usize,
     ) -> Result<Self> {
         let Output { values, arguments, accumulate, floor, empty, unbounded } = output;
         let is_extreme = matches!(reduction, Reduction::Min | Reduction::Max);

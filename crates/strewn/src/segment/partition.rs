@@ -62,7 +62,7 @@ impl Form {
 /// use strewn::{Rows, RowsMut, exec::Serial};
 ///
 /// // Sum the columns of a 2 by 3 array into 2.
-/// let plan = Partition::new(Form::Index, (&[1, 0, 1], &[3]), &[2, 3], 1, 2, &Serial)?;
+/// let plan = Partition::new(Form::Index, &[1, 0, 1], &[3], &[2, 3], 1, 2, &Serial)?;
 /// let (array, mut sums) = ([1, 2, 3, 10, 20, 30], [0; 4]);
 /// let source = Rows::new(&array, plan.rows(), plan.width())?;
 /// let output = Output::new(RowsMut::new(&mut sums, plan.groups(), plan.width())?);
@@ -97,7 +97,8 @@ impl<'a> Partition<'a> {
     /// of range is refused either here or by each use, before that writes anything.
     pub fn new<I: Index>(
         form: Form,
-        (index, index_shape): (&'a [I], &[usize]),
+        index: &'a [I],
+        index_shape: &[usize],
         shape: &[usize],
         axis: usize,
         groups: usize,

@@ -189,17 +189,19 @@ impl<A: Accumulator> Partial<A> {
 
     /// Takes in as many of `later`'s results as it has itself, starting from `first`.
     pub(super) fn absorb(&mut self, later: &Self, first: usize) {
-        let later = (&later.values[first..], later.arguments.get(first..).unwrap_or_default());
-        let held = (&mut self.values[..], &mut self.arguments[..]);
-        with_reducer!(self.rule, true, R => absorb::<A, R>(held, later));
+        let values = &later.values[first..];
+        let labels = later.arguments.get(first..).unwrap_or_default();
+        with_reducer!(self.rule, true, R => absorb::<A, R>(&mut self.values, &mut self.arguments, values, labels));
     }
 }
 
 /// Takes values and their arguments into the results that are held.
 #[inline(never)]
 pub(super) fn absorb<A: Accumulator, R: Reducer>(
-    (held, arguments): (&mut [A], &mut [u32]),
-    (values, labels): (&[A], &[u32]),
+    held: &mut [A],
+    arguments: &mut [u32],
+    values: &[A],
+    labels: &[u32],
 ) {
     vectorized(
         #[inline(always)]

@@ -130,7 +130,7 @@ impl<'a> Route<'a> {
             Self::Grouped(segments) => (segments.source_rows(), segments.groups()),
         };
         source.expect_shape("the source", rows, source.width())?;
-        Writer::new(output, reduction, !T::IS_FLOAT, [groups, source.width(), rows])
+        Writer::new(output, reduction, !T::IS_FLOAT, groups, source.width(), rows)
     }
 
     pub(super) fn run<T: Element, R: Reducer>(

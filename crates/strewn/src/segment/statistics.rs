@@ -173,7 +173,7 @@ impl<'a, T: Float> Groups<'a, T> {
                 let rows = chunks.range(chunk);
                 let values = &source.data()[rows.start * width..rows.end * width];
                 if width < BLOCK {
-                    return map_narrow(values, width, (keys, rows), tables, out, function);
+                    return map_narrow(values, width, keys, rows, tables, out, function);
                 }
                 keys.visit(rows.clone(), |row, keys, first_group| {
                     let (first, tables) =
@@ -197,7 +197,8 @@ const BLOCK: usize = 8;
 fn map_narrow<T: Float>(
     values: &[T],
     width: usize,
-    (keys, rows): (&Keys, Range<usize>),
+    keys: &Keys,
+    rows: Range<usize>,
     tables: [&[T]; 2],
     out: &mut [T],
     function: impl Fn(T, T, T) -> T + Copy,

@@ -39,13 +39,15 @@ pub fn convolve<E: Element<Wide: Float>>(
 ///
 /// # Errors
 /// As for [`convolve`].
+#[expect(clippy::too_many_arguments, reason = "it has the operands of two kernels")]
 pub fn convolve_and_weight_gradient<E: Element<Wide: Float>>(
     input: Fields<'_, E>,
     weights: &[E::Wide],
     gradient: Fields<'_, E>,
     groups: usize,
     stencil: &Stencil<E::Wide>,
-    (out, of_weights): (FieldsMut<'_, E>, &mut [E::Wide]),
+    out: FieldsMut<'_, E>,
+    of_weights: &mut [E::Wide],
     exec: &dyn Executor,
 ) -> Result<()> {
     ensure!(gradient.extent == out.extent, Shape, "the gradient must have the output's shape");

@@ -26,7 +26,7 @@ pub fn copy(source: &View<'_>, out: &mut ViewMut<'_>, exec: &dyn Executor) -> Re
     let is_verbatim = from == to && source.has_swapped_bytes() == out.has_swapped_bytes();
     if !is_verbatim || source.may_overlap(out.operand()) {
         // SAFETY: the kernel is the cast between these types.
-        return unsafe { apply(cast(from, to), &[(source, from)], (out, to), exec) };
+        return unsafe { apply(cast(from, to), &[(source, from)], out, to, exec) };
     }
     source.expect_broadcasts_to(out.shape())?;
     let ports = [out.operand(), source].map(|view| Port::new(view, to));
@@ -69,7 +69,7 @@ pub fn select(
         with_word!(dtype, W => kernel!(|flag: u8, a: W, b: W| if flag != 0 { a } else { b }));
     let inputs = [(condition, DType::Bool), (if_true, dtype), (if_false, dtype)];
     // SAFETY: the kernel takes a byte and two words of this size.
-    unsafe { apply(kernel, &inputs, (out, dtype), exec) }
+    unsafe { apply(kernel, &inputs, out, dtype, exec) }
 }
 
 /// Writes `operation` of each element of `input` to `out`.
@@ -86,7 +86,7 @@ pub fn unary(
     expect_result(operation.name(), operation.output_dtype(input.dtype())?, out)?;
     let inner = operation.inner_loop(input.dtype());
     // SAFETY: a loop names the types of its kernel.
-    unsafe { apply(inner.kernel, &[(input, inner.reads)], (out, inner.writes), exec) }
+    unsafe { apply(inner.kernel, &[(input, inner.reads)], out, inner.writes, exec) }
 }
 
 /// Replaces each element of `target` by `operation` of it.
@@ -137,7 +137,7 @@ pub fn binary_as(
     let inner = operation.inner_loop(dtype);
     let (a, b) = if operation.swaps_operands(dtype) { (b, a) } else { (a, b) };
     // SAFETY: a loop names the types of its kernel.
-    unsafe { apply(inner.kernel, &[(a, inner.reads), (b, inner.reads)], (out, inner.writes), exec) }
+    unsafe { apply(inner.kernel, &[(a, inner.reads), (b, inner.reads)], out, inner.writes, exec) }
 }
 
 /// Replaces each element of `target` by `operation` of it and the element of `other`.
@@ -168,7 +168,8 @@ const ARITY: usize = 4;
 unsafe fn apply(
     kernel: Kernel,
     inputs: &[(&View<'_>, DType)],
-    (target, writes): (&mut ViewMut<'_>, DType),
+    target: &mut ViewMut<'_>,
+    writes: DType,
     exec: &dyn Executor,
 ) -> Result<()> {
     let out = target.operand();
@@ -182,7 +183,7 @@ unsafe fn apply(
                 let (view, mut inputs) = (snapshot.view(), inputs.to_vec());
                 inputs[at].0 = &view;
                 // SAFETY: the caller's promise.
-                return unsafe { apply(kernel, &inputs, (target, writes), exec) };
+                return unsafe { apply(kernel, &inputs, target, writes, exec) };
             }
             ports[at + 1] = ports[at + 1].aliased();
         }

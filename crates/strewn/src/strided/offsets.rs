@@ -18,7 +18,8 @@ pub(super) fn add_indexed(
     offsets: &mut [i64],
     shape: &[usize],
     indices: &View<'_>,
-    (array, axis): (&Layout, usize),
+    array: &Layout,
+    axis: usize,
     exec: &dyn Executor,
 ) -> Result<()> {
     let (len, stride) = (array.shape()[axis] as i64, array.strides()[axis] as i64);

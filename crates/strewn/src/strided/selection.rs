@@ -259,9 +259,9 @@ fn combine(
     for &(view, axis) in indices {
         if view.ndim() == 0 && layout.is_empty() {
             // NumPy checks a plain integer even if nothing is selected.
-            add_indexed(&mut [0], &[], view, (array, axis), exec)?;
+            add_indexed(&mut [0], &[], view, array, axis, exec)?;
         }
-        add_indexed(&mut offsets, layout.shape(), view, (array, axis), exec)?;
+        add_indexed(&mut offsets, layout.shape(), view, array, axis, exec)?;
     }
     Ok((offsets, layout))
 }
