@@ -8,7 +8,7 @@ use crate::arrays::{Array, Indices, indices, with_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(deal_points, quantize, voxel_indices; CoordinateMap, KernelMap, Region);
+crate::exports!(voxelize, quantize, voxel_indices; CoordinateMap, KernelMap, Region);
 
 #[pyclass(frozen, eq, hash, module = "strewn._native")]
 #[derive(PartialEq, Eq, Hash)]
@@ -231,18 +231,23 @@ fn voxel_indices<'py>(
 
 /// The voxels' points, cells and counts, and each point's voxel.
 #[pyfunction]
-fn deal_points<'py>(
+fn voxelize<'py>(
     points: Array<'py>,
     origin: Vec<f32>,
     size: Vec<f32>,
     extent: Vec<i32>,
-    most_voxels: usize,
+    max_voxels: usize,
     capacity: usize,
 ) -> PyResult<(Bound<'py, PyArray1<f32>>, [Indices<'py>; 3])> {
-    let lattice =
-        coords::Lattice { origin: &origin, size: &size, extent: &extent, most_voxels, capacity };
+    let generator = coords::VoxelGenerator {
+        origin: &origin,
+        size: &size,
+        extent: &extent,
+        max_voxels,
+        capacity,
+    };
     let (py, rows) = (points.py(), points.rows()?);
-    let dealt = run(py, |exec| lattice.deal(rows, exec))?;
-    let lists = [dealt.cells, bytemuck::cast_vec(dealt.counts), dealt.voxels];
-    Ok((PyArray1::from_vec(py, dealt.points), lists.map(|list| PyArray1::from_vec(py, list))))
+    let made = run(py, |exec| generator.voxelize(rows, exec))?;
+    let lists = [made.cells, bytemuck::cast_vec(made.counts), made.voxels];
+    Ok((PyArray1::from_vec(py, made.points), lists.map(|list| PyArray1::from_vec(py, list))))
 }

@@ -60,11 +60,11 @@ class KernelMap:
 
 def quantize(points: ndarray, stride: Sequence[int]) -> ndarray: ...
 def voxel_indices(points: ndarray, size: ndarray) -> ndarray: ...
-def deal_points(
+def voxelize(
     points: ndarray,
     origin: Sequence[float],
     size: Sequence[float],
     extent: Sequence[int],
-    most_voxels: int,
+    max_voxels: int,
     capacity: int,
 ) -> tuple[ndarray, list[ndarray]]: ...

@@ -82,7 +82,7 @@ class PointToVoxel:
         origin, size, extent = (
             each[: self.ndim][::-1] for each in (self.coors_range, self.vsize, self.grid_size)
         )
-        points, (cells, counts, numbers) = _native.deal_points(
+        points, (cells, counts, numbers) = _native.voxelize(
             packed(pc.detach().to("cpu", torch.float32)),
             origin,
             size,

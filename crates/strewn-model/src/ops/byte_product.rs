@@ -87,8 +87,8 @@ impl Operator for ByteProduct {
             Rows::new(bytemuck::cast_slice(words.data()), words.rows(), 4 * words.width())
         }
         let residual = match (context.inputs.get(1), &self.residual_scale) {
-            (Some(&rows), Some(scale)) => Some(Residual::Bytes(bytes(rows)?, scale)),
-            (rows, _) => rows.copied().map(Residual::Floats),
+            (Some(&rows), Some(scale)) => Some(Residual::Int8(bytes(rows)?, scale)),
+            (rows, _) => rows.copied().map(Residual::Float),
         };
         let rescaling =
             Rescaling { scale: &self.scale, bias: &self.bias, residual, relu: self.relu };

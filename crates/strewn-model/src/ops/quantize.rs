@@ -1,6 +1,6 @@
 //! From floats to bytes that a product can read.
 
-use strewn::conv::to_byte;
+use strewn::conv::to_int8;
 
 use super::*;
 
@@ -32,7 +32,7 @@ impl Operator for Quantize {
                 let bytes = bytemuck::cast_slice_mut::<_, i8>(words).chunks_mut(from.len());
                 for (bytes, scale) in bytes.zip(self.0.chunks_exact(from.len())) {
                     for (byte, (value, scale)) in bytes.iter_mut().zip(from.iter().zip(scale)) {
-                        *byte = to_byte(value * scale, 0.0);
+                        *byte = to_int8(value * scale, 0.0);
                     }
                 }
             },

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use strewn::conv::to_byte;
+use strewn::conv::to_int8;
 use strewn::memory;
 
 use crate::error::Result;
@@ -174,7 +174,7 @@ impl Writer<'_> {
         let mut bytes = memory::zero_rows(rows, outputs)?;
         for (row, bytes) in bytes.chunks_exact_mut(outputs).enumerate() {
             (0..).zip(bytes).for_each(|(column, byte)| {
-                *byte = to_byte(weight(row, column) / steps[column], -127.0)
+                *byte = to_int8(weight(row, column) / steps[column], -127.0)
             });
         }
 

@@ -7,12 +7,12 @@ use crate::{Accumulator, Element, Float, Rows};
 
 /// The last step of a convolution whose sums are `S`, on `N` channels of a row at a time.
 pub(super) trait Finish<S>: Copy + Sync {
-    /// What the output holds. If that is `S`, sums may grow in the output itself.
+    /// The output's type. If that is `S`, sums may accumulate in the output itself.
     type Value: Pod + Send;
-    /// What some channels share in all rows, and so keep in registers.
+    /// The per-channel constants of `N` channels, which stay in registers.
     type Columns<const N: usize>: Copy;
 
-    /// Whether sums that grew in the output are already final.
+    /// Whether it leaves the sums as they are.
     fn is_identity(&self) -> bool;
     /// The rows that it adds, as bytes, and the size of a value.
     fn residual(&self) -> Option<(Rows<'_, u8>, usize)>;

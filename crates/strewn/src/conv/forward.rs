@@ -4,14 +4,14 @@ use std::any::TypeId;
 use std::ops::Range;
 
 use super::epilogue::{Epilogue, Finish};
-use super::outlet::{Block, Outlet, Output};
+use super::output::{Block, Output, OutputWriter};
 use super::source::Source;
 use crate::coords::{KernelMap, MAX_TILE_ROWS};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::gemm::{
-    BATCH, Batch, Job, Lookahead, Microkernel, Pace, PackedWeights, PanelStep, Panels, Precision,
-    joined,
+    BATCH, Batch, Job, Lookahead, Microkernel, PackedWeights, PanelStep, Panels, Precision,
+    Prefetcher, joined,
 };
 use crate::memory::{Aligned, LINE};
 use crate::{Float, Rows, RowsMut, SummedIn};
@@ -100,13 +100,13 @@ struct Forward<'a, P: Precision> {
     map: &'a KernelMap,
     /// The padded row that every sum starts from: the bias, or zeros.
     start: &'a [P::Sum],
-    /// Whether sums need padded rows of their own. Otherwise they grow in the output itself.
+    /// Whether sums need padded rows of their own. Otherwise they accumulate in the output.
     is_padded: bool,
-    out: &'a dyn Outlet<P::Sum>,
+    out: &'a dyn OutputWriter<P::Sum>,
     exec: &'a dyn Executor,
 }
 
-/// What a thread keeps from tile to tile.
+/// A thread's buffers, reused for each tile.
 struct Scratch<P: Precision> {
     padded: Aligned<P::Sum>,
     /// A batch's input rows, if they have to be converted.
@@ -127,7 +127,7 @@ impl Block<'_> {
         matrix: &[P::Weight],
         depth: usize,
         channels: Range<usize>,
-        pace: &mut Pace<'_>,
+        prefetcher: &mut Prefetcher<'_>,
     ) {
         let mut last_input = None;
         for panel in self.panels {
@@ -141,7 +141,7 @@ impl Block<'_> {
                 has_new_inputs: last_input.replace(panel.input) != Some(panel.input),
             };
             // SAFETY: a panel lies inside an input row, a packed matrix and the block's columns.
-            unsafe { kernel.multiply(batch, step, pace) };
+            unsafe { kernel.multiply(batch, step, prefetcher) };
         }
     }
 }
@@ -184,7 +184,7 @@ impl<P: Precision> Job<P> for Forward<'_, P> {
 }
 
 impl<P: Precision> Forward<'_, P> {
-    /// Columns are independent, so their cut may follow the thread count without changing a bit.
+    /// Cuts the columns into blocks. They are independent, so the thread count changes no result.
     fn blocks(&self) -> Vec<Block<'_>> {
         let panels = &self.weights.panels;
         let for_cache = (panels.matrix_len() * size_of::<P::Weight>()).div_ceil(BLOCK_BYTES);
@@ -245,7 +245,7 @@ impl<P: Precision> Forward<'_, P> {
         let row_bytes = K::PACKING.widest * K::PACKING.lanes * size_of::<P::Weight>();
         let parts = depth.div_ceil(PANEL_BYTES / row_bytes).max(1);
         let part = depth.div_ceil(parts).next_multiple_of(LINE / size_of::<P::Input>());
-        let mut pace = lookahead.over(tile.sources.len() * parts * stride / K::TILE_SUMS);
+        let mut prefetcher = lookahead.over(tile.sources.len() * parts * stride / K::TILE_SUMS);
         let mut batch = Batch::new();
         for (offset, pairs) in self.map.groups(tile) {
             let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
@@ -265,13 +265,20 @@ impl<P: Precision> Forward<'_, P> {
                     // SAFETY: a map's sources are rows of `input`, and its slots are this tile's
                     // targets, whose columns in this block no other task has.
                     unsafe {
-                        block.multiply(kernel, &batch, matrix, packed_depth, channels, &mut pace)
+                        block.multiply(
+                            kernel,
+                            &batch,
+                            matrix,
+                            packed_depth,
+                            channels,
+                            &mut prefetcher,
+                        )
                     };
                     first += part;
                     if first >= depth {
                         break;
                     }
-                    batch.carry_on();
+                    batch.keep_accumulating();
                 }
             }
         }

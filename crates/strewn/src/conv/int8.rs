@@ -1,4 +1,4 @@
-//! Convolution in eight bits, with exact sums.
+//! Convolution in int8, with exact sums.
 
 use bytemuck::Pod;
 
@@ -16,7 +16,7 @@ use crate::{Rows, RowsMut};
 /// The most products that a sum of `i32` surely holds.
 pub const MAX_INT8_TERMS: usize = i32::MAX as usize / (127 * 128);
 
-/// Weights of eight bits, as the kernel reads them.
+/// Packed int8 weights.
 #[derive(Debug)]
 pub struct Int8Weights(pub(super) PackedWeights<i8>);
 
@@ -46,13 +46,13 @@ impl Int8Weights {
     }
 }
 
-/// What is added to the rescaled sums. It may lack the last channels.
+/// A residual, which is added to the rescaled sums. Missing last channels count as zero.
 #[derive(Debug, Clone, Copy)]
 pub enum Residual<'a> {
     /// Added as they are.
-    Floats(Rows<'a, f32>),
+    Float(Rows<'a, f32>),
     /// Added times a scale for each channel.
-    Bytes(Rows<'a, i8>, &'a [f32]),
+    Int8(Rows<'a, i8>, &'a [f32]),
 }
 
 /// How exact sums become the output: `sum * scale + bias + residual`, and then the ReLU. Each step
@@ -69,7 +69,7 @@ pub struct Rescaling<'a> {
     pub relu: bool,
 }
 
-/// What [`forward_int8`] writes: `f32`, or `i8` as [`to_byte`] gives it.
+/// What [`forward_int8`] writes: `f32`, or `i8` as [`to_int8`] gives it.
 pub trait Int8Output: Pod + Send + crate::Element {
     #[doc(hidden)]
     const FLOOR: f32;
@@ -91,15 +91,16 @@ impl Int8Output for i8 {
 
     #[inline(always)]
     fn of(value: f32, floor: f32) -> i8 {
-        to_byte(value, floor)
+        to_int8(value, floor)
     }
 }
 
-/// The nearest whole number from `lowest` to 127, and of two the even one. NaN gives `lowest`.
+/// Rounds, with ties to even, and clamps to `lowest..=127`. NaN gives `lowest`, so a caller that
+/// may meet one must track it.
 #[inline(always)]
-pub fn to_byte(value: f32, lowest: f32) -> i8 {
+pub fn to_int8(value: f32, lowest: f32) -> i8 {
     let above = if value > lowest { value } else { lowest };
-    // Floats of this size are whole numbers, so the sum rounds, and ends in the number's own bits.
+    // Adding 1.5 * 2^23 rounds to an integer, which is then in the low bits.
     ((if above < 127.0 { above } else { 127.0 }) + 12_582_912.0).to_bits() as i8
 }
 
@@ -121,10 +122,10 @@ pub fn forward_int8<O: Int8Output>(
         Rows::new(values, 1, values.len())?.expect_shape(name, 1, outputs)?;
     }
     match rescaling.residual {
-        Some(Residual::Floats(rows)) => {
+        Some(Residual::Float(rows)) => {
             rows.expect_shape("the residual", map.targets(), rows.width())?
         }
-        Some(Residual::Bytes(rows, scale)) => {
+        Some(Residual::Int8(rows, scale)) => {
             rows.expect_shape("the residual", map.targets(), scale.len())?
         }
         None => {}
@@ -146,15 +147,15 @@ impl<O: Int8Output> Finish<i32> for Rescaled<'_, O> {
 
     fn residual(&self) -> Option<(Rows<'_, u8>, usize)> {
         self.0.residual.map(|residual| match residual {
-            Residual::Floats(rows) => (as_bytes(rows), size_of::<f32>()),
-            Residual::Bytes(rows, _) => (as_bytes(rows), 1),
+            Residual::Float(rows) => (as_bytes(rows), size_of::<f32>()),
+            Residual::Int8(rows, _) => (as_bytes(rows), 1),
         })
     }
 
     #[inline(always)]
     fn columns<const N: usize>(&self, channel: usize) -> Self::Columns<N> {
         let steps = match self.0.residual {
-            Some(Residual::Bytes(_, steps)) => padded_block(steps, channel),
+            Some(Residual::Int8(_, steps)) => padded_block(steps, channel),
             _ => [0.0; N],
         };
         [block(self.0.scale, channel), block(self.0.bias, channel), steps]
@@ -173,13 +174,13 @@ impl<O: Int8Output> Finish<i32> for Rescaled<'_, O> {
             values[at] = sums[at] as f32 * scale[at] + bias[at];
         }
         match self.0.residual {
-            Some(Residual::Floats(rows)) => {
+            Some(Residual::Float(rows)) => {
                 let added: [f32; N] = padded_block(rows.row(row), channel);
                 for at in 0..N {
                     values[at] += added[at];
                 }
             }
-            Some(Residual::Bytes(rows, _)) => {
+            Some(Residual::Int8(rows, _)) => {
                 let added: [i8; N] = padded_block(rows.row(row), channel);
                 for at in 0..N {
                     values[at] += f32::from(added[at]) * steps[at];

@@ -14,7 +14,7 @@
 mod epilogue;
 mod forward;
 mod int8;
-mod outlet;
+mod output;
 mod source;
 mod staging;
 #[cfg(test)]
@@ -24,7 +24,7 @@ mod weight_gradient;
 pub use epilogue::Epilogue;
 pub use forward::forward;
 pub use int8::{
-    Int8Output, Int8Weights, MAX_INT8_TERMS, Rescaling, Residual, forward_int8, to_byte,
+    Int8Output, Int8Weights, MAX_INT8_TERMS, Rescaling, Residual, forward_int8, to_int8,
 };
 pub use weight_gradient::weight_gradient;
 

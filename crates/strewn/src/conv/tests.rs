@@ -117,7 +117,7 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     Ok(())
 }
 
-fn check_bytes(layer: Layer, shape: TileShape) -> crate::Result<()> {
+fn check_int8(layer: Layer, shape: TileShape) -> crate::Result<()> {
     let Layer { sources, targets, volume, groups, group_outputs, seed: mut state, .. } = layer;
     let depth = layer.depth.next_multiple_of(4);
     let (inputs, outputs, exec) = (groups * depth, groups * group_outputs, &ThreadPool::new(3)?);
@@ -153,7 +153,7 @@ fn check_bytes(layer: Layer, shape: TileShape) -> crate::Result<()> {
 
     let scale = Vec::from_iter((0..outputs).map(|channel| 1e-3 / (channel + 1) as f32));
     let (steps, mut out) = (vec![0.25; outputs], vec![-128i8; sums.len()]);
-    let residual = Some(Residual::Bytes(Rows::new(&added, targets, outputs)?, &steps));
+    let residual = Some(Residual::Int8(Rows::new(&added, targets, outputs)?, &steps));
     let fused = Rescaling { scale: &scale, bias: &ones, residual, relu: volume % 2 == 0 };
     forward_int8(input, &weights, &map, fused, RowsMut::new(&mut out, targets, outputs)?, exec)?;
     let value =
@@ -180,9 +180,9 @@ proptest! {
     }
 
     #[test]
-    fn sums_of_bytes_are_exact_on_every_instruction_set(layer in layers()) {
+    fn int8_sums_are_exact_on_every_instruction_set(layer in layers()) {
         for shape in [Sse2, Neon, Avx2, Avx512] {
-            check_bytes(layer, shape)?;
+            check_int8(layer, shape)?;
         }
     }
 }
@@ -211,7 +211,7 @@ fn layers_deeper_than_a_cached_panel_match_a_naive_loop() -> crate::Result<()> {
         for shape in [Sse2, Neon, Avx2, Avx512] {
             check::<f32>(layer, shape)?;
             check::<f64>(layer, shape)?;
-            check_bytes(layer, shape)?;
+            check_int8(layer, shape)?;
         }
     }
     Ok(())

@@ -21,7 +21,7 @@ const SIDE: usize = BLOCK as usize + 2 * REACH;
 /// Blocks this many apart share a list, so that the lists need not know the cloud's extent.
 const PERIOD: i64 = 32;
 const LISTS: usize = (PERIOD * PERIOD) as usize;
-/// The rows that one task deals into lists.
+/// The rows that one task sorts into lists.
 const CHUNK: usize = 1 << 17;
 
 /// Each point's z less the lowest z within `distance` of it horizontally.
@@ -46,17 +46,17 @@ pub fn height_above_lowest(
     );
     let positions = positions.data().as_chunks::<3>().0;
     let chunks = Chunks::of_size(count, CHUNK);
-    let dealt = exec::try_map(exec, chunks.count(), |chunk| {
-        Dealt::new(positions, chunks.range(chunk), distance)
+    let binned = exec::try_map(exec, chunks.count(), |chunk| {
+        Binned::new(positions, chunks.range(chunk), distance)
     })?;
-    let column = |row: u32| dealt[row as usize / CHUNK].columns[row as usize % CHUNK];
+    let column = |row: u32| binned[row as usize / CHUNK].columns[row as usize % CHUNK];
 
     let mut heights = exec::zeros(exec, count)?;
     let slots = SharedMut::new(&mut heights);
     exec::try_for_each_with(exec, LISTS, Raster::new, |raster, list| {
         let mut rows = Vec::new();
-        memory::reserve(&mut rows, dealt.iter().map(|part| part.lists[list].len()).sum())?;
-        dealt.iter().for_each(|part| rows.extend(&part.lists[list]));
+        memory::reserve(&mut rows, binned.iter().map(|part| part.lists[list].len()).sum())?;
+        binned.iter().for_each(|part| rows.extend(&part.lists[list]));
         // A row is in or beside only one of the list's blocks.
         let block = |&row: &u32| {
             let [low, high] = blocks_near(column(row));
@@ -90,13 +90,13 @@ pub fn height_above_lowest(
 }
 
 /// Some consecutive rows, each in the list of every block that it is in or beside.
-struct Dealt {
+struct Binned {
     /// Counted from the first point's, which keeps survey coordinates inside `i32`.
     columns: Vec<[i32; 2]>,
     lists: Vec<Vec<u32>>,
 }
 
-impl Dealt {
+impl Binned {
     fn new(positions: &[[f64; 3]], rows: std::ops::Range<usize>, distance: f64) -> Result<Self> {
         let column = |row: usize| {
             [0, 1].map(|axis| (positions[row][axis] * REACH as f64 / distance).floor())

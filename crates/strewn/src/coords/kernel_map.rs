@@ -212,8 +212,8 @@ impl KernelMap {
         &self.target_order[tiling(self.targets()).range(tile)]
     }
 
-    /// Source rows that stand for all of a tile's. A group with a pair for every target is a kernel's
-    /// centre, and the other groups read its rows again, or those of the tiles beside it.
+    /// The source rows worth prefetching for a tile. In a submanifold map these are the centre's,
+    /// since the other offsets read the same rows or those of a neighbouring tile.
     pub(crate) fn main_sources(&self, number: usize) -> &[u32] {
         let (tile, targets) = (&self.tiles[number], self.tile_targets(number).len());
         let centre = self.groups(tile).find(|(_, pairs)| pairs.len() == targets);

@@ -4,7 +4,6 @@
 //! Nothing here hashes: maps keep their rows' sorted order, and look-ups merge sorted keys.
 
 mod bounded;
-mod buckets;
 mod field;
 mod height;
 mod interpolation;
@@ -17,8 +16,8 @@ mod search;
 mod sort;
 mod tables;
 mod tile;
+mod voxelize;
 
-pub use buckets::{Buckets, Lattice};
 pub use field::{quantize, voxel_indices};
 pub use height::height_above_lowest;
 pub use interpolation::{Interpolation, splat_sites};
@@ -26,6 +25,7 @@ pub use kernel_map::{KernelMap, Pairs};
 pub use map::{CoordinateMap, Insertion};
 pub use region::{MAX_KERNEL_VOLUME, Region};
 pub(crate) use tile::MAX_TILE_ROWS;
+pub use voxelize::{VoxelGenerator, Voxels};
 
 use crate::error::{Result, ensure};
 

@@ -1,6 +1,6 @@
 //! Multiplies some input rows, read where they lie, by a panel of one offset's weights.
 
-use super::Pace;
+use super::Prefetcher;
 use super::tile::{SHORT, TALL, takes_tall};
 use crate::memory::LINE;
 use crate::simd::prefetch;
@@ -68,7 +68,7 @@ impl<I: Copy, S: Copy> Batch<I, S> {
 
     /// Makes later steps add to what the steps so far have written, in all columns.
     #[inline(always)]
-    pub(crate) fn carry_on(&mut self) {
+    pub(crate) fn keep_accumulating(&mut self) {
         self.pairs[..self.len + SHORT].iter_mut().for_each(|pair| pair.from = pair.to);
     }
 
@@ -85,13 +85,13 @@ impl<I: Copy, S: Copy> Batch<I, S> {
         &self,
         kernel: K,
         step: PanelStep<K::Weight>,
-        pace: &mut Pace<'_>,
+        prefetcher: &mut Prefetcher<'_>,
     ) {
         let mut first = 0;
         // SAFETY: the caller's promise. A tile ends at most `SHORT - 1` rows past the last pair.
         unsafe {
             while first < self.len && (ROWS < TALL || takes_tall(self.len - first)) {
-                pace.step();
+                prefetcher.step();
                 self.multiply_rows::<K, ROWS, VECTORS>(kernel, step, first);
                 first += ROWS;
             }

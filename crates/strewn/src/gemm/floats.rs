@@ -2,7 +2,7 @@
 
 use super::batch::{Gathered, RegisterTile};
 use super::tile::{Operands, TALL, accumulate, with_tile};
-use super::{Batch, Job, Microkernel, Pace, Packing, PanelStep, Precision};
+use super::{Batch, Job, Microkernel, Packing, PanelStep, Precision, Prefetcher};
 use crate::Float;
 use crate::simd::{Kernel, Lanes, TileShape};
 
@@ -37,10 +37,15 @@ unsafe impl<T: Float, L: Lanes<T>> Microkernel<T> for Floats<L> {
     }
 
     #[inline(always)]
-    unsafe fn multiply(self, batch: &Batch<T, T>, step: PanelStep<T>, pace: &mut Pace<'_>) {
+    unsafe fn multiply(
+        self,
+        batch: &Batch<T, T>,
+        step: PanelStep<T>,
+        prefetcher: &mut Prefetcher<'_>,
+    ) {
         // SAFETY: the caller's promise.
         with_tile!(step.vectors, L, ROWS, VECTORS => unsafe {
-            batch.multiply::<Self, ROWS, VECTORS>(self, step, pace);
+            batch.multiply::<Self, ROWS, VECTORS>(self, step, prefetcher);
         });
     }
 }

@@ -51,17 +51,17 @@ impl Lookahead {
 
     /// Fetches the list over about this many steps.
     #[inline(always)]
-    pub(crate) fn over(&self, steps: usize) -> Pace<'_> {
-        Pace { lines: &self.lines, per_step: self.lines.len().div_ceil(steps.max(1)) }
+    pub(crate) fn over(&self, steps: usize) -> Prefetcher<'_> {
+        Prefetcher { lines: &self.lines, per_step: self.lines.len().div_ceil(steps.max(1)) }
     }
 }
 
-pub(crate) struct Pace<'a> {
+pub(crate) struct Prefetcher<'a> {
     lines: &'a [*const u8],
     per_step: usize,
 }
 
-impl Pace<'_> {
+impl Prefetcher<'_> {
     #[inline(always)]
     pub(crate) fn step(&mut self) {
         let (now, later) = self.lines.split_at(self.per_step.min(self.lines.len()));

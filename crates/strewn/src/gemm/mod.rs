@@ -1,7 +1,7 @@
 //! Register tiles and packed weights: the arithmetic of every matrix product.
 //!
 //! A number type is a [`Precision`], and a [`Microkernel`] for each instruction set. `floats.rs`
-//! holds those of `f32` and `f64`, and `int8/` those of bytes. Packing and the convolution's loop serve them all.
+//! has `f32` and `f64`, and `int8/` has int8. All share the packing and the convolution's loop.
 
 mod batch;
 mod floats;
@@ -13,7 +13,7 @@ mod precision;
 pub(crate) mod tile;
 
 pub(crate) use batch::{BATCH, Batch, PanelStep};
-pub(crate) use lookahead::{Lookahead, Pace};
+pub(crate) use lookahead::{Lookahead, Prefetcher};
 pub(crate) use packing::check_len;
 pub use packing::{PackedWeights, Weights};
 pub(crate) use panels::{Panel, Panels, check_groups, joined};

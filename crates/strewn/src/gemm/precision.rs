@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::{Batch, Pace, PanelStep};
+use super::{Batch, PanelStep, Prefetcher};
 use crate::simd::TileShape;
 
 /// The number types of a product.
@@ -67,6 +67,6 @@ pub(crate) unsafe trait Microkernel<P: Precision>: Copy + Sync {
         self,
         batch: &Batch<P::Input, P::Sum>,
         step: PanelStep<P::Weight>,
-        pace: &mut Pace<'_>,
+        prefetcher: &mut Prefetcher<'_>,
     );
 }

@@ -16,7 +16,7 @@ pub(super) const LEAST_SHARED: usize = 1 << 13;
 #[repr(C)]
 struct Point<T, const AXES: usize> {
     at: [T; AXES],
-    /// The bits of a row number, so that a point has no padding.
+    /// The row number, stored in a float's bits so that a point has no padding.
     row: T,
 }
 

@@ -1,5 +1,5 @@
-//! Farthest-point sampling. Each box knows its farthest point, and a pick visits only the boxes that
-//! are nearer to it than that point is to the earlier picks.
+//! Farthest-point sampling. Each box stores its greatest distance to the picks so far, and a new
+//! pick skips every box that is farther away than that.
 
 use super::blocks::{Line, NONE, WIDTH, not_above, to_boxes, to_points};
 use super::index::{Index, Tree, box_axes};
@@ -59,7 +59,7 @@ impl<T: Float> Index<T> {
 /// pick, its row, and its place among the leaves.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Standing<T> {
+struct Farthest<T> {
     distances: Line<T>,
     rows: Line<i32>,
     places: Line<u32>,
@@ -68,7 +68,7 @@ struct Standing<T> {
 struct Sampler<'a, T> {
     tree: &'a Tree<T>,
     /// A block for each of the tree's.
-    levels: Vec<Vec<Standing<T>>>,
+    levels: Vec<Vec<Farthest<T>>>,
     /// For each level, the blocks that the present pick may change.
     touched: Vec<Vec<usize>>,
     pick: Vec<T>,
@@ -80,17 +80,17 @@ impl<'a, T: Float> Sampler<'a, T> {
     fn new(tree: &'a Tree<T>, axes: usize, start: i32, out: &'a mut [i64]) -> Result<Self> {
         let (mut levels, mut touched) = (Vec::new(), Vec::new());
         for level in &tree.levels {
-            let (mut standings, mut blocks) = (Vec::new(), Vec::new());
-            memory::reserve(&mut standings, level.len())?;
+            let (mut farthest, mut blocks) = (Vec::new(), Vec::new());
+            memory::reserve(&mut farthest, level.len())?;
             memory::reserve(&mut blocks, level.len())?;
-            standings.extend(level.rows.iter().enumerate().map(|(block, &rows)| Standing {
+            farthest.extend(level.rows.iter().enumerate().map(|(block, &rows)| Farthest {
                 distances: rows.map(|row| if row == NONE { T::BOTTOM } else { T::TOP }),
                 rows,
                 places: std::array::from_fn(|place| (block * WIDTH + place) as u32),
             }));
             // The first pick visits every block, which tells each box its farthest point.
             blocks.extend(0..level.len());
-            levels.push(standings);
+            levels.push(farthest);
             touched.push(blocks);
         }
         let start = tree.leaves().rows.as_flattened().iter().position(|&row| row == start);
@@ -158,7 +158,7 @@ impl<'a, T: Float> Sampler<'a, T> {
     }
 }
 
-impl<T: Float> Standing<T> {
+impl<T: Float> Farthest<T> {
     #[inline(always)]
     fn farthest<L: Lanes<T>>(&self, lanes: L) -> usize {
         let mut greatest = lanes.get(&self.distances, 0);

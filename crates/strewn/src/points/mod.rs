@@ -24,9 +24,9 @@ mod farthest;
 mod grid;
 mod index;
 mod nearest;
+mod neighbourhood;
 mod radius;
 mod search;
-mod surroundings;
 
 pub use curves::{Curve, curve_codes};
 pub use grid::grid_clusters;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::Index;
 use super::blocks::WIDTH;
 use super::index::MOST_TREE_AXES;
+use super::neighbourhood::Neighbourhood;
 use super::search::{Run, Search, runs};
-use super::surroundings::Surroundings;
 use crate::error::{Error, Result, ensure};
 use crate::exec::{self, Executor, SharedMut};
 use crate::simd::{Kernel, Lanes, TileShape};
@@ -15,7 +15,7 @@ use crate::{Float, MAX_ROWS, memory};
 /// Past this many pairs they are first only counted, so that a radius in the wrong unit is refused
 /// before it has filled the memory.
 const MOST_UNCOUNTED: usize = 1 << 26;
-/// A leaf's queries share their surroundings if those are at most this many points, and as many more
+/// A leaf's queries share their neighbourhood if that is at most this many points, and as many more
 /// as the leaf before had pairs. Otherwise, as for scattered queries, each searches the tree.
 const LEAST_AROUND: usize = 384;
 
@@ -127,10 +127,10 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
     type Output = Result<Vec<Vec<i32>>>;
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Self::Output {
-        const TALLIED_AT: usize = 1 << 16;
+        const COUNTED_AT: usize = 1 << 16;
         let longest = self.points.clouds.longest();
         let total = AtomicUsize::new(0);
-        let tally = |pairs: &mut usize| {
+        let add_to_total = |pairs: &mut usize| {
             let most = self.most;
             ensure!(
                 total.fetch_add(*pairs, Relaxed) + std::mem::take(pairs) <= most,
@@ -144,7 +144,7 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
         let scratch = || {
             let search =
                 Search::<T, true>::new(self.points, self.queries, self.limit, longest, self.reach)?;
-            Ok((search, Surroundings::new(), Vec::new()))
+            Ok((search, Neighbourhood::new(), Vec::new()))
         };
         exec::try_for_each_with(
             self.exec,
@@ -152,7 +152,7 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
             scratch,
             |(search, around, rows), task| {
                 let Run { cloud, places } = &self.runs[task];
-                let (mut untallied, mut before) = (0, 0);
+                let (mut uncounted, mut before) = (0, 0);
                 rows.clear();
                 for first in places.clone().step_by(WIDTH) {
                     let leaf = Run { cloud: *cloud, places: first..places.end.min(first + WIDTH) };
@@ -186,14 +186,14 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
                             Ok(())
                         })?;
                     }
-                    (before, untallied) = (pairs, untallied + pairs);
-                    if untallied >= TALLIED_AT {
-                        tally(&mut untallied)?;
+                    (before, uncounted) = (pairs, uncounted + pairs);
+                    if uncounted >= COUNTED_AT {
+                        add_to_total(&mut uncounted)?;
                     }
                 }
                 // SAFETY: each task has its own list.
                 unsafe { lists.set(task, memory::copied(rows)?) };
-                tally(&mut untallied)
+                add_to_total(&mut uncounted)
             },
         )?;
         Ok(found)
@@ -201,7 +201,7 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
 }
 
 impl<T: Float> Within<'_, T> {
-    /// Searches for a leaf of queries among their surroundings, if those are at most `most` points.
+    /// Searches for a leaf of queries among their neighbourhood, if that is at most `most` points.
     #[inline(always)]
     #[expect(clippy::too_many_arguments)]
     fn together<L: Lanes<T>>(
@@ -210,7 +210,7 @@ impl<T: Float> Within<'_, T> {
         Run { cloud, places }: &Run,
         axes: usize,
         most: usize,
-        around: &mut Surroundings<T>,
+        around: &mut Neighbourhood<T>,
         rows: &mut Vec<i32>,
         note: &mut impl FnMut(usize, usize),
     ) -> Result<bool> {

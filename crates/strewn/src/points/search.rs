@@ -15,6 +15,7 @@ const TILE: usize = 4;
 const GUESSES: [f64; 3] = [1.5, 4.0, f64::INFINITY];
 
 /// A cloud, and some places among its queries.
+#[derive(Debug)]
 pub(super) struct Run {
     pub(super) cloud: usize,
     pub(super) places: Range<usize>,

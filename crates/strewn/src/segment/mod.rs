@@ -17,12 +17,12 @@ mod keys;
 mod output;
 mod partition;
 mod place;
+mod privatized;
 mod reducer;
 mod runs;
 mod scatter;
 mod segments;
 mod statistics;
-mod tally;
 mod terms;
 
 pub use bounds::Bounds;

@@ -304,9 +304,9 @@ fn is_repeated<I: Index>(index: &[I], stride: usize, exec: &dyn Executor) -> boo
     exec::try_map(exec, chunks.count(), |chunk| check(chunk).then_some(()).ok_or(())).is_ok()
 }
 
-/// The keys of `lists` lists of `len` positions, where each lane of a position is a row with
-/// groups of its own. The index holds `held` positions of `stride` values for each list, and a
-/// lane reads the one of them at its place.
+/// Keys for an index that also varies after the reduced axis. Each of the `len` positions of a list
+/// is then split into lanes: rows with groups of their own. The index has shape (`lists`, `held`,
+/// `stride`), and `places` gives each lane's place on its last axis.
 fn lane_keys<I: Index>(
     index: &[I],
     [lists, len, held, stride]: [usize; 4],

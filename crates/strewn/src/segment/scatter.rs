@@ -4,8 +4,8 @@ use super::fold::fold;
 use super::gather_reduce::walk;
 use super::key_source::{KeySource, Sizes};
 use super::output::Writer;
+use super::privatized::{CACHED_BYTES, add, reduce_privatized};
 use super::reducer::{Reducer, with_reducer};
-use super::tally::{CACHED_BYTES, add, tally};
 use super::terms::{Plain, Term};
 use super::{Keys, Output, Reduction, Segments};
 use crate::exec::{Chunks, Executor};
@@ -45,8 +45,8 @@ pub(super) fn scatter_by<T: Element>(
 ) -> Result<()> {
     let (Sizes { len, groups, .. }, width) = (keys.sizes(), source.width());
     if !output.accumulate || output.arguments.is_some() || groups / 64 <= len {
-        let route = Route::choose(keys, width, size_of::<T::Wide>(), exec)?;
-        return route.reduce(source, reduction, output, exec);
+        let strategy = Strategy::choose(keys, width, size_of::<T::Wide>(), exec)?;
+        return strategy.reduce(source, reduction, output, exec);
     }
     // Few rows join a large output, so work on a copy of only the groups that they reach.
     output.values.as_rows().expect_shape("the output", keys.sizes().all_groups(), width)?;
@@ -64,15 +64,15 @@ pub(super) fn scatter_by<T: Element>(
 }
 
 /// How keyed rows reach their groups. The choice depends on the data alone, so the bits do too.
-pub(super) enum Route<'a> {
+pub(super) enum Strategy<'a> {
     /// Each chunk of a batch's rows is added, in order, to a private copy of its output.
     Direct(&'a dyn KeySource, Chunks),
     /// The rows are grouped, and each group gathers its own.
     Grouped(Segments<'a>),
 }
 
-impl<'a> Route<'a> {
-    /// The route for rows of `width` values, whose results take `bytes` each.
+impl<'a> Strategy<'a> {
+    /// The strategy for rows of `width` values, whose results take `bytes` each.
     pub(super) fn choose(
         keys: &'a dyn KeySource,
         width: usize,
@@ -140,7 +140,7 @@ impl<'a> Route<'a> {
         exec: &dyn Executor,
     ) -> Result<()> {
         match self {
-            Self::Direct(keys, chunks) => tally(
+            Self::Direct(keys, chunks) => reduce_privatized(
                 *keys,
                 *chunks,
                 &|rows, partial| add::<T, R, _>(term, rows, partial),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::gather::copy_keyed_rows;
 use super::reducer::Add;
-use super::scatter::Route;
+use super::scatter::Strategy;
 use super::terms::Centred;
 use super::{Keys, Output, Reduction};
 use crate::exec::{self, Chunks, Executor};
@@ -90,7 +90,7 @@ pub fn squared_deviations<T: Float>(
 ) -> Result<()> {
     let groups = Groups::new(source, keys, exec)?;
     let mut means = groups.table()?;
-    groups.route.reduce(source, Reduction::Mean, groups.output(&mut means)?, exec)?;
+    groups.strategy.reduce(source, Reduction::Mean, groups.output(&mut means)?, exec)?;
     // The mean of what is left is the rounding error of the first mean.
     let mut errors = groups.table()?;
     groups.sum_centred(&means, Reduction::Mean, groups.output(&mut errors)?, |rest| rest)?;
@@ -102,7 +102,7 @@ pub fn squared_deviations<T: Float>(
 struct Groups<'a, T> {
     source: Rows<'a, T>,
     keys: &'a Keys,
-    route: Route<'a>,
+    strategy: Strategy<'a>,
     exec: &'a dyn Executor,
 }
 
@@ -112,7 +112,7 @@ impl<'a, T: Float> Groups<'a, T> {
         Ok(Self {
             source,
             keys,
-            route: Route::choose(keys, source.width(), size_of::<T>(), exec)?,
+            strategy: Strategy::choose(keys, source.width(), size_of::<T>(), exec)?,
             exec,
         })
     }
@@ -135,8 +135,8 @@ impl<'a, T: Float> Groups<'a, T> {
     ) -> Result<()> {
         let centres = Rows::new(centres, self.keys.groups(), self.source.width())?;
         let term = Centred { source: self.source, centres, function };
-        let writer = &mut self.route.writer(self.source, reduction, output)?;
-        self.route.run::<T, Add>(term, writer, self.exec)
+        let writer = &mut self.strategy.writer(self.source, reduction, output)?;
+        self.strategy.run::<T, Add>(term, writer, self.exec)
     }
 
     /// Each group's maximum, which is `unbounded` if all its values are negative infinity, and its
@@ -144,7 +144,7 @@ impl<'a, T: Float> Groups<'a, T> {
     fn exponential_sums(&self, unbounded: T) -> Result<(Aligned<T>, Aligned<T>)> {
         let (mut peaks, mut sums) = (self.table()?, self.table()?);
         let output = Output { unbounded, ..self.output(&mut peaks)? };
-        self.route.reduce(self.source, Reduction::Max, output, self.exec)?;
+        self.strategy.reduce(self.source, Reduction::Max, output, self.exec)?;
         self.sum_centred(
             &peaks,
             Reduction::Sum,

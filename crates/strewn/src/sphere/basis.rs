@@ -90,7 +90,7 @@ impl Basis {
         Ok(Self { family: Family::Zernike { degrees }, divisors, isotropic })
     }
 
-    /// The orthonormal modes of a drum, by ascending pitch up to the `radial`-th isotropic one, with
+    /// The orthonormal Fourier-Bessel modes, by ascending frequency up to the `radial`-th isotropic one, with
     /// at most `angular` waves around.
     ///
     /// # Errors

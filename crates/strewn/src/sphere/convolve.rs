@@ -1,4 +1,4 @@
-//! The convolution, in whichever order of its sums is cheapest.
+//! The convolution, with its two sums in the cheaper order.
 
 use super::fields::Source;
 use super::layer::{Convolution, Layer};

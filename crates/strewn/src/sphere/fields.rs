@@ -77,7 +77,7 @@ pub(super) struct SharedFields<'a, E> {
 
 /// Fields of any stored type, so that kernels are compiled only for the types of their sums.
 pub(super) trait Source<T>: Sync {
-    /// Deals a row out to `phases` lines that lie `pitch` apart.
+    /// Deinterleaves a row into `phases` lines that lie `pitch` apart.
     fn read(&self, plane: usize, row: usize, phases: usize, lines: &mut [T], pitch: usize);
 }
 

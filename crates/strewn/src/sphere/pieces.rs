@@ -23,7 +23,7 @@ pub(super) fn blocks(whole: Range<usize>, size: usize) -> impl Iterator<Item = R
 }
 
 /// About `count` pieces that cover rows with these costs, in lines of `width` columns. A row that
-/// outweighs a piece is cut at multiples of `grain` columns. The dearest come first, so that no
+/// outweighs a piece is cut at multiples of `grain` columns. The costliest come first, so that no
 /// thread is left alone with one at the end.
 pub(super) fn balance(costs: &[f64], width: usize, grain: usize, count: usize) -> Vec<Piece> {
     let target = (costs.iter().sum::<f64>() / count as f64).max(SMALLEST_COST);

@@ -2,16 +2,16 @@
 
 /// One axis of a copy: its length, and its strides in the source and in the target.
 #[derive(Clone, Copy)]
-pub(super) struct Leg {
+pub(super) struct CopyAxis {
     pub(super) len: usize,
     pub(super) from: isize,
     pub(super) to: isize,
 }
 
-impl Leg {
+impl CopyAxis {
     pub(super) const SINGLE: Self = Self { len: 1, from: 0, to: 0 };
 
-    /// The strides of a leg that would continue this one.
+    /// The strides of an axis that would continue this one.
     #[inline(always)]
     pub(super) fn end(self) -> (isize, isize) {
         (self.from.wrapping_mul(self.len as isize), self.to.wrapping_mul(self.len as isize))
@@ -37,6 +37,6 @@ impl Leg {
     }
 }
 
-/// Copies along two legs, the inner one first; the third leads to the next box. Its caller promises
+/// Copies along two axes, the inner one first; the third leads to the next box. Its caller promises
 /// valid elements that do not overlap, and the strides that this loop was chosen for.
-pub(super) type Plane = unsafe fn(*const u8, *mut u8, [Leg; 3]);
+pub(super) type Plane = unsafe fn(*const u8, *mut u8, [CopyAxis; 3]);

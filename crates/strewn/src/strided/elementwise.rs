@@ -1,10 +1,10 @@
 //! Operations that compute each output element from one element of each input.
 
 use super::cast::cast;
-use super::copy_axis::Leg;
+use super::copy_axis::CopyAxis;
 use super::kernel::{Kernel, kernel, with_word};
 use super::layout::Layout;
-use super::moves::Route;
+use super::moves::TileCopy;
 use super::plan::{DTypePolicy, Plan};
 use super::stage::Port;
 use super::table::{Binary, Unary};
@@ -33,13 +33,16 @@ pub fn copy(source: &View<'_>, out: &mut ViewMut<'_>, exec: &dyn Executor) -> Re
     Plan::over(out.shape(), &[out, source], 0).in_parallel(exec, &|piece| {
         let steps = piece.tile_shape(ports.len(), TILE_BYTES / to.size());
         walk(&piece.axes, &steps, piece.starts, &mut |tile| {
-            let leg = |((len, to), (_, from))| Leg { len, from, to };
-            let route =
-                Route::new(tile.dims(0).zip(tile.dims(1)).map(leg), tile.ahead(1), tile.ahead(0));
+            let axis = |((len, to), (_, from))| CopyAxis { len, from, to };
+            let tile_copy = TileCopy::new(
+                tile.dims(0).zip(tile.dims(1)).map(axis),
+                tile.ahead(1),
+                tile.ahead(0),
+            );
             let [target, source] =
                 [0, 1].map(|it| ports[it].start.wrapping_offset(tile.offsets[it]));
             // SAFETY: the tile is in both views, which are apart, and no other tile writes it.
-            unsafe { route.copy(to.size(), source, target) };
+            unsafe { tile_copy.copy(to.size(), source, target) };
         });
     });
     Ok(())

@@ -5,7 +5,7 @@
 
 use bytemuck::Pod;
 
-use super::copy_axis::{Leg, Plane};
+use super::copy_axis::{CopyAxis, Plane};
 use super::layout::PerAxis;
 use super::transposes::transposer;
 use crate::memory::LINE;
@@ -13,24 +13,24 @@ use crate::simd::{Word, prefetch, prefetch_row, vectorized};
 
 /// The axes of a copy, with those that both sides cross evenly merged.
 #[derive(Clone)]
-pub(super) struct Route {
-    legs: PerAxis<Leg>,
+pub(super) struct TileCopy {
+    axes: PerAxis<CopyAxis>,
     /// The way to the box that comes next, which is fetched while this one is copied.
-    ahead: Leg,
+    ahead: CopyAxis,
 }
 
-impl Route {
-    /// `legs` starts with the innermost. The next box is `from` and `to` bytes further on.
+impl TileCopy {
+    /// `axes` starts with the innermost. The next box is `from` and `to` bytes further on.
     #[inline(always)]
-    pub(super) fn new(legs: impl Iterator<Item = Leg>, from: isize, to: isize) -> Self {
-        let mut route = Self { legs: PerAxis::new(), ahead: Leg { len: 1, from, to } };
-        for leg in legs.filter(|leg| leg.len > 1) {
-            match route.legs.last_mut() {
-                Some(last) if last.end() == (leg.from, leg.to) => last.len *= leg.len,
-                _ => route.legs.push(leg),
+    pub(super) fn new(axes: impl Iterator<Item = CopyAxis>, from: isize, to: isize) -> Self {
+        let mut tile_copy = Self { axes: PerAxis::new(), ahead: CopyAxis { len: 1, from, to } };
+        for axis in axes.filter(|axis| axis.len > 1) {
+            match tile_copy.axes.last_mut() {
+                Some(last) if last.end() == (axis.from, axis.to) => last.len *= axis.len,
+                _ => tile_copy.axes.push(axis),
             }
         }
-        route
+        tile_copy
     }
 
     /// From a box with these lengths and strides to consecutive elements.
@@ -41,57 +41,58 @@ impl Route {
         ahead: isize,
     ) -> Self {
         let mut next = size;
-        let leg = |(len, from)| {
+        let axis = |(len, from)| {
             let to = next as isize;
             next *= len;
-            Leg { len, from, to }
+            CopyAxis { len, from, to }
         };
-        Self::new(dims.map(leg), ahead, 0)
+        Self::new(dims.map(axis), ahead, 0)
     }
 
-    pub(super) fn legs(&self) -> &[Leg] {
-        &self.legs
+    pub(super) fn axes(&self) -> &[CopyAxis] {
+        &self.axes
     }
 
     /// The number of elements.
     pub(super) fn len(&self) -> usize {
-        self.legs().iter().map(|leg| leg.len).product()
+        self.axes().iter().map(|axis| axis.len).product()
     }
 
     /// Whether both sides have the same layout.
     pub(super) fn is_straight(&self) -> bool {
-        self.legs().iter().all(|leg| leg.from == leg.to)
+        self.axes().iter().all(|axis| axis.from == axis.to)
     }
 
     /// Whether this transposes a source that fills the memory from its corner on.
     pub(super) fn transposes_dense_source(&self, size: usize) -> bool {
-        let reach = self.legs.iter().map(|leg| (leg.len - 1) * leg.from.unsigned_abs());
-        self.legs.first().is_some_and(|leg| leg.from != leg.to)
-            && self.legs.iter().all(|leg| leg.from > 0)
+        let reach = self.axes.iter().map(|axis| (axis.len - 1) * axis.from.unsigned_abs());
+        self.axes.first().is_some_and(|axis| axis.from != axis.to)
+            && self.axes.iter().all(|axis| axis.from > 0)
             && reach.sum::<usize>() == (self.len() - 1) * size
     }
 
-    /// The same route for a caller that fetches the next box itself.
+    /// The same copy for a caller that fetches the next box itself.
     pub(super) fn without_lookahead(self) -> Self {
-        Self { ahead: Leg::SINGLE, ..self }
+        Self { ahead: CopyAxis::SINGLE, ..self }
     }
 
     pub(super) fn reversed(mut self) -> Self {
-        for leg in self.legs.iter_mut().chain([&mut self.ahead]) {
-            std::mem::swap(&mut leg.from, &mut leg.to);
+        for axis in self.axes.iter_mut().chain([&mut self.ahead]) {
+            std::mem::swap(&mut axis.from, &mut axis.to);
         }
         self
     }
 
-    /// Removes the leg with the highest score, if any has one.
-    fn take(&mut self, score: impl Fn(&Leg) -> Option<usize>) -> Option<Leg> {
-        let scores = self.legs().iter().enumerate().filter_map(|(at, leg)| Some((score(leg)?, at)));
+    /// Removes the axis with the highest score, if any has one.
+    fn take(&mut self, score: impl Fn(&CopyAxis) -> Option<usize>) -> Option<CopyAxis> {
+        let scores =
+            self.axes().iter().enumerate().filter_map(|(at, axis)| Some((score(axis)?, at)));
         let (_, at) = scores.max()?;
-        Some(self.legs.remove(at))
+        Some(self.axes.remove(at))
     }
 
-    fn take_longest(&mut self) -> Leg {
-        self.take(|leg| Some(leg.len)).unwrap_or(Leg::SINGLE)
+    fn take_longest(&mut self) -> CopyAxis {
+        self.take(|axis| Some(axis.len)).unwrap_or(CopyAxis::SINGLE)
     }
 
     /// Copies elements of `size` bytes, which need not be aligned.
@@ -106,15 +107,15 @@ impl Route {
             4 => self.take_plane::<u32>(),
             _ => self.take_plane::<u64>(),
         };
-        let legs = [inner, outer, self.ahead];
-        // SAFETY: the plane and the remaining legs make up the caller's box.
-        repeat(self.legs(), from, to, &|from, to| unsafe { plane(from, to, legs) });
+        let axes = [inner, outer, self.ahead];
+        // SAFETY: the plane and the remaining axes make up the caller's box.
+        repeat(self.axes(), from, to, &|from, to| unsafe { plane(from, to, axes) });
     }
 
-    /// Removes the two legs that can be copied fastest, and gives the loop for them.
-    fn take_plane<T: Word>(&mut self) -> (Plane, [Leg; 2]) {
+    /// Removes the two axes that can be copied fastest, and gives the loop for them.
+    fn take_plane<T: Word>(&mut self) -> (Plane, [CopyAxis; 2]) {
         let size = size_of::<T>() as isize;
-        if let Some(row) = self.take(|leg| (leg.to == size).then_some(0)) {
+        if let Some(row) = self.take(|axis| (axis.to == size).then_some(0)) {
             if row.from == size {
                 return (rows, [row, self.take_longest()]);
             } else if row.from == 0 {
@@ -122,21 +123,22 @@ impl Route {
             } else if row.from == -size && row.len >= 16 {
                 return (backwards::<T>, [row, self.take_longest()]);
             }
-            let suits =
-                |leg: &Leg| (leg.from == size).then(|| transposer::<T>(row, *leg)).flatten();
-            if let Some(column) = self.take(|leg| suits(leg).map(|_| leg.len))
+            let suits = |axis: &CopyAxis| {
+                (axis.from == size).then(|| transposer::<T>(row, *axis)).flatten()
+            };
+            if let Some(column) = self.take(|axis| suits(axis).map(|_| axis.len))
                 && let Some(plane) = suits(&column)
             {
                 return (plane, [row, column]);
             }
-            self.legs.push(row);
+            self.axes.push(row);
         }
         (singly::<T>, [self.take_longest(), self.take_longest()])
     }
 }
 
-fn repeat(legs: &[Leg], from: *const u8, to: *mut u8, plane: &impl Fn(*const u8, *mut u8)) {
-    match legs {
+fn repeat(axes: &[CopyAxis], from: *const u8, to: *mut u8, plane: &impl Fn(*const u8, *mut u8)) {
+    match axes {
         [] => plane(from, to),
         [only] => only.pairs(from, to).for_each(|(from, to)| plane(from, to)),
         [inner @ .., last] => {
@@ -180,7 +182,7 @@ pub(super) unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, byt
 }
 
 /// Rows that are consecutive on both sides.
-unsafe fn rows(from: *const u8, to: *mut u8, [row, outer, ahead]: [Leg; 3]) {
+unsafe fn rows(from: *const u8, to: *mut u8, [row, outer, ahead]: [CopyAxis; 3]) {
     let bytes = row.len * row.to as usize;
     // The processor fetches ahead by itself through long rows.
     if (LINE..=2048).contains(&bytes) && (ahead.from, ahead.to) != (0, 0) {
@@ -201,9 +203,14 @@ unsafe fn rows(from: *const u8, to: *mut u8, [row, outer, ahead]: [Leg; 3]) {
 }
 
 /// Rows that each repeat one element.
-unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg; 3]) {
+unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [CopyAxis; 3]) {
     #[inline(always)]
-    unsafe fn fill<T: Pod, const N: usize>(from: *const u8, to: *mut u8, len: usize, outer: Leg) {
+    unsafe fn fill<T: Pod, const N: usize>(
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+        outer: CopyAxis,
+    ) {
         for (from, to) in outer.pairs(from, to) {
             // SAFETY: each store is within the row, which has at least `N` elements.
             unsafe {
@@ -221,7 +228,7 @@ unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg; 3
     }
     vectorized(
         #[inline(always)]
-        // SAFETY: the promise of a `Plane`. A leg has at least two elements.
+        // SAFETY: the promise of a `Plane`. An axis has at least two elements.
         move || unsafe {
             match row.len {
                 ..=4 => fill::<T, 2>(from, to, row.len, outer),
@@ -234,7 +241,7 @@ unsafe fn repeats<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg; 3
 }
 
 /// Rows that the source has in reverse.
-unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg; 3]) {
+unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [CopyAxis; 3]) {
     vectorized(
         #[inline(always)]
         move || {
@@ -250,7 +257,7 @@ unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Leg;
 }
 
 /// Any strides.
-unsafe fn singly<T: Pod>(from: *const u8, to: *mut u8, [inner, outer, _]: [Leg; 3]) {
+unsafe fn singly<T: Pod>(from: *const u8, to: *mut u8, [inner, outer, _]: [CopyAxis; 3]) {
     for (from, to) in outer.pairs(from, to) {
         for (from, to) in inner.pairs(from, to) {
             // SAFETY: these are one element on each side.

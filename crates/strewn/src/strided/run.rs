@@ -175,24 +175,28 @@ impl Plan {
         let mut stages: Vec<_> = ports.iter().map(|&port| Stage::new(port, capacity)).collect();
         let mut operands = [std::ptr::null_mut(); MAX_OPERANDS];
         walk(&self.axes, &steps, self.starts, &mut |tile| {
-            let route = |stage: &Stage, operand: usize| {
+            let tile_copy = |stage: &Stage, operand: usize| {
                 let skipped = if operand < outputs { self.reduced } else { 0 };
-                stage.route(tile.dims(operand).skip(skipped), tile.ahead(operand))
+                stage.tile_copy(tile.dims(operand).skip(skipped), tile.ahead(operand))
             };
             for (operand, stage) in stages.iter_mut().enumerate() {
-                let (offset, route) = (tile.offsets[operand], route(stage, operand));
+                let (offset, tile_copy) = (tile.offsets[operand], tile_copy(stage, operand));
                 operands[operand] = if operand < outputs && !reads_outputs {
-                    stage.target(offset, &route)
+                    stage.target(offset, &tile_copy)
                 } else {
                     // SAFETY: the tile is part of the plan, and no larger than `capacity`.
-                    unsafe { stage.load(offset, &route) }
+                    unsafe { stage.load(offset, &tile_copy) }
                 };
             }
             visit(&operands[..ports.len()], tile);
             for (operand, stage) in stages[..outputs].iter_mut().enumerate() {
                 // SAFETY: as above, and the elements are this thread's.
                 unsafe {
-                    stage.store(tile.offsets[operand], &route(stage, operand), operands[operand])
+                    stage.store(
+                        tile.offsets[operand],
+                        &tile_copy(stage, operand),
+                        operands[operand],
+                    )
                 };
             }
         });

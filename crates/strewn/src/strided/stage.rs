@@ -2,7 +2,7 @@
 
 use super::cast::cast;
 use super::kernel::{Kernel, with_word};
-use super::moves::Route;
+use super::moves::TileCopy;
 use super::view::View;
 use crate::DType;
 use crate::memory::LINE;
@@ -80,7 +80,7 @@ impl Buffer {
 
 /// One thread's buffers for one operand.
 ///
-/// A tile is named by the offset of its corner and the [`Route`] that packs it. Each unsafe method
+/// A tile is named by the offset of its corner and the [`TileCopy`] that packs it. Each unsafe method
 /// needs the tile's elements to be in the operand, and to be at most as many as the stage holds.
 pub(super) struct Stage {
     port: Port,
@@ -104,19 +104,23 @@ impl Stage {
     }
 
     #[inline(always)]
-    pub(super) fn route(&self, dims: impl Iterator<Item = (usize, isize)>, ahead: isize) -> Route {
-        Route::packing(self.port.stored.size(), dims, ahead)
+    pub(super) fn tile_copy(
+        &self,
+        dims: impl Iterator<Item = (usize, isize)>,
+        ahead: isize,
+    ) -> TileCopy {
+        TileCopy::packing(self.port.stored.size(), dims, ahead)
     }
 
     /// The tile's own address, if it is already packed.
-    fn in_place(&self, offset: isize, route: &Route) -> Option<*mut u8> {
-        (!self.port.is_indirect && route.is_straight())
+    fn in_place(&self, offset: isize, tile_copy: &TileCopy) -> Option<*mut u8> {
+        (!self.port.is_indirect && tile_copy.is_straight())
             .then(|| self.port.start.wrapping_offset(offset))
     }
 
     /// Where a kernel finds the tile's elements.
-    pub(super) unsafe fn load(&mut self, offset: isize, route: &Route) -> *mut u8 {
-        let (len, in_place) = (route.len(), self.in_place(offset, route));
+    pub(super) unsafe fn load(&mut self, offset: isize, tile_copy: &TileCopy) -> *mut u8 {
+        let (len, in_place) = (tile_copy.len(), self.in_place(offset, tile_copy));
         match (in_place, self.held) {
             (Some(values), _) if self.casts.is_none() => return values,
             (_, Some((held, values))) if held == offset && len == self.capacity => return values,
@@ -126,7 +130,11 @@ impl Stage {
         // SAFETY: the caller's promise, and each buffer has room for `len` aligned elements.
         unsafe {
             if in_place.is_none() {
-                route.clone().copy(self.port.stored.size(), self.port.start.offset(offset), values);
+                tile_copy.clone().copy(
+                    self.port.stored.size(),
+                    self.port.start.offset(offset),
+                    values,
+                );
                 self.swap_bytes(values, len);
             }
             if let Some([convert, _]) = self.casts {
@@ -139,16 +147,21 @@ impl Stage {
     }
 
     /// Where a kernel should write the tile's elements, before [`Self::store`].
-    pub(super) fn target(&mut self, offset: isize, route: &Route) -> *mut u8 {
+    pub(super) fn target(&mut self, offset: isize, tile_copy: &TileCopy) -> *mut u8 {
         match self.casts {
             Some(_) => self.converted.start(),
-            None => self.in_place(offset, route).unwrap_or_else(|| self.packed.start()),
+            None => self.in_place(offset, tile_copy).unwrap_or_else(|| self.packed.start()),
         }
     }
 
     /// Puts `values` in the tile, unless they are there already. They may be overwritten.
-    pub(super) unsafe fn store(&mut self, offset: isize, route: &Route, mut values: *mut u8) {
-        let (len, in_place) = (route.len(), self.in_place(offset, route));
+    pub(super) unsafe fn store(
+        &mut self,
+        offset: isize,
+        tile_copy: &TileCopy,
+        mut values: *mut u8,
+    ) {
+        let (len, in_place) = (tile_copy.len(), self.in_place(offset, tile_copy));
         self.held = None;
         // SAFETY: as in `load`, and `values` is either the tile itself or apart from it.
         unsafe {
@@ -160,7 +173,7 @@ impl Stage {
             if in_place != Some(values) {
                 self.swap_bytes(values, len);
                 let size = self.port.stored.size();
-                route.clone().reversed().copy(size, values, self.port.start.offset(offset));
+                tile_copy.clone().reversed().copy(size, values, self.port.start.offset(offset));
             }
         }
     }

@@ -159,22 +159,26 @@ impl<'a> Sweep<'a> {
         let (port, width, offset) = (&self.job.input, columns.len(), reduced.offsets[INPUT]);
         let ahead =
             Some(reduced.ahead(INPUT)).filter(|&ahead| ahead != 0).unwrap_or(kept.ahead(INPUT));
-        let mut route = self.input.route(columns.dims(INPUT).chain(rows.dims(INPUT)), ahead);
+        let mut tile_copy =
+            self.input.tile_copy(columns.dims(INPUT).chain(rows.dims(INPUT)), ahead);
         // The copy of a dense tile is as large as the tile, so the fold can fetch the next one in
         // step.
-        let is_mirrored = port.is_direct() && route.transposes_dense_source(port.stored_size());
+        let is_mirrored = port.is_direct() && tile_copy.transposes_dense_source(port.stored_size());
         if is_mirrored {
-            route = route.without_lookahead();
+            tile_copy = tile_copy.without_lookahead();
         }
         let (source, may_have_gaps) = (port.start.wrapping_offset(offset), self.tiling.lanes == 1);
-        let (start, stride) = match *route.legs() {
+        let (start, stride) = match *tile_copy.axes() {
             [row, next]
                 if (row.len, row.from) == (width, row.to) && port.is_direct() && may_have_gaps =>
             {
                 (source, next.from)
             }
             // SAFETY: the caller's promise.
-            _ => (unsafe { self.input.load(offset, &route) }, (width * port.used_size()) as isize),
+            _ => (
+                unsafe { self.input.load(offset, &tile_copy) },
+                (width * port.used_size()) as isize,
+            ),
         };
         let next = source.wrapping_offset(ahead).addr().wrapping_sub(start.addr()) as isize;
         let ahead = if ahead != 0 && (is_mirrored || start == source) { next } else { 0 };
@@ -192,14 +196,14 @@ impl<'a> Sweep<'a> {
     pub(super) unsafe fn store(&mut self, kept: &Tile, results: &mut Results) {
         let cells = results.cells(0);
         let values = if self.job.reducer.locates { cells.positions.cast() } else { cells.values };
-        let route = self.output.route(kept.dims(OUTPUT), kept.ahead(OUTPUT));
+        let tile_copy = self.output.tile_copy(kept.dims(OUTPUT), kept.ahead(OUTPUT));
         // SAFETY: the caller's promise, and a job with a divisor holds `f64`.
         unsafe {
             if let Some(divisor) = self.job.divisor {
                 let sums = std::slice::from_raw_parts_mut(values.cast::<f64>(), kept.len());
                 sums.iter_mut().for_each(|sum| *sum /= divisor);
             }
-            self.output.store(kept.offsets[OUTPUT], &route, values);
+            self.output.store(kept.offsets[OUTPUT], &tile_copy, values);
         }
     }
 }

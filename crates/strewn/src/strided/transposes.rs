@@ -4,12 +4,12 @@ use std::array;
 
 use bytemuck::Pod;
 
-use super::copy_axis::{Leg, Plane};
+use super::copy_axis::{CopyAxis, Plane};
 use crate::memory::LINE;
 use crate::simd::{Word, prefetch, transpose_square, vectorized};
 
 /// The loop for a `row` that is consecutive in the target and a `column` that is in the source.
-pub(super) fn transposer<T: Word>(row: Leg, column: Leg) -> Option<Plane> {
+pub(super) fn transposer<T: Word>(row: CopyAxis, column: CopyAxis) -> Option<Plane> {
     if row.len.min(column.len) >= T::SIDE {
         return Some(squares::<T>);
     }
@@ -65,8 +65,8 @@ impl Lookahead {
     }
 }
 
-/// Transposes squares in registers. The last along each leg overlaps the one before it.
-unsafe fn squares<T: Word>(from: *const u8, to: *mut u8, [row, column, ahead]: [Leg; 3]) {
+/// Transposes squares in registers. The last along each axis overlaps the one before it.
+unsafe fn squares<T: Word>(from: *const u8, to: *mut u8, [row, column, ahead]: [CopyAxis; 3]) {
     let (side, size) = (T::SIDE, size_of::<T>());
     let mut source = Lookahead::new(from, ahead.from, row.len, column.len * size, row.from);
     let mut target = Lookahead::new(to, ahead.to, column.len, row.len * size, column.to);
@@ -92,7 +92,11 @@ unsafe fn squares<T: Word>(from: *const u8, to: *mut u8, [row, column, ahead]: [
 }
 
 /// From consecutive records of `N` elements to `N` rows.
-unsafe fn unzip<T: Pod, const N: usize>(from: *const u8, to: *mut u8, [row, column, _]: [Leg; 3]) {
+unsafe fn unzip<T: Pod, const N: usize>(
+    from: *const u8,
+    to: *mut u8,
+    [row, column, _]: [CopyAxis; 3],
+) {
     vectorized(
         #[inline(always)]
         move || {
@@ -112,7 +116,11 @@ unsafe fn unzip<T: Pod, const N: usize>(from: *const u8, to: *mut u8, [row, colu
 }
 
 /// From `N` rows to consecutive records of `N` elements.
-unsafe fn zip<T: Pod, const N: usize>(from: *const u8, to: *mut u8, [row, column, _]: [Leg; 3]) {
+unsafe fn zip<T: Pod, const N: usize>(
+    from: *const u8,
+    to: *mut u8,
+    [row, column, _]: [CopyAxis; 3],
+) {
     vectorized(
         #[inline(always)]
         move || {

@@ -1,4 +1,4 @@
-//! Bytes times signed bytes, summed in `i32`.
+//! `u8` inputs times `i8` weights, summed in `i32`.
 //!
 //! Inputs stay below 128. They are then the same whether an instruction takes them for signed or
 //! not, and two products fit the 16 bits that AVX2 adds them in, so all instruction sets agree.
@@ -11,7 +11,7 @@ mod x86;
 
 use super::batch::{Gathered, RegisterTile};
 use super::tile::SHORT;
-use super::{Batch, Job, Microkernel, Pace, Packing, PanelStep, Precision};
+use super::{Batch, Job, Microkernel, Packing, PanelStep, Precision, Prefetcher};
 use crate::simd::TileShape;
 
 /// The input channels that one instruction adds to a sum.
@@ -52,13 +52,13 @@ impl Precision for Int8 {
 ///
 /// # Safety
 /// A `Vector` must be `LANES` sums, or as many groups of four bytes, and any bits must be valid.
-unsafe trait Dots: Copy + Sync {
+unsafe trait DotProduct: Copy + Sync {
     type Vector: Copy;
     const LANES: usize = size_of::<Self::Vector>() / size_of::<i32>();
     /// The most vectors in a row of a register tile.
     const WIDEST: usize;
     /// Whether there are only 16 registers, of which the widest tile must spare some.
-    const IS_CRAMPED: bool = Self::WIDEST == 3;
+    const HAS_FEW_REGISTERS: bool = Self::WIDEST == 3;
 
     /// Runs an `#[inline(always)]` closure with the instructions enabled.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
@@ -70,7 +70,7 @@ unsafe trait Dots: Copy + Sync {
 struct Tiles<D>(D);
 
 // SAFETY: the tile is as wide as the panel. A depth is whole steps, as `conv` checks.
-unsafe impl<D: Dots> Microkernel<Int8> for Tiles<D> {
+unsafe impl<D: DotProduct> Microkernel<Int8> for Tiles<D> {
     const PACKING: Packing = Packing { lanes: D::LANES, widest: D::WIDEST, step: STEP };
     const TILE_SUMS: usize = SHORT * D::WIDEST * D::LANES;
 
@@ -80,21 +80,30 @@ unsafe impl<D: Dots> Microkernel<Int8> for Tiles<D> {
     }
 
     #[inline(always)]
-    unsafe fn multiply(self, batch: &Batch<u8, i32>, step: PanelStep<i8>, pace: &mut Pace<'_>) {
+    unsafe fn multiply(
+        self,
+        batch: &Batch<u8, i32>,
+        step: PanelStep<i8>,
+        prefetcher: &mut Prefetcher<'_>,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match step.vectors {
-                4 if const { D::WIDEST > 3 } => batch.multiply::<Self, SHORT, 4>(self, step, pace),
-                3 if const { D::IS_CRAMPED } => batch.multiply::<Self, 3, 3>(self, step, pace),
-                3 => batch.multiply::<Self, SHORT, 3>(self, step, pace),
-                2 => batch.multiply::<Self, SHORT, 2>(self, step, pace),
-                _ => batch.multiply::<Self, SHORT, 1>(self, step, pace),
+                4 if const { D::WIDEST > 3 } => {
+                    batch.multiply::<Self, SHORT, 4>(self, step, prefetcher)
+                }
+                3 if const { D::HAS_FEW_REGISTERS } => {
+                    batch.multiply::<Self, 3, 3>(self, step, prefetcher)
+                }
+                3 => batch.multiply::<Self, SHORT, 3>(self, step, prefetcher),
+                2 => batch.multiply::<Self, SHORT, 2>(self, step, prefetcher),
+                _ => batch.multiply::<Self, SHORT, 1>(self, step, prefetcher),
             }
         }
     }
 }
 
-impl<D: Dots> RegisterTile<u8, i32> for Tiles<D> {
+impl<D: DotProduct> RegisterTile<u8, i32> for Tiles<D> {
     type Weight = i8;
     const LANES: usize = D::LANES;
 
@@ -139,7 +148,7 @@ impl<D: Dots> RegisterTile<u8, i32> for Tiles<D> {
 
 /// Whether an instruction gives exact sums here, in every lane and at the ends of the ranges.
 #[cfg(target_arch = "x86_64")]
-fn is_exact<D: Dots>(dots: D) -> bool {
+fn is_exact<D: DotProduct>(dots: D) -> bool {
     let sums: [i32; 16] = std::array::from_fn(|lane| (lane as i32 - 8) << 20);
     let weights: [i8; 64] =
         std::array::from_fn(|at| [-128, 127, at as i8, -1][at / 2 % 3 + at / 32]);

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::{int32x4_t, vdupq_n_s32};
 
-use super::Dots;
+use super::DotProduct;
 use crate::simd::is_capped;
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ fn dot(mut sums: int32x4_t, inputs: int32x4_t, weights: int32x4_t) -> int32x4_t 
 }
 
 // SAFETY: the vector is four sums.
-unsafe impl Dots for Dot {
+unsafe impl DotProduct for Dot {
     type Vector = int32x4_t;
     const WIDEST: usize = 4;
 

@@ -1,12 +1,12 @@
-//! For a processor with no instruction for sums of bytes.
+//! For a processor with no int8 dot product.
 
-use super::{Dots, STEP};
+use super::{DotProduct, STEP};
 
 #[derive(Clone, Copy)]
 pub(super) struct Plain;
 
 // SAFETY: the vector is an array of sums.
-unsafe impl Dots for Plain {
+unsafe impl DotProduct for Plain {
     type Vector = [i32; 4];
     const WIDEST: usize = 2;
 

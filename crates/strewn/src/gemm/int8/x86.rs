@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::sync::OnceLock;
 
-use super::{Dots, is_exact};
+use super::{DotProduct, is_exact};
 use crate::simd::is_capped;
 
 macro_rules! dots {
@@ -22,7 +22,7 @@ macro_rules! dots {
         }
 
         // SAFETY: the vector is a register of integers.
-        unsafe impl Dots for $name {
+        unsafe impl DotProduct for $name {
             type Vector = $vector;
             const WIDEST: usize = $widest;
 

@@ -11,7 +11,7 @@ use crate::simd::vectorized;
 const FINISHED_ROWS: usize = 16;
 
 /// The output, behind a pointer so that the large loop over pairs is compiled once for all its types.
-pub(super) trait Outlet<S>: Sync {
+pub(super) trait OutputWriter<S>: Sync {
     /// Its first value, and the size of one.
     fn place(&self) -> (*mut u8, usize);
     fn residual(&self) -> Option<(Rows<'_, u8>, usize)>;
@@ -30,7 +30,7 @@ pub(super) struct Output<'a, V, F> {
     pub(super) finish: F,
 }
 
-impl<S: Copy, F: Finish<S>> Outlet<S> for Output<'_, F::Value, F> {
+impl<S: Copy, F: Finish<S>> OutputWriter<S> for Output<'_, F::Value, F> {
     fn residual(&self) -> Option<(Rows<'_, u8>, usize)> {
         self.finish.residual()
     }

@@ -1,4 +1,4 @@
-//! Points dealt into the voxels of a box, as detectors take them.
+//! Hard voxelization: the first points of each voxel of a box, as detectors take them.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -9,9 +9,9 @@ use crate::exec::Executor;
 use crate::rows::check_row_count;
 use crate::{Rows, memory};
 
-/// A box cut into voxels, and how much of a cloud they hold.
+/// A box cut into voxels, with limits on the voxels and on the points in each.
 #[derive(Debug, Clone, Copy)]
-pub struct Lattice<'a> {
+pub struct VoxelGenerator<'a> {
     /// The box's lowest corner.
     pub origin: &'a [f32],
     /// A voxel's size along each axis.
@@ -19,7 +19,7 @@ pub struct Lattice<'a> {
     /// The voxels along each axis.
     pub extent: &'a [i32],
     /// Once there are this many voxels, the points of further ones are dropped.
-    pub most_voxels: usize,
+    pub max_voxels: usize,
     /// A voxel keeps this many of its first points.
     pub capacity: usize,
 }
@@ -27,7 +27,7 @@ pub struct Lattice<'a> {
 /// Voxels in order of their first point.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Buckets {
+pub struct Voxels {
     /// For each voxel, `capacity` rows: its points, and then zeros.
     pub points: Vec<f32>,
     /// Each voxel's number along each axis.
@@ -38,14 +38,14 @@ pub struct Buckets {
     pub voxels: Vec<i32>,
 }
 
-impl Lattice<'_> {
-    /// Deals out points whose first columns are their position. A point's voxel is
+impl VoxelGenerator<'_> {
+    /// Groups points whose first columns are their position. A point's voxel is
     /// `floor((position - origin) / size)` in `f32`; one outside the box or with a NaN has none.
     ///
     /// # Errors
     /// If the axes disagree, a size is not positive and finite, or memory runs out.
-    pub fn deal(&self, points: Rows<'_, f32>, exec: &dyn Executor) -> Result<Buckets> {
-        let Self { origin, size, extent, most_voxels, capacity } = *self;
+    pub fn voxelize(&self, points: Rows<'_, f32>, exec: &dyn Executor) -> Result<Voxels> {
+        let Self { origin, size, extent, max_voxels, capacity } = *self;
         let (axes, width) = (size.len(), points.width());
         check_dimension(axes)?;
         check_row_count("points", points.rows())?;
@@ -72,13 +72,13 @@ impl Lattice<'_> {
             cell[0] = if is_inside { cell[0] } else { -1 };
             Ok(())
         })?;
-        let (mut table, mut voxels) = (Table::new(rows.min(most_voxels))?, memory::zeros(rows)?);
+        let (mut table, mut voxels) = (Table::new(rows.min(max_voxels))?, memory::zeros(rows)?);
         for (row, voxel) in voxels.iter_mut().enumerate() {
             *voxel = if cells[row * axes] < 0 { -1 } else { table.number(&cells, axes, row) };
         }
 
         let count = table.firsts.len();
-        let mut buckets = Buckets {
+        let mut result = Voxels {
             points: memory::zero_rows(count.saturating_mul(capacity), width)?,
             cells: build_rows(exec, count, axes, |voxel, cell| {
                 let first = &cells[table.firsts[voxel] as usize * axes..];
@@ -88,15 +88,15 @@ impl Lattice<'_> {
             counts: memory::zeros(count)?,
             voxels,
         };
-        for (row, &voxel) in buckets.voxels.iter().enumerate() {
-            let Some(held) = buckets.counts.get_mut(voxel as usize) else { continue };
+        for (row, &voxel) in result.voxels.iter().enumerate() {
+            let Some(held) = result.counts.get_mut(voxel as usize) else { continue };
             if (*held as usize) < capacity {
                 let first = (voxel as usize * capacity + *held as usize) * width;
-                buckets.points[first..][..width].copy_from_slice(points.row(row));
+                result.points[first..][..width].copy_from_slice(points.row(row));
                 *held += 1;
             }
         }
-        Ok(buckets)
+        Ok(result)
     }
 }
 

@@ -8,8 +8,8 @@ use crate::{Float, Result, memory};
 /// Each axis's lowest and highest value.
 type Extent<T> = [[T; 2]];
 
-pub(super) struct Surroundings<T> {
-    /// Rows above their places among the leaves.
+pub(super) struct Neighbourhood<T> {
+    /// Each point's row in the upper 32 bits, and its place among the leaves in the lower.
     keys: Vec<u64>,
     pending: Vec<(usize, usize)>,
     /// Blocks of the points in order of row.
@@ -17,7 +17,7 @@ pub(super) struct Surroundings<T> {
     rows: Vec<Line<i32>>,
 }
 
-impl<T: Float> Surroundings<T> {
+impl<T: Float> Neighbourhood<T> {
     pub(super) fn new() -> Self {
         Self { keys: Vec::new(), pending: Vec::new(), lines: Vec::new(), rows: Vec::new() }
     }

@@ -33,7 +33,7 @@ pub(super) type AddRows<'a, A> = &'a (dyn Fn(Picked<'_>, &mut Partial<A>) + Sync
 /// Gives each of the `chunks` of each batch its own copy, and merges the copies in order. Nothing
 /// of a batch is written until all its keys have been read.
 #[inline(never)]
-pub(super) fn tally<A: Accumulator>(
+pub(super) fn reduce_privatized<A: Accumulator>(
     keys: &dyn KeySource,
     chunks: Chunks,
     add: AddRows<'_, A>,
@@ -59,34 +59,37 @@ struct Job<'a, A> {
 }
 
 /// The results of some rows, for a run of groups.
-struct Tally<A> {
+struct PrivateCopy<A> {
     partial: Partial<A>,
     /// The rows in each group; empty if the reduction has no use for it.
     counts: Vec<u32>,
 }
 
 impl<A: Accumulator> Job<'_, A> {
-    fn tally(&self, groups: usize) -> Result<Tally<A>> {
+    fn new_copy(&self, groups: usize) -> Result<PrivateCopy<A>> {
         let partial = Partial::new(self.needs.rule, groups, self.needs.width)?;
-        Ok(Tally { partial, counts: memory::zeros(if self.needs.counts { groups } else { 0 })? })
+        Ok(PrivateCopy {
+            partial,
+            counts: memory::zeros(if self.needs.counts { groups } else { 0 })?,
+        })
     }
 
     /// Each task takes a span of whole batches.
     fn run_batches(self, exec: &dyn Executor) -> Result<()> {
         let (Sizes { batches, len, groups }, spans) = (self.sizes, self.spans.count());
         let runs = Chunks::by_cost(batches, (len + groups) * self.needs.width);
-        let scratch = || Ok((self.tally(self.spans.size())?, false));
-        exec::try_for_each_with(exec, runs.count() * spans, scratch, |(tally, is_used), task| {
+        let scratch = || Ok((self.new_copy(self.spans.size())?, false));
+        exec::try_for_each_with(exec, runs.count() * spans, scratch, |(own_copy, is_used), task| {
             let span = self.spans.range(task % spans);
             for batch in runs.range(task / spans) {
                 if std::mem::replace(is_used, true) {
-                    tally.partial.clear();
-                    tally.counts.fill(0);
+                    own_copy.partial.clear();
+                    own_copy.counts.fill(0);
                 }
-                self.add(batch, 0..len, span.clone(), tally)?;
+                self.add(batch, 0..len, span.clone(), own_copy)?;
                 let own = batch * groups + span.start..batch * groups + span.end;
                 // SAFETY: a span of a batch's groups belongs to one task.
-                unsafe { self.sink.write(own, &tally.counts, &mut tally.partial) };
+                unsafe { self.sink.write(own, &own_copy.counts, &mut own_copy.partial) };
             }
             Ok(())
         })
@@ -97,10 +100,10 @@ impl<A: Accumulator> Job<'_, A> {
         let (width, copies, spans) = (self.needs.width, chunks.count(), self.spans.count());
         let parts = self.sizes.batches * spans;
         let locate = |part: usize| (part / spans, self.spans.range(part % spans));
-        let tallies = exec::try_map(exec, parts * copies, |task| {
+        let own_copies = exec::try_map(exec, parts * copies, |task| {
             let (batch, span) = locate(task / copies);
-            let mut tally = self.tally(span.len())?;
-            self.add(batch, chunks.range(task % copies), span, &mut tally).map(|()| tally)
+            let mut own_copy = self.new_copy(span.len())?;
+            self.add(batch, chunks.range(task % copies), span, &mut own_copy).map(|()| own_copy)
         })?;
         let blocks = Chunks::by_cost(self.spans.size(), (copies * width).div_ceil(4));
         let merge = |task: usize| {
@@ -110,10 +113,10 @@ impl<A: Accumulator> Job<'_, A> {
                 return Ok(());
             }
             let len = block.end.min(span.len()) - block.start;
-            let mut merged = self.tally(len)?;
-            for tally in &tallies[part * copies..][..copies] {
-                merged.partial.absorb(&tally.partial, block.start * width);
-                let counts = tally.counts.get(block.start..).unwrap_or_default();
+            let mut merged = self.new_copy(len)?;
+            for own_copy in &own_copies[part * copies..][..copies] {
+                merged.partial.absorb(&own_copy.partial, block.start * width);
+                let counts = own_copy.counts.get(block.start..).unwrap_or_default();
                 merged.counts.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
             }
             let first = batch * self.sizes.groups + span.start + block.start;
@@ -130,7 +133,7 @@ impl<A: Accumulator> Job<'_, A> {
         batch: usize,
         rows: Range<usize>,
         span: Range<usize>,
-        tally: &mut Tally<A>,
+        own_copy: &mut PrivateCopy<A>,
     ) -> Result<()> {
         let first_group = batch * self.sizes.groups + span.start;
         let (mut read, mut kept) = ([0; TILE], None);
@@ -143,11 +146,11 @@ impl<A: Accumulator> Job<'_, A> {
                 (keys, places) = (&own[..count], Some(&at[..count]));
             }
             if self.needs.counts {
-                let counts = &mut tally.counts[..];
+                let counts = &mut own_copy.counts[..];
                 keys.iter().for_each(|&key| counts[key as usize] += 1);
             }
             let first_row = batch * self.sizes.len + start;
-            (self.add)(Picked { keys, places, first_row, first_group }, &mut tally.partial);
+            (self.add)(Picked { keys, places, first_row, first_group }, &mut own_copy.partial);
         }
         Ok(())
     }
