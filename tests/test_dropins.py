@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-import strewn
-
 pytest.importorskip("torch")
 pytest.importorskip("setuptools", minversion="77")
 
@@ -95,10 +93,7 @@ def test_requirements_on_the_original_are_met_by_a_distribution_with_the_files(p
 
 def test_versions_name_strewn_and_pip_is_asked_only_for_published_names(site):
     for found in importlib.metadata.distributions(path=[str(site)]):
-        if found.name.startswith("strewn-"):
-            assert found.version == strewn.__version__
-        else:
-            assert found.version.endswith("+strewn")
+        assert found.version.endswith("+strewn")
         assert {Requirement(each).name for each in found.requires} <= {"numpy", "torch"}
 
 
