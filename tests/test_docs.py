@@ -1,4 +1,4 @@
-"""The Python in the README and the manual runs, and their links lead somewhere."""
+"""The Python in the manual runs, as does that of each release, and its links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -9,18 +9,26 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+def examples():
+    """The name of each distinct page of Python blocks."""
+    texts = {page.name: page.read_text("utf-8") for page in PAGES}
+    for manual in sorted((ROOT / "tests/release/manuals").glob("*.md")):
+        for page in manual.read_text("utf-8").split("\n## ")[1:]:
+            texts[f"{manual.stem}:{page.split()[0]}"] = page
+    names = {}
+    for name, text in texts.items():
+        names.setdefault(tuple(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)), name)
+    return [pytest.param(blocks, id=name) for blocks, name in names.items() if blocks]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_blocks_run_in_order(page, tmp_path, monkeypatch):
-    if "torch" in "".join(blocks(page, "python")):
+@pytest.mark.parametrize("blocks", examples())
+def test_python_blocks_run_in_order(blocks, tmp_path, monkeypatch):
+    if "torch" in "".join(blocks):
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), namespace)
+    for block in blocks:
+        exec(block, namespace)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
