@@ -258,7 +258,7 @@ def test_other_bad_arguments_are_named():
         ss.scatter(src, index, 0, torch.zeros(2, 3))
     with pytest.raises(TypeError, match=r"out is torch\.float64"):
         ss.scatter(src, index, 0, torch.zeros(2, 2).double())
-    with pytest.raises(TypeError, match="another operand is a ndarray"):
+    with pytest.raises(TypeError, match="all tensors or all NumPy arrays"):
         ss.scatter(src, index.numpy(), 0)
     with pytest.raises(ValueError, match="needs floating-point"):
         ss.scatter_softmax(index, index)

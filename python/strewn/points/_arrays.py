@@ -7,13 +7,9 @@ import numpy as np
 
 from strewn import _clouds, _native
 from strewn._clouds import Bounds
+from strewn._dispatch import real_array as given
 
-
-def given(values: Any) -> np.ndarray:
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
-        raise TypeError(f"the dtype {array.dtype} is not supported")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+__all__ = ["given"]
 
 
 def kernels(*operands: np.ndarray) -> Any:

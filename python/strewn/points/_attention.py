@@ -3,8 +3,9 @@
 from typing import Any
 
 from strewn._clouds import Bounds
+from strewn._dispatch import Values
 from strewn._eager import uncompiled
-from strewn.points._kinds import Values, kind_of
+from strewn.points._kinds import kind_of
 
 
 @uncompiled

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from strewn._clouds import Curve
+from strewn._dispatch import Values
 from strewn._eager import uncompiled
-from strewn.points._kinds import Values, kind_of
+from strewn.points._kinds import kind_of
 
 _ORDERS = ("z", "z-trans", "hilbert", "hilbert-trans")
 _MOST_DEPTH = 21

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from strewn._dispatch import Values
 from strewn._eager import uncompiled
-from strewn.points._kinds import Values, kind_of
+from strewn.points._kinds import kind_of
 from strewn.points._search import knn
 
 _LEAST_DISTANCE = 1e-8

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from strewn._clouds import Bounds, whole_numbers
+from strewn._dispatch import Values
 from strewn._eager import uncompiled
-from strewn.points._kinds import Values, kind_of
+from strewn.points._kinds import kind_of
 
 
 def _float_type(kind: Any, *operands: Values) -> str:

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from strewn import _axes, _native
+from strewn._dispatch import real_array
 
 axis_count = np.ndim
 
 
 def _packed(values: Any) -> np.ndarray:
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"the dtype {array.dtype} is not supported")
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    return np.require(real_array(values), requirements=["C", "A"])
 
 
 def _write(

@@ -11,30 +11,20 @@ import torch
 from torch import Tensor
 
 from strewn import _axes
+from strewn._dispatch import are_tensors
 from strewn.ops.registration import is_eager, needs_gradient
 from strewn.ops.scatter import axis, messages
 from strewn.scatter import _arrays
 
-_ARRAYS = (np.ndarray, list, tuple)
-
 
 def _is_direct(src: Any, index: Any, out: Any) -> bool:
-    if is_eager(src, index, out):
-        return not needs_gradient(src, out)
-    _refuse_arrays(index, out)
-    return False
-
-
-def _refuse_arrays(*operands: Any) -> None:
-    for operand in operands:
-        if isinstance(operand, _ARRAYS):
-            raise TypeError(f"src is a tensor, but another operand is a {type(operand).__name__}")
+    return is_eager(src, index, out) and not needs_gradient(src, out)
 
 
 def axis_count(index: Tensor) -> int:
     """The number of axes."""
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this form)
-        if isinstance(index, _ARRAYS):
+        if not are_tensors(index):
             return np.ndim(index)
     return index.dim()
 
@@ -50,7 +40,7 @@ def reduce(
 ) -> Tensor:
     """Any reduction of each group along `dim`."""
     if not torch.jit.is_scripting():
-        if isinstance(src, _ARRAYS):
+        if not are_tensors(src, index, out):
             return _arrays.reduce(src, index, dim, size, form, reduction, out)
         if _is_direct(src, index, out):
             return axis.reduce_now(src, index, dim, size, form, reduction, out, False)[0]
@@ -80,7 +70,7 @@ def extreme(
             src, index, dim, size, form, reduction, out
         )
     else:
-        if isinstance(src, _ARRAYS):
+        if not are_tensors(src, index, out):
             return _arrays.extreme(src, index, dim, size, form, reduction, out)
         if _is_direct(src, index, out):
             return axis.reduce_now(src, index, dim, size, form, reduction, out, True)
@@ -93,7 +83,7 @@ def gather(src: Tensor, index: Tensor, dim: int, form: str, out: Tensor | None) 
     if torch.jit.is_scripting():
         result = torch.ops.strewn.scatter_gather(src, index, dim, None, form, out)
     else:
-        if isinstance(src, _ARRAYS):
+        if not are_tensors(src, index, out):
             return _arrays.gather(src, index, dim, form, out)
         if _is_direct(src, index, out):
             return axis.gather_now(src, index, dim, None, form, out)
@@ -130,10 +120,9 @@ def gather_scatter(
     reduction: str,
 ) -> Tensor:
     """Reduces the weighted source rows of each target's edges."""
-    if not torch.jit.is_scripting():
-        if isinstance(src, _ARRAYS):
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if not are_tensors(src, sources, targets, weight):
             return _arrays.gather_scatter(src, sources, targets, weight, size, reduction)
-        _refuse_arrays(sources, targets, weight)
     _axes.check_edges(list(src.shape), list(sources.shape), list(targets.shape))
     rows, weights = as_matrices(src, weight, sources.size(0))
     is_mean = reduction == "mean"
