@@ -1,11 +1,14 @@
 """What the release pickled still opens, and computes the same."""
 
 import io
+import pickle
+import pickletools
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
+from release import second  # noqa: E402
 from release.arrays import FIXTURES, assert_as_kept  # noqa: E402
 from release.stored import MODULES, STORED  # noqa: E402
 
@@ -48,3 +51,21 @@ def test_layers_keep_their_attributes(name):
     for old, new in zip(load(name).modules(), STORED[name][0]().modules(), strict=True):
         public = [key for key in vars(old) if key[0] != "_" and type(old).__module__[:5] != "torch"]
         assert [key for key in public if not hasattr(new, key)] == [], repr(old)
+
+
+PUBLIC = """disco.convolution disco.filter_basis features io minkowski minkowski.modules.resnet_block
+minkowski.modules.senet_block models points scatter spconv.conv spconv.core spconv.identity
+spconv.modules spconv.pool spconv.tables"""
+# What public objects hold. Released pickles name these, and no more may join them.
+INTERNAL = "_native backends.plans minkowski.store ops.edges spconv._geometry spconv._rows"
+INTERNAL += " spconv._sliding"
+
+
+@pytest.mark.parametrize("name", STORED | second.STORED)
+def test_a_new_pickle_pins_no_further_module(name):
+    build, use = (STORED | second.STORED)[name]
+    use(value := build())
+    codes = pickletools.genops(pickle.dumps(value, 2))
+    modules = {text.split()[0] for code, text, _ in codes if code.name == "GLOBAL"}
+    ours = {each.removeprefix("strewn.") for each in modules if each.startswith("strewn.")}
+    assert ours and ours <= {*PUBLIC.split(), *INTERNAL.split()}

@@ -7,6 +7,7 @@ import strewn._torch  # noqa: F401  # isort: skip
 
 import torch
 
+from strewn._public import publish as _publish
 from strewn.minkowski import functional as MinkowskiFunctional
 from strewn.minkowski import modules, utils
 from strewn.minkowski import operations as MinkowskiOps
@@ -288,13 +289,16 @@ __all__ = [
 ]
 
 # These hold only tensors and plain values, so `torch.load` may rebuild them without running code.
-torch.serialization.add_safe_globals(
-    [
-        SparseTensor,
-        TensorField,
-        CoordinateManager,
-        CoordinateMapKey,
-        _MapStore,
-        SparseTensorQuantizationMode,
-    ]
+# Files of version 0.1 name them by the module that defines them.
+_PLAIN = (
+    SparseTensor,
+    TensorField,
+    CoordinateManager,
+    CoordinateMapKey,
+    _MapStore,
+    SparseTensorQuantizationMode,
 )
+torch.serialization.add_safe_globals(
+    [*_PLAIN, *((kind, f"{kind.__module__}.{kind.__name__}") for kind in _PLAIN)]
+)
+_publish(globals())

@@ -5,6 +5,7 @@ return the same kind. Clouds are consecutive rows, bounded by a `ptr` that runs 
 of rows; None is one cloud. Searches are exact, and every tie goes to the lowest row.
 """
 
+from strewn._public import publish as _publish
 from strewn.points._attention import window_attention
 from strewn.points._cells import curve_codes, grid_cluster
 from strewn.points._features import group, interpolate, weighted_sum
@@ -22,3 +23,5 @@ __all__ = [
     "weighted_sum",
     "window_attention",
 ]
+
+_publish(globals())

@@ -6,6 +6,7 @@ arrays, with or without PyTorch installed. Results have the same bits at any thr
 
 from typing import TYPE_CHECKING, Any
 
+from strewn._public import publish as _publish
 from strewn.scatter._engine import HAS_TORCH as _HAS_TORCH
 from strewn.scatter._indexed import (
     scatter,
@@ -75,6 +76,7 @@ if _HAS_TORCH or TYPE_CHECKING:
     from strewn.scatter._statistics import scatter_std as scatter_std
 
     __all__ += _NEED_TORCH
+    _publish(globals())
 else:
 
     def __getattr__(name: str) -> Any:
