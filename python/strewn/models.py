@@ -44,7 +44,8 @@ class MinkUNet(nn.Module):
             raise ValueError(f"the depth is {depth}, but must be one of {list(_DEPTHS)}")
         if not width > 0 or len(planes) != len(_PLANES):
             raise ValueError(f"expected a positive width and 8 planes, not {width} and {planes}")
-        self.D, (block, counts) = dimension, _DEPTHS[depth]
+        self.D = dimension
+        block, counts = _DEPTHS[depth]
         channels, *widths = (max(1, round(each * width)) for each in (_STEM, *planes))
 
         self.stem = self._unit(me.MinkowskiConvolution, in_channels, channels, stem_kernel_size, 1)

@@ -65,7 +65,7 @@ def _attend(
     bounds = _windows(len(q), ptr, len(k), key_ptr)
     with torch.autocast(q.device.type, enabled=False):
         if dropout_p or causal:
-            return _window_by_window(q, k, v, bounds, dropout_p, softmax_scale, causal)
+            return _window_by_window(q, k, v, *bounds, dropout_p, softmax_scale, causal)
         return points.window_attention(q, k, v, *(each.pointers for each in bounds), softmax_scale)
 
 
@@ -85,15 +85,15 @@ def _window_by_window(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    bounds: tuple[Bounds, Bounds],
+    windows: Bounds,
+    key_windows: Bounds,
     dropout: float,
     scale: float | None,
     causal: bool,
 ) -> Tensor:
-    dtype, (sizes, key_sizes) = (
-        torch.promote_types(q.dtype, torch.float32),
-        (each.sizes.tolist() for each in bounds),
-    )
+    dtype = torch.promote_types(q.dtype, torch.float32)
+    sizes = windows.sizes.tolist()
+    key_sizes = key_windows.sizes.tolist()
     sides = (
         each.to(dtype).transpose(0, 1).split(cuts, 1)
         for each, cuts in ((q, sizes), (k, key_sizes), (v, key_sizes))

@@ -27,10 +27,8 @@ def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
     is_small = (is_near & (squares > 0)).sum(1, True) > (~is_near).sum(1, True)
     is_real = torch.where(is_small, squares != 0, ~is_near)
     is_kept = is_real | (torch.arange(xyz.shape[1], device=xyz.device) == 0)
-    kept, bounds = (
-        is_kept.flatten().nonzero()[:, 0],
-        nn.functional.pad(is_kept.sum(1).cumsum(0), (1, 0)),
-    )
+    kept = is_kept.flatten().nonzero()[:, 0]
+    bounds = nn.functional.pad(is_kept.sum(1).cumsum(0), (1, 0))
     picks = kept[points.farthest(rows[kept], npoint, bounds)].view(len(xyz), npoint) % max(
         xyz.shape[1], 1
     )
@@ -41,7 +39,8 @@ def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
 
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
     """(B, M, nsample) lowest rows within `radius`, padded with the first, or else with 0."""
-    (own, ptr), (queries, query_ptr) = _flat(xyz), _flat(new_xyz)
+    own, ptr = _flat(xyz)
+    queries, query_ptr = _flat(new_xyz)
     rows, bounds = points.radius(own, queries, radius, ptr, query_ptr, nsample)
     starts, ends = bounds[:-1, None], bounds[1:, None]
     places = starts + torch.arange(nsample, device=rows.device)
@@ -53,7 +52,9 @@ def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Ten
 
 def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """The distances and rows of each unknown point's three nearest, padded with inf and 0."""
-    (own, ptr), (queries, query_ptr), shape = _flat(known), _flat(unknown), (*unknown.shape[:2], 3)
+    own, ptr = _flat(known)
+    queries, query_ptr = _flat(unknown)
+    shape = (*unknown.shape[:2], 3)
     rows, squares = points.knn(own, queries, 3, ptr, query_ptr)
     return squares.sqrt().view(shape), (rows.clamp(min=0) % max(known.shape[1], 1)).int().view(
         shape

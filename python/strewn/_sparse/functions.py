@@ -113,9 +113,9 @@ def convolve_later(
         if (matched := match_weights(rows, weight, bias)) is not rows:
             x = Features(matched, True)
         if (x.is_private or is_guarded) and (
-            product := convolution.Product.of(matched, weight, bias, pairs, groups)
+            packed := convolution.PackedConvolution.of(matched, weight, bias, pairs, groups)
         ):
-            return x.multiplied(product, weight.numel())
+            return x.convolved(packed, weight.numel())
         rows = matched
     return Features(convolve(rows, window, weight, bias, groups), True)
 
@@ -276,17 +276,17 @@ def overlay(parts: Sequence[tuple[Tensor, Sites]], whole: Sites) -> Tensor:
 
 
 def combine(
-    function: Callable, left: tuple[Tensor, Sites], right: tuple[Tensor, Sites], whole: Sites
+    function: Callable, x: Tensor, x_sites: Sites, y: Tensor, y_sites: Sites, whole: Sites
 ) -> Tensor:
     """A function of two features, on the union of their voxels. Repeated sites are summed first.
 
-    Rows that only the left has stay as they are, and those that only the right has meet zeros.
+    Rows that only `x` has stay as they are, and those that only `y` has meet zeros.
     """
 
     def compute() -> Tensor:
-        ours = scatter_rows(left[0], plans.same_rows(left[1], whole), len(whole))
-        theirs, rows = right[0], plans.same_rows(right[1], whole)
-        if right[1].map.has_repeats:
+        ours = scatter_rows(x, plans.same_rows(x_sites, whole), len(whole))
+        theirs, rows = y, plans.same_rows(y_sites, whole)
+        if y_sites.map.has_repeats:
             sums, rows = scatter_rows(theirs, rows, len(whole)), rows.unique()
             theirs = gather_rows(sums, rows)
         combined = function(gather_rows(ours, rows), theirs)
@@ -297,8 +297,8 @@ def combine(
         plain = operator.add if function is elementwise.add else function
         if plain not in _NEUTRAL:
             raise Unrecordable("only +, -, * and / can join different coordinates")
-        ours = _on_union(trace, *left, whole)
-        return plain(ours, _on_union(trace, *right, whole, _NEUTRAL[plain]))
+        ours = _on_union(trace, x, x_sites, whole)
+        return plain(ours, _on_union(trace, y, y_sites, whole, _NEUTRAL[plain]))
 
     return traced(compute, describe)
 

@@ -16,30 +16,36 @@ from torch import Tensor
 from strewn._sparse.trace import running
 from strewn.backends import has_kernels
 from strewn.ops import elementwise
-from strewn.ops.convolution import Product
+from strewn.ops.convolution import PackedConvolution
 from strewn.ops.normalization import Norm
 from strewn.ops.registration import is_transformed
 
 # Without this, nothing tells whether a checkpoint is counting the tensors that are saved.
 _hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 
-_AS_IT_IS = contextlib.nullcontext()
+_UNCHANGED = contextlib.nullcontext()
 _LARGEST_INPUT = 4
-"""The size of a waiting product's input, in multiples of its result."""
+"""The size of a waiting convolution's input, in multiples of its result."""
 
 
 class _Step(enum.IntEnum):
     """In the order in which a kernel can take them."""
 
-    PRODUCT, NORM, SUM, RELU = range(4)
+    CONVOLUTION, NORM, SUM, RELU = range(4)
+
+
+class _Modes(NamedTuple):
+    """Autograd's state when a step was asked for."""
+
+    is_recorded: bool
+    is_inference: bool
 
 
 class _Recipe(NamedTuple):
     step: _Step
     base: "_Matrix"
     operand: Any
-    modes: tuple[bool, bool]
-    """Whether it records gradients, and whether it was asked for in inference mode."""
+    modes: _Modes
 
 
 class _Matrix:
@@ -68,10 +74,9 @@ class _Matrix:
         ):
             operands[earlier.step], last = earlier.operand, earlier
         source = last.base.computed()
-        is_plain = (
-            _Step.PRODUCT in operands and recipe.modes[1] == torch.is_inference_mode_enabled()
-        )
-        with _AS_IT_IS if is_plain else _restored(recipe.modes):
+        is_same = recipe.modes.is_inference == torch.is_inference_mode_enabled()
+        is_plain = _Step.CONVOLUTION in operands and is_same
+        with _UNCHANGED if is_plain else _restored(recipe.modes):
             value = _run(source, operands)
         if self.value is None:  # Another thread may have been faster.
             self.value = value
@@ -82,27 +87,27 @@ class _Matrix:
 def _run(x: Tensor, operands: dict[_Step, Any]) -> Tensor:
     norm, relu = operands.get(_Step.NORM), _Step.RELU in operands
     residual = operands[_Step.SUM].value if _Step.SUM in operands else None
-    if _Step.PRODUCT in operands:
-        return operands[_Step.PRODUCT].apply(x, norm and norm.map, residual, relu)
+    if _Step.CONVOLUTION in operands:
+        return operands[_Step.CONVOLUTION].apply(x, norm and norm.map, residual, relu)
     if norm:
         return norm.apply(x, residual, relu)
     total = x if residual is None else elementwise.add(x, residual)
     return elementwise.relu(total, total is not x) if relu else total
 
 
-def _is_watched() -> bool:
+def _has_saving_hooks() -> bool:
     return _hooks is None or _hooks(True) is not None
 
 
-def _restored(modes: tuple[bool, bool]) -> contextlib.AbstractContextManager:
-    """As things were when the step was asked for."""
+def _restored(modes: _Modes) -> contextlib.AbstractContextManager:
+    """Puts autograd back in the modes in which a step was asked for."""
     is_same = modes == (torch.is_grad_enabled(), torch.is_inference_mode_enabled())
-    if is_same and not (modes[0] and _is_watched()):
-        return _AS_IT_IS
+    if is_same and not (modes.is_recorded and _has_saving_hooks()):
+        return _UNCHANGED
     stack = contextlib.ExitStack()
-    stack.enter_context(torch.inference_mode(modes[1]))
-    stack.enter_context(torch.set_grad_enabled(modes[0]))
-    if modes[0] and _is_watched():
+    stack.enter_context(torch.inference_mode(modes.is_inference))
+    stack.enter_context(torch.set_grad_enabled(modes.is_recorded))
+    if modes.is_recorded and _has_saving_hooks():
         stack.enter_context(
             torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved)
         )
@@ -120,7 +125,7 @@ def records(*operands: Any) -> bool:
 
 def may_wait(device: torch.device, is_recorded: bool) -> bool:
     """Whether a step that is asked for now may be taken later."""
-    if running() or is_transformed() or (is_recorded and _is_watched()):
+    if running() or is_transformed() or (is_recorded and _has_saving_hooks()):
         return False
     return has_kernels(device)
 
@@ -160,12 +165,13 @@ class Features:
         if (recipe := self._matrix.recipe) is None or recipe.step >= step:
             return False
         is_same = recipe.modes == (is_recorded, torch.is_inference_mode_enabled())
-        return is_same and not (is_recorded and _is_watched())
+        return is_same and not (is_recorded and _has_saving_hooks())
 
     def _then(
         self, step: _Step, operand: Any, is_recorded: bool, in_place: bool = False
     ) -> "Features":
-        base, modes = self._matrix, (is_recorded, torch.is_inference_mode_enabled())
+        base = self._matrix
+        modes = _Modes(is_recorded, torch.is_inference_mode_enabled())
         new = _Matrix(None, _Recipe(step, base, operand, modes), True)
         for read in (base, operand) if step is _Step.SUM else (base,):
             read.readers = [*(each for each in read.readers if each()), weakref.ref(new)]
@@ -177,13 +183,13 @@ class Features:
         result._matrix, result.requires_grad, new.owner = new, is_recorded, weakref.ref(result)
         return result
 
-    def multiplied(self, product: Product, weights: int) -> "Features":
-        """Its product with that many weights, with no gradient. This matrix need not be private."""
+    def convolved(self, convolution: PackedConvolution, weights: int) -> "Features":
+        """Its convolution by that many weights, with no gradient. It need not be private."""
         self.read()
-        result = self._then(_Step.PRODUCT, product, False)
-        result.shape = product.shape
+        result = self._then(_Step.CONVOLUTION, convolution, False)
+        result.shape = convolution.shape
         # Waiting keeps this matrix and a copy of the weights, which must not dwarf the result.
-        if max(weights, self.shape.numel() // _LARGEST_INPUT) > product.shape.numel():
+        if max(weights, self.shape.numel() // _LARGEST_INPUT) > convolution.shape.numel():
             result.read()
         return result
 
@@ -215,7 +221,7 @@ class Features:
             return self
         return Features(elementwise.add(self.read(), other.read()), True)
 
-    def rectified(self, in_place: bool) -> "Features":
+    def relu(self, in_place: bool) -> "Features":
         """Its ReLU."""
         if self._takes(_Step.RELU, is_recorded := records(self)):
             return self._then(_Step.RELU, None, is_recorded, in_place)

@@ -321,7 +321,8 @@ class Attention(Protocol):
         operands: Sequence[Tensor],
         windows: Sequence[Bounds],
         scale: float,
-        results: tuple[Tensor, Any],
+        output: Tensor,
+        totals: Any,
         gradient: Tensor,
     ) -> list[Tensor]:
         """The gradient in each operand, given the results of `attend`."""

@@ -31,9 +31,7 @@ def relu(input: Self, inplace: bool = False) -> Self:
         return _wrap_tensor(
             input, torch.nn.functional.relu(input._writable() if inplace else input.F, inplace)
         )
-    return input._with_features(
-        (input._overwritten() if inplace else input._lazy()).rectified(inplace)
-    )
+    return input._with_features((input._overwritten() if inplace else input._lazy()).relu(inplace))
 
 
 alpha_dropout = _wrap("alpha_dropout")

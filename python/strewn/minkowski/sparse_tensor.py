@@ -143,7 +143,7 @@ class SparseTensor(Tensor):
         self._check_same_manager(other)
         store = self._manager.store
         name = store.merged([self._name, other._name])
-        features = core.combine(binary_fn, self._parts(), other._parts(), store.sites(name))
+        features = core.combine(binary_fn, *self._parts(), *other._parts(), store.sites(name))
         return self._on(self, name, features)
 
     @torch.compiler.disable

@@ -23,9 +23,10 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (*operands, out, totals), (windows, scale) = ctx.saved_tensors, ctx.plan
+        *operands, out, totals = ctx.saved_tensors
+        windows, scale = ctx.plan
         backend = select("attention", gradient.device)
-        return None, None, *backend.gradients(operands, windows, scale, (out, totals), gradient)
+        return None, None, *backend.gradients(operands, windows, scale, out, totals, gradient)
 
 
 def attend(operands: Sequence[Tensor], windows: Sequence[Bounds], scale: float) -> Tensor:

@@ -68,7 +68,8 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (features, kernel), (neighbours, groups, transpose) = ctx.saved_tensors, ctx.plan
+        features, kernel = ctx.saved_tensors
+        neighbours, groups, transpose = ctx.plan
         gradient, back = gradient.contiguous(), neighbours.reversed()
         of_features = of_kernel = of_bias = None
         if ctx.needs_input_grad[0]:
@@ -95,7 +96,8 @@ class _WeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, kernel: Tensor) -> tuple[Tensor | None, ...]:
-        (sources, targets), (neighbours, groups) = ctx.saved_tensors, ctx.plan
+        sources, targets = ctx.saved_tensors
+        neighbours, groups = ctx.plan
         of_sources = _Convolve.apply(targets, kernel, None, neighbours.reversed(), groups, True)
         of_targets = _Convolve.apply(sources, kernel, None, neighbours, groups, False)
         return of_sources, of_targets, None, None
@@ -127,8 +129,8 @@ def _own_rows(features: Tensor) -> Neighbours:
     )
 
 
-class Product(NamedTuple):
-    """A `convolve` with no gradient, ready to run on the weights as they once were."""
+class PackedConvolution(NamedTuple):
+    """A `convolve` with no gradient, with its own packed copy of the weights."""
 
     prepared: Any
     neighbours: Neighbours
@@ -141,10 +143,11 @@ class Product(NamedTuple):
         bias: Tensor | None,
         neighbours: Neighbours | None,
         groups: int,
-    ) -> "Product | None":
+    ) -> "PackedConvolution | None":
         """None unless the operands fit, so that `convolve` can say why not."""
         neighbours = neighbours or _own_rows(features)
-        pairs, (volume, *widths) = neighbours.pairs, kernel.shape
+        pairs = neighbours.pairs
+        volume, *widths = kernel.shape
         if len(widths) != 2 or volume != pairs.volume or features.shape[0] != pairs.sources:
             return None
         inputs, outputs = widths[0] * groups, widths[1]
@@ -152,17 +155,15 @@ class Product(NamedTuple):
             return None
         if bias is not None and bias.numel() != outputs:
             return None
-        backend, shift = (
-            select("convolution", features.device),
-            None if bias is None else bias.reshape(-1),
-        )
+        backend = select("convolution", features.device)
+        shift = None if bias is None else bias.reshape(-1)
         prepared = backend.prepare(kernel, shift, groups, features.dtype)
-        return Product(prepared, neighbours, torch.Size((pairs.targets, outputs)))
+        return PackedConvolution(prepared, neighbours, torch.Size((pairs.targets, outputs)))
 
     def apply(
         self, features: Tensor, map: Tensor | None, residual: Tensor | None, relu: bool
     ) -> Tensor:
-        """The product, then a norm's map, the residual and the ReLU."""
+        """The convolution, then a norm's map, the residual and the ReLU."""
         backend, rows = select("convolution", features.device), self.neighbours.sources(features)
         return backend.convolve_fused(
             rows, self.prepared, self.neighbours.pairs, map, residual, relu

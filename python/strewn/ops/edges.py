@@ -181,7 +181,8 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (edges, reduce), needed = ctx.plan, ctx.needs_input_grad
+        edges, reduce = ctx.plan
+        needed = ctx.needs_input_grad
         found = edges.sum_gradients(gradient, *ctx.saved_tensors, reduce == "mean", needed)
         return *found, None, None
 
@@ -214,7 +215,8 @@ class _Extreme(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (features, weights, taken), edges = ctx.saved_tensors, ctx.edges
+        features, weights, taken = ctx.saved_tensors
+        edges = ctx.edges
         of_weights = None
         if weights is not None:
             # For each output value, the place of its weight in the flattened weights.

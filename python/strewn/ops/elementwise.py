@@ -55,7 +55,8 @@ class _Relu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        (out,), masked = ctx.saved_tensors, torch.ops.aten.threshold_backward
+        (out,) = ctx.saved_tensors
+        masked = torch.ops.aten.threshold_backward
         if torch.is_grad_enabled():
             return masked(gradient, out, 0), None
         return masked.grad_input(gradient, out, 0, grad_input=empty(out.shape, out.dtype)), None

@@ -111,7 +111,8 @@ class _Normalize(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (features, weight, out), (statistics, eps, map, relu) = ctx.saved_tensors, ctx.state
+        features, weight, out = ctx.saved_tensors
+        statistics, eps, map, relu = ctx.state
         backend, gradient = select("normalization", features.device), gradient.contiguous()
         if torch.is_grad_enabled():
             if relu:

@@ -95,7 +95,8 @@ class _Convolve(Definition):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensors:
-        (fields, weight, *plan), gradient = ctx.saved_tensors, gradient.contiguous()
+        fields, weight, *plan = ctx.saved_tensors
+        gradient = gradient.contiguous()
         of_fields = of_weight = of_bias = None
         for_fields, for_weight, for_bias = ctx.needs_input_grad[:3]
         if for_fields and for_weight and not (torch.is_grad_enabled() or is_transformed()):

@@ -59,7 +59,8 @@ def gather(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def weighted_sum(features: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     dtype = np.result_type(features, weights, np.float16)
-    wide, (count, k) = np.promote_types(dtype, np.float32), rows.shape
+    wide = np.promote_types(dtype, np.float32)
+    count, k = rows.shape
     labels, offsets = np.arange(rows.size, dtype=np.int32), np.arange(count + 1, dtype=np.int32) * k
     plan = (offsets, converted(rows.reshape(-1), "int32"), labels), rows.size
     out, factors = _clouds.output((count, features.shape[1]), wide), weights.reshape(-1, 1)
@@ -70,7 +71,8 @@ def weighted_sum(features: np.ndarray, rows: np.ndarray, weights: np.ndarray) ->
 
 
 def attend(operands: Sequence[np.ndarray], windows: Sequence[Bounds], scale: float) -> np.ndarray:
-    (queries, _, values), dtype = operands, operands[0].dtype
+    queries, _, values = operands
+    dtype = operands[0].dtype
     out = _clouds.output((*queries.shape[:2], values.shape[2]), dtype)
     totals = np.empty(queries.shape[:2], np.promote_types(dtype, np.float32))
     arrays, bounds = [_clouds.heads(each) for each in operands], [each.checked for each in windows]

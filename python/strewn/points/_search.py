@@ -38,10 +38,8 @@ class _Clouds:
     def __init__(self, points: Values, ptr: Any, dtype: str | None = None) -> None:
         self._kind = kind = kind_of(points)
         points = _matrix(kind, "points", points)
-        self._dtype, self._bounds = (
-            dtype or _float_type(kind, points),
-            Bounds.of("ptr", ptr, len(points)),
-        )
+        self._dtype = dtype or _float_type(kind, points)
+        self._bounds = Bounds.of("ptr", ptr, len(points))
         self._points, self._kernels = kind.converted(points, self._dtype), kind.kernels(points)
         self._arranged = self._kernels.index(self._points, self._bounds)
 

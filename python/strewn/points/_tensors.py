@@ -76,7 +76,8 @@ def _kept(rows: Tensor, *operands: Tensor) -> Tensor:
 
 def weighted_sum(features: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     check_devices(features.device, rows, weights)
-    dtype, (count, k) = torch.promote_types(features.dtype, weights.dtype), rows.shape
+    dtype = torch.promote_types(features.dtype, weights.dtype)
+    count, k = rows.shape
     offsets = numbers(count + 1, rows.device) * k
     sources = _kept(rows, features, weights).reshape(-1)
     edges = Edges.grouped(offsets, Column(sources, len(features)))

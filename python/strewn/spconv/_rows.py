@@ -19,7 +19,7 @@ class Rows:
 
     def __init__(self, indices: Any = None, sites: Sites | None = None) -> None:
         self._indices, self._sites = indices, sites
-        self._witness: Tensor | int | None = None
+        self._snapshot: Tensor | int | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Any]]:
         return Rows, (self.indices,)
@@ -37,7 +37,7 @@ class Rows:
     @torch.compiler.disable
     def _fetch(self, sites: Sites) -> None:
         self._indices = core.cell_indices(sites)
-        traced(self._watch)
+        traced(self._take_snapshot)
 
     def sites(self, user: str) -> Sites:
         """The sites at the present indices. `user` is named if those are unfit."""
@@ -45,16 +45,16 @@ class Rows:
             check_indices(self._indices, user)
             stride = (1,) * (self._indices.shape[1] - 1)
             self._sites = core.insert(self._indices, stride, keep_rows=True).sites
-            traced(self._watch)
+            traced(self._take_snapshot)
         return self._sites
 
-    def _watch(self) -> None:
+    def _take_snapshot(self) -> None:
         # A version misses a write through NumPy or `.data`, but comparing would wait for a GPU.
         is_compared = self._indices.is_cpu or self._indices.is_inference()
-        self._witness = self._indices.clone() if is_compared else self._indices._version
+        self._snapshot = self._indices.clone() if is_compared else self._indices._version
 
     def _is_unchanged(self) -> bool:
-        now, then = self._indices, self._witness
+        now, then = self._indices, self._snapshot
         if not isinstance(then, Tensor):
             return now._version == then
         return np.array_equal(now.numpy(), then.numpy()) if now.is_cpu else now.equal(then)

@@ -30,7 +30,10 @@ class Sliding(SparseModule):
     def __init__(
         self,
         ndim: int,
-        sizes: tuple[PerAxis, PerAxis, PerAxis, PerAxis],
+        kernel_size: PerAxis,
+        stride: PerAxis,
+        padding: PerAxis,
+        dilation: PerAxis,
         indice_key: Any,
         algo: ConvAlgo | None,
         record_voxel_count: bool,
@@ -38,14 +41,10 @@ class Sliding(SparseModule):
     ) -> None:
         super().__init__(name)
         self.ndim, self.indice_key = check_dimension(ndim), indice_key
-        names, lowest = (
-            ("the kernel size", "the stride", "the padding", "the dilation"),
-            (1, 1, 0, 1),
-        )
-        self.kernel_size, self.stride, self.padding, self.dilation = (
-            list(per_axis(value, ndim, what, least))
-            for value, what, least in zip(sizes, names, lowest, strict=True)
-        )
+        self.kernel_size = list(per_axis(kernel_size, ndim, "the kernel size"))
+        self.stride = list(per_axis(stride, ndim, "the stride"))
+        self.padding = list(per_axis(padding, ndim, "the padding", 0))
+        self.dilation = list(per_axis(dilation, ndim, "the dilation"))
         self.algo = ConvAlgo.Native if algo is None else algo
         self.record_voxel_count = record_voxel_count
         if record_voxel_count:
@@ -85,10 +84,8 @@ class Sliding(SparseModule):
             return known._window, input._moved(known._out_rows, input.spatial_shape)
         if not all(side % 2 for side in self.kernel_size):
             raise ValueError(f"{self._title}: its kernel size {self.kernel_size} must be odd")
-        kernel, sites = (
-            Kernel.centred(self.kernel_size, self.dilation),
-            input._checked_sites(self._title),
-        )
+        kernel = Kernel.centred(self.kernel_size, self.dilation)
+        sites = input._checked_sites(self._title)
         window = Window(sites, sites, kernel.region(sites.stride))
         return self._recorded(
             kernel, window, input, input._moved(input._rows, input.spatial_shape), "submanifold"
@@ -105,11 +102,9 @@ class Sliding(SparseModule):
             )
         kernel, sites = self._kernel(), input._checked_sites(self._title)
         if output_padding is None:
-            kind, place, extent = (
-                "regular",
-                kernel.coarsen,
-                get_conv_output_size(input._extent, *kernel),
-            )
+            kind = "regular"
+            place = kernel.coarsen
+            extent = get_conv_output_size(input._extent, *kernel)
         else:
             kind, place = "transposed", kernel.refine
             extent = get_deconv_output_size(input._extent, *kernel, output_padding)
@@ -147,9 +142,8 @@ class Sliding(SparseModule):
         kind: str,
     ) -> Placed:
         if self.indice_key is not None:
-            entry = out.indice_dict[self.indice_key] = IndiceData(
-                kernel, window, (input, out), kind, self.algo
-            )
+            entry = IndiceData(kernel, window, input, out, kind, self.algo)
+            out.indice_dict[self.indice_key] = entry
             entry.stride, entry.padding = self.stride, self.padding
         return window, out
 

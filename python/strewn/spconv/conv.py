@@ -47,17 +47,15 @@ class SparseConvolution(Sliding):
     ) -> None:
         counts = record_voxel_count and not subm and not inverse
         super().__init__(
-            ndim, (kernel_size, stride, padding, dilation), indice_key, algo, counts, name
+            ndim, kernel_size, stride, padding, dilation, indice_key, algo, counts, name
         )
         if groups != 1:
             raise ValueError(f"{self._title}: groups is {groups}, but must be 1")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.subm, self.transposed, self.inverse, self.fp32_accum = (
-            subm,
-            transposed,
-            inverse,
-            fp32_accum,
-        )
+        self.subm = subm
+        self.transposed = transposed
+        self.inverse = inverse
+        self.fp32_accum = fp32_accum
         self.output_padding = list(per_axis(output_padding, ndim, "the output padding", 0))
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         if self.conv1x1 and not subm and any(self.padding):

@@ -45,13 +45,16 @@ class IndiceData:
         self,
         kernel: Kernel,
         window: Window,
-        ends: tuple["SparseConvTensor", "SparseConvTensor"],
+        input: "SparseConvTensor",
+        out: "SparseConvTensor",
         kind: str,
         algo: ConvAlgo | None,
     ) -> None:
         self._kernel, self._window, self._kind, self.algo = kernel, window, kind, algo
-        self._rows, self._out_rows = (end._rows for end in ends)
-        self.spatial_shape, self.out_spatial_shape = (list(end.spatial_shape) for end in ends)
+        self._rows = input._rows
+        self._out_rows = out._rows
+        self.spatial_shape = list(input.spatial_shape)
+        self.out_spatial_shape = list(out.spatial_shape)
         self.ksize, self.stride, self.padding, self.dilation = map(list, kernel)
         self.is_subm = kind == "submanifold"
 

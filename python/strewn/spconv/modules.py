@@ -132,7 +132,7 @@ def _stepped(module: Any, x: SparseConvTensor) -> SparseConvTensor | None:
     if is_plain(module, nn.BatchNorm1d) and len(x._outline().shape) == 2:
         return x.replace_feature(batch_norm(x._lazy(), module))
     if is_plain(module, nn.ReLU):
-        return x.replace_feature(x._lazy().rectified(module.inplace))
+        return x.replace_feature(x._lazy().relu(module.inplace))
     is_ours = type(module).__module__ == f"{__package__}.conv" and is_plain(module, type(module))
     # An export names its layers through hooks, which only a call runs.
     return module._convolve(x, is_guarded=True) if is_ours and not running() else None

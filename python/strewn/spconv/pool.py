@@ -32,7 +32,7 @@ class _Pool(Sliding):
         name: str | None = None,
     ) -> None:
         sizes = kernel_size, kernel_size if stride is None else stride, padding, dilation
-        super().__init__(ndim, sizes, indice_key, algo, record_voxel_count and not subm, name)
+        super().__init__(ndim, *sizes, indice_key, algo, record_voxel_count and not subm, name)
         self.subm = subm
 
     @torch.compiler.disable

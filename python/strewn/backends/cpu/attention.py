@@ -28,10 +28,11 @@ def gradients(
     operands: Sequence[Tensor],
     windows: Sequence[Bounds],
     scale: float,
-    results: tuple[Tensor, Any],
+    output: Tensor,
+    totals: Any,
     gradient: Tensor,
 ) -> list[Tensor]:
     out = [empty(each.shape, each.dtype) for each in operands]
-    given = heads(view(results[0])), packed(results[1]), heads(view(gradient))
+    given = heads(view(output)), packed(totals), heads(view(gradient))
     _native.attention_gradients(_borrowed(operands, windows, scale), *given, list(map(view, out)))
     return out

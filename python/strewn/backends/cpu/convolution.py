@@ -51,10 +51,8 @@ def convolve_fused(
 ) -> Tensor:
     weights, bias, width = prepared
     out = empty((pairs.targets, width), stored_type(features.dtype))
-    norm, added = (
-        None if map is None else packed(map),
-        None if residual is None else stored(residual),
-    )
+    norm = None if map is None else packed(map)
+    added = None if residual is None else stored(residual)
     _native.convolve_packed(stored(features), weights, pairs, bias, added, relu, view(out), norm)
     return out if out.dtype is features.dtype else out.to(features.dtype)
 

@@ -25,10 +25,8 @@ def channel_map(
     dtype: torch.dtype,
 ) -> Tensor:
     rows = np.empty((3, len(mean)), np.float64 if dtype is torch.float64 else np.float32)
-    scale, shift = (
-        None if weight is None else packed(weight),
-        None if bias is None else packed(bias),
-    )
+    scale = None if weight is None else packed(weight)
+    shift = None if bias is None else packed(bias)
     _native.channel_map(packed(mean), packed(variance), scale, shift, eps, rows)
     return torch.from_numpy(rows)
 

@@ -31,10 +31,8 @@ class _Side(NamedTuple):
     @staticmethod
     def of(starts: np.ndarray, sizes: np.ndarray, device: torch.device) -> "_Side":
         along = np.arange(sizes.max())
-        rows, is_real = (
-            starts[:, None] + np.minimum(along, sizes[:, None] - 1),
-            along < sizes[:, None],
-        )
+        rows = starts[:, None] + np.minimum(along, sizes[:, None] - 1)
+        is_real = along < sizes[:, None]
         mask = None if is_real.all() else upload(is_real, device, torch.bool)
         return _Side(upload(rows, device), mask, upload(np.flatnonzero(is_real), device))
 
@@ -87,7 +85,8 @@ def gradients(
     operands: Sequence[Tensor],
     windows: Sequence[Bounds],
     scale: float,
-    results: tuple[Tensor, Any],
+    output: Tensor,
+    totals: Any,
     gradient: Tensor,
 ) -> list[Tensor]:
     sums = [each.new_zeros(each.shape, dtype=wide_type(each.dtype)) for each in operands]

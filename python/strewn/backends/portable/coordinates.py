@@ -161,10 +161,8 @@ class CoordinateMap:
         self._rules.expand_within(region, tensor_stride, bounds)
         check_row_count("generated sites", len(self) * region.volume)
         ends = [min(end, 2**31) for end in bounds]
-        offsets, (sizes, limits) = (
-            upload(_offsets(region), self.device),
-            upload([tensor_stride, ends], self.device),
-        )
+        offsets = upload(_offsets(region), self.device)
+        sizes, limits = upload([tensor_stride, ends], self.device)
         sites = (self._rows[:, None] - offsets).flatten(0, 1)
         axes = sites[:, 1:]
         sites = sites[((axes % sizes == 0) & (axes >= 0) & (axes < limits)).all(1)].int()

@@ -69,7 +69,8 @@ def _chunks(points: Index, queries: Index) -> Iterator[_Chunk]:
     clouds = np.repeat(np.arange(len(sizes)), queries.clouds.sizes)
     places = upload(np.stack([pointers[clouds], sizes[clouds]]), device)[..., None]
     for some, width in _cuts(sizes, queries.clouds.sizes):
-        (starts, lengths), columns = places[:, some], torch.arange(width, device=device)
+        starts, lengths = places[:, some]
+        columns = torch.arange(width, device=device)
         is_one_cloud = clouds[some.start] == clouds[some.stop - 1]
         rows = (starts[: 1 if is_one_cloud else None] + columns).clamp_(max=int(pointers[-1]) - 1)
         squares = (

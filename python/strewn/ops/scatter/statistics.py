@@ -14,7 +14,8 @@ _NEGLIGIBLE_EPS = 1e-10
 
 def _shares(logarithms: Tensor, ctx: Any, index: Tensor) -> Tensor:
     """The derivative of its group's log-sum-exp by each value, given the log-softmax."""
-    shares, (dim, size) = logarithms.exp(), ctx.along
+    shares = logarithms.exp()
+    dim, size = ctx.along
     if ctx.eps <= _NEGLIGIBLE_EPS:
         return shares
     # The sum is taken relative to the maximum, which therefore gets the share of eps.
