@@ -14,7 +14,7 @@ unexport MAKEFLAGS MFLAGS
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 
-.PHONY: demo test test-rust test-python test-torch-versions test-installs test-valgrind
+.PHONY: demo test test-rust test-python test-kernels test-torch-versions test-installs test-valgrind
 .PHONY: lint lint-rust lint-python bench
 
 # With ARGS, it runs the example that has a network of its own.
@@ -38,6 +38,12 @@ test-rust:
 test-python: $(VENV)/built
 	$(PYTEST)
 	$(PYTEST) --backend=portable
+
+# `make test` compiles Triton's kernels only if they or their tests differ from what this records.
+test-kernels: $(VENV)/built
+	rm -f tests/gpu/compiled.sha256
+	$(PYTEST) --dist=loadfile tests/gpu/test_compilation.py tests/gpu/test_sphere_kernels.py
+	$(BIN)/python tests/triton_digest.py
 
 # One wheel file, in a new environment for each version.
 test-torch-versions: $(VENV)/installed

@@ -19,6 +19,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+import triton_digest
+
 torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 
@@ -128,6 +130,8 @@ def compile_launches(launches):
     tensors. It runs in a fresh process, where kernels are specialised as for a real call, but do
     not run: their outputs hold garbage.
     """
+    if triton_digest.is_recorded():
+        pytest.skip("the kernels are as `make test-kernels` last compiled them")
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "kernels.json"

@@ -90,7 +90,6 @@ def test_kernels_compile_and_use_tensor_cores_only_where_tf32_is_allowed():
     assert {kernel.name for kernel in compiled} == {"_contract", "_contract_transposed"}
     assert any(kernel.uses_tensor_cores for kernel in compiled)
     for kernel in compiled:
-        assert kernel.uses_tensor_cores == (kernel.constants.get("PRECISION") == "tf32"), kernel[
-            :-1
-        ]
+        is_tf32 = kernel.constants.get("PRECISION") == "tf32"
+        assert kernel.uses_tensor_cores == is_tf32, kernel[:-1]
         assert kernel.spilled_bytes == 0, kernel[:-1]

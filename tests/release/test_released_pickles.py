@@ -53,9 +53,9 @@ def test_layers_keep_their_attributes(name):
         assert [key for key in public if not hasattr(new, key)] == [], repr(old)
 
 
-PUBLIC = """disco.convolution disco.filter_basis features io minkowski minkowski.modules.resnet_block
-minkowski.modules.senet_block models points scatter spconv.conv spconv.core spconv.identity
-spconv.modules spconv.pool spconv.tables"""
+PUBLIC = """disco.convolution disco.filter_basis features io minkowski
+minkowski.modules.resnet_block minkowski.modules.senet_block models points scatter spconv.conv
+spconv.core spconv.identity spconv.modules spconv.pool spconv.tables"""
 # What public objects hold. Released pickles name these, and no more may join them.
 INTERNAL = "_native backends.plans minkowski.store ops.edges spconv._geometry spconv._rows"
 INTERNAL += " spconv._sliding"
