@@ -98,3 +98,76 @@ fn one_system_is_the_same_however_it_is_said() {
     assert!(!wkt(&site).is_same_as(&wkt(&projected("-75", r#"UNIT["foot",0.3048]"#))));
     assert!(!wkt(&site).is_same_as(&lambert[2]));
 }
+
+#[test]
+fn esri_spellings_agree_with_their_own_codes_only() {
+    let esri = |datum: &str, meridian: &str, method: &str, parameters: &str, unit: f64| {
+        let parameters = parameters.split(' ').map(|pair| {
+            let (name, value) = pair.split_once('=').unwrap();
+            format!(r#"PARAMETER["{name}",{value}],"#)
+        });
+        let base = format!(
+            r#"GEOGCS["GCS",DATUM["D_{datum}",SPHEROID["S",6378137.0,298.257]],PRIMEM[{meridian}]]"#
+        );
+        let parameters: String = parameters.collect();
+        wkt(&format!(r#"PROJCS["P",{base},PROJECTION["{method}"],{parameters}UNIT["U",{unit}]]"#))
+    };
+    let greenwich = r#""Greenwich",0"#;
+    let utm = "False_Easting=500000 Central_Meridian=-75 Scale_Factor=0.9996";
+    let island = "False_Easting=984250 Central_Meridian=-74 Standard_Parallel_1=40.66666667 \
+        Standard_Parallel_2=41.03333333 Latitude_Of_Origin=40.16666667";
+    let paris = "False_Easting=600000 False_Northing=2200000 Standard_Parallel_1=46.8 \
+        Scale_Factor=0.99987742 Latitude_Of_Origin=46.8";
+    let nad83 = "North_American_1983";
+    let cone = "Lambert_Conformal_Conic";
+    let cases = [
+        (26918, esri(nad83, greenwich, "Transverse_Mercator", utm, 1.0)),
+        (6347, esri("NAD_1983_2011", greenwich, "Transverse_Mercator", utm, 1.0)),
+        (32618, esri("WGS_1984", greenwich, "Gauss_Kruger", utm, 1.0)),
+        (2263, esri(nad83, greenwich, cone, island, 1200.0 / 3937.0)),
+        (27572, esri("NTF", r#""Paris",2.337229167"#, cone, paris, 1.0)),
+        (3857, esri("WGS_1984", greenwich, "Mercator_Auxiliary_Sphere", "False_Easting=0", 1.0)),
+        (3395, esri("WGS_1984", greenwich, "Mercator", "Standard_Parallel_1=0", 1.0)),
+        (
+            3031,
+            esri("WGS_1984", greenwich, "Stereographic_South_Pole", "Standard_Parallel_1=-71", 1.0),
+        ),
+    ];
+    for (code, system) in &cases {
+        for (other, _) in &cases {
+            let is_same = system.is_same_as(&CoordinateSystem::from_epsg(*other));
+            assert_eq!(is_same, code == other, "{code} and {other}");
+        }
+    }
+    let keys = [(1024, 1), (2048, 4269), (3072, 32767), (3074, 16018), (3076, 9001)];
+    assert!(geotiff(&keys).is_same_as(&cases[0].1));
+}
+
+#[test]
+fn a_code_is_known_again_from_its_wkt_without_the_code() {
+    for code in (2000..33_000).step_by(7) {
+        let system = CoordinateSystem::from_epsg(code);
+        if *system.horizontal_unit() != Unit::Unknown {
+            let again = wkt(system.to_wkt().rsplit_once("AUTHORITY").unwrap().0);
+            assert!(again.epsg().is_none() && again.is_same_as(&system), "{code}");
+        }
+    }
+}
+
+#[test]
+fn a_system_tells_when_its_axes_are_not_level_lengths_with_z_up() {
+    let sphere = r#"GEOCCS["Earth",DATUM["A",SPHEROID["B",6378137,298.25]],UNIT["metre",1]]"#;
+    assert!(wkt(sphere).is_geocentric() && CoordinateSystem::from_epsg(4978).is_geocentric());
+    assert!(geotiff(&[(1024, 3)]).is_geocentric() && !wkt(NAD83).is_geocentric());
+
+    let down =
+        r#"VERTCS["Sea",VDATUM["Mean_Sea_Level"],PARAMETER["Direction",-1.0],UNIT["Meter",1]]"#;
+    assert!(wkt(down).is_depth() && !wkt(&down.replace("-1.0", "1.0")).is_depth());
+    assert!(geotiff(&[(3072, 2154), (4096, 5715)]).is_depth());
+    assert!(!geotiff(&[(3072, 2154), (4096, 5714)]).is_depth());
+
+    // This is 60 degrees north.
+    let scale = CoordinateSystem::from_epsg(3857).mercator_scale(8_399_738.0).unwrap();
+    assert!((scale - 2.0).abs() < 1e-6);
+    assert!(CoordinateSystem::from_epsg(32618).mercator_scale(4e6).is_none());
+}

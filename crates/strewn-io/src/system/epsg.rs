@@ -1,60 +1,128 @@
-//! What an EPSG code alone says: its unit, or the two parts of a compound system.
+//! What an EPSG code stands for. `epsg.py` makes the table, and describes its rows.
 
-use super::{Part, Unit};
+use std::fmt::Display;
 
-/// Each line is a kind, a code, and what `epsg.py` prints for that kind.
+use super::definition::{Datum, Definition, Projection};
+use super::part::{Part, Parts};
+use super::unit::Unit;
+
 const TABLE: &str = include_str!("epsg.txt");
 const DEGREE: u32 = 9102;
 
-fn rows(kind: &str) -> impl Iterator<Item = (u32, &'static str)> {
-    TABLE.lines().filter_map(move |line| {
-        let (code, rest) = line.strip_prefix(kind)?.trim_start().split_once(' ')?;
-        Some((code.parse().ok()?, rest))
-    })
-}
-
-fn lengths() -> impl Iterator<Item = (u32, &'static str, f64)> {
-    rows("unit").filter_map(|(code, rest)| {
-        let (metres, name) = rest.split_once(' ')?;
-        Some((code, name, metres.parse().ok()?))
-    })
+/// The fields that follow a kind and a key.
+fn row(kind: &str, key: impl Display) -> Option<Vec<&'static str>> {
+    let start = format!("\n{kind}|{key}|");
+    let at = memchr::memmem::find(TABLE.as_bytes(), start.as_bytes())?;
+    Some(TABLE[at + start.len()..].lines().next()?.split('|').collect())
 }
 
 /// The unit that has this code.
 pub(super) fn unit(code: u32) -> Unit {
-    match lengths().find(|length| length.0 == code) {
-        Some((_, name, metres)) => Unit::Length { name: name.to_owned(), metres },
-        None if code == DEGREE => Unit::Degrees,
-        None => Unit::Unknown,
+    match row("unit", code).as_deref() {
+        Some([metres, name]) => Unit::of_length(name, metres.parse().unwrap_or(f64::NAN)),
+        _ if code == DEGREE => Unit::Degrees,
+        _ => Unit::Unknown,
     }
 }
 
-/// The registered unit of this size, whose digits a file may have cut short.
-pub(super) fn unit_of_size(metres: f64) -> Option<Unit> {
-    let error = |size: f64| (size / metres - 1.0).abs();
-    let nearest = lengths().min_by(|a, b| error(a.2).total_cmp(&error(b.2)))?;
-    (error(nearest.2) < 1e-7).then(|| unit(nearest.0))
+/// The code of the unit of this size, whose digits a file may have cut short.
+pub(super) fn unit_code(metres: f64) -> Option<u32> {
+    let units = TABLE.lines().skip(1).map_while(|line| {
+        let mut fields = line.strip_prefix("unit|")?.split('|');
+        let code: u32 = fields.next()?.parse().ok()?;
+        let size: f64 = fields.next()?.parse().ok()?;
+        Some((code, (size / metres - 1.0).abs()))
+    });
+    let (code, error) = units.min_by(|a, b| a.1.total_cmp(&b.1))?;
+    (error < 1e-7).then_some(code)
 }
 
-fn part(kind: &str, code: u32) -> Part {
-    let holds = |range: &str| {
-        let (low, high) = range.split_once('-').unwrap_or((range, range));
-        matches!((low.parse(), high.parse()), (Ok(low), Ok(high)) if (low..=high).contains(&code))
-    };
-    let row = rows(kind).find(|row| row.1.split(' ').any(holds));
-    Part { code: Some(code), unit: row.map_or(Unit::Unknown, |row| unit(row.0)), definition: None }
+/// A unit of this size, under its EPSG name if it has one.
+pub(super) fn length(name: &str, metres: f64) -> Unit {
+    unit_code(metres).map_or_else(|| Unit::of_length(name, metres), unit)
+}
+
+/// The datum with this code, geodetic or vertical.
+pub(super) fn datum(code: u32) -> Option<Datum> {
+    let fields = row("datum", code)?;
+    let number = |index: usize| fields.get(index).and_then(|field| field.parse().ok());
+    Some(Datum {
+        code: Some(code),
+        name: fields[0].to_owned(),
+        ellipsoid: fields.get(1).copied().unwrap_or_default().to_owned(),
+        radius: number(2).unwrap_or(0.0),
+        inverse_flattening: number(3).unwrap_or(0.0),
+        meridian: number(4).unwrap_or(0.0),
+    })
+}
+
+/// The code of the datum whose name, in any dialect, has these letters and digits.
+pub(super) fn datum_code(letters: &str) -> Option<u32> {
+    row("alias", letters.trim_end_matches("ensemble"))?[0].parse().ok()
+}
+
+/// The projection that has this code.
+pub(super) fn conversion(code: u32) -> Option<Projection> {
+    let values = row("conversion", code)?;
+    let names = row("method", values[0])?;
+    let pairs = names.iter().zip(&values).skip(1);
+    let parameters = pairs.map(|(&name, value)| Some((name.to_owned(), value.parse().ok()?)));
+    let parameters = parameters.collect::<Option<_>>()?;
+    Some(Projection { method: names[0].to_owned(), parameters })
+}
+
+fn geodetic(code: u32) -> Option<Part> {
+    let [datum_code, unit_code, name] = row("geodetic", code)?[..] else { return None };
+    let unit = unit(unit_code.parse().ok()?);
+    let definition = Definition { datum: datum(datum_code.parse().ok()?)?, projection: None };
+    Some(Part {
+        name: name.to_owned(),
+        is_geocentric: unit != Unit::Degrees,
+        unit,
+        definition: Some(definition),
+        ..Part::default()
+    })
+}
+
+fn projected(code: u32) -> Option<Part> {
+    let [base, projection, unit_code, name] = row("projected", code)?[..] else { return None };
+    let datum = geodetic(base.parse().ok()?)?.definition?.datum;
+    let projection = conversion(projection.parse().ok()?);
+    Some(Part {
+        name: name.to_owned(),
+        unit: unit(unit_code.parse().ok()?),
+        definition: Some(Definition { datum, projection }),
+        ..Part::default()
+    })
+}
+
+fn height(code: u32) -> Option<Part> {
+    let [datum_code, unit_code, direction, name] = row("vertical", code)?[..] else { return None };
+    let definition = Definition { datum: datum(datum_code.parse().ok()?)?, projection: None };
+    Some(Part {
+        name: name.to_owned(),
+        unit: unit(unit_code.parse().ok()?),
+        definition: Some(definition),
+        is_depth: direction == "down",
+        ..Part::default()
+    })
 }
 
 pub(super) fn horizontal(code: u32) -> Part {
-    part("horizontal", code)
+    Part { code: Some(code), ..projected(code).or_else(|| geodetic(code)).unwrap_or_default() }
 }
 
 pub(super) fn vertical(code: u32) -> Part {
-    part("vertical", code)
+    Part { code: Some(code), ..height(code).unwrap_or_default() }
 }
 
-/// The horizontal and the vertical system of a compound one.
-pub(super) fn compound(code: u32) -> Option<[Part; 2]> {
-    let (across, up) = rows("compound").find(|row| row.0 == code)?.1.split_once(' ')?;
-    Some([horizontal(across.parse().ok()?), vertical(up.parse().ok()?)])
+fn compound(code: u32) -> Option<Parts> {
+    let [across, up] = row("compound", code)?[..] else { return None };
+    let horizontal = horizontal(across.parse().ok()?);
+    Some(Parts { horizontal, vertical: vertical(up.parse().ok()?), name: String::new() })
+}
+
+/// The compound or horizontal system with this code.
+pub(super) fn parts(code: u32) -> Parts {
+    compound(code).unwrap_or_else(|| Parts { horizontal: horizontal(code), ..Parts::default() })
 }

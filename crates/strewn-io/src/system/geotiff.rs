@@ -1,24 +1,46 @@
 //! GeoTIFF keys, which state the coordinate system of LAS before 1.4.
 
-use std::ops::Range;
-
-use super::{CoordinateSystem, Part, Unit, epsg};
+use super::definition::{Datum, Definition, Projection, Quantity};
+use super::epsg;
+use super::part::{Part, Parts};
+use super::unit::Unit;
 
 const MODEL_TYPE: u16 = 1024;
 const GEOGRAPHIC_MODEL: u32 = 2;
 const GEOCENTRIC_MODEL: u32 = 3;
 const GEOGRAPHIC_SYSTEM: u16 = 2048;
+const DATUM: u16 = 2050;
 const GEOCENTRIC_UNIT: u16 = 2052;
+const ELLIPSOID: u16 = 2056;
+const SEMI_MAJOR_AXIS: u16 = 2057;
+const INVERSE_FLATTENING: u16 = 2059;
+const PRIME_MERIDIAN: u16 = 2061;
 const PROJECTED_SYSTEM: u16 = 3072;
 const PROJECTION: u16 = 3074;
 const PROJECTION_METHOD: u16 = 3075;
 const LINEAR_UNIT: u16 = 3076;
 const VERTICAL_SYSTEM: u16 = 4096;
+const VERTICAL_DATUM: u16 = 4098;
 const VERTICAL_UNIT: u16 = 4099;
 /// The keys that name the projected, the whole and the geographic system.
 const CITATIONS: [u16; 3] = [3073, 1026, 2049];
-/// The keys of the datum and the projection.
-const HORIZONTAL_KEYS: Range<u16> = 2048..4096;
+/// The name in WKT 1 of each projection method, from 1.
+const METHODS: &str = "Transverse_Mercator Transverse_Mercator_Modified_Alaska \
+    Hotine_Oblique_Mercator Laborde_Oblique_Mercator Oblique_Mercator_Rosenmund \
+    Oblique_Mercator_Spherical Mercator_1SP Lambert_Conformal_Conic_2SP \
+    Lambert_Conformal_Conic_1SP Lambert_Azimuthal_Equal_Area Albers_Conic_Equal_Area \
+    Azimuthal_Equidistant Equidistant_Conic Stereographic Polar_Stereographic \
+    Oblique_Stereographic Equirectangular Cassini_Soldner Gnomonic Miller_Cylindrical \
+    Orthographic Polyconic Robinson Sinusoidal VanDerGrinten New_Zealand_Map_Grid \
+    Transverse_Mercator_South_Orientated Cylindrical_Equal_Area";
+/// GDAL gives this method its EPSG code.
+const HOTINE_AT_CENTRE: u32 = 9815;
+/// The name in WKT 1 of each parameter, from this key on.
+const FIRST_PARAMETER: u16 = 3078;
+const PARAMETERS: &str = "standard_parallel_1 standard_parallel_2 central_meridian \
+    latitude_of_origin false_easting false_northing central_meridian latitude_of_origin \
+    false_easting false_northing longitude_of_center latitude_of_center false_easting \
+    false_northing scale_factor scale_factor azimuth central_meridian rectified_grid_angle";
 const USER_DEFINED: u16 = 32767;
 /// Where a key's value is, if not in the key.
 const IN_DOUBLES: u16 = 34736;
@@ -59,23 +81,59 @@ impl Keys<'_> {
 
     /// The unit that a key names. The next key has the size of one that the user defined.
     fn unit(&self, key: u16) -> Unit {
-        let own = self.double(key + 1).map(|metres| Unit::length(&format!("{metres} m"), metres));
+        let own = self.double(key + 1).map(|metres| epsg::length(&format!("{metres} m"), metres));
         self.code(key).map_or(Unit::Unknown, epsg::unit).or(own.unwrap_or_default())
     }
 
-    fn definition(&self) -> Option<String> {
-        let is_unit = |key: u16| key == LINEAR_UNIT || key == LINEAR_UNIT + 1;
-        let keys = self.entries.iter().map(|entry| entry[0]);
-        let values: String = keys
-            .filter(|&key| HORIZONTAL_KEYS.contains(&key) && !is_unit(key))
-            .filter_map(|key| Some((key, self.double(key).or(self.code(key).map(f64::from))?)))
-            .map(|(key, value)| format!("{key}={value:.9e} "))
-            .collect();
-        (!values.is_empty()).then_some(values)
+    fn datum(&self) -> Option<Datum> {
+        let of_system = || Some(epsg::horizontal(self.code(GEOGRAPHIC_SYSTEM)?).definition?.datum);
+        let of_ellipsoid = || {
+            let datum = epsg::datum(self.code(ELLIPSOID)?.checked_sub(1000)?)?;
+            Some(Datum { code: None, name: "unknown".into(), ..datum })
+        };
+        let own = || {
+            Some(Datum {
+                name: "unknown".into(),
+                radius: self.double(SEMI_MAJOR_AXIS)?,
+                inverse_flattening: self.double(INVERSE_FLATTENING).unwrap_or(0.0),
+                meridian: self.double(PRIME_MERIDIAN).unwrap_or(0.0),
+                ..Datum::default()
+            })
+        };
+        // For each old ellipsoid, EPSG has a datum that is "not specified", 1000 codes lower.
+        of_system().or_else(|| epsg::datum(self.code(DATUM)?)).or_else(own).or_else(of_ellipsoid)
+    }
+
+    fn projection(&self, unit: &Unit) -> Option<Projection> {
+        if let Some(known) = self.code(PROJECTION).and_then(epsg::conversion) {
+            return Some(known);
+        }
+        let code = self.code(PROJECTION_METHOD).or(self.code(PROJECTION))?;
+        let method = match METHODS.split(' ').nth(code as usize - 1) {
+            _ if code == HOTINE_AT_CENTRE => "Hotine_Oblique_Mercator_Azimuth_Center".to_owned(),
+            Some(name) => name.to_owned(),
+            None => format!("GeoTIFF_{code}"),
+        };
+        let parameters = PARAMETERS.split(' ').zip(FIRST_PARAMETER..).filter_map(|(name, key)| {
+            let size = unit.metres().filter(|_| Quantity::of(name) == Quantity::Length);
+            Some((name.to_owned(), self.double(key)? * size.unwrap_or(1.0)))
+        });
+        Some(Projection { method, parameters: parameters.collect() })
+    }
+
+    fn vertical(&self) -> Part {
+        let known = self.code(VERTICAL_SYSTEM).map(epsg::vertical);
+        // GeoTIFF 1.0 has datums here, whose numbers are no systems' codes.
+        let known = known.filter(|part| part.definition.is_some());
+        let datum = self.code(VERTICAL_DATUM).or(self.code(VERTICAL_SYSTEM)).and_then(epsg::datum);
+        let datum = datum.filter(|datum| known.is_none() && datum.radius == 0.0);
+        let definition = datum.map(|datum| Definition { datum, projection: None });
+        Part { unit: self.unit(VERTICAL_UNIT), definition, ..Part::default() }
+            .or(known.unwrap_or_default())
     }
 }
 
-pub(super) fn parse(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<CoordinateSystem> {
+pub(super) fn parse(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<Parts> {
     let words: Vec<u16> = directory.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
     let (header, entries) = words.as_chunks().0.split_first()?;
     let mut entries: Vec<[u16; 4]> = entries.iter().take(header[3].into()).copied().collect();
@@ -101,18 +159,18 @@ pub(super) fn parse(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<Coo
         (true, None) => Unit::Unknown,
     };
     let code = keys.code(if is_geodetic { GEOGRAPHIC_SYSTEM } else { PROJECTED_SYSTEM });
-    let known = code.map(CoordinateSystem::from_epsg).unwrap_or_default();
-    let horizontal = Part { code: None, unit, definition: keys.definition() }.or(known.horizontal);
-    // GeoTIFF 1.0 has datums here, whose numbers are no systems' codes.
-    let height = keys.code(VERTICAL_SYSTEM).map(epsg::vertical);
-    let height = height.filter(|part| part.unit != Unit::Unknown).unwrap_or(known.vertical);
-    let vertical = Part { unit: keys.unit(VERTICAL_UNIT), ..Part::default() }.or(height);
+    let known = code.map(epsg::parts).unwrap_or_default();
+    let projection = keys.projection(&unit);
+    let datum = keys.datum().or_else(|| projection.as_ref().map(|_| Datum::default()));
+    let is_whole = code.is_none() && (is_geodetic || projection.is_some());
+    let definition = datum.filter(|_| is_whole).map(|datum| Definition { datum, projection });
+    let is_geocentric = is_geodetic && model == Some(GEOCENTRIC_MODEL);
+    let horizontal =
+        Part { unit, definition, is_geocentric, ..Part::default() }.or(known.horizontal);
+    let vertical = keys.vertical().or(known.vertical);
 
     let says_something = |part: &Part| part.is_identified() || part.unit != Unit::Unknown;
+    let is_stated = is_geocentric || says_something(&horizontal) || says_something(&vertical);
     let name = CITATIONS.iter().find_map(|&key| keys.citation(key)).unwrap_or_default();
-    (says_something(&horizontal) || says_something(&vertical)).then_some(CoordinateSystem {
-        name,
-        horizontal,
-        vertical,
-    })
+    is_stated.then_some(Parts { name, horizontal, vertical })
 }

@@ -1,94 +1,17 @@
 //! Coordinate systems: their units, and whether two are the same. Nothing is reprojected.
 
+mod definition;
 mod epsg;
 mod geotiff;
+mod part;
+mod unit;
 mod wkt;
+mod wkt_writer;
 
 use std::fmt;
 
-/// What a coordinate counts.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum Unit {
-    /// Longitude and latitude, in degrees or, for a few old systems, grads.
-    Degrees,
-    /// A length.
-    Length {
-        /// Its EPSG name if it has one, such as `metre`, `foot` or `US survey foot`.
-        name: String,
-        /// Its size.
-        metres: f64,
-    },
-    /// The file does not say.
-    #[default]
-    Unknown,
-}
-
-impl Unit {
-    /// The size of a length.
-    pub fn metres(&self) -> Option<f64> {
-        match self {
-            Self::Length { metres, .. } => Some(*metres),
-            Self::Degrees | Self::Unknown => None,
-        }
-    }
-
-    fn length(name: &str, metres: f64) -> Self {
-        if !(metres.is_normal() && metres > 0.0) {
-            return Self::Unknown;
-        }
-        epsg::unit_of_size(metres).unwrap_or_else(|| Self::Length { name: name.to_owned(), metres })
-    }
-
-    fn or(self, other: Self) -> Self {
-        if self == Self::Unknown { other } else { self }
-    }
-
-    fn agrees_with(&self, other: &Self) -> bool {
-        *self == Self::Unknown || *other == Self::Unknown || self.metres() == other.metres()
-    }
-}
-
-impl fmt::Display for Unit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Degrees => "degree",
-            Self::Length { name, .. } => name,
-            Self::Unknown => "unknown",
-        })
-    }
-}
-
-/// The horizontal or the vertical half of a system.
-#[derive(Debug, Clone, Default)]
-struct Part {
-    code: Option<u32>,
-    unit: Unit,
-    /// Its datum and projection, in a form that spelling does not change.
-    definition: Option<String>,
-}
-
-impl Part {
-    /// Takes what this part leaves unsaid from another description of it.
-    fn or(self, other: Self) -> Self {
-        Self {
-            code: self.code.or(other.code),
-            unit: self.unit.or(other.unit),
-            definition: self.definition.or(other.definition),
-        }
-    }
-
-    fn is_identified(&self) -> bool {
-        self.code.is_some() || self.definition.is_some()
-    }
-
-    fn is_same_as(&self, other: &Self) -> bool {
-        match (self.code, other.code) {
-            (Some(own), Some(other)) => own == other,
-            (None, None) => self.definition == other.definition,
-            _ => self.definition.is_some() && self.definition == other.definition,
-        }
-    }
-}
+use part::{Part, Parts};
+pub use unit::Unit;
 
 /// The coordinate system that a file states. It is displayed as its name and its EPSG codes.
 ///
@@ -106,25 +29,75 @@ pub struct CoordinateSystem {
     name: String,
     horizontal: Part,
     vertical: Part,
+    /// The WKT that it was read from, if that says all.
+    text: Option<String>,
 }
 
 impl CoordinateSystem {
+    fn of(parts: Parts) -> Self {
+        let Parts { name, horizontal, vertical } = parts;
+        Self { name, horizontal, vertical, text: None }
+    }
+
     /// The system in WKT 1, ESRI's dialect of it, or WKT 2. None if the text holds none.
     pub fn from_wkt(text: &str) -> Option<Self> {
-        wkt::parse(text)
+        Some(Self { text: Some(text.to_owned()), ..Self::of(wkt::parse(text)?) })
     }
 
     /// The system that GeoTIFF keys describe, given the little-endian bytes of their directory, of
     /// their doubles and of their text. None if they say nothing about one.
     pub fn from_geotiff(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<Self> {
-        geotiff::parse(directory, doubles, text)
+        geotiff::parse(directory, doubles, text).map(Self::of)
     }
 
     /// The horizontal or compound system with this code.
     pub fn from_epsg(code: u32) -> Self {
-        let [horizontal, vertical] =
-            epsg::compound(code).unwrap_or_else(|| [epsg::horizontal(code), Part::default()]);
-        Self { name: String::new(), horizontal, vertical }
+        Self::of(epsg::parts(code))
+    }
+
+    /// It as WKT: the text that it was read from, or else WKT 1.
+    pub fn to_wkt(&self) -> String {
+        let written = || wkt_writer::write(&self.name, &self.horizontal, &self.vertical);
+        self.text.clone().unwrap_or_else(written)
+    }
+
+    /// Its EPSG codes, as in `EPSG:2154+5720`, if they say all. Otherwise its WKT.
+    pub(crate) fn to_text(&self) -> String {
+        let height = self.vertical.code.map(|code| format!("+{code}")).unwrap_or_default();
+        let codes = self.horizontal.code.map(|code| format!("EPSG:{code}{height}"));
+        let says_all = |coded: Self| {
+            coded.horizontal.unit == self.horizontal.unit
+                && coded.vertical.unit == self.vertical.unit
+                && coded.vertical.is_same_as(&self.vertical)
+        };
+        let codes = codes.filter(|codes| Self::from_text(codes).is_some_and(says_all));
+        codes.unwrap_or_else(|| self.to_wkt())
+    }
+
+    /// The system that [`Self::to_text`] gave.
+    pub(crate) fn from_text(text: &str) -> Option<Self> {
+        let Some(codes) = text.strip_prefix("EPSG:") else { return Self::from_wkt(text) };
+        let mut codes = codes.split('+').map_while(|code| code.parse().ok());
+        let horizontal = epsg::horizontal(codes.next()?);
+        let vertical = codes.next().map(epsg::vertical).unwrap_or_default();
+        Some(Self { name: horizontal.name.clone(), horizontal, vertical, text: None })
+    }
+
+    /// Whether x, y and z are stated to run from the Earth's centre, so that z is no height.
+    pub fn is_geocentric(&self) -> bool {
+        self.horizontal.is_geocentric
+    }
+
+    /// Whether z grows downwards.
+    pub fn is_depth(&self) -> bool {
+        self.vertical.is_depth
+    }
+
+    /// If it is a Mercator or Web Mercator map, a length on it at the northing `y` over the length
+    /// on the ground, to within 1%.
+    pub fn mercator_scale(&self, y: f64) -> Option<f64> {
+        let metres = y * self.horizontal.unit.metres().unwrap_or(1.0);
+        self.horizontal.definition.as_ref()?.mercator_scale(metres)
     }
 
     /// The EPSG code of its horizontal part.
@@ -142,10 +115,11 @@ impl CoordinateSystem {
         &self.vertical.unit
     }
 
-    /// Whether coordinates mean the same in both: the codes are equal or, without codes, the datum
+    /// Whether coordinates mean the same in both: the codes are equal or, if one has none, the datum
     /// and projection are, and no units differ. Heights are compared only where both state theirs.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let (up, other_up) = (&self.vertical, &other.vertical);
+        let up = &self.vertical;
+        let other_up = &other.vertical;
         self.horizontal.is_same_as(&other.horizontal)
             && self.horizontal.unit.agrees_with(&other.horizontal.unit)
             && up.unit.agrees_with(&other_up.unit)
@@ -155,12 +129,19 @@ impl CoordinateSystem {
     /// Takes what this leaves unsaid from a second description in the same file, unless that one
     /// contradicts it.
     pub(crate) fn completed_by(self, other: Self) -> Self {
-        let (own, second) = (&self.horizontal, &other.horizontal);
+        let own = &self.horizontal;
+        let second = &other.horizontal;
         let codes = own.code.zip(second.code);
         if codes.is_some_and(|codes| codes.0 != codes.1) || !own.unit.agrees_with(&second.unit) {
             return self;
         }
+        let lacks = |own: &Part, second: &Part| {
+            (own.unit == Unit::Unknown && second.unit != Unit::Unknown)
+                || (!own.is_identified() && second.is_identified())
+        };
+        let gains = lacks(own, second) || lacks(&self.vertical, &other.vertical);
         Self {
+            text: self.text.filter(|_| !gains),
             name: if self.name.is_empty() { other.name } else { self.name },
             horizontal: self.horizontal.or(other.horizontal),
             vertical: self.vertical.or(other.vertical),

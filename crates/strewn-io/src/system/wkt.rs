@@ -1,6 +1,9 @@
 //! Well-known text, in versions 1 and 2.
 
-use super::{CoordinateSystem, Part, Unit, epsg};
+use super::definition::{Datum, Definition, Projection, Quantity, letters};
+use super::epsg;
+use super::part::{Part, Parts};
+use super::unit::Unit;
 
 /// Real systems nest under ten deep.
 const MAX_DEPTH: usize = 32;
@@ -24,9 +27,20 @@ const COMPOUND: &[&str] = &["COMPD_CS", "COMPOUNDCRS"];
 const WRAPPERS: &[&str] = &["BOUNDCRS", "SOURCECRS", "COORDINATEMETADATA"];
 const UNITS: &[&str] = &["UNIT", "LENGTHUNIT"];
 const IDENTIFIERS: &[&str] = &["AUTHORITY", "ID"];
-const DATUMS: &[&str] = &["DATUM", "GEODETICDATUM", "TRF", "ENSEMBLE"];
-const OTHER_DATUMS: &[&str] =
-    &["VERT_DATUM", "VDATUM", "VERTICALDATUM", "VRF", "LOCAL_DATUM", "EDATUM", "ENGINEERINGDATUM"];
+const BASES: &[&str] = &["GEOGCS", "BASEGEOGCRS", "BASEGEODCRS", "BASEVERTCRS"];
+const DATUMS: &[&str] = &[
+    "DATUM",
+    "GEODETICDATUM",
+    "TRF",
+    "ENSEMBLE",
+    "VERT_DATUM",
+    "VDATUM",
+    "VERTICALDATUM",
+    "VRF",
+    "LOCAL_DATUM",
+    "EDATUM",
+    "ENGINEERINGDATUM",
+];
 
 /// `KEYWORD[...]`, with the words, numbers and quoted texts that it holds apart from its nodes.
 #[derive(Default)]
@@ -76,6 +90,22 @@ impl Node {
         self.values.get(index).map_or("", |value| value.trim())
     }
 
+    fn number(&self, index: usize) -> Option<f64> {
+        self.value(index).parse().ok()
+    }
+
+    /// The first node of these kinds below this one, outside any vertical system.
+    fn find(&self, keywords: &[&str]) -> Option<&Self> {
+        let inside = || self.children.iter().filter(|child| !child.is(VERTICAL));
+        let own = inside().find(|child| child.is(keywords));
+        own.or_else(|| inside().find_map(|child| child.find(keywords)))
+    }
+
+    /// The size of the unit among this node's children, in metres or radians.
+    fn unit_size(&self) -> Option<f64> {
+        self.all(&["UNIT", "LENGTHUNIT", "ANGLEUNIT", "SCALEUNIT"]).next()?.number(1)
+    }
+
     fn code(&self) -> Option<u32> {
         const USER_DEFINED: u32 = 32767;
         let id = self.all(IDENTIFIERS).find(|id| id.value(0).eq_ignore_ascii_case("EPSG"))?;
@@ -103,7 +133,7 @@ impl Node {
             let is_survey = name.contains("us") || name.contains("survey");
             return epsg::unit(if is_survey { 9003 } else { 9002 });
         }
-        Unit::length(unit.value(0), metres)
+        epsg::length(unit.value(0), metres)
     }
 
     fn axis(&self, is_height: bool) -> Option<&Self> {
@@ -128,29 +158,79 @@ impl Node {
 
     fn part(&self, is_height: bool) -> Part {
         let known = self.code().map(if is_height { epsg::vertical } else { epsg::horizontal });
-        let mut terms = Vec::new();
-        self.define(&mut terms);
-        terms.sort_unstable();
-        let definition = if terms.is_empty() { letters(self.value(0)) } else { terms.join(" ") };
-        Part { code: None, unit: self.unit(is_height), definition: Some(definition) }
-            .or(known.unwrap_or_default())
+        let known = known.unwrap_or_default();
+        let unit = self.unit(is_height).or(known.unit.clone());
+        let projection = self.projection(&unit);
+        let datum = self.datum();
+        // Writers cut the text short, and leave the rest to the code.
+        let is_whole = datum.is_some() && (projection.is_some() || !self.is(PLANAR));
+        let datum = datum.unwrap_or(Datum { name: self.value(0).into(), ..Datum::default() });
+        let definition = Some(Definition { datum, projection });
+        let is_down = |axis: &Self| letters(axis.value(1)) == "down";
+        let is_reversed = |parameter: &Self| {
+            letters(parameter.value(0)) == "direction" && parameter.number(1) == Some(-1.0)
+        };
+        let is_depth =
+            self.all(&["AXIS"]).any(is_down) || self.all(&["PARAMETER"]).any(is_reversed);
+        let own = Part {
+            name: self.value(0).to_owned(),
+            code: None,
+            unit,
+            definition: definition.filter(|_| is_whole || known.definition.is_none()),
+            is_geocentric: self.is(&["GEOCCS"]) || (self.is(GEODETIC) && !self.has_angles()),
+            is_depth: is_height && is_depth,
+        };
+        own.or(known)
     }
 
-    /// Collects what decides the meaning of coordinates, and no mere name or remark.
-    fn define(&self, terms: &mut Vec<String>) {
-        for child in self.children.iter().filter(|child| !child.is(VERTICAL)) {
-            let name = child.value(0);
-            let number = |index| child.value(index).parse().unwrap_or(0.0) + 0.0f64;
-            if child.is(DATUMS) || child.is(OTHER_DATUMS) || child.is(&["PROJECTION", "METHOD"]) {
-                terms.push(letters(name.strip_prefix("D_").unwrap_or(name)));
-            } else if child.is(&["SPHEROID", "ELLIPSOID"]) {
-                terms.push(format!("{:.8e}/{:.8e}", number(1), number(2)));
-            } else if child.is(&["PARAMETER", "PRIMEM"]) && number(1) != 0.0 {
-                terms.push(format!("{}={:.8e}", letters(name), number(1)));
-            }
-            child.define(terms);
+    fn datum(&self) -> Option<Datum> {
+        let node = self.find(DATUMS)?;
+        let name = node.value(0).strip_prefix("D_").unwrap_or(node.value(0));
+        let of_base = || epsg::horizontal(self.find(BASES)?.code()?).definition?.datum.code;
+        let code = node.code().or_else(|| epsg::datum_code(&letters(name))).or_else(of_base);
+        let mut datum = Datum { code, name: name.to_owned(), ..Datum::default() };
+        if let Some(ellipsoid) = node.find(&["SPHEROID", "ELLIPSOID"]) {
+            datum.ellipsoid = ellipsoid.value(0).to_owned();
+            datum.radius = ellipsoid.number(1)? * ellipsoid.unit_size().unwrap_or(1.0);
+            datum.inverse_flattening = ellipsoid.number(2)?;
         }
+        if let Some(meridian) = self.find(&["PRIMEM"]) {
+            datum.meridian = meridian.number(1)? * degrees_in(meridian.unit_size());
+            // EPSG gives a datum a second code for a meridian of its own, as in "S-JTSK (Ferro)".
+            let known = code.and_then(epsg::datum).map(|known| known.name + meridian.value(0));
+            datum.code = known.and_then(|name| epsg::datum_code(&letters(&name))).or(code);
+        }
+        Some(datum)
     }
+
+    fn projection(&self, unit: &Unit) -> Option<Projection> {
+        let holder = self.find(&["CONVERSION"]).unwrap_or(self);
+        let mut method = holder.all(&["PROJECTION", "METHOD"]).next()?.value(0).to_owned();
+        // WKT 1 has no names for these two, and tells them by other nodes.
+        let faces_east = self.all(&["AXIS"]).any(|axis| letters(axis.value(1)) == "east");
+        let has_sphere = self.all(&["EXTENSION"]).any(|node| node.value(1).contains("+b=6378137"));
+        match letters(&method).as_str() {
+            "krovak" if faces_east => method.push_str("_North_Orientated"),
+            "mercator1sp" if has_sphere => method = "Popular_Visualisation_Pseudo_Mercator".into(),
+            _ => {}
+        }
+        let base_angle = self.find(BASES).and_then(Self::unit_size);
+        let parameters = holder.all(&["PARAMETER"]).filter_map(|parameter| {
+            let own = parameter.unit_size();
+            let size = match Quantity::of(parameter.value(0)) {
+                Quantity::Length => own.or(unit.metres()).unwrap_or(1.0),
+                Quantity::Angle => degrees_in(own.or(base_angle)),
+                Quantity::Scale => own.unwrap_or(1.0),
+            };
+            Some((parameter.value(0).to_owned(), parameter.number(1)? * size))
+        });
+        Some(Projection { method, parameters: parameters.collect() })
+    }
+}
+
+/// The degrees in a unit of this many radians. Files often cut the digits of the degree short.
+fn degrees_in(radians: Option<f64>) -> f64 {
+    radians.map(f64::to_degrees).filter(|degrees| (degrees - 1.0).abs() > 1e-3).unwrap_or(1.0)
 }
 
 /// Takes a text in quotes, inside which two quotes stand for one.
@@ -164,24 +244,25 @@ fn quoted(rest: &mut &str) -> String {
     pieces.join("\"")
 }
 
-fn letters(name: &str) -> String {
-    name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "")
-}
-
-pub(super) fn parse(text: &str) -> Option<CoordinateSystem> {
+pub(super) fn parse(text: &str) -> Option<Parts> {
     let mut text = text.trim_start_matches(|letter: char| !letter.is_ascii_alphabetic());
     // ESRI writes the vertical system beside the horizontal one, so the top is a list.
     let top = Node::read("", &mut text, 0)?;
-    let (across, up) = (top.system(&[PLANAR, GEOGRAPHIC, GEODETIC]), top.system(&[VERTICAL]));
+    let across = top.system(&[PLANAR, GEOGRAPHIC, GEODETIC]);
+    let up = top.system(&[VERTICAL]);
     let compound = top.system(&[COMPOUND]);
     let name = compound.or(across).or(up)?.value(0).to_owned();
-    let third_axis = across.filter(|system| system.axis(true).is_some());
-    let unit = third_axis.map(|system| system.unit(true)).unwrap_or_default();
-    let [known_across, known_up] =
-        compound.and_then(Node::code).and_then(epsg::compound).unwrap_or_default();
-    Some(CoordinateSystem {
+    let third_axis = |system: &Node| {
+        let is_depth = letters(system.axis(true)?.value(1)) == "down";
+        Some(Part { unit: system.unit(true), is_depth, ..Part::default() })
+    };
+    let known = compound.and_then(Node::code).map(epsg::parts);
+    let known = known.filter(|known| known.vertical.is_identified()).unwrap_or_default();
+    let horizontal = across.map(|system| system.part(false)).unwrap_or_default();
+    let vertical = up.map(|up| up.part(true)).or_else(|| third_axis(across?)).unwrap_or_default();
+    Some(Parts {
         name,
-        horizontal: across.map(|system| system.part(false)).unwrap_or_default().or(known_across),
-        vertical: up.map_or(Part { unit, ..Part::default() }, |up| up.part(true)).or(known_up),
+        horizontal: horizontal.or(known.horizontal),
+        vertical: vertical.or(known.vertical),
     })
 }
