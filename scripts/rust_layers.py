@@ -12,7 +12,7 @@ CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io > stre
 MODULES = {
     "strewn": """conv norm sphere points attention > gemm coords > segment strided
         > element rows > simd > exec > memory > dtype error""",
-    "strewn-io": """reader writer > meaning > origin > formats > records > cloud > attribute names
+    "strewn-io": """reader writer > meaning > origin > formats > records colours notes > cloud > attribute names
         > options output report source stream system > error numbers""",
     "strewn-model": """quantize segment > model > runtime > program > ops > sites plans > format
         > features > tiling > progress > error""",

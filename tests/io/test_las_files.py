@@ -160,7 +160,7 @@ def test_a_new_file_is_valid_and_as_fine_as_its_positions_need(tmp_path):
     assert las.header.scales.tolist() == [1e-3, 1e-3, 1e-9]
     assert set(las.return_number) == {1}
     np.testing.assert_allclose(las.xyz, cloud["positions"], rtol=0, atol=1e-9)
-    for name in ("intensity", "classification", "red", "as_u8", "as_f4"):
+    for name in ("intensity", "classification", "as_u8", "as_f4"):
         np.testing.assert_array_equal(las[name], cloud[name])
 
 
@@ -290,12 +290,31 @@ def test_what_stays_behind_is_reported(tmp_path):
     cloud = io.read(path)
     with pytest.warns(io.FileWarning) as warned:
         io.write(tmp_path / "out.copc.laz", cloud)
-        io.write(tmp_path / "out.ply", cloud)
-    causes = ["the COPC index", "named as COPC", "out.copc.wdp", "Lambert-93"]
+        io.write(tmp_path / "out.csv", cloud)
+    causes = ["the COPC index", "named as COPC", "no .wdp file", "Lambert-93"]
     assert all(cause in str(one.message) for cause, one in zip(causes, warned, strict=True))
     with pytest.raises(ValueError, match="would lose the COPC index"):
         io.write(path, cloud)
     assert path.read_bytes() == before
+
+
+def test_waveforms_beside_the_file_follow_it(tmp_path):
+    las = laspy.create(point_format=9)
+    las.header.global_encoding.waveform_data_packets_external = True
+    las.write(tmp_path / "in.las")
+    saved(tmp_path, "in.wdp", "waves")
+    saved(tmp_path, "out.wdp", "stale")
+    for name in ("in", "out"):
+        io.write(tmp_path / f"{name}.laz", io.read(tmp_path / "in.las"))
+        assert (tmp_path / f"{name}.wdp").read_text() == "waves"
+
+
+def test_a_time_of_zero_is_no_part_of_the_stated_range(tmp_path):
+    las = laspy.create(point_format=6, file_version="1.5")
+    las.x, las.gps_time = np.arange(4), [0, 10, 20, 30]
+    las.write(path := tmp_path / "in.las")
+    io.write(path, io.read(path).select([0, 1, 2]))
+    assert struct.unpack_from("<2d", path.read_bytes(), 375) == (20, 10)
 
 
 @pytest.mark.parametrize("suffix", ["las", "laz"])

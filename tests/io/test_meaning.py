@@ -58,18 +58,65 @@ def test_colours_of_any_range_fill_that_of_the_format(tmp_path, values):
     assert in_ply(tmp_path, cloud, "red") == ("uchar", [51, 255])
 
 
-def test_the_colours_that_a_program_made_keep_their_numbers(tmp_path):
-    colours = dict.fromkeys(COLOURS, np.uint8([1, 200]))
+@pytest.mark.parametrize("values", [np.uint8([51, 255]), np.float32([0.2, 1.0])])
+def test_the_colours_that_a_program_made_show_in_las_and_come_back(tmp_path, values):
+    colours = dict.fromkeys(COLOURS, values)
     for cloud in (las(tmp_path, 7), {"positions": np.zeros((2, 3))}):
-        with pytest.warns(io.FileWarning, match="uint8 .* readers of las expect 0 to 65535"):
-            assert in_las(tmp_path, cloud | colours, "blue") == [1, 200]
-        assert in_las(tmp_path, cloud | colours, "blue", raw_values=True) == [1, 200]
+        assert in_las(tmp_path, cloud | colours, "blue") == [51 * 257, 65535]
+        assert io.read(tmp_path / "out.las")["blue"].tolist() == values.tolist()
+        assert in_las(tmp_path, io.read(tmp_path / "out.las"), "blue") == [51 * 257, 65535]
+    colours = dict.fromkeys(COLOURS, np.uint8([1, 200]))
+    assert in_las(tmp_path, cloud | colours, "blue", raw_values=True) == [1, 200]
 
 
-def test_lost_bits_of_colour_are_reported(tmp_path):
-    cloud = las(tmp_path, 7, red=[0x1234, 0])
-    with pytest.warns(io.FileWarning, match="beyond 8 bits.*raw_values"):
-        assert in_ply(tmp_path, cloud, "red") == ("uchar", [0x12, 0])
+@pytest.mark.parametrize("suffix", ["ply", "pcd", "pts", "csv"])
+def test_16_bit_colours_come_back(tmp_path, suffix):
+    cloud = las(tmp_path, 7, red=[0x1234, 0x3300])
+    assert in_ply(tmp_path, cloud, "red") == ("uchar", [0x12, 0x33])
+    io.write(path := tmp_path / f"between.{suffix}", cloud)
+    before = path.read_bytes()
+    io.write(path, io.read(path))
+    assert path.read_bytes() == before
+    assert in_las(tmp_path, io.read(path), "red") == [0x1234, 0x3300]
+
+
+def test_exact_colours_do_not_undo_another_programs_edit(tmp_path):
+    in_ply(tmp_path, las(tmp_path, 7, red=[0x1234, 0x3300]), "red")
+    path = tmp_path / "out.ply"
+    path.write_text(path.read_text().replace(" 18 ", " 99 "))
+    assert io.read(path)["red"].tolist() == [99, 0x33]
+
+
+@pytest.mark.parametrize("suffix", ["ply", "pcd", "xyz"])
+def test_the_system_flags_and_no_data_of_las_come_back(tmp_path, suffix):
+    wkt = f'LOCAL_CS["Höhe, end_header {"long " * 300}",LOCAL_DATUM["Peg",0],UNIT["foot",0.3048]]'
+    header = laspy.LasHeader(point_format=6)
+    header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))
+    header.global_encoding.value |= 0x19
+    header.add_extra_dim(laspy.ExtraBytesParams("depth", "f8", no_data=[-99]))
+    data = laspy.LasData(header)
+    data.x, data.y, data.z = [1, 2], [3, 4], [5, 6]
+    data.write(tmp_path / "source.las")
+    io.write(path := tmp_path / f"between.{suffix}", io.read(tmp_path / "source.las"))
+    io.write(path, io.read(path))
+    assert max(map(len, path.read_bytes().splitlines())) < 1000
+    io.write(tmp_path / "other.ply", io.read(path))
+    io.write(tmp_path / "out.las", io.read(tmp_path / "other.ply"))
+    again = laspy.read(tmp_path / "out.las").header
+    assert again.vlrs.get("WktCoordinateSystemVlr")[0].string == wkt
+    assert again.global_encoding.value == 0x19
+    assert again.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[0].no_data == [-99]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xyz", "pts"])
+@pytest.mark.parametrize("names", [["0012", "2e3"], ["NA", "null"], ["", "7"], ["-", "nan"]])
+def test_strings_that_look_like_numbers_come_back(tmp_path, suffix, names):
+    io.write(path := tmp_path / f"pegs.{suffix}", {"positions": np.eye(2, 3), "name": names})
+    assert io.read(path)["name"].tolist() == names
+
+
+def test_numbers_stay_numbers_where_all_cells_are_quoted(tmp_path):
+    assert io.read(saved(tmp_path, "a.csv", 'x,y,z,id\n"1","2","3","4"\n'))["id"].tolist() == [4]
 
 
 def test_scan_angles_are_degrees_outside_las(tmp_path):

@@ -16,6 +16,7 @@ pub type Metadata = BTreeMap<String, Vec<u8>>;
 
 /// The keys of the metadata that tell which file was read, and hold its report.
 pub(crate) const ORIGIN: &str = "source.file";
+pub(crate) const PATH: &str = "source.path";
 const OMISSIONS: &str = "source.omissions";
 const REMARKS: &str = "source.remarks";
 /// The keys of the metadata that hold a table's bytes, and the options that they were read with.
@@ -78,6 +79,11 @@ impl<'a> Cloud<'a> {
     /// The attribute with this name.
     pub fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
         self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    /// The attribute with this name, if it has one number for each point.
+    pub(crate) fn scalar(&self, name: &str) -> Option<&Attribute<'a>> {
+        self.attribute(name).filter(|held| held.width() == 1 && !held.is_text())
     }
 
     /// Adds an attribute, or replaces the one with its name.
@@ -154,7 +160,8 @@ impl<'a> Cloud<'a> {
 /// The clouds of two files that hold the same are equal.
 impl PartialEq for Cloud<'_> {
     fn eq(&self, other: &Self) -> bool {
-        let is_held = |(key, _): &(&String, _)| ![ORIGIN, TABLE, TABLE_OPTIONS].contains(&&key[..]);
+        let is_held =
+            |(key, _): &(&String, _)| ![ORIGIN, PATH, TABLE, TABLE_OPTIONS].contains(&&key[..]);
         let [own, others] = [self, other].map(|cloud| cloud.metadata.iter().filter(is_held));
         self.positions == other.positions && self.attributes == other.attributes && own.eq(others)
     }

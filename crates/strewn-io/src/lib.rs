@@ -18,10 +18,12 @@
 
 mod attribute;
 mod cloud;
+mod colours;
 mod error;
 mod formats;
 mod meaning;
 mod names;
+mod notes;
 mod numbers;
 mod options;
 mod origin;

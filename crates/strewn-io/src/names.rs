@@ -40,6 +40,9 @@ const ALIASES: [(&str, &str); 11] = [
 pub(crate) const COLOURS: [&str; 3] = ["red", "green", "blue"];
 pub(crate) const NORMALS: [&str; 3] = ["normal_x", "normal_y", "normal_z"];
 
+/// Starts the name of the exact values of an attribute whose usual field has only the nearest.
+pub(crate) const EXACT_PREFIX: &str = "true_";
+
 /// A name's letters and digits in lower case, without CloudCompare's prefix.
 fn key(name: &str) -> String {
     let name = name.to_lowercase();
@@ -101,6 +104,28 @@ pub(crate) fn standardise(names: &mut [&mut String]) {
 /// A name for a header that separates its words with spaces.
 pub(crate) fn as_word(name: &str) -> String {
     name.replace(|letter: char| letter.is_whitespace() || letter.is_control(), "_")
+}
+
+/// Spells some bytes as `%C3` and so on, among them all that are not ASCII.
+pub(crate) fn percent_encode(text: &str, is_escaped: impl Fn(u8) -> bool) -> String {
+    let spell =
+        |byte: u8| if is_escaped(byte) { format!("%{byte:02X}") } else { char::from(byte).into() };
+    text.bytes().map(spell).collect()
+}
+
+/// Undoes [`percent_encode`] for the bytes from `lowest` on.
+pub(crate) fn percent_decode(word: &str, lowest: u8) -> String {
+    let mut pieces = word.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) if byte >= lowest => {
+                bytes.extend([&[byte], &piece.as_bytes()[2..]].concat())
+            }
+            _ => bytes.extend([b"%", piece.as_bytes()].concat()),
+        }
+    }
+    String::from_utf8(bytes).unwrap_or_else(|_| word.to_owned())
 }
 
 /// Names that are in use.

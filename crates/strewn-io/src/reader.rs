@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use strewn::exec::Executor;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, PATH};
 use crate::error::{Error, ensure};
 use crate::formats::codec::{Decoder, Summary};
 use crate::formats::{codec, sniff};
@@ -101,6 +101,8 @@ impl Reader {
         let mut part = part.map_err(|cause| Error::new(&self.path, cause))?;
         if let Some(part) = &mut part {
             self.origin.stamp(part);
+            let path = std::path::absolute(&self.path).unwrap_or_default();
+            part.metadata.extend(path.to_str().map(|path| (PATH.into(), path.into())));
         }
         Ok(part)
     }

@@ -1,5 +1,7 @@
 //! A file whose points are written a part at a time.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use strewn::exec::Executor;
@@ -10,8 +12,8 @@ use crate::formats::codec::Encoder;
 use crate::formats::{codec, foreign_to, whole};
 use crate::meaning::Translation;
 use crate::options::{Format, WriteOptions};
-use crate::origin::Origin;
-use crate::output::Output;
+use crate::origin::{Origin, is_same_file};
+use crate::output::{Output, write_atomically};
 use crate::report::Report;
 
 /// A file that [`create`] began. It appears when it is finished, and never if this is dropped.
@@ -31,12 +33,17 @@ struct Account {
     report: Report,
     /// The source that the file would replace, and what its reader said.
     replaced: Option<(Origin, Report)>,
+    /// A file beside the source that the output needs beside it too.
+    sidecar: Option<PathBuf>,
 }
 
 impl Account {
     fn enter(&mut self, cloud: &Cloud<'_>, path: &Path) -> Result<(), Cause> {
         foreign_to(self.format, &cloud.metadata).for_each(|what| self.report.omit(what));
         codec(self.format).foresee(path, &cloud.metadata, &mut self.report);
+        if self.sidecar.is_none() {
+            self.sidecar = codec(self.format).sidecar(&cloud.metadata);
+        }
         if let Some(origin) = Origin::of_cloud(cloud).filter(|origin| origin.is_at(path)) {
             self.report.is_in_place = true;
             self.replaced.get_or_insert((origin, Report::default())).1.merge(&cloud.report());
@@ -51,6 +58,16 @@ impl Account {
     }
 }
 
+/// Copies a file to the name of `path` with its own extension.
+fn copy_beside(sidecar: &Path, path: &Path) -> Result<(), Cause> {
+    let copy = path.with_extension(sidecar.extension().unwrap_or_default());
+    if is_same_file(sidecar, &copy) {
+        return Ok(());
+    }
+    let write = |file: &mut File| io::copy(&mut File::open(sidecar)?, file).map(drop);
+    write_atomically(copy, write).map_err(|error| error.cause)
+}
+
 /// Begins a file in the format that the extension names. A format that cannot be written in parts
 /// holds them until the last has come.
 ///
@@ -60,7 +77,7 @@ pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Writer, 
     let path = path.as_ref().to_owned();
     let format = options.format_for(&path)?;
     let output = Output::create(&path).map_err(|cause| Error::new(&path, cause.into()))?;
-    let account = Account { format, report: Report::default(), replaced: None };
+    let account = Account { format, report: Report::default(), replaced: None, sidecar: None };
     Ok(Writer {
         path,
         encoder: codec(format).create(format, options),
@@ -102,7 +119,7 @@ impl Writer {
     fn begin(&mut self, cloud: &Cloud<'_>) {
         let format = self.account.format;
         if let Some(options) = self.options.take().filter(|options| !options.raw_values)
-            && let Some(translation) = Translation::of(cloud, format, &mut self.account.report)
+            && let Some(translation) = Translation::of(cloud, format)
         {
             self.encoder = whole::encoder(move |file, cloud, report, exec| {
                 let cloud = translation.apply(cloud, report)?;
@@ -123,6 +140,9 @@ impl Writer {
             last.map_or(Ok(()), |cloud| account.enter(cloud, &path))?;
             encoder.finish(&mut output.file, last, &mut account.report, exec)?;
             account.check()?;
+            if let Some(sidecar) = &account.sidecar {
+                copy_beside(sidecar, &path)?;
+            }
             output.publish()?;
             Ok(account.report)
         };

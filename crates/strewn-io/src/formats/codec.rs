@@ -1,7 +1,7 @@
 //! What a format has to provide.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use strewn::exec::Executor;
 
@@ -44,6 +44,11 @@ pub(crate) trait Codec {
 
     /// Reports what is known before any point is written to `path`, from a cloud with `metadata`.
     fn foresee(&self, _path: &Path, _metadata: &Metadata, _report: &mut Report) {}
+
+    /// A file beside the source of a cloud with `metadata`, which an output needs a copy of.
+    fn sidecar(&self, _metadata: &Metadata) -> Option<PathBuf> {
+        None
+    }
 }
 
 pub(crate) trait Decoder: Send {

@@ -39,7 +39,10 @@ pub(crate) fn is_same_family(first: Format, second: Format) -> bool {
 /// What the metadata holds that only formats other than `format` write back.
 pub(crate) fn foreign_to(format: Format, metadata: &Metadata) -> impl Iterator<Item = String> {
     let others = TABLE.into_iter().filter(move |row| !row.1.contains(&format));
-    others.flat_map(|row| row.0.carried(metadata))
+    let has_no_comments = !matches!(format, Las | Laz | Ply | Pcd | Xyz);
+    let system = has_no_comments.then(|| las::notes_of(metadata).system).flatten();
+    let system = system.map(|system| format!("the coordinate system, {system}"));
+    system.into_iter().chain(others.flat_map(|row| row.0.carried(metadata)))
 }
 
 /// The format that the first bytes of a file announce.

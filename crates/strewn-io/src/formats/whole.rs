@@ -8,6 +8,7 @@ use strewn::memory;
 use super::codec::{Decoder, Encoder, Summary};
 use crate::attribute::Attribute;
 use crate::cloud::{Cloud, TABLE};
+use crate::colours;
 use crate::error::{Result, ensure};
 use crate::options::Format;
 use crate::report::Report;
@@ -21,11 +22,14 @@ struct Held {
     taken: usize,
 }
 
-pub(super) fn decoder(format: Format, cloud: Cloud<'static>) -> Box<dyn Decoder> {
+pub(super) fn decoder(format: Format, mut cloud: Cloud<'static>) -> Result<Box<dyn Decoder>> {
+    if matches!(format, Format::Ply | Format::Pcd | Format::Pts) {
+        colours::restore(&mut cloud)?;
+    }
     let summary = Summary { format, count: cloud.len(), bounds: None, streams: false };
     let none = |attribute: &Attribute<'_>| attribute.select(&[]).ok();
     let columns = cloud.attributes().iter().filter_map(none).collect();
-    Box::new(Held { summary, report: cloud.report(), columns, cloud: Some(cloud), taken: 0 })
+    Ok(Box::new(Held { summary, report: cloud.report(), columns, cloud: Some(cloud), taken: 0 }))
 }
 
 impl Decoder for Held {

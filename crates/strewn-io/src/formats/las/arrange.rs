@@ -6,16 +6,18 @@ use strewn::DType;
 
 use super::container::Container;
 use super::fields::{
-    self, DESCRIPTORS, Descriptor, EXACT_NOTE, EXACT_PREFIX, Extra, MINOR_VERSIONS, NAME_BYTES,
-    NO_POSITION_NOTE,
+    self, DESCRIPTORS, Descriptor, EXACT_NOTE, Extra, MINOR_VERSIONS, NAME_BYTES, NO_POSITION_NOTE,
 };
 use super::grid;
 use super::header::{FIRST_EXTENDED_FORMAT, MINOR_VERSION, POINT_FORMAT, POINT_LEN};
 use crate::attribute::Attribute;
 use crate::cloud::{Cloud, is_finite};
+use crate::colours::Colours;
 use crate::error::{Result, ensure, excerpt, malformed};
-use crate::names::{self, Taken};
+use crate::names::{self, EXACT_PREFIX, Taken};
+use crate::notes::Notes;
 use crate::numbers;
+use crate::options::WriteOptions;
 use crate::records::{Field, Units, Values, check_field_count};
 use crate::report::Report;
 
@@ -48,6 +50,7 @@ pub(super) fn arrange(
     container: &mut Container,
     cloud: &Cloud<'_>,
     is_whole: bool,
+    options: &WriteOptions,
     report: &mut Report,
 ) -> Result<Arrangement> {
     let mut flaws = Report::default();
@@ -59,13 +62,22 @@ pub(super) fn arrange(
     let (standard, mut len) = fields::standard(format)?;
     let (mut names, mut placed) = (Taken::default(), HashSet::<Column>::new());
     let (mut slots, mut added) = (Vec::new(), Vec::new());
-    for field in standard {
+    let narrow = if options.raw_values { None } else { narrow_colours(cloud)? };
+    for mut field in standard {
         names.claim(&field.name, NAME_BYTES);
         let Some(index) = scalar(cloud, &field.name) else { continue };
         let (attribute, exact) =
             (&cloud.attributes()[index], format!("{EXACT_PREFIX}{}", field.name));
+        let widened = narrow
+            .as_ref()
+            .filter(|colours| colours.channels.iter().any(|channel| channel.name() == field.name));
+        field
+            .units
+            .extend(widened.map(|colours| Units { scale: colours.full / 65535.0, offset: 0.0 }));
         let is_copied = field.name != "classification"
-            && (expects(EXACT_NOTE, &exact) || !holds(&field, attribute, 0, is_whole));
+            && (widened.is_some()
+                || expects(EXACT_NOTE, &exact)
+                || !holds(&field, attribute, 0, is_whole));
         if is_copied {
             let name = names.claim(&exact, NAME_BYTES);
             added.push((Extra::new(&name, attribute.dtype(), EXACT_NOTE), Some((index, 0))));
@@ -120,6 +132,16 @@ pub(super) fn arrange(
     Ok(Arrangement { slots, unplaced, len })
 }
 
+/// A program's colours of bytes or floats, which other readers would show as black.
+fn narrow_colours<'a>(cloud: &'a Cloud<'_>) -> Result<Option<Colours<'a>>> {
+    let is_narrow = |red: &Attribute<'_>| red.dtype() == DType::U8 || red.dtype().is_float();
+    if cloud.scalar("red").is_some_and(is_narrow) {
+        Colours::of(cloud, "", "nir")
+    } else {
+        Ok(None)
+    }
+}
+
 /// Extra bytes for each lane that has no place yet, with names that a descriptor can hold.
 fn new_extras(
     cloud: &Cloud<'_>,
@@ -134,6 +156,7 @@ fn new_extras(
         taken.claim(cut.trim_end(), room)
     };
     let (mut stems, mut extras) = (Taken::default(), Vec::new());
+    let declared = Notes::kept_in(&cloud.metadata).no_data;
     LASPY_NAMES.iter().for_each(|name| drop(stems.claim(name, NAME_BYTES)));
     // A name that fits is never displaced by one that had to be changed.
     let mut attributes: Vec<_> = cloud.attributes().iter().enumerate().collect();
@@ -146,7 +169,10 @@ fn new_extras(
                 let [from, to] = [attribute.name(), &name].map(excerpt);
                 report.remark(format_args!("LAS cannot have the name {from}, which becomes {to}"));
             }
-            extras.push((Extra::new(&name, attribute.dtype(), ""), Some((index, lane))));
+            let own = names::of_lane(attribute.name(), lane, width);
+            let no_data = declared.iter().find(|entry| entry.0 == own).map(|entry| entry.1);
+            let extra = Extra::new(&name, attribute.dtype(), "").with_no_data(no_data);
+            extras.push((extra, Some((index, lane))));
             check_field_count(extras.len())?;
         }
     }

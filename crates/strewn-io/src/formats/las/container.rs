@@ -120,8 +120,11 @@ impl Container {
         self.extended.retain(|record| !is_unwanted(record));
     }
 
-    /// Leaves one record of this kind, where the first was, with `data` of at most 65,535 bytes.
+    /// Leaves one record of this kind, where the first was. Over 65,535 bytes make an extended one.
     pub(super) fn replace(&mut self, kind: Kind, description: &str, data: Vec<u8>) {
+        if data.len() > usize::from(u16::MAX) {
+            return self.replace_extended(kind, description, data);
+        }
         let (index, mut record) = match self.records.iter().position(|record| record.is(kind)) {
             Some(index) => (index, self.records.remove(index)),
             None => (self.records.len(), Record::new(kind, description)),
@@ -129,6 +132,14 @@ impl Container {
         self.remove(|record| record.is(kind));
         record.data = data;
         self.records.insert(index, record);
+    }
+
+    /// Leaves one record of this kind, which is the last extended one.
+    pub(super) fn replace_extended(&mut self, kind: Kind, description: &str, data: Vec<u8>) {
+        self.remove(|record| record.is(kind));
+        let mut record = Record::extended(kind, description);
+        record.data = data;
+        self.extended.push(record);
     }
 
     /// What comes before the points.

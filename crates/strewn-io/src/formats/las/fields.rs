@@ -90,9 +90,8 @@ pub(super) const HAS_MIN: u8 = 0x02;
 pub(super) const HAS_MAX: u8 = 0x04;
 
 /// The description of extra bytes that hold what a standard field could not, whose name they have
-/// after [`EXACT_PREFIX`].
+/// after `true_`.
 pub(super) const EXACT_NOTE: &str = "Replaces the standard field";
-pub(super) const EXACT_PREFIX: &str = "true_";
 /// The description of an extra byte that is 1 for each point whose position is NaN.
 pub(super) const NO_POSITION_NOTE: &str = "1 if the position is unknown";
 
@@ -144,6 +143,20 @@ impl Extra {
         descriptor[4..][..name.len()].copy_from_slice(name.as_bytes());
         descriptor[160..][..note.len()].copy_from_slice(note.as_bytes());
         Self { field, descriptor: Some(descriptor), index: 0 }
+    }
+
+    /// Declares the value that means no data.
+    pub(super) fn with_no_data(mut self, value: Option<f64>) -> Self {
+        if let Some((descriptor, value)) = self.descriptor.as_mut().zip(value) {
+            let bits = match self.field.dtype {
+                F32 | F64 => value.to_bits(),
+                I8 | I16 | I32 | I64 => value as i64 as u64,
+                _ => value as u64,
+            };
+            descriptor[OPTIONS] |= HAS_NO_DATA;
+            descriptor[NO_DATA..][..8].copy_from_slice(&bits.to_le_bytes());
+        }
+        self
     }
 
     /// Whether it has any of these flags. Bytes with no type have their number in that place.

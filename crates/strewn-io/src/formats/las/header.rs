@@ -31,7 +31,7 @@ const SIZES: [usize; 6] = [227, 227, 227, 235, 375, 393];
 pub(super) const MAX_SIZE: usize = u16::MAX as usize;
 pub(super) const COMPRESSED: usize = 0x80;
 /// The bits of the global encoding.
-const STANDARD_TIME: usize = 0x01;
+pub(super) const STANDARD_TIME: usize = 0x01;
 pub(super) const INTERNAL_WAVEFORMS: usize = 0x02;
 pub(super) const EXTERNAL_WAVEFORMS: usize = 0x04;
 pub(super) const SYNTHETIC_RETURNS: usize = 0x08;

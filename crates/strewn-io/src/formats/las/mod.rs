@@ -15,14 +15,15 @@ mod tally;
 mod vlr;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use container::{Container, WAVEFORMS};
 use header::{EXTERNAL_WAVEFORMS, GLOBAL_ENCODING};
 use strewn::exec::Executor;
+pub(crate) use system::notes_of;
 
 use super::codec::{Codec, Decoder, Encoder};
-use crate::cloud::Metadata;
+use crate::cloud::{Metadata, PATH};
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::report::Report;
@@ -49,15 +50,14 @@ impl Codec for Las {
         Ok(Box::new(read::Reading::open(source, format)?))
     }
 
-    fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
-        Box::new(write::Writing::new(format == Format::Laz))
+    fn create(&self, format: Format, options: &WriteOptions) -> Box<dyn Encoder> {
+        Box::new(write::Writing::new(format, options))
     }
 
     fn carried(&self, metadata: &Metadata) -> Vec<String> {
         let Ok(Some(own)) = Container::kept_in(metadata) else { return vec![] };
-        let system = system::of(&own).map(|system| format!("the coordinate system, {system}"));
         let waveforms = own.find(WAVEFORMS).next().map(|_| "the waveforms".to_owned());
-        system.into_iter().chain(waveforms).chain(stored::carried(metadata)).collect()
+        waveforms.into_iter().chain(stored::carried(metadata)).collect()
     }
 
     fn foresee(&self, path: &Path, metadata: &Metadata, report: &mut Report) {
@@ -68,14 +68,19 @@ impl Codec for Las {
         if path.to_string_lossy().to_lowercase().ends_with(".copc.laz") {
             report.remark("it is named as COPC, but is plain LAZ with no index");
         }
-        let beside = ["wdp", "WDP", "wdz"].map(|extension| path.with_extension(extension));
-        if own.header.get(GLOBAL_ENCODING) & EXTERNAL_WAVEFORMS != 0
-            && !beside.iter().any(|path| path.exists())
-        {
-            let path = beside[0].display();
-            report.remark(format_args!(
-                "its waveforms are in the source's .wdp file: copy that to {path}"
-            ));
+        if has_external_waveforms(&own) && self.sidecar(metadata).is_none() {
+            report.remark("its header points to waveforms, but the source has no .wdp file");
         }
     }
+
+    fn sidecar(&self, metadata: &Metadata) -> Option<PathBuf> {
+        Container::kept_in(metadata).ok()?.filter(has_external_waveforms)?;
+        let source = Path::new(str::from_utf8(metadata.get(PATH)?).ok()?);
+        let beside = ["wdp", "WDP", "wdz"].map(|extension| source.with_extension(extension));
+        beside.into_iter().find(|path| path.is_file())
+    }
+}
+
+fn has_external_waveforms(container: &Container) -> bool {
+    container.header.get(GLOBAL_ENCODING) & EXTERNAL_WAVEFORMS != 0
 }

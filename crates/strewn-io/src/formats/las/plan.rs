@@ -10,6 +10,7 @@ use super::header::{FIRST_EXTENDED_FORMAT, GLOBAL_ENCODING, MINOR_VERSION, SYNTH
 use super::{fields, grid, stored};
 use crate::cloud::{Cloud, is_finite};
 use crate::error::{Cause, Result, ensure, excerpt, malformed};
+use crate::options::WriteOptions;
 use crate::records::{Field, Packer, Values};
 use crate::report::Report;
 
@@ -41,9 +42,10 @@ impl Plan {
         cloud: &Cloud<'_>,
         corner: [f64; 3],
         is_whole: bool,
+        options: &WriteOptions,
         report: &mut Report,
     ) -> Result<Self> {
-        let arrangement = arrange::arrange(container, cloud, is_whole, report)?;
+        let arrangement = arrange::arrange(container, cloud, is_whole, options, report)?;
         let header = &mut container.header;
         let lacks_returns = ["return_number", "number_of_returns"]
             .map(|name| arrangement.slots.iter().all(|slot| slot.field.name != name));

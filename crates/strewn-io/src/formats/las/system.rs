@@ -1,22 +1,26 @@
-//! What a cloud's metadata says about the LAS file that it came from.
+//! What a cloud's metadata says about the numbers in its file.
 
 use super::container::Container;
 use super::fields;
-use super::header::{GLOBAL_ENCODING, USES_WKT};
+use super::header::{GLOBAL_ENCODING, STANDARD_TIME, SYNTHETIC_RETURNS, USES_WKT};
 use super::vlr::Kind;
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, Metadata};
+use crate::notes::Notes;
 use crate::report::Report;
 use crate::system::CoordinateSystem;
 
 const WKT: Kind = ("LASF_Projection", 2112);
+/// PDAL puts WKT 2 here, and prefers it.
+const WKT2: Kind = ("LASF_Projection", 4224);
 const LIBLAS_WKT: Kind = ("liblas", 2112);
 const GEOTIFF_KEYS: Kind = ("LASF_Projection", 34735);
 const GEOTIFF_DOUBLES: Kind = ("LASF_Projection", 34736);
 const GEOTIFF_TEXT: Kind = ("LASF_Projection", 34737);
 
 /// The system in the kind of record that the header names, completed from the other kind.
-pub(super) fn of(container: &Container) -> Option<CoordinateSystem> {
-    let wkt = container.find(WKT).chain(container.find(LIBLAS_WKT)).find_map(|data| {
+fn of(container: &Container) -> Option<CoordinateSystem> {
+    let mut texts = [WKT2, WKT, LIBLAS_WKT].into_iter().flat_map(|kind| container.find(kind));
+    let wkt = texts.find_map(|data| {
         CoordinateSystem::from_wkt(String::from_utf8_lossy(data).trim_end_matches('\0'))
     });
     let [keys, doubles, text] = [GEOTIFF_KEYS, GEOTIFF_DOUBLES, GEOTIFF_TEXT]
@@ -28,19 +32,45 @@ pub(super) fn of(container: &Container) -> Option<CoordinateSystem> {
     systems.into_iter().flatten().reduce(CoordinateSystem::completed_by)
 }
 
+/// The flags that say what the points' own values mean.
+const FLAGS: usize = STANDARD_TIME | SYNTHETIC_RETURNS;
+
+/// What the records of a LAS file say, or the comments of another.
+pub(crate) fn notes_of(metadata: &Metadata) -> Notes {
+    let Ok(Some(own)) = Container::kept_in(metadata) else { return Notes::kept_in(metadata) };
+    let extras = fields::extras(&own, &mut Report::default()).unwrap_or_default();
+    let no_data = extras.iter().filter_map(|one| Some((one.field.name.clone(), one.no_data()?)));
+    Notes {
+        system: of(&own),
+        las_flags: own.header.get(GLOBAL_ENCODING) & FLAGS,
+        no_data: no_data.collect(),
+    }
+}
+
+/// The container of a new file, which says what the notes do.
+pub(super) fn container_for(notes: &Notes) -> Container {
+    let mut container = Container::new();
+    container.header.set(GLOBAL_ENCODING, USES_WKT | (notes.las_flags & FLAGS));
+    notes.system.iter().for_each(|system| state_as_wkt(&mut container, system));
+    container
+}
+
+fn state_as_wkt(container: &mut Container, system: &CoordinateSystem) {
+    container.replace(WKT, "OGC WKT", [system.to_wkt().as_bytes(), b"\0"].concat());
+}
+
 impl Cloud<'_> {
-    /// The coordinate system of the LAS or LAZ file that it came from, if that stated one.
+    /// The coordinate system of the file that it came from, if that stated one.
     pub fn coordinate_system(&self) -> Option<CoordinateSystem> {
-        of(&Container::kept_in(&self.metadata).ok()??)
+        notes_of(&self.metadata).system
     }
 
-    /// The value that means "no data" in an attribute, as the LAS or LAZ file that it came from
-    /// declares. An attribute of several values gives that of the first.
+    /// The value that means "no data" in an attribute, as the file that it came from declares. An
+    /// attribute of several values gives that of the first.
     pub fn no_data(&self, name: &str) -> Option<f64> {
-        let own = Container::kept_in(&self.metadata).ok()??;
-        let extras = fields::extras(&own, &mut Report::default()).ok()?;
         let names = [name.to_owned(), format!("{name}[0]")];
-        extras.iter().find(|extra| names.contains(&extra.field.name))?.no_data()
+        let all = notes_of(&self.metadata).no_data;
+        all.into_iter().find(|entry| names.contains(&entry.0)).map(|entry| entry.1)
     }
 
     /// The point format, 0 to 10, of the LAS or LAZ file that it came from.

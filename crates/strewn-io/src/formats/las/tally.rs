@@ -157,7 +157,8 @@ impl Spans {
         let time = standard.into_iter().find(|field| field.name == "gps_time");
         let of =
             |field| Watched { field, lane: 0, no_data: None, descriptor: None, span: NO_VALUES };
-        let mut watched: Vec<_> = time.into_iter().map(of).collect();
+        // A time of zero means that there is none.
+        let mut watched = Vec::from_iter(time.map(|time| Watched { no_data: Some(0), ..of(time) }));
         for extra in extras.iter().filter(|extra| extra.has(HAS_MIN | HAS_MAX)) {
             watched.extend((0..extra.field.width).map(|lane| Watched {
                 lane,

@@ -31,6 +31,12 @@ impl Record {
         Self { header, data: vec![] }
     }
 
+    pub(super) fn extended(kind: Kind, description: &str) -> Self {
+        let mut record = Self::new(kind, description);
+        record.header.splice(20..20, [0; EXTENDED_HEADER - RECORD_HEADER]);
+        record
+    }
+
     fn of(bytes: &[u8], header_len: usize) -> Self {
         Self { header: bytes[..header_len].to_vec(), data: bytes[header_len..].to_vec() }
     }

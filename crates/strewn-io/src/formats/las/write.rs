@@ -11,24 +11,27 @@ use super::container::Container;
 use super::header::{COMPRESSED, POINT_FORMAT};
 use super::plan::Plan;
 use super::tally::{SPAN_KEY, Spans, Tally};
-use super::{fields, grid};
+use super::{fields, grid, system};
 use crate::cloud::{Cloud, Metadata};
 use crate::error::{Result, ensure};
 use crate::formats::codec::Encoder;
 use crate::formats::whole;
+use crate::notes::Notes;
+use crate::options::{Format, WriteOptions};
 use crate::report::Report;
 use crate::stream::stream;
 
 /// Points that lie on the grid of their own file are written as they come. Others are gathered,
 /// since their scale depends on all of them.
 pub(super) struct Writing {
-    compress: bool,
+    /// They name the format.
+    options: WriteOptions,
     parts: Option<Box<dyn Encoder>>,
 }
 
 impl Writing {
-    pub(super) fn new(compress: bool) -> Self {
-        Self { compress, parts: None }
+    pub(super) fn new(format: Format, options: &WriteOptions) -> Self {
+        Self { options: WriteOptions { format: Some(format), ..options.clone() }, parts: None }
     }
 }
 
@@ -40,15 +43,15 @@ impl Encoder for Writing {
         report: &mut Report,
         exec: &dyn Executor,
     ) -> Result<()> {
-        let compress = self.compress;
+        let options = self.options.clone();
         let parts = match &mut self.parts {
             Some(parts) => parts,
             none => none.insert(match Container::kept_in(&cloud.metadata)? {
                 Some(own) if grid::is_on(cloud, own.header.units()) => {
-                    Box::new(Draft::begin(file, Some(own), cloud, compress, false, report)?)
+                    Box::new(Draft::begin(file, Some(own), cloud, &options, false, report)?)
                 }
                 _ => whole::encoder(move |file, cloud, report, exec| {
-                    write(file, cloud, compress, report, exec)
+                    write(file, cloud, &options, report, exec)
                 }),
             }),
         };
@@ -64,7 +67,7 @@ impl Encoder for Writing {
     ) -> Result<()> {
         match self.parts {
             Some(parts) => parts.finish(file, last, report, exec),
-            None => write(file, last.unwrap_or(&Cloud::default()), self.compress, report, exec),
+            None => write(file, last.unwrap_or(&Cloud::default()), &self.options, report, exec),
         }
     }
 }
@@ -72,12 +75,12 @@ impl Encoder for Writing {
 fn write(
     file: &mut File,
     cloud: &Cloud<'_>,
-    compress: bool,
+    options: &WriteOptions,
     report: &mut Report,
     exec: &dyn Executor,
 ) -> Result<()> {
     let own = Container::kept_in(&cloud.metadata)?;
-    let draft = Draft::begin(file, own, cloud, compress, true, report)?;
+    let draft = Draft::begin(file, own, cloud, options, true, report)?;
     Box::new(draft).finish(file, Some(cloud), report, exec)
 }
 
@@ -103,7 +106,7 @@ impl Draft {
         file: &mut File,
         own: Option<Container>,
         cloud: &Cloud<'_>,
-        compress: bool,
+        options: &WriteOptions,
         is_whole: bool,
         report: &mut Report,
     ) -> Result<Self> {
@@ -114,13 +117,15 @@ impl Draft {
             Some(own) if !is_whole => (own.units(), own.bounds().unwrap_or_default()[0]),
             _ => grid::choose(cloud, own_header, report)?,
         };
-        let mut container = own.unwrap_or_else(Container::new);
+        let mut container =
+            own.unwrap_or_else(|| system::container_for(&Notes::kept_in(&cloud.metadata)));
         container.header.set_units(units);
         // COPC's index describes chunks that are not written again.
         container.remove(super::is_copc);
 
-        let plan = Plan::new(&mut container, cloud, corner, is_whole, report)?;
-        let codec = compress.then(|| Codec::new(&container.header)).transpose()?;
+        let plan = Plan::new(&mut container, cloud, corner, is_whole, options, report)?;
+        let is_compressed = options.format == Some(Format::Laz);
+        let codec = is_compressed.then(|| Codec::new(&container.header)).transpose()?;
         if let Some(codec) = &codec {
             codec.describe(&mut container)?;
             container.header.set(POINT_FORMAT, container.header.point_format() | COMPRESSED);

@@ -43,7 +43,7 @@ impl Codec for Pcd {
         _: &ReadOptions,
         exec: &dyn Executor,
     ) -> Result<Box<dyn Decoder>> {
-        Ok(whole::decoder(format, read::read(&source, exec)?))
+        whole::decoder(format, read::read(&source, exec)?)
     }
 
     fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {

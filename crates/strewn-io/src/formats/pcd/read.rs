@@ -44,6 +44,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
         cloud.omit(kept::UNSOUND_NAMES);
     }
     cloud.metadata.insert(super::HEADER.into(), head[..header.len].to_vec());
+    crate::notes::keep(&header.comments, &mut cloud.metadata);
     let shape = format!("{} {}", header.count / header.height, header.height);
     cloud.metadata.insert(super::SHAPE.into(), shape.into_bytes());
     cloud

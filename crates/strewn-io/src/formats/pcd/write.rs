@@ -8,7 +8,7 @@ use strewn::exec::Executor;
 use super::header::{ENCODINGS, Header, MAX_COUNT, packed_channels, type_letter};
 use super::{CHANNELS, PADDING, lzf};
 use crate::error::{Result, ensure, excerpt, malformed};
-use crate::formats::{kept, text};
+use crate::formats::{kept, las, text};
 use crate::names::{self, Taken};
 use crate::records::{self, Field, Form, Packer, Values};
 use crate::report::Report;
@@ -65,7 +65,8 @@ pub(crate) fn write(
     let packer = form.arrange(packer, keeps_float, taken, spell, report);
 
     file.write_all(b"# .PCD v0.7 - Point Cloud Data file format\n")?;
-    file.write_all(source.as_ref().map_or(&[], |source| &source.comments))?;
+    let notes = || las::notes_of(&cloud.metadata).as_comments("#").into_bytes();
+    file.write_all(&source.as_ref().map_or_else(notes, |source| source.comments.clone()))?;
     file.write_all(header(cloud, &packer, encoding).as_bytes())?;
     match encoding {
         Encoding::Ascii => text::write_records(file, &packer, cloud.len(), exec),

@@ -37,7 +37,7 @@ impl Codec for Ply {
         _: &ReadOptions,
         exec: &dyn Executor,
     ) -> Result<Box<dyn Decoder>> {
-        Ok(whole::decoder(format, read::read(&source, exec)?))
+        whole::decoder(format, read::read(&source, exec)?)
     }
 
     fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {

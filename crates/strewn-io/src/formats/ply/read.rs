@@ -30,6 +30,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
     }
     head.truncate(header.len);
     head.shrink_to_fit();
+    crate::notes::keep(&header.comments, &mut cloud.metadata);
     cloud
         .metadata
         .extend([(super::HEADER.into(), head), (super::COMMENTS.into(), header.comments)]);

@@ -8,7 +8,7 @@ use strewn::exec::Executor;
 use super::header::{ENCODINGS, Element, Header, Property};
 use super::{elements, halves, read, spelling};
 use crate::error::{Result, excerpt};
-use crate::formats::{kept, text};
+use crate::formats::{kept, las, text};
 use crate::names::{self, NORMALS, Taken};
 use crate::numbers::Limits;
 use crate::records::{self, Field, Form, Packer, Values};
@@ -62,6 +62,9 @@ pub(super) fn write(
     {
         // Open3D needs a blank after the keyword, even if nothing follows.
         header.extend([line, if line.contains(&b' ') { b"\n" } else { b" \n" }].concat());
+    }
+    if source.is_none() {
+        header.extend(las::notes_of(&cloud.metadata).as_comments("comment").bytes());
     }
     header.extend(all.iter().flat_map(|entry| entry.1.to_string().into_bytes()));
     header.extend(b"end_header\n");

@@ -107,7 +107,7 @@ impl Codec for Sweep {
         options: &ReadOptions,
         exec: &dyn Executor,
     ) -> Result<Box<dyn Decoder>> {
-        Ok(whole::decoder(format, read(&source, format, options, exec)?))
+        whole::decoder(format, read(&source, format, options, exec)?)
     }
 
     fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {

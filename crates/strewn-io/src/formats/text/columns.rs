@@ -4,9 +4,9 @@ use strewn::DType;
 
 use super::convention::guess_names;
 use super::dialect::Dialect;
-use super::header;
 use super::number::{Notation, is_numeric};
 use super::sheet::Sheet;
+use super::{header, lines};
 use crate::error::{Result, malformed};
 use crate::names::{self, AXES, COLOURS};
 use crate::records::{check_field_count, require_axes};
@@ -87,6 +87,18 @@ pub(super) fn describe(
     // A header may end in a delimiter that the rows lack.
     let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let width = named.max(names.len().min(dialect.width));
+    let is_quoted = |cell: &[u8]| {
+        let before = &sheet.text()[..lines::offset(sheet.text(), cell)];
+        let after = &sheet.text()[before.len() + cell.len()..];
+        before.ends_with(b"\"") && after.starts_with(b"\"")
+    };
+    let is_all_quoted =
+        |index| dialect.sampled(index).all(|cell| cell.is_empty() || is_quoted(cell));
+    // Quotes mark strings only where numbers have none, and where no delimiter forced them.
+    let is_marked_as_text = |index| {
+        let is_chosen = |cell: &[u8]| is_quoted(cell) && !cell.contains(&sheet.delimiter);
+        is_all_quoted(index) && dialect.sampled(index).any(is_chosen) && !is_all_quoted(axes[0])
+    };
     let column = |(index, name): (usize, &String)| {
         let (standard, kind) = (names::standard(name).filter(|_| name.len() > 1), kind(index));
         let is_small = names::standard(name).is_some_and(|name| {
@@ -98,6 +110,7 @@ pub(super) fn describe(
         let kind = match kind {
             _ if axis.is_some() => Kind::Float,
             Some(Kind::Text) if is_numeric => Kind::Float,
+            _ if !is_numeric && !name.is_empty() && is_marked_as_text(index) => Kind::Text,
             Some(Kind::Byte) if !is_small => Kind::Signed,
             kind => kind.unwrap_or(Kind::Float),
         };

@@ -29,9 +29,10 @@ use table::Table;
 pub(crate) use write::write_records;
 
 use super::codec::{Codec, Decoder, Encoder};
-use super::whole;
+use super::{las, whole};
 use crate::cloud::{Cloud, Metadata};
 use crate::error::Result;
+use crate::notes;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::report::Report;
 use crate::source::Source;
@@ -59,8 +60,11 @@ impl Codec for Text {
         if table.has_asides() {
             cloud.metadata.insert(kept::ASIDES.into(), Vec::new());
         }
+        if format == Format::Xyz {
+            notes::keep(table.top, &mut cloud.metadata);
+        }
         kept::store(&mut cloud, file, format, options);
-        Ok(whole::decoder(format, cloud))
+        whole::decoder(format, cloud)
     }
 
     fn create(&self, format: Format, _: &WriteOptions) -> Box<dyn Encoder> {
@@ -82,6 +86,9 @@ fn write_table(
     exec: &dyn Executor,
 ) -> Result<()> {
     let Some((bytes, options)) = kept::load(cloud) else {
+        if format == Format::Xyz {
+            file.write_all(las::notes_of(&cloud.metadata).as_comments("#").as_bytes())?;
+        }
         return write::write(file, cloud, format, exec);
     };
     let sheet = Sheet::new(bytes, &options)?;

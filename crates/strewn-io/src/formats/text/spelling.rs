@@ -7,6 +7,7 @@ use strewn::{DType, Element, with_element};
 use super::asides::comment;
 use super::cells::is_formula;
 use super::lines::BOM;
+use super::number::is_numeric;
 use crate::Attribute;
 use crate::records::Values;
 
@@ -90,7 +91,10 @@ impl Spelling<'_> {
         let (mut floats, mut integers) = (zmij::Buffer::new(), itoa::Buffer::new());
         let digits = match series {
             Series::Text(attribute) => {
-                return self.push_string(text, attribute.string(row).unwrap_or_default(), false);
+                let string = attribute.string(row).unwrap_or_default();
+                // Quotes keep it from being read as a number.
+                let is_numeric = string == b"-" || is_numeric(string);
+                return self.push_string(text, string, is_numeric);
             }
             Series::Integer(values) => match integer(values, row) {
                 value @ ..0 => integers.format(value as i64),

@@ -13,7 +13,7 @@ use super::number::is_numeric;
 use super::parse::parse;
 use super::sheet::Sheet;
 use crate::error::{Result, ensure, excerpt};
-use crate::{Cloud, ReadOptions};
+use crate::{Cloud, ReadOptions, notes};
 
 pub(super) struct Table<'a> {
     pub(super) sheet: &'a Sheet<'a>,
@@ -210,7 +210,8 @@ impl<'a> Table<'a> {
             !(is_blank(line)
                 || self.is_header(line)
                 || stated_count(line).is_some()
-                || line.starts_with(b"sep="))
+                || line.starts_with(b"sep=")
+                || notes::in_comment(line).is_some())
         };
         self.has_comments.load(Relaxed)
             || self.totals.is_some()
