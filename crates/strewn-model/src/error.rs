@@ -1,6 +1,6 @@
 //! The one error type of the crate.
 
-/// The highest format version that this release reads. A model gets the lowest that holds it.
+/// The format version that this release writes. It also reads every earlier one.
 pub const FORMAT_VERSION: u64 = 2;
 
 /// Why a model could not be opened or run. The caller knows the file, and adds its name.

@@ -7,7 +7,7 @@
 //!
 //! ```
 //! use strewn::{Rows, exec::Serial};
-//! use strewn_model::{Model, Workspace};
+//! use strewn_model::{Model, Workspace, no_progress};
 //!
 //! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.safetensors");
 //! let model = Model::open(path, &Serial)?;
@@ -17,6 +17,7 @@
 //!     Rows::new(&features, 2, model.channels())?,
 //!     Rows::new(&coordinates, 2, 1 + model.dimension())?,
 //!     &mut Workspace::default(),
+//!     &mut no_progress,
 //!     &Serial,
 //! )?;
 //! assert_eq!(outputs[0].features().rows(), 2);
@@ -38,9 +39,9 @@ mod sites;
 mod tiling;
 
 pub use error::{Error, FORMAT_VERSION, Result};
-pub use format::{Class, Task, Tensor, Tensors, Training, Unit, Values};
-pub use model::{Model, encode};
-pub use progress::Progress;
+pub use format::{Class, Task, Tensor, Tensors, Training, Unit, Values, encode};
+pub use model::Model;
+pub use progress::{Progress, no_progress};
 pub use quantize::Calibration;
 pub use runtime::{Output, Workspace};
 pub use segment::{Labels, Request, Segmenter, Tiles};

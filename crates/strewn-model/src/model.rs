@@ -8,10 +8,10 @@ use strewn::exec::Executor;
 use strewn::{Element, Rows};
 
 use crate::error::{Error, Result, ensure};
-use crate::format::{self, Contents, Dense, Graph, Task, Tensors, parse};
+use crate::format::{self, Contents, Dense, Task};
 use crate::ops::{Matrices, Packed, Role};
-use crate::program::{Program, Schedule, fuse, lower};
-use crate::progress::{Progress, unwatched};
+use crate::program::{Schedule, fuse, lower};
+use crate::progress::Progress;
 use crate::runtime::{Input, Network, Output, Workspace};
 use crate::sites::Points;
 use crate::tiling::Core;
@@ -28,26 +28,6 @@ pub struct Model {
     extent: Option<Vec<usize>>,
     task: Option<Task>,
     version: u64,
-}
-
-/// The bytes of a model file, from the JSON of its graph and task. They are not checked: pass them
-/// to [`Model::from_bytes`] for that.
-///
-/// # Errors
-/// [`Error::Kernel`](crate::Error::Kernel) if the bytes cannot be allocated.
-pub fn encode(graph: &str, task: Option<&str>, tensors: &Tensors) -> Result<Vec<u8>> {
-    let read: Option<Graph> = parse("graph", graph.as_bytes()).ok();
-    let program = read.as_ref().and_then(|graph| Some(lower(graph, tensors).ok()?.0));
-    let parsed = task.and_then(|text| parse("task", text.as_bytes()).ok());
-    let version = lowest_version(read.as_ref().zip(program.as_ref()), parsed.as_ref());
-    format::write(version, graph, task, tensors)
-}
-
-fn lowest_version(network: Option<(&Graph, &Program)>, task: Option<&Task>) -> u64 {
-    let versions = network.into_iter().flat_map(|(graph, program)| {
-        program.steps.iter().map(|step| step.op.since()).chain([graph.since()])
-    });
-    versions.fold(task.map_or(1, Task::since), u64::max)
 }
 
 impl Model {
@@ -77,12 +57,6 @@ impl Model {
         if let Some(task) = &task {
             task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
         }
-        let needed = lowest_version(Some((&graph, &program)), task.as_ref());
-        ensure!(
-            needed <= version,
-            Format,
-            "the model needs format version {needed}, but says that it has {version}"
-        );
         fuse(&mut program, &mut matrices);
         program.sort_voxels();
         let weights = matrices.into_iter().map(|each| Matrices::pack(each, exec));
@@ -142,22 +116,8 @@ impl Model {
     ///
     /// # Errors
     /// If the shapes do not suit the model, a coordinate is not finite or its voxel overflows
-    /// `i32`, or memory runs out.
+    /// `i32`, memory runs out, or `progress` stops the run between two layers.
     pub fn run<T: Element>(
-        &self,
-        features: Rows<'_, f32>,
-        coordinates: Rows<'_, T>,
-        workspace: &mut Workspace,
-        exec: &dyn Executor,
-    ) -> Result<Vec<Output>> {
-        self.run_with(features, coordinates, workspace, &mut unwatched, exec)
-    }
-
-    /// As [`Model::run`], with a callback that may stop it between two layers.
-    ///
-    /// # Errors
-    /// As for [`Model::run`], and [`Error::Stopped`](crate::Error::Stopped).
-    pub fn run_with<T: Element>(
         &self,
         features: Rows<'_, f32>,
         coordinates: Rows<'_, T>,

@@ -12,7 +12,7 @@ pub(crate) fn report(progress: &mut Progress<'_>, share: f64) -> Result<()> {
     if progress(share).is_break() { Err(Error::Stopped) } else { Ok(()) }
 }
 
-/// The progress of work that nobody watches.
-pub(crate) fn unwatched(_: f64) -> ControlFlow<()> {
+/// A [`Progress`] that shows nothing and never stops the work.
+pub fn no_progress(_: f64) -> ControlFlow<()> {
     ControlFlow::Continue(())
 }

@@ -5,7 +5,7 @@ use strewn::Rows;
 use strewn::exec::{Executor, Serial, ThreadPool};
 use strewn_model::features::{Cloud, Column, VoxelGrid, compute};
 use strewn_model::{
-    Error, Model, Output, Segmenter, Tensor, Tensors, Tiles, Values, Workspace, encode,
+    Error, Model, Output, Segmenter, Tensor, Tensors, Tiles, Values, Workspace, encode, no_progress,
 };
 
 const VERSION_1: &[u8] = include_bytes!("fixtures/version-1.safetensors");
@@ -32,7 +32,13 @@ impl Input {
         exec: &dyn Executor,
     ) -> Result<Vec<Output>, Error> {
         let rows = self.1.len() / 4;
-        model.run(Rows::new(&self.0, rows, 3)?, Rows::new(&self.1, rows, 4)?, workspace, exec)
+        model.run(
+            Rows::new(&self.0, rows, 3)?,
+            Rows::new(&self.1, rows, 4)?,
+            workspace,
+            &mut no_progress,
+            exec,
+        )
     }
 }
 
@@ -97,35 +103,6 @@ fn a_file_that_is_cut_or_changed_is_refused() {
 fn a_later_version_is_refused_as_such() {
     let later = replaced(VERSION_1, r#""format_version":"1""#, r#""format_version":"9""#);
     assert!(matches!(Model::from_bytes(&later, &Serial), Err(Error::Version(9))));
-}
-
-#[test]
-fn a_task_is_written_in_the_lowest_version_that_holds_it() {
-    let nodes = json!([{"op": "points"}, {"op": "input", "inputs": [0]}]);
-    let outputs = json!([{"name": "output", "node": 1}]);
-    let graph = json!({"dimension": 3, "channels": 1, "nodes": nodes, "outputs": outputs});
-    let constant = json!({"kind": "constant", "value": 1});
-    for (key, value, version) in [
-        ("voxel_size", json!(2), 1),
-        ("unit", json!({"name": "foot", "metres": 0.3048}), 2),
-        ("training", json!({"density": 20, "ranges": [[0, 1]]}), 2),
-        ("classes", json!([{"name": "all", "code": 5, "other_codes": [3]}]), 2),
-        ("features", json!([{"kind": "clamp", "feature": constant, "max": 1}]), 2),
-    ] {
-        let mut task = json!({"voxel_size": 1, "features": [constant], "classes": [{"name": "all", "code": 5}]});
-        task[key] = value;
-        let file = encode(&graph.to_string(), Some(&task.to_string()), &Tensors::new()).unwrap();
-        let model = Model::from_bytes(&file, &Serial).unwrap();
-        assert_eq!(model.format_version(), version, "{key}");
-        assert_eq!(
-            [5, 3].map(|code| model.task().unwrap().class_of(code)),
-            [Some(0), (key == "classes").then_some(0)]
-        );
-        if version == 2 {
-            let older = replaced(&file, r#""format_version":"2""#, r#""format_version":"1""#);
-            assert!(refusal(&older).contains("needs format version 2"));
-        }
-    }
 }
 
 /// The refusal of a graph of these nodes, after `points`, `input` and `voxels`.
@@ -216,7 +193,10 @@ fn a_label_is_the_highest_score_of_its_point() {
     let cloud = Cloud { positions: &positions, columns: &[Column::new("intensity", &intensity)] };
     let grid = VoxelGrid::new(&positions, task.voxel_size).unwrap();
     let places = positions.iter().flat_map(|&at| [0.0].into_iter().chain(grid.place(at)));
-    let input = Input(compute(&task.features, cloud, &Serial).unwrap(), places.collect());
+    let input = Input(
+        compute(&task.features, cloud, None, &mut no_progress, &Serial).unwrap(),
+        places.collect(),
+    );
     let outputs = input.run(&model, &mut Workspace::default(), &Serial).unwrap();
     let best = |row: &[f32]| (0..3).rev().max_by(|&a, &b| row[a].total_cmp(&row[b]));
     let expected: Vec<_> = outputs[0].features().data().chunks(3).map(best).collect();

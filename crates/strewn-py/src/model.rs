@@ -145,7 +145,7 @@ impl Model {
             // A thread that finds the model's buffers in use brings its own.
             let (mut kept, mut own) = (self.workspace.try_lock(), Workspace::default());
             let workspace = kept.as_deref_mut().unwrap_or(&mut own);
-            self.model.run_with(features, coordinates, workspace, progress, exec)
+            self.model.run(features, coordinates, workspace, progress, exec)
         })
     }
 }
@@ -218,7 +218,7 @@ fn compute_features<'py>(
     let cloud = Cloud { positions: triples(&positions)?, columns: &borrowed(&columns)? };
     let hidden = mask(hidden)?;
     let values = run_interruptibly(py, |progress, exec| {
-        features::compute_with(&features, cloud, hidden.as_deref(), progress, exec)
+        features::compute(&features, cloud, hidden.as_deref(), progress, exec)
     })?;
     Ok(PyArray1::from_vec(py, values))
 }

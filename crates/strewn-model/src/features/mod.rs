@@ -15,7 +15,7 @@ use strewn::{DType, Element, Rows, memory, with_element};
 pub use vocabulary::Feature;
 
 use crate::error::{Error, Result, ensure};
-use crate::progress::{Progress, report, unwatched};
+use crate::progress::{Progress, report};
 use crate::tiling::rows_where;
 
 const AXES: [&str; 3] = ["x", "y", "z"];
@@ -204,21 +204,13 @@ impl<'a> Cloud<'a> {
     }
 }
 
-/// A matrix with one row for each point and one column for each feature. Where a position is not
-/// finite, the height is NaN.
+/// A matrix with one row for each point and one column for each feature. A point that is `hidden`,
+/// or whose position is not finite, changes no other's features, and its height is NaN.
 ///
 /// # Errors
-/// If the cloud lacks an attribute that has no fallback, or a feature's numbers are out of range.
-pub fn compute(features: &[Feature], cloud: Cloud<'_>, exec: &dyn Executor) -> Result<Vec<f32>> {
-    compute_with(features, cloud, None, &mut unwatched, exec)
-}
-
-/// As [`compute`], with a callback that may stop it. A `hidden` point changes no other's features,
-/// and its height is NaN.
-///
-/// # Errors
-/// As for [`compute`], if the mask has another length than the cloud, and [`Error::Stopped`].
-pub fn compute_with(
+/// If the cloud lacks an attribute that has no fallback, a feature's numbers are out of range, the
+/// mask has another length than the cloud, or `progress` stops the work.
+pub fn compute(
     features: &[Feature],
     cloud: Cloud<'_>,
     hidden: Option<&[bool]>,

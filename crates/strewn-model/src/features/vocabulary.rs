@@ -84,11 +84,6 @@ impl Feature {
         }
     }
 
-    /// The first format version that has it.
-    pub(crate) fn since(&self) -> u64 {
-        if self.layers().count() > 1 { 2 } else { 1 }
-    }
-
     /// Itself, then the feature that it modifies, and so on.
     fn layers(&self) -> impl Iterator<Item = &Self> {
         successors(Some(self), |layer| match layer {

@@ -83,17 +83,16 @@ fn checksum(graph: &str, task: Option<&str>, tensors: &Tensors) -> String {
     format!("{:08x}", hasher.finalize())
 }
 
-/// The bytes of a file that claims this version.
-pub(crate) fn write(
-    version: u64,
-    graph: &str,
-    task: Option<&str>,
-    tensors: &Tensors,
-) -> Result<Vec<u8>> {
+/// The bytes of a model file, from the JSON of its graph and task. They are not checked: pass them
+/// to [`Model::from_bytes`](crate::Model::from_bytes) for that.
+///
+/// # Errors
+/// [`Error::Kernel`] if the bytes cannot be allocated.
+pub fn encode(graph: &str, task: Option<&str>, tensors: &Tensors) -> Result<Vec<u8>> {
     // The safetensors crate writes metadata in hash order; here equal models give equal files.
     let mut header = json!({"__metadata__": {
         "format": FORMAT_NAME,
-        "format_version": version.to_string(),
+        "format_version": FORMAT_VERSION.to_string(),
         "graph": graph,
         "checksum": checksum(graph, task, tensors),
     }});
@@ -101,7 +100,7 @@ pub(crate) fn write(
         header["__metadata__"]["task"] = task.into();
     }
     let mut end = 0;
-    // Bytes go last, so that every tensor is aligned.
+    // Int8 tensors go last, so that every tensor is aligned.
     let mut ordered = Vec::from_iter(tensors);
     ordered.sort_by_key(|(_, tensor)| matches!(tensor.values, Values::I8(_)));
     for &(name, Tensor { shape, values }) in &ordered {

@@ -14,14 +14,6 @@ pub(crate) struct Graph {
     pub(crate) extent: Option<Vec<usize>>,
 }
 
-impl Graph {
-    /// The first format version that has its own fields, its nodes aside.
-    pub(crate) fn since(&self) -> u64 {
-        let is_dense = self.outputs.iter().any(|output| output.dense.is_some());
-        1 + u64::from(is_dense || self.extent.is_some())
-    }
-}
-
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NamedOutput {

@@ -4,7 +4,7 @@ mod container;
 mod graph;
 mod task;
 
-pub(crate) use container::{Contents, parse, read, write};
-pub use container::{Tensor, Tensors, Values};
+pub(crate) use container::{Contents, parse, read};
+pub use container::{Tensor, Tensors, Values, encode};
 pub(crate) use graph::{Dense, Graph, NamedOutput, Reduction};
 pub use task::{Class, Task, Training, Unit};

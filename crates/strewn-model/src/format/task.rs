@@ -87,13 +87,6 @@ impl Task {
         writes.or_else(lists).map(|place| place as u16)
     }
 
-    /// The first format version that holds it.
-    pub(crate) fn since(&self) -> u64 {
-        let has_lists = self.classes.iter().any(|class| !class.other_codes.is_empty());
-        let own = if has_lists || self.unit.is_some() || self.training.is_some() { 2 } else { 1 };
-        self.features.iter().map(Feature::since).fold(own, u64::max)
-    }
-
     /// Refuses a task that does not fit a network with these axes, inputs and scores.
     pub(crate) fn check(&self, dimension: usize, channels: usize, scores: usize) -> Result<()> {
         let (size, features, classes) = (self.voxel_size, self.features.len(), self.classes.len());

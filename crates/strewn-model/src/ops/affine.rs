@@ -19,10 +19,6 @@ impl Operator for Affine {
         Ok((Self { scale, shift }, Shape::RowWise(width), Needs::Nothing, role))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

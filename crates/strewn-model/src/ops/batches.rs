@@ -11,10 +11,6 @@ impl Operator for Batches {
         Ok((Self, Shape::Sites(vec![0; node.dimension()]), Needs::Rows(1.0), Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::Whole
     }

@@ -23,10 +23,6 @@ impl Operator for Binary {
         Ok((function, Shape::RowWise(broadcast(&widths)?), Needs::Nothing, role))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

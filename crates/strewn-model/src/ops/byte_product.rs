@@ -74,10 +74,6 @@ impl Operator for ByteProduct {
         ))
     }
 
-    fn since(&self) -> u64 {
-        2
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         self.region.as_deref().map_or(Reach::SameRows, Reach::of_kernel)
     }

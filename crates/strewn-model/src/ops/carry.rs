@@ -19,10 +19,6 @@ impl Operator for Carry {
         Ok((Self, Shape::Placed(width), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        2
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::Whole
     }

@@ -16,10 +16,6 @@ impl Operator for Channelwise {
         Ok((Self { region, weights }, Shape::Placed(width), needs, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::of_kernel(&self.region)
     }

@@ -14,10 +14,6 @@ impl Operator for Columns {
         Ok((Self(indices.into()), Shape::RowWise(indices.len()), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -22,10 +22,6 @@ impl Operator for Concat {
         Ok((Self, Shape::RowWise(width), Needs::Nothing, Role::Joins))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -12,10 +12,6 @@ impl Operator for Constant {
         Ok((Self(values.into()), Shape::Placed(width), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -16,10 +16,6 @@ impl Operator for Convolution {
         Ok((Self { region, matrices }, Shape::Placed(width), needs, Role::Product(matrices)))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::of_kernel(&self.region)
     }

@@ -11,10 +11,6 @@ impl Operator for Corners {
         Ok((Self, Shape::Sites(vec![1; node.dimension()]), Needs::Rows(4.0), Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, grids: Grids) -> Reach {
         Reach::Within(Margin(grids.own.map(|size| [-size, size])))
     }

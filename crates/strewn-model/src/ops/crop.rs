@@ -10,10 +10,6 @@ impl Operator for Crop {
         unreachable!("no file holds this operation")
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::Within(Margin::SITE)
     }

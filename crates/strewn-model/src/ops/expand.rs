@@ -20,10 +20,6 @@ impl Operator for Expand {
         Ok((Self { region, bounds }, Shape::Sites(node.stride()?), Needs::Rows(4.0), role))
     }
 
-    fn since(&self) -> u64 {
-        1 + u64::from(self.bounds.is_some())
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::of_kernel(&self.region)
     }

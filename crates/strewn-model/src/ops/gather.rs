@@ -12,10 +12,6 @@ impl Operator for Gather {
         Ok((Self, Shape::Placed(width), Needs::Parents, Role::Copies))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, grids: Grids) -> Reach {
         Reach::Within(Margin(grids.source.map(|size| [1 - size, 1])))
     }

@@ -11,10 +11,6 @@ impl Operator for Input {
         Ok((Self, Shape::Placed(node.channels), Needs::Input, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -11,10 +11,6 @@ impl Operator for Interpolate {
         Ok((Self, Shape::Placed(width), Needs::CornersOfOwn, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, grids: Grids) -> Reach {
         Reach::Within(Margin(grids.source.map(|size| [1 - size, size + 1])))
     }

@@ -13,10 +13,6 @@ impl Operator for LayerNorm {
         Ok((Self { epsilon }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

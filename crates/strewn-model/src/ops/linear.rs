@@ -11,10 +11,6 @@ impl Operator for Linear {
         Ok((Self(matrices), Shape::RowWise(width), Needs::Identity, Role::Product(matrices)))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -103,9 +103,6 @@ pub(crate) trait Operator: Any + Debug + Send + Sync + RefUnwindSafe {
     where
         Self: Sized;
 
-    /// The first format version that has it, with these fields.
-    fn since(&self) -> u64;
-
     /// Which rows of its inputs one of its rows reads. Only asked of a graph with three axes.
     fn reach(&self, grids: Grids) -> Reach;
 

@@ -12,10 +12,6 @@ impl Operator for Points {
         Ok((Self, Shape::Sites(Vec::new()), Needs::Rows(1.0), Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -17,10 +17,6 @@ impl Operator for Pool {
         Ok((Self { region, reduction, empty }, shape, needs, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::of_kernel(&self.region)
     }

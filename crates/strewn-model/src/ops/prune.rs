@@ -13,10 +13,6 @@ impl Operator for Prune {
         Ok((Self, Shape::Sites(stride), Needs::Rows(1.0), Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::Within(Margin::SITE)
     }

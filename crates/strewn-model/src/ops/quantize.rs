@@ -16,10 +16,6 @@ impl Operator for Quantize {
         Ok((Self(scale.to_vec()), Shape::RowWise(width), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        2
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -29,10 +29,6 @@ impl Operator for Reduce {
         Ok((Self(reduction, empty), Shape::Placed(width), Needs::Children, role))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, grids: Grids) -> Reach {
         Reach::Within(Margin(grids.own.map(|size| [0, size])))
     }

@@ -16,10 +16,6 @@ impl Operator for ReduceColumns {
         Ok((Self(reduction), Shape::RowWise(1), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -17,10 +17,6 @@ impl Operator for Rescale {
         Ok((Self, Shape::Sites(node.stride()?), Needs::Rows(1.0), role))
     }
 
-    fn since(&self) -> u64 {
-        2
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::Whole
     }

@@ -10,10 +10,6 @@ impl Operator for Select {
         Ok((Self, Shape::RowWise(broadcast(&node.widths::<3>()?)?), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

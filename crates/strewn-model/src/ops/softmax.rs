@@ -13,10 +13,6 @@ impl Operator for Softmax {
         Ok((Self { log }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

@@ -11,10 +11,6 @@ impl Operator for Splat {
         Ok((Self, Shape::Placed(width), Needs::CornersOfInput, Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, grids: Grids) -> Reach {
         Reach::Within(Margin(grids.own.map(|size| [-size, size])))
     }

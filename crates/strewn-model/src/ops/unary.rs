@@ -33,10 +33,6 @@ impl Operator for Unary {
         Ok((function, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, role))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::SameRows
     }

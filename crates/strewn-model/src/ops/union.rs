@@ -14,10 +14,6 @@ impl Operator for Union {
         Ok((Self, Shape::Sites(finest), Needs::Rows(1.0), Role::Plain))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, _: Grids) -> Reach {
         Reach::Within(Margin::SITE)
     }

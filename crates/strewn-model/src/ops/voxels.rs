@@ -16,10 +16,6 @@ impl Operator for Voxels {
         Ok((Self, Shape::Sites(stride), Needs::Rows(1.0), role))
     }
 
-    fn since(&self) -> u64 {
-        1
-    }
-
     fn reach(&self, grids: Grids) -> Reach {
         Reach::Within(Margin(grids.own.map(|size| [0, size])))
     }

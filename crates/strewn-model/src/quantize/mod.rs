@@ -11,8 +11,8 @@ use strewn::{Element, Rows};
 
 use crate::error::{Result, ensure};
 use crate::features::{Cloud, VoxelGrid};
-use crate::format;
-use crate::model::{Model, encode};
+use crate::format::{self, encode};
+use crate::model::Model;
 use crate::ops::{Id, Role};
 use crate::program::{Schedule, fuse, lower};
 use crate::progress::Progress;
@@ -24,13 +24,13 @@ use crate::tiling::Core;
 ///
 /// ```
 /// use strewn::{Rows, exec::Serial};
-/// use strewn_model::{Calibration, Model};
+/// use strewn_model::{Calibration, Model, no_progress};
 ///
 /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.safetensors");
 /// let mut calibration = Calibration::new(std::fs::read(path)?, &Serial)?;
 /// let features = Rows::new(&[0.0, 0.3, 0.5, 0.2, 0.9, 0.5], 2, 3)?;
 /// let coordinates = Rows::new(&[0, 4, 4, 1, 0, 5, 4, 1], 2, 4)?;
-/// calibration.observe(features, coordinates, &mut |_| std::ops::ControlFlow::Continue(()), &Serial)?;
+/// calibration.observe(features, coordinates, &mut no_progress, &Serial)?;
 /// assert!(Model::from_bytes(&calibration.finish()?, &Serial)?.is_quantized());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -69,7 +69,7 @@ impl Calibration {
     /// Runs the model on what [`Model::run`] takes.
     ///
     /// # Errors
-    /// As for [`Model::run_with`].
+    /// As for [`Model::run`].
     pub fn observe<T: Element>(
         &mut self,
         features: Rows<'_, f32>,
