@@ -55,7 +55,11 @@ impl Model {
         let (mut program, mut matrices) = lower(&graph, &tensors)?;
         drop(tensors);
         if let Some(task) = &task {
-            task.check(graph.dimension, graph.channels, program.steps[program.outputs[0]].width)?;
+            task.check(
+                graph.dimension,
+                graph.channels,
+                program.steps[program.outputs[0]].channels(),
+            )?;
         }
         fuse(&mut program, &mut matrices);
         program.sort_voxels();
@@ -106,9 +110,9 @@ impl Model {
         })
     }
 
-    /// Whether it multiplies in eight bits, as one from [`Calibration`](crate::Calibration) does.
+    /// Whether it multiplies in int8, as one from [`Calibration`](crate::Calibration) does.
     pub fn is_quantized(&self) -> bool {
-        self.schedule.program.steps.iter().any(|step| matches!(step.role, Role::Quantized))
+        self.schedule.program.steps.iter().any(|step| matches!(step.role, Role::Int8Gemm))
     }
 
     /// Runs the network. Each row of `coordinates` is a batch number and a position in voxels, in
@@ -137,7 +141,7 @@ impl Model {
         let laid_out = outputs.into_iter().zip(&self.grids).zip(&program.outputs).map(
             |((output, grid), &id)| {
                 let Some(grid) = grid else { return Ok(output) };
-                Ok(output.into_dense(grid, (batches, &program.steps[id].stride), exec)?)
+                Ok(output.into_dense(grid, batches, &program.steps[id].stride, exec)?)
             },
         );
         laid_out.collect()
@@ -192,7 +196,7 @@ mod tests {
     use super::Model;
 
     #[test]
-    fn a_residual_block_is_two_products() {
+    fn a_residual_block_is_two_gemms() {
         let fixture = include_bytes!("../tests/fixtures/version-1.safetensors");
         let program = Model::from_bytes(fixture, &Serial).unwrap().schedule.program;
         let block = program.live().filter(|(_, step)| step.layer.starts_with("block"));

@@ -119,21 +119,4 @@ impl Cells {
         }
         Self::new(firsts, self.parents.len(), exec)
     }
-
-    pub(crate) fn gather(
-        &self,
-        input: Rows<'_, f32>,
-        out: RowsMut<'_, f32>,
-        exec: &dyn Executor,
-    ) -> Result<()> {
-        let Some(fine) = &self.fine else { return segment::gather(input, &self.coarse, out, exec) };
-        let (sum, out) = destination(Reduction::Sum, 0.0, out);
-        segment::reduce(
-            input,
-            &Segments::from_edges(&self.coarse, fine, None, exec)?,
-            sum,
-            out,
-            exec,
-        )
-    }
 }

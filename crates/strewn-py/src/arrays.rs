@@ -3,7 +3,7 @@
 //! A slice that is written overlaps no other. As with NumPy's own functions, an array must not be
 //! changed by another thread during a call.
 
-mod loans;
+mod borrows;
 mod views;
 
 use std::ptr::NonNull;
@@ -15,14 +15,14 @@ use pyo3::prelude::*;
 use strewn::attention::Heads;
 use strewn::{DType, Element, Rows, RowsMut};
 
-use self::loans::Loan;
+use self::borrows::BorrowCheck;
 use crate::errors::Raise;
 
 /// An array argument.
 pub(crate) struct Array<'py> {
     object: Bound<'py, PyUntypedArray>,
     pub(crate) dtype: DType,
-    loan: Loan,
+    borrow: BorrowCheck,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Array<'py> {
@@ -42,7 +42,7 @@ impl<'py> FromPyObject<'_, 'py> for Array<'py> {
         let wanted = (descriptor.kind(), descriptor.itemsize());
         let dtype = DType::ALL.into_iter().find(|&dtype| (kind(dtype), dtype.size()) == wanted);
         let unknown = || PyTypeError::new_err(format!("the dtype {descriptor} is not supported"));
-        Ok(Self { dtype: dtype.ok_or_else(unknown)?, object, loan: Loan::default() })
+        Ok(Self { dtype: dtype.ok_or_else(unknown)?, object, borrow: BorrowCheck::default() })
     }
 }
 
@@ -81,7 +81,7 @@ impl<'py> Array<'py> {
                 if self.object.is_c_contiguous() && start.is_aligned() && !self.is_swapped() =>
             {
                 let first = start.addr().get();
-                self.loan.record(first..first + len * size_of::<T>(), writes)?;
+                self.borrow.record(first..first + len * size_of::<T>(), writes)?;
                 Ok(NonNull::slice_from_raw_parts(start, len))
             }
             _ => Err(PyValueError::new_err("an operand is not contiguous, aligned and native")),
@@ -131,7 +131,7 @@ impl<'py> Array<'py> {
         };
         // An empty array is contiguous, so no axis is empty here.
         let len = (rows - 1) * row + (heads - 1) * head + width;
-        self.loan.record(start.addr()..start.addr() + len * size, false)?;
+        self.borrow.record(start.addr()..start.addr() + len * size, false)?;
         // SAFETY: the array's buffer holds all from its first value to its last, and no output does.
         Heads::new(unsafe { std::slice::from_raw_parts(start, len) }, shape, [row, head])
             .map_err(Raise::raise)

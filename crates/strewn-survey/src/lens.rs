@@ -148,7 +148,14 @@ impl Lens {
         let emptied = |column| Column { bytes: &[], ..column };
         let columns: Vec<_> = columns(outline).map(emptied).collect();
         let cloud = features::Cloud { positions: &[], columns: &columns };
-        Ok(features::compute(&task.features, cloud, &strewn::exec::Serial).map(drop)?)
+        Ok(features::compute(
+            &task.features,
+            cloud,
+            None,
+            &mut strewn_model::no_progress,
+            &strewn::exec::Serial,
+        )
+        .map(drop)?)
     }
 }
 

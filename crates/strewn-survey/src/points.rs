@@ -33,7 +33,13 @@ impl Points {
     /// One feature of each point.
     pub(crate) fn feature(&self, feature: &Feature, exec: &dyn Executor) -> Result<Vec<f32>> {
         let cloud = features::Cloud { positions: &self.positions, columns: &self.columns() };
-        Ok(features::compute(std::slice::from_ref(feature), cloud, exec)?)
+        Ok(features::compute(
+            std::slice::from_ref(feature),
+            cloud,
+            None,
+            &mut strewn_model::no_progress,
+            exec,
+        )?)
     }
 }
 

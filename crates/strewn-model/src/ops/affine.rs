@@ -15,7 +15,7 @@ impl Operator for Affine {
         let [width] = node.widths()?;
         let mut row = |field| node.floats(field, [Some(width)]).map(|(row, _)| Arc::from(row));
         let (scale, shift) = (row("scale")?, row("shift")?);
-        let role = Role::Scales { scale: Arc::clone(&scale), shift: Arc::clone(&shift) };
+        let role = Role::Affine { scale: Arc::clone(&scale), shift: Arc::clone(&shift) };
         Ok((Self { scale, shift }, Shape::RowWise(width), Needs::Nothing, role))
     }
 
@@ -26,6 +26,6 @@ impl Operator for Affine {
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let (mean, scale, shift) = (&vec![0.0; self.scale.len()], &*self.scale, &*self.shift);
         let affine = norm::Affine { mean, scale, shift };
-        norm::normalize(context.inputs[0], affine, None, false, context.out(), context.exec)
+        norm::normalize(context.input(0), affine, None, false, context.out(), context.exec)
     }
 }

@@ -25,7 +25,8 @@ impl Operator for BestColumn {
 impl Step {
     /// The step that makes two channels of this one, whose number is `id`: see [`best`].
     pub(crate) fn best_column(&self, id: Id) -> Self {
-        Self { width: 2, channels: 2, ..self.follower(id, BestColumn, Needs::Nothing) }
+        let value = ValueType::Features { channels: 2, dtype: Dtype::Float };
+        Self { value, ..self.follower(id, BestColumn, Needs::Nothing) }
     }
 }
 

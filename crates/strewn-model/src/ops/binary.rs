@@ -19,7 +19,7 @@ impl Operator for Binary {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let (function, widths) = (node.field("function")?, node.widths::<2>()?);
         let adds = function == Self::Add && widths[0] == widths[1];
-        let role = if adds { Role::Adds } else { Role::Plain };
+        let role = if adds { Role::Add } else { Role::Plain };
         Ok((function, Shape::RowWise(broadcast(&widths)?), Needs::Nothing, role))
     }
 

@@ -21,6 +21,6 @@ impl Operator for Channelwise {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        context.weighted_sum(&self.weights, context.step.width, context.plan().edges())
+        context.weighted_sum(&self.weights, context.step.channels(), context.plan().edges())
     }
 }

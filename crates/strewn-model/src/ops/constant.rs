@@ -17,6 +17,6 @@ impl Operator for Constant {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        context.each_row(|_, row| row.copy_from_slice(&self.0))
+        each_row(context.out(), context.exec, |_, row| row.copy_from_slice(&self.0))
     }
 }

@@ -8,7 +8,7 @@ use strewn::simd::vectorized;
 use strewn::strided::{View, ViewMut};
 use strewn::{Result, Rows, RowsMut};
 
-use super::{Packed, Step};
+use super::{Features, FeaturesMut, Packed, Step};
 use crate::format::Reduction;
 use crate::plans::{Plan, destination};
 use crate::sites::Sites;
@@ -20,7 +20,7 @@ pub(super) const TASK_VALUES: usize = 1 << 14;
 pub(crate) struct Context<'a> {
     pub(crate) step: &'a Step,
     /// The inputs that are features, and the sites of all inputs.
-    pub(crate) inputs: &'a [Rows<'a, f32>],
+    pub(crate) inputs: &'a [Features<'a>],
     pub(crate) sources: &'a [&'a Sites],
     pub(crate) plan: Option<&'a Plan>,
     pub(crate) weights: &'a [Packed],
@@ -32,14 +32,14 @@ pub(crate) struct Context<'a> {
     pub(crate) is_unbounded: bool,
     pub(crate) exec: &'a dyn Executor,
     /// The features to write, whose values are arbitrary, and how many rows they have.
-    pub(crate) out: Option<RowsMut<'a, f32>>,
+    pub(crate) out: Option<FeaturesMut<'a>>,
     pub(crate) rows: usize,
     /// The sites that were made, and if they were sorted, where each row of the format's order went.
     pub(crate) made: Option<(Sites, Option<Link>)>,
     pub(crate) numbers: Option<Vec<u32>>,
 }
 
-/// What making some sites told of their rows, which can spare a later step its search.
+/// How new sites relate to their input's rows, which saves a later step a search.
 pub(crate) enum Link {
     /// The new row of each row of the input.
     Coarser(Vec<u32>),
@@ -52,16 +52,32 @@ impl<'a> Context<'a> {
         self.plan.expect("the schedule gives a plan to each step that needs one")
     }
 
-    pub(super) fn out(&mut self) -> RowsMut<'a, f32> {
+    pub(super) fn input(&self, number: usize) -> Rows<'a, f32> {
+        self.inputs[number].floats()
+    }
+
+    pub(super) fn any_out(&mut self) -> FeaturesMut<'a> {
         self.out.take().expect("a step that makes features writes them once")
     }
 
+    pub(super) fn out(&mut self) -> RowsMut<'a, f32> {
+        let FeaturesMut::Float(rows) = self.any_out() else {
+            unreachable!("the step makes floats")
+        };
+        rows
+    }
+
+    pub(super) fn int8_out(&mut self) -> RowsMut<'a, i8> {
+        let FeaturesMut::Int8(rows) = self.any_out() else { unreachable!("the step makes int8") };
+        rows
+    }
+
     pub(super) fn shape(&self) -> [usize; 2] {
-        [self.rows, self.step.width]
+        [self.rows, self.step.channels()]
     }
 
     pub(super) fn view(&self, input: usize) -> Result<View<'a>> {
-        View::new(self.inputs[input].data(), &[self.rows, self.inputs[input].width()])
+        View::new(self.input(input).data(), &[self.rows, self.input(input).width()])
     }
 
     pub(super) fn view_mut(&mut self) -> Result<ViewMut<'a>> {
@@ -85,13 +101,13 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    /// A product over the plan's pairs, with all that was fused into it.
+    /// A GEMM over the plan's pairs, with all that was fused into it.
     pub(super) fn multiply(&mut self, matrices: usize) -> Result<()> {
         let Packed { weights, bias } = &self.weights[matrices];
-        let residual = self.inputs.get(1).copied();
+        let residual = self.inputs.get(1).map(|residual| residual.floats());
         let epilogue =
             Epilogue { bias: bias.as_deref(), norm: None, residual, relu: self.step.relu };
-        conv::forward(self.inputs[0], weights, self.plan().pairs(), epilogue, self.out(), self.exec)
+        conv::forward(self.input(0), weights, self.plan().pairs(), epilogue, self.out(), self.exec)
     }
 
     /// Sums the input along `edges`, each of whose labels has `width` weights.
@@ -103,33 +119,40 @@ impl<'a> Context<'a> {
     ) -> Result<()> {
         let weights = Rows::new(weights, weights.len() / width, width)?;
         let (sum, out) = destination(Reduction::Sum, 0.0, self.out());
-        segment::reduce_weighted(self.inputs[0], weights, edges, sum, out, self.exec)
-    }
-
-    /// Calls `write(number, row)` on each row of the output.
-    pub(super) fn each_row(&mut self, write: impl Fn(usize, &mut [f32]) + Sync) -> Result<()> {
-        let (width, rows) = (self.step.width, TASK_VALUES.div_ceil(self.step.width));
-        exec::for_each_chunk_mut(self.exec, self.out().into_data(), rows * width, |chunk, part| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (row, out) in (chunk * rows..).zip(part.chunks_exact_mut(width)) {
-                        write(row, out);
-                    }
-                },
-            );
-        });
-        Ok(())
+        segment::reduce_weighted(self.input(0), weights, edges, sum, out, self.exec)
     }
 
     /// Calls `write(from, to)` on each row of the first input and of the output.
     pub(super) fn map_rows(&mut self, write: impl Fn(&[f32], &mut [f32]) + Sync) -> Result<()> {
-        let input = self.inputs[0];
-        self.each_row(
+        let input = self.input(0);
+        each_row(
+            self.out(),
+            self.exec,
             #[inline(always)]
             |row, out| write(input.row(row), out),
         )
     }
+}
+
+/// Calls `write(number, row)` on each row of `out`.
+pub(super) fn each_row<T: Send>(
+    out: RowsMut<'_, T>,
+    exec: &dyn Executor,
+    write: impl Fn(usize, &mut [T]) + Sync,
+) -> Result<()> {
+    let width = out.as_rows().width();
+    let rows = TASK_VALUES.div_ceil(width);
+    exec::for_each_chunk_mut(exec, out.into_data(), rows * width, |chunk, part| {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (row, out) in (chunk * rows..).zip(part.chunks_exact_mut(width)) {
+                    write(row, out);
+                }
+            },
+        );
+    });
+    Ok(())
 }
 
 /// Eight running sums, so that the loop vectorises and its order is the same everywhere.

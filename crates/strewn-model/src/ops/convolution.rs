@@ -13,7 +13,7 @@ impl Operator for Convolution {
         let (inputs, region) = (node.moves(Kind::Cells, Kind::Cells)?, node.region()?);
         let (matrices, width) = node.matrices(Some(region.volume()), inputs)?;
         let needs = Needs::Pairs(Arc::clone(&region));
-        Ok((Self { region, matrices }, Shape::Placed(width), needs, Role::Product(matrices)))
+        Ok((Self { region, matrices }, Shape::Placed(width), needs, Role::Gemm(matrices)))
     }
 
     fn reach(&self, _: Grids) -> Reach {

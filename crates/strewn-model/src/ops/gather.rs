@@ -7,9 +7,9 @@ pub(super) struct Gather;
 
 impl Operator for Gather {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        node.keep_number()?;
+        node.keep_dtype()?;
         let width = node.moves(Kind::Cells, Kind::Any)?;
-        Ok((Self, Shape::Placed(width), Needs::Parents, Role::Copies))
+        Ok((Self, Shape::Placed(width), Needs::Parents, Role::Gather))
     }
 
     fn reach(&self, grids: Grids) -> Reach {
@@ -17,16 +17,27 @@ impl Operator for Gather {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (input, cells) = (context.inputs[0], context.plan().cells());
-        if context.step.number == Number::Float || cells.fine.is_none() {
-            return cells.gather(input, context.out(), context.exec);
+        let cells = context.plan().cells();
+        match context.any_out() {
+            FeaturesMut::Float(out) => gather(context.input(0), cells, out, context.exec),
+            FeaturesMut::Int8(out) => gather(context.inputs[0].int8(), cells, out, context.exec),
         }
-        // A sum of one row would not keep the bits of bytes.
-        context.each_row(|row, out| match usize::try_from(cells.parents[row]) {
-            Ok(parent) => out.copy_from_slice(input.row(parent)),
-            Err(_) => out.fill(0.0),
-        })
     }
+}
+
+pub(super) fn gather<T: strewn::Element>(
+    input: Rows<'_, T>,
+    cells: &Cells,
+    out: RowsMut<'_, T>,
+    exec: &dyn exec::Executor,
+) -> strewn::Result<()> {
+    if cells.fine.is_none() {
+        return segment::gather(input, &cells.coarse, out, exec);
+    }
+    each_row(out, exec, |row, out| match usize::try_from(cells.parents[row]) {
+        Ok(parent) => out.copy_from_slice(input.row(parent)),
+        Err(_) => out.fill(T::zeroed()),
+    })
 }
 
 impl Step {

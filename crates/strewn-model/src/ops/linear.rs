@@ -8,7 +8,7 @@ pub(super) struct Linear(usize);
 impl Operator for Linear {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let (matrices, width) = node.matrices(None, node.widths::<1>()?[0])?;
-        Ok((Self(matrices), Shape::RowWise(width), Needs::Identity, Role::Product(matrices)))
+        Ok((Self(matrices), Shape::RowWise(width), Needs::Identity, Role::Gemm(matrices)))
     }
 
     fn reach(&self, _: Grids) -> Reach {

@@ -1,5 +1,5 @@
-//! The operations of a graph, each in a file of its own. No code outside tells them apart: it knows
-//! only what an [`Operator`] says of itself.
+//! The operations of a graph, each in a file of its own. Code outside this module uses them only
+//! through [`Operator`].
 //!
 //! `node` and `parameters` are what an operation is checked with, and `context` what it runs with.
 
@@ -7,7 +7,6 @@ mod affine;
 mod batches;
 mod best_column;
 mod binary;
-mod byte_product;
 mod carry;
 mod channelwise;
 mod columns;
@@ -20,6 +19,7 @@ mod crop;
 mod expand;
 mod gather;
 mod input;
+mod int8_gemm;
 mod interpolate;
 mod layer_norm;
 mod linear;
@@ -37,6 +37,7 @@ mod softmax;
 mod splat;
 mod unary;
 mod union;
+mod value;
 mod voxels;
 
 use std::any::Any;
@@ -45,7 +46,7 @@ use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 pub(crate) use context::{Context, Link};
-use context::{TASK_VALUES, sum};
+use context::{TASK_VALUES, each_row, sum};
 pub(crate) use node::Node;
 use node::{Kind, broadcast, divides};
 pub(crate) use parameters::{Matrices, Packed, Parameters};
@@ -54,11 +55,12 @@ use strewn::coords::{CoordinateMap, Region};
 use strewn::segment::{self, Segments};
 use strewn::simd::vectorized;
 use strewn::strided::{self, View, ViewMut, exp};
-use strewn::{exec, memory};
+use strewn::{Rows, RowsMut, exec, memory};
+pub(crate) use value::{Dtype, Features, FeaturesMut, ValueType};
 
 use crate::error::{Error, Result, ensure};
 use crate::format::Reduction;
-use crate::plans::{Corners, destination};
+use crate::plans::{Cells, Corners, destination};
 use crate::tiling::Margin;
 
 /// Each saved operation, under its name in a file.
@@ -92,13 +94,13 @@ const TABLE: &[(&str, node::Lower)] = &[
     ("softmax", node::lower::<softmax::Softmax>),
     ("layer_norm", node::lower::<layer_norm::LayerNorm>),
     ("quantize", node::lower::<quantize::Quantize>),
-    ("byte_product", node::lower::<byte_product::ByteProduct>),
+    ("byte_product", node::lower::<int8_gemm::Int8Gemm>),
 ];
 
 /// One operation. Nothing here has a default, because a forgotten reach would show only as a seam.
 pub(crate) trait Operator: Any + Debug + Send + Sync + RefUnwindSafe {
     /// Takes its fields from a node and checks them and its inputs, so that running it can fail
-    /// only for the input's sake.
+    /// only because of its input.
     fn check(node: &mut Node<'_, '_>) -> Checked<Self>
     where
         Self: Sized;
@@ -120,43 +122,18 @@ pub(crate) type Id = usize;
 #[derive(Debug, Clone)]
 pub(crate) struct Step {
     pub(crate) op: Arc<dyn Operator>,
-    /// What it reads. A product's second input is the residual that was fused into it.
+    /// What it reads. A GEMM's second input is the residual that was fused into it.
     pub(crate) inputs: Vec<Id>,
     /// The sites that its rows lie on: for a set of sites, itself.
     pub(crate) sites: Id,
     /// The tensor stride of those: empty for points, and zeros for batches.
     pub(crate) stride: Vec<i32>,
-    /// The `f32` that one of its rows takes in memory; none for a set of sites.
-    pub(crate) width: usize,
-    /// Its channels, which are as many unless they are bytes.
-    pub(crate) channels: usize,
-    pub(crate) number: Number,
+    pub(crate) value: ValueType,
     pub(crate) needs: Needs,
     pub(crate) role: Role,
     /// Whether a ReLU was fused into it.
     pub(crate) relu: bool,
     pub(crate) layer: Arc<str>,
-}
-
-/// What features are made of. A row of bytes is padded to whole `f32`, and moved as those are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Number {
-    Float,
-    /// From -127 to 127.
-    Signed,
-    /// From 0 to 127.
-    Unsigned,
-}
-
-impl Number {
-    fn of_bytes(is_unsigned: bool) -> Self {
-        if is_unsigned { Self::Unsigned } else { Self::Signed }
-    }
-
-    /// The values in a row of so many channels.
-    fn padded(self, channels: usize) -> usize {
-        if self == Self::Float { channels } else { channels.next_multiple_of(4) }
-    }
 }
 
 pub(crate) enum Shape {
@@ -178,7 +155,7 @@ pub(crate) enum Needs {
     Rows(f64),
     /// The share of those cells that is in a tile's core.
     CoreRows,
-    /// Each row paired with itself, or with those under a kernel, for a product.
+    /// Each row paired with itself, or with those under a kernel, for a GEMM.
     Identity,
     Pairs(Arc<Region>),
     /// The rows under a kernel, for a reduction.
@@ -191,25 +168,26 @@ pub(crate) enum Needs {
     CornersOfInput,
 }
 
+/// What fusion, quantization and sorting need to know of an operation.
 #[derive(Debug, Clone)]
 pub(crate) enum Role {
     Plain,
-    /// Multiplies by the matrices of this number, and can take in the next three.
-    Product(usize),
-    /// A product in bytes, whose second input is a residual.
-    Quantized,
-    Scales {
+    /// A convolution or linear layer with the matrices of this number. An `Affine`, an `Add` and a
+    /// `Relu` can be fused into it.
+    Gemm(usize),
+    /// The same in int8. Its second input is a residual.
+    Int8Gemm,
+    Affine {
         scale: Arc<[f32]>,
         shift: Arc<[f32]>,
     },
-    Adds,
-    Rectifies,
-    /// Gives each of its rows one row of its input unchanged, or zeros, as a gather does.
-    Copies,
-    /// Puts its inputs' channels side by side.
-    Joins,
-    /// Gives the greatest of some of its input's rows, or zeros.
-    Greatest,
+    Add,
+    Relu,
+    /// Copies rows of its input, or writes zeros.
+    Gather,
+    Concat,
+    /// The maximum of some rows of its input, or zeros.
+    Max,
     /// Makes voxels that it can number in order of coordinate, if the context allows.
     Sortable,
     /// Makes voxels in order of coordinate, whatever the order of its input.
@@ -244,7 +222,15 @@ impl Reach {
 
 impl Step {
     pub(crate) fn is_sites(&self) -> bool {
-        self.width == 0
+        self.value == ValueType::Coordinates
+    }
+
+    /// The channels of a step that makes features.
+    pub(crate) fn channels(&self) -> usize {
+        let ValueType::Features { channels, .. } = self.value else {
+            unreachable!("checked when the model was opened")
+        };
+        channels
     }
 
     /// A step of the same shape that reads this one, whose number is `id`.

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use strewn::coords::Region;
 
-use super::{Id, Number, Operator, Parameters, Shape, Step, TABLE};
+use super::{Dtype, Id, Operator, Parameters, Shape, Step, TABLE, ValueType};
 use crate::error::{Error, Result, ensure, one_line};
 use crate::format::Reduction;
 
@@ -29,8 +29,8 @@ pub(crate) struct Node<'a, 'file> {
     pub(crate) fields: Map<String, Value>,
     /// The width of the graph's input.
     pub(crate) channels: usize,
-    /// What it makes, which an operation that makes bytes sets.
-    pub(crate) number: Number,
+    /// The output's type. An operation that makes int8 sets it.
+    pub(crate) dtype: Dtype,
     pub(crate) parameters: &'a mut Parameters<'file>,
 }
 
@@ -42,26 +42,25 @@ pub(super) fn lower<T: Operator + 'static>(mut node: Node<'_, '_>) -> Result<Ste
         return Err(Error::Format(one_line(format_args!("unknown field `{name}`"))));
     }
     let (steps, mut inputs) = (node.steps, node.inputs.to_vec());
-    let (sites, stride, channels) = match shape {
-        Shape::Sites(stride) => (steps.len(), stride, 0),
+    let features = |channels| ValueType::Features { channels, dtype: node.dtype };
+    let (sites, stride, value) = match shape {
+        Shape::Sites(stride) => (steps.len(), stride, ValueType::Coordinates),
         Shape::Placed(width) => {
             let sites = inputs.pop().expect("its sites were checked");
-            (sites, steps[sites].stride.clone(), width)
+            (sites, steps[sites].stride.clone(), features(width))
         }
         Shape::RowWise(width) => {
             let Step { sites, stride, .. } = &steps[inputs[0]];
             let agree = inputs.iter().all(|&input| steps[input].sites == *sites);
             ensure!(agree, Format, "its inputs lie on different sites");
-            (*sites, stride.clone(), width)
+            (*sites, stride.clone(), features(width))
         }
     };
-    let (op, layer) = (Arc::new(op), node.layer.into());
-    let (number, width) =
-        (node.number, if node.number == Number::Float { channels } else { channels.div_ceil(4) });
-    Ok(Step { op, inputs, sites, stride, width, channels, number, needs, role, relu: false, layer })
+    let layer = node.layer.into();
+    Ok(Step { op: Arc::new(op), inputs, sites, stride, value, needs, role, relu: false, layer })
 }
 
-/// The width of inputs among which one channel stands for all.
+/// The common width of some inputs, of which those with one channel are broadcast.
 pub(super) fn broadcast(widths: &[usize]) -> Result<usize> {
     let widest = widths.iter().copied().fold(1, usize::max);
     let agree = widths.iter().all(|&width| width == 1 || width == widest);
@@ -104,7 +103,7 @@ impl<'file> Node<'_, 'file> {
     /// The widths of its inputs, which must be so many features.
     pub(super) fn widths<const COUNT: usize>(&self) -> Result<[usize; COUNT]> {
         self.each_input(|input| self.features(input))?;
-        Ok(self.exactly()?.map(|input| self.steps[input].width))
+        Ok(self.exactly()?.map(|input| self.steps[input].channels()))
     }
 
     fn earlier(&self, id: Id) -> Result<&Step> {
@@ -112,29 +111,28 @@ impl<'file> Node<'_, 'file> {
         self.steps.get(id).ok_or_else(missing)
     }
 
-    /// The channels of a value that must be features of any kind, and what they are made of.
-    pub(super) fn numbers(&self, id: Id) -> Result<(usize, Number)> {
-        let step = self.earlier(id)?;
-        ensure!(!step.is_sites(), Format, "node {id} is a set of sites, not features");
-        Ok((step.channels, step.number))
+    /// The channels and the type of a value that must be features.
+    pub(super) fn typed(&self, id: Id) -> Result<(usize, Dtype)> {
+        match self.earlier(id)?.value {
+            ValueType::Features { channels, dtype } => Ok((channels, dtype)),
+            ValueType::Coordinates => {
+                Err(Error::Format(format!("node {id} is a set of sites, not features")))
+            }
+        }
     }
 
-    /// The width of a value that must be features of floats, or of what this node makes.
+    /// The channels of a value that must be floats if this node makes floats, and else int8.
     pub(super) fn features(&self, id: Id) -> Result<usize> {
-        let (channels, number) = self.numbers(id)?;
-        let fits = (number == Number::Float) == (self.number == Number::Float);
-        ensure!(
-            fits,
-            Format,
-            "node {id} must be {}",
-            if number == Number::Float { "bytes" } else { "floats" }
-        );
+        let (channels, dtype) = self.typed(id)?;
+        let needed = if dtype == Dtype::Float { "int8" } else { "floats" };
+        let fits = (dtype == Dtype::Float) == (self.dtype == Dtype::Float);
+        ensure!(fits, Format, "node {id} must be {needed}");
         Ok(channels)
     }
 
-    /// Makes what its first input is made of.
-    pub(super) fn keep_number(&mut self) -> Result<()> {
-        self.number = self.each_input(Ok).and_then(|inputs| self.numbers(inputs[0]))?.1;
+    /// Gives the output the type of the first input.
+    pub(super) fn keep_dtype(&mut self) -> Result<()> {
+        self.dtype = self.typed(self.each_input(Ok)?[0])?.1;
         Ok(())
     }
 
@@ -210,7 +208,7 @@ impl<'file> Node<'_, 'file> {
         self.field::<String>(field).and_then(|name| self.parameters.floats(&name, shape))
     }
 
-    /// The number and the output width of the matrices of a product.
+    /// The number and the output width of the matrices of a GEMM.
     pub(super) fn matrices(
         &mut self,
         volume: Option<usize>,
@@ -218,6 +216,6 @@ impl<'file> Node<'_, 'file> {
     ) -> Result<(usize, usize)> {
         let (weight, bias): (String, Option<String>) = (self.field("weight")?, self.field("bias")?);
         let groups = self.field("groups")?;
-        self.parameters.matrices((&weight, bias.as_deref()), volume, inputs, groups)
+        self.parameters.matrices(&weight, bias.as_deref(), volume, inputs, groups)
     }
 }

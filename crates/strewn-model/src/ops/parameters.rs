@@ -47,7 +47,7 @@ impl Matrices {
         }
     }
 
-    /// Takes in `output * scale + shift`.
+    /// Folds in `output * scale + shift`.
     pub(crate) fn fold(&mut self, scale: &[f32], shift: &[f32]) {
         for row in self.values.chunks_exact_mut(self.outputs.max(1)) {
             row.iter_mut().zip(scale).for_each(|(weight, scale)| *weight *= scale);
@@ -68,8 +68,8 @@ impl Matrices {
 pub(crate) struct Parameters<'a> {
     tensors: &'a Tensors,
     pub(super) dimension: usize,
-    /// Those of all products so far.
-    pub(crate) products: Vec<Matrices>,
+    /// Those of all GEMMs so far.
+    pub(crate) gemms: Vec<Matrices>,
     regions: HashMap<String, Arc<Region>>,
     allowance: usize,
 }
@@ -82,7 +82,7 @@ impl<'a> Parameters<'a> {
             Values::I8(values) => values.len(),
         });
         let allowance = values.sum::<usize>().saturating_mul(MAX_USES).saturating_add(FREE_VALUES);
-        Self { tensors, dimension, products: Vec::new(), regions: HashMap::new(), allowance }
+        Self { tensors, dimension, gemms: Vec::new(), regions: HashMap::new(), allowance }
     }
 
     /// A tensor and its shape, which must have the lengths that are given in `shape`.
@@ -126,7 +126,7 @@ impl<'a> Parameters<'a> {
         Ok((values, shape))
     }
 
-    pub(crate) fn bytes<const RANK: usize>(
+    pub(crate) fn int8<const RANK: usize>(
         &mut self,
         name: &str,
         shape: [Option<usize>; RANK],
@@ -166,7 +166,8 @@ impl<'a> Parameters<'a> {
     /// Without a `volume` they have no first axis.
     pub(crate) fn matrices(
         &mut self,
-        (weight, bias): (&str, Option<&str>),
+        weight: &str,
+        bias: Option<&str>,
         volume: Option<usize>,
         inputs: usize,
         groups: usize,
@@ -182,7 +183,7 @@ impl<'a> Parameters<'a> {
         let bias = bias.map(|name| self.floats(name, [Some(outputs)])).transpose()?;
         let bias = bias.map(|(values, _)| values.to_vec());
         let values = memory::copied(values)?;
-        self.products.push(Matrices { values, bias, volume, inputs, outputs, groups });
-        Ok((self.products.len() - 1, outputs))
+        self.gemms.push(Matrices { values, bias, volume, inputs, outputs, groups });
+        Ok((self.gemms.len() - 1, outputs))
     }
 }

@@ -23,6 +23,6 @@ impl Operator for Pool {
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let (reduction, out) = destination(self.reduction, self.empty, context.out());
-        segment::reduce(context.inputs[0], context.plan().edges(), reduction, out, context.exec)
+        segment::reduce(context.input(0), context.plan().edges(), reduction, out, context.exec)
     }
 }

@@ -18,7 +18,7 @@ impl Operator for Prune {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let mask = context.inputs[0].data();
+        let mask = context.input(0).data();
         let mut keep = memory::zeros(mask.len())?;
         keep.iter_mut().zip(mask).for_each(|(keep, &value)| *keep = (value != 0.0).into());
         context.make_fewer(&keep)

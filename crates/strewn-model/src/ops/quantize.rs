@@ -1,4 +1,4 @@
-//! From floats to bytes that a product can read.
+//! From floats to the unsigned int8 that a GEMM reads.
 
 use strewn::conv::to_int8;
 
@@ -12,7 +12,7 @@ impl Operator for Quantize {
         let [inputs] = node.widths()?;
         let (scale, [width]) = node.floats("scale", [None])?;
         ensure!(width % inputs == 0, Format, "it has {width} scales for {inputs} channels");
-        node.number = Number::Unsigned;
+        node.dtype = Dtype::UInt8;
         Ok((Self(scale.to_vec()), Shape::RowWise(width), Needs::Nothing, Role::Plain))
     }
 
@@ -21,14 +21,18 @@ impl Operator for Quantize {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        context.map_rows(
+        let input = context.input(0);
+        each_row(
+            context.int8_out(),
+            context.exec,
             #[inline(always)]
-            |from, words| {
-                words[words.len() - 1] = 0.0;
-                let bytes = bytemuck::cast_slice_mut::<_, i8>(words).chunks_mut(from.len());
-                for (bytes, scale) in bytes.zip(self.0.chunks_exact(from.len())) {
-                    for (byte, (value, scale)) in bytes.iter_mut().zip(from.iter().zip(scale)) {
-                        *byte = to_int8(value * scale, 0.0);
+            |row, out| {
+                let from = input.row(row);
+                out[self.0.len()..].fill(0);
+                for (out, scale) in out.chunks_mut(from.len()).zip(self.0.chunks_exact(from.len()))
+                {
+                    for (out, (value, scale)) in out.iter_mut().zip(from.iter().zip(scale)) {
+                        *out = to_int8(value * scale, 0.0);
                     }
                 }
             },

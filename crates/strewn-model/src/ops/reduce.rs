@@ -8,7 +8,7 @@ pub(super) struct Reduce(Reduction, f32);
 impl Operator for Reduce {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let reduction = node.field("reduction")?;
-        node.keep_number()?;
+        node.keep_dtype()?;
         let (empty, width) = (node.empty(reduction)?, node.moves(Kind::Any, Kind::Cells)?);
         let ([features, cells], steps) = (node.exactly()?, node.steps);
         let is_of_points = node.lies_on(features, Kind::Points).is_ok();
@@ -16,15 +16,15 @@ impl Operator for Reduce {
             && steps[cells].inputs == [steps[features].sites];
         let role = match reduction {
             Reduction::First if !is_of_points => Role::ReadsOrder,
-            Reduction::Max if empty == 0.0 || are_its_own => Role::Greatest,
+            Reduction::Max if empty == 0.0 || are_its_own => Role::Max,
             _ => Role::Plain,
         };
-        let fits = node.number == Number::Float
-            || (node.number == Number::Unsigned && matches!(role, Role::Greatest));
+        let fits =
+            node.dtype == Dtype::Float || (node.dtype == Dtype::UInt8 && matches!(role, Role::Max));
         ensure!(
             fits,
             Format,
-            "of bytes, it takes only the maximum of unsigned ones, with no `empty`"
+            "in int8 it takes only the maximum of unsigned values, with no `empty`"
         );
         Ok((Self(reduction, empty), Shape::Placed(width), Needs::Children, role))
     }
@@ -34,13 +34,15 @@ impl Operator for Reduce {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (input, cells, exec) = (context.inputs[0], context.plan().cells(), context.exec);
-        if context.step.number != Number::Float {
-            greatest_bytes(input, &cells.parents, context.out().into_data(), exec);
+        let cells = context.plan().cells();
+        let exec = context.exec;
+        if let Features::Int8(input) = context.inputs[0] {
+            max_uint8(input, &cells.parents, context.int8_out().into_data(), exec);
             return Ok(());
         }
+        let input = context.input(0);
         if self.0 == Reduction::First {
-            return cells.firsts(exec)?.gather(input, context.out(), exec);
+            return gather::gather(input, &cells.firsts(exec)?, context.out(), exec);
         }
         let (reduction, out) = destination(self.0, self.1, context.out());
         let edges = match &cells.fine {
@@ -54,16 +56,11 @@ impl Operator for Reduce {
 }
 
 /// A row is one or two vectors, so each task may as well look through all rows for its own.
-fn greatest_bytes(
-    input: strewn::Rows<'_, f32>,
-    parents: &[i32],
-    out: &mut [f32],
-    exec: &dyn exec::Executor,
-) {
+fn max_uint8(input: Rows<'_, i8>, parents: &[i32], out: &mut [i8], exec: &dyn exec::Executor) {
     let width = input.width();
     let share = (out.len() / width).div_ceil(exec.threads().min(8)).max(1);
     exec::for_each_chunk_mut(exec, out, share * width, |chunk, out| {
-        out.fill(0.0);
+        out.fill(0);
         for (row, &parent) in parents.iter().enumerate() {
             let own = (parent as usize).wrapping_sub(chunk * share);
             if own < out.len() / width {

@@ -29,7 +29,7 @@ pub(super) enum Unary {
 impl Operator for Unary {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let function = node.all_fields()?;
-        let role = if function == (Self::Relu {}) { Role::Rectifies } else { Role::Plain };
+        let role = if function == (Self::Relu {}) { Role::Relu } else { Role::Plain };
         Ok((function, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, role))
     }
 
@@ -38,7 +38,7 @@ impl Operator for Unary {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (input, out) = (context.inputs[0].data(), context.out().into_data());
+        let (input, out) = (context.input(0).data(), context.out().into_data());
         // The engine's own loops for these two vectorise, which the standard library's do not.
         if let Self::Sin {} | Self::Cos {} = self {
             let wave =

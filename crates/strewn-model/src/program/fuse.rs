@@ -3,7 +3,7 @@
 use super::Program;
 use crate::ops::{Id, Matrices, Role, Step};
 
-/// A product that only one such step reads takes that step's place, and leaves its own dead.
+/// If such a step is a GEMM's only reader, the fused GEMM replaces it, and the old one is dead.
 pub(crate) fn fuse(program: &mut Program, weights: &mut [Matrices]) {
     let readers = program.readers();
     for id in (0..program.steps.len()).filter(|&id| readers[id] > 0) {
@@ -17,7 +17,7 @@ fn fused(steps: &[Step], id: Id, readers: &[usize], weights: &mut [Matrices]) ->
     let Step { role, inputs, .. } = &steps[id];
     // The epilogue's order is fixed: bias, residual, ReLU.
     let open = |input: Id, after_residual: bool| match steps[input] {
-        Step { role: Role::Product(matrices), relu: false, ref inputs, .. }
+        Step { role: Role::Gemm(matrices), relu: false, ref inputs, .. }
             if readers[input] == 1 && (after_residual || inputs.len() == 1) =>
         {
             Some((steps[input].clone(), matrices))
@@ -25,21 +25,21 @@ fn fused(steps: &[Step], id: Id, readers: &[usize], weights: &mut [Matrices]) ->
         _ => None,
     };
     match role {
-        Role::Scales { scale, shift } => {
-            let (product, matrices) = open(inputs[0], false)?;
+        Role::Affine { scale, shift } => {
+            let (gemm, matrices) = open(inputs[0], false)?;
             weights[matrices].fold(scale, shift);
-            Some(product)
+            Some(gemm)
         }
-        Role::Adds => {
+        Role::Add => {
             // The later one is taken if it can be, since moving it keeps no input alive for longer.
             let (early, late) = (inputs[0].min(inputs[1]), inputs[0].max(inputs[1]));
-            [(late, early), (early, late)].into_iter().find_map(|(product, residual)| {
-                let mut product = open(product, false)?.0;
-                product.inputs.push(residual);
-                Some(product)
+            [(late, early), (early, late)].into_iter().find_map(|(gemm, residual)| {
+                let mut gemm = open(gemm, false)?.0;
+                gemm.inputs.push(residual);
+                Some(gemm)
             })
         }
-        Role::Rectifies => Some(Step { relu: true, ..open(inputs[0], true)?.0 }),
+        Role::Relu => Some(Step { relu: true, ..open(inputs[0], true)?.0 }),
         _ => None,
     }
 }

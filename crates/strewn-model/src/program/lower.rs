@@ -1,4 +1,4 @@
-//! Checks every node of a graph, so that running it can fail only for its input's sake.
+//! Checks every node of a graph, so that running it can fail only because of its input.
 
 use std::collections::HashSet;
 
@@ -7,13 +7,13 @@ use strewn::coords::MAX_DIMENSION;
 use super::Program;
 use crate::error::{Error, Result, ensure};
 use crate::format::{Graph, NamedOutput, Tensors};
-use crate::ops::{Matrices, Node, Number, Parameters, Step};
+use crate::ops::{Dtype, Matrices, Node, Parameters, Step, ValueType};
 
 const MAX_NODES: usize = 1 << 16;
 const MAX_CHANNELS: usize = 1 << 16;
 const MAX_OUTPUTS: usize = 1 << 10;
 
-/// The graph's steps, one for each node, and the weights that its products name.
+/// The graph's steps, one for each node, and the weights that its GEMMs name.
 pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Matrices>)> {
     let Graph { dimension, channels, ref nodes, ref outputs, ref extent } = *graph;
     for (name, count, most) in [
@@ -40,7 +40,7 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
             layer,
             fields,
             channels,
-            number: Number::Float,
+            dtype: Dtype::Float,
             parameters,
         }
         .lower(&node.op);
@@ -50,8 +50,7 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
     let mut names = HashSet::new();
     for NamedOutput { name, node, dense } in outputs {
         ensure!(names.insert(name), Format, "two outputs are named {name:?}");
-        let is_features =
-            steps.get(*node).is_some_and(|step| !step.is_sites() && step.number == Number::Float);
+        let is_features = steps.get(*node).is_some_and(|step| step.value.is_float());
         ensure!(is_features, Format, "the output {name:?} is invalid: node {node} is not features");
         if let Some(dense) = dense {
             let is_on_voxels = steps[*node].stride.first().is_some_and(|&size| size > 0);
@@ -74,12 +73,17 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
         fixed_order: false,
         is_unbounded: false,
     };
-    Ok((program, parameters.products))
+    Ok((program, parameters.gemms))
 }
 
 fn within_limits(step: Step) -> Result<Step> {
-    let width = step.width;
-    ensure!(width <= MAX_CHANNELS, Format, "{width} channels pass the limit of {MAX_CHANNELS}");
+    if let ValueType::Features { channels, .. } = step.value {
+        ensure!(
+            channels <= MAX_CHANNELS,
+            Format,
+            "{channels} channels pass the limit of {MAX_CHANNELS}"
+        );
+    }
     Ok(step)
 }
 

@@ -1,4 +1,4 @@
-//! Turns a model into one that multiplies in eight bits.
+//! Turns a model into one that multiplies in int8.
 
 mod ranges;
 mod rewrite;
@@ -54,8 +54,8 @@ impl Calibration {
         let model = Model::from_bytes(&file, exec)?;
         let mut program = model.schedule.program.clone();
         ensure!(!model.is_quantized(), Input, "the model is quantized already");
-        let has_products = program.live().any(|(_, step)| matches!(step.role, Role::Product(_)));
-        ensure!(has_products, Input, "the model has no convolution or linear layer to quantize");
+        let has_gemms = program.live().any(|(_, step)| matches!(step.role, Role::Gemm(_)));
+        ensure!(has_gemms, Input, "the model has no convolution or linear layer to quantize");
         program.is_unbounded = true;
         let (schedule, workspace) = (Schedule::new(program), Workspace::default());
         Ok(Self { file, model, schedule, ranges: HashMap::new(), rows: 0, workspace })
@@ -127,7 +127,7 @@ impl Calibration {
         let (mut program, mut matrices) = lower(&contents.graph, &contents.tensors)?;
         fuse(&mut program, &mut matrices);
         let limits = |id: Id| self.ranges.get(&id).map_or_else(Vec::new, Ranges::limits);
-        let (graph, tensors) = rewrite::in_bytes(&contents, &program, &matrices, &limits)?;
+        let (graph, tensors) = rewrite::in_int8(&contents, &program, &matrices, &limits)?;
         encode(&graph, contents.task_text.as_deref(), &tensors)
     }
 }

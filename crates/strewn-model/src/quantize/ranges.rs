@@ -1,4 +1,4 @@
-//! How large each channel's values are, and so where bytes should end.
+//! How large each channel's values are, and so where int8 should clip.
 
 use strewn::{Result, Rows, memory};
 

@@ -1,4 +1,4 @@
-//! Writes a fused program as a graph whose products are in eight bits.
+//! Writes a fused program as a graph whose GEMMs are in int8.
 
 use std::collections::HashMap;
 
@@ -11,25 +11,25 @@ use crate::format::{Contents, Tensor, Tensors, Values, parse};
 use crate::ops::{Id, Matrices, Needs, Role, Step};
 use crate::program::Program;
 
-/// A value in bytes: its new node, and what one unit of each of its channels stands for. A value
-/// that may be negative is read by a product as two runs of channels, the second of them negated.
+/// An int8 value: its new node, and each channel's scale. A GEMM reads a value that may be negative
+/// as twice as many channels, of which the second half is negated.
 #[derive(Clone)]
-struct Bytes {
+struct Int8Value {
     node: usize,
-    units: Vec<f32>,
+    scales: Vec<f32>,
 }
 
 struct Writer<'a> {
     nodes: Vec<Value>,
     tensors: Tensors,
     limits: &'a dyn Fn(Id) -> Vec<f32>,
-    /// Each old step's new node, and its bytes if it has or was given any.
+    /// Each old step's new node, and its int8 if it has or was given any.
     numbers: HashMap<Id, usize>,
-    bytes: HashMap<Id, Bytes>,
+    int8: HashMap<Id, Int8Value>,
 }
 
 /// The new graph and its tensors. `limits` gives the value for 127 in each channel of a step.
-pub(super) fn in_bytes(
+pub(super) fn in_int8(
     contents: &Contents,
     program: &Program,
     matrices: &[Matrices],
@@ -37,14 +37,14 @@ pub(super) fn in_bytes(
 ) -> Result<(String, Tensors)> {
     let mut graph: Value = parse("graph", contents.graph_text.as_bytes())?;
     let is_unsigned = never_negative(program);
-    let is_bytes = kept_in_bytes(program, &is_unsigned);
-    let (numbers, bytes) = (HashMap::new(), HashMap::new());
-    let mut new = Writer { nodes: Vec::new(), tensors: Tensors::new(), limits, numbers, bytes };
+    let is_int8 = kept_in_int8(program, &is_unsigned);
+    let (numbers, int8) = (HashMap::new(), HashMap::new());
+    let mut new = Writer { nodes: Vec::new(), tensors: Tensors::new(), limits, numbers, int8 };
     for (id, step) in program.live() {
-        let node = if let Role::Product(number) = step.role {
-            let input = new.readable(step.inputs[0], is_unsigned[step.inputs[0]]);
-            let residual = step.inputs.get(1).map(|&id| (id, is_bytes[id]));
-            new.product((id, step), &matrices[number], &input, residual, is_bytes[id])?
+        let node = if let Role::Gemm(number) = step.role {
+            let input = new.gemm_input(step.inputs[0], is_unsigned[step.inputs[0]]);
+            let residual = step.inputs.get(1).map(|&id| (id, is_int8[id]));
+            new.gemm(id, step, &matrices[number], &input, residual, is_int8[id])?
         } else {
             let mut node = graph["nodes"][id].take();
             let inputs = &contents.graph.nodes[id].inputs;
@@ -57,12 +57,12 @@ pub(super) fn in_bytes(
         };
         let node = new.push(node);
         new.numbers.insert(id, node);
-        if is_bytes[id] {
-            let units = match step.role {
-                Role::Product(_) => new.units(id),
-                _ => step.inputs.iter().flat_map(|input| new.bytes[input].units.clone()).collect(),
+        if is_int8[id] {
+            let scales = match step.role {
+                Role::Gemm(_) => new.scales(id),
+                _ => step.inputs.iter().flat_map(|input| new.int8[input].scales.clone()).collect(),
             };
-            new.bytes.insert(id, Bytes { node, units });
+            new.int8.insert(id, Int8Value { node, scales });
         }
     }
     for (number, output) in program.outputs.iter().enumerate() {
@@ -73,25 +73,27 @@ pub(super) fn in_bytes(
 }
 
 /// Whether a step only picks among its inputs' values.
-fn passes_bytes(step: &Step) -> bool {
-    matches!(step.role, Role::Copies | Role::Joins | Role::Greatest)
+fn passes_int8(step: &Step) -> bool {
+    matches!(step.role, Role::Gather | Role::Concat | Role::Max)
 }
 
 fn never_negative(program: &Program) -> Vec<bool> {
     let mut known = vec![false; program.steps.len()];
     for (id, step) in program.live() {
-        let is_inherited = passes_bytes(step) && step.inputs.iter().all(|&input| known[input]);
-        known[id] = step.relu || matches!(step.role, Role::Rectifies) || is_inherited;
+        let is_inherited = passes_int8(step) && step.inputs.iter().all(|&input| known[input]);
+        known[id] = step.relu || matches!(step.role, Role::Relu) || is_inherited;
     }
     known
 }
 
-/// The steps that can make bytes, and whose readers can all take them.
-fn kept_in_bytes(program: &Program, is_unsigned: &[bool]) -> Vec<bool> {
+/// The steps that can make int8, and whose readers can all take them.
+fn kept_in_int8(program: &Program, is_unsigned: &[bool]) -> Vec<bool> {
     let can_make = |(id, step): (Id, &Step)| match step.role {
-        Role::Product(_) | Role::Copies => true,
-        Role::Joins => step.inputs.iter().all(|&part| program.steps[part].width.is_multiple_of(4)),
-        Role::Greatest => is_unsigned[id],
+        Role::Gemm(_) | Role::Gather => true,
+        Role::Concat => {
+            step.inputs.iter().all(|&part| program.steps[part].channels().is_multiple_of(4))
+        }
+        Role::Max => is_unsigned[id],
         _ => false,
     };
     let mut kept = Vec::from_iter(program.steps.iter().enumerate().map(can_make));
@@ -100,7 +102,7 @@ fn kept_in_bytes(program: &Program, is_unsigned: &[bool]) -> Vec<bool> {
     loop {
         let before = kept.clone();
         for &(id, step) in &live {
-            if matches!(step.role, Role::Product(_)) {
+            if matches!(step.role, Role::Gemm(_)) {
                 kept[step.inputs[0]] &= is_unsigned[step.inputs[0]];
             } else {
                 kept[id] &= step.inputs.iter().all(|&input| kept[input]);
@@ -132,37 +134,38 @@ impl Writer<'_> {
         self.store(field, &[values.len()], Values::F32(values))
     }
 
-    fn units(&self, id: Id) -> Vec<f32> {
+    fn scales(&self, id: Id) -> Vec<f32> {
         (self.limits)(id).into_iter().map(|limit| limit / 127.0).collect()
     }
 
-    /// A value as unsigned bytes, which are made of it if need be.
-    fn readable(&mut self, id: Id, is_unsigned: bool) -> Bytes {
-        if !self.bytes.contains_key(&id) {
-            let mut units = self.units(id);
+    /// A value as unsigned int8, after a `quantize` node if it needs one.
+    fn gemm_input(&mut self, id: Id, is_unsigned: bool) -> Int8Value {
+        if !self.int8.contains_key(&id) {
+            let mut scales = self.scales(id);
             if !is_unsigned {
-                units.extend(self.units(id).into_iter().map(|unit| -unit));
+                scales.extend(self.scales(id).into_iter().map(|scale| -scale));
             }
-            let scale = self.vector("scale", units.iter().map(|unit| unit.recip()));
+            let scale = self.vector("scale", scales.iter().map(|scale| scale.recip()));
             let node =
                 self.push(json!({"op": "quantize", "inputs": [self.numbers[&id]], "scale": scale}));
-            self.bytes.insert(id, Bytes { node, units });
+            self.int8.insert(id, Int8Value { node, scales });
         }
-        self.bytes[&id].clone()
+        self.int8[&id].clone()
     }
 
-    fn product(
+    fn gemm(
         &mut self,
-        (id, step): (Id, &Step),
+        id: Id,
+        step: &Step,
         matrices: &Matrices,
-        input: &Bytes,
+        input: &Int8Value,
         residual: Option<(Id, bool)>,
-        is_bytes: bool,
+        is_int8: bool,
     ) -> Result<Value> {
-        let (depth, outputs) = (input.units.len(), step.width);
+        let (depth, outputs) = (input.scales.len(), step.channels());
         let weight = |row: usize, column: usize| {
             let channel = row % depth;
-            matrices.at(row / depth, channel % matrices.inputs, column) * input.units[channel]
+            matrices.at(row / depth, channel % matrices.inputs, column) * input.scales[channel]
         };
         let rows = matrices.volume * depth;
         let mut steps = vec![f32::MIN_POSITIVE; outputs];
@@ -171,16 +174,16 @@ impl Writer<'_> {
                 .zip(&mut steps)
                 .for_each(|(column, most)| *most = most.max(weight(row, column).abs() / 127.0));
         }
-        let mut bytes = memory::zero_rows(rows, outputs)?;
-        for (row, bytes) in bytes.chunks_exact_mut(outputs).enumerate() {
-            (0..).zip(bytes).for_each(|(column, byte)| {
-                *byte = to_int8(weight(row, column) / steps[column], -127.0)
+        let mut int8 = memory::zero_rows(rows, outputs)?;
+        for (row, int8) in int8.chunks_exact_mut(outputs).enumerate() {
+            (0..).zip(int8).for_each(|(column, out)| {
+                *out = to_int8(weight(row, column) / steps[column], -127.0)
             });
         }
 
-        let units = if is_bytes { self.units(id) } else { vec![1.0; outputs] };
-        let in_units = |values: &[f32]| {
-            Vec::from_iter(values.iter().zip(&units).map(|(value, unit)| value / unit))
+        let scales = if is_int8 { self.scales(id) } else { vec![1.0; outputs] };
+        let rescaled = |values: &[f32]| {
+            Vec::from_iter(values.iter().zip(&scales).map(|(value, scale)| value / scale))
         };
         let bias = matrices.bias.clone().unwrap_or(vec![0.0; outputs]);
         let mut inputs = vec![input.node];
@@ -188,12 +191,12 @@ impl Writer<'_> {
         match residual {
             Some((id, true)) => {
                 inputs.push(self.numbers[&id]);
-                residual_scale = Some(in_units(&self.bytes[&id].units));
+                residual_scale = Some(rescaled(&self.int8[&id].scales));
             }
-            // A float is added as it is, so it must be in the output's units first.
-            Some((id, false)) if is_bytes => {
-                let scale = self.vector("scale", units.iter().map(|unit| unit.recip()));
-                let shift = self.vector("shift", units.iter().map(|_| 0.0));
+            // A float is added as it is, so it must be in the output's scales first.
+            Some((id, false)) if is_int8 => {
+                let scale = self.vector("scale", scales.iter().map(|scale| scale.recip()));
+                let shift = self.vector("shift", scales.iter().map(|_| 0.0));
                 let of = [self.numbers[&id]];
                 inputs.push(
                     self.push(
@@ -205,10 +208,10 @@ impl Writer<'_> {
             None => {}
         }
         let mut node = json!({
-            "op": "byte_product", "layer": &*step.layer, "relu": step.relu, "bytes": is_bytes,
-            "weight": self.store("weight", &[matrices.volume, depth, outputs], Values::I8(bytes)),
-            "scale": self.vector("scale", in_units(&steps).into_iter()),
-            "bias": self.vector("bias", in_units(&bias).into_iter()),
+            "op": "byte_product", "layer": &*step.layer, "relu": step.relu, "bytes": is_int8,
+            "weight": self.store("weight", &[matrices.volume, depth, outputs], Values::I8(int8)),
+            "scale": self.vector("scale", rescaled(&steps).into_iter()),
+            "bias": self.vector("bias", rescaled(&bias).into_iter()),
         });
         if let Some(scale) = residual_scale {
             node["residual_scale"] = self.vector("residual_scale", scale.into_iter()).into();

@@ -9,11 +9,11 @@ pub use output::Output;
 use output::whole_rows;
 use strewn::coords::KernelMap;
 use strewn::exec::Executor;
-use strewn::{Result, Rows, RowsMut, memory};
+use strewn::{Result, Rows, memory};
 use workspace::Buffer;
 pub use workspace::Workspace;
 
-use crate::ops::{Context, Id, Link, Needs, Packed, Step};
+use crate::ops::{Context, Features, Id, Link, Needs, Packed, Step};
 use crate::plans::{Cells, Plan};
 use crate::program::{Key, POINTS, Schedule, Turn, Window};
 use crate::progress::{Progress, report};
@@ -62,8 +62,8 @@ impl Network<'_> {
         };
         for (done, turn) in self.schedule.turns.iter().enumerate() {
             run.take_turn(turn)?;
-            if let Some(watch) = watch.as_mut().filter(|_| !run.steps[turn.step].is_sites()) {
-                watch(turn.step, run.rows(turn.step))?;
+            if let Some(watch) = watch.as_mut().filter(|_| run.steps[turn.step].value.is_float()) {
+                watch(turn.step, run.rows(turn.step).floats())?;
             }
             report(progress, (done + 1) as f64 / self.schedule.turns.len() as f64)?;
         }
@@ -108,10 +108,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn rows(&self, id: Id) -> Rows<'_, f32> {
+    fn rows(&self, id: Id) -> Features<'_> {
         let step = &self.steps[id];
-        let is_input = matches!(step.needs, Needs::Input);
-        whole_rows(if is_input { self.input } else { &self.features[&id] }, step.width)
+        if matches!(step.needs, Needs::Input) {
+            return Features::Float(whole_rows(self.input, step.channels()));
+        }
+        self.features[&id].rows(step.value)
     }
 
     fn compute(&mut self, turn: &Turn) -> Result<()> {
@@ -121,9 +123,9 @@ impl Run<'_> {
         let mut buffer = if step.is_sites() || matches!(step.needs, Needs::Input) {
             None
         } else if program.outputs.contains(&id) && !self.numbers.contains_key(&step.sites) {
-            Some(Buffer::Owned(memory::zero_rows(rows, step.width)?))
+            Some(Buffer::Owned(memory::zero_rows(rows, step.channels())?))
         } else {
-            Some(self.workspace.take(rows, step.width)?)
+            Some(self.workspace.take(rows, step.value)?)
         };
         let features = step.inputs.iter().filter(|&&input| !self.steps[input].is_sites());
         let sources = step.inputs.iter().map(|&input| &self.sites[&self.steps[input].sites]);
@@ -138,7 +140,7 @@ impl Run<'_> {
             fixed_order: program.fixed_order,
             is_unbounded: program.is_unbounded,
             exec: self.exec,
-            out: buffer.as_mut().map(|out| RowsMut::new(out, rows, step.width)).transpose()?,
+            out: buffer.as_mut().map(|out| out.rows_mut(rows, step.value)).transpose()?,
             rows,
             made: None,
             numbers: None,
@@ -181,7 +183,7 @@ impl Run<'_> {
         }
     }
 
-    /// Keeps what making some sites told of their rows, if a later step asks for it.
+    /// Keeps the link between new sites and their input, if a later step needs that plan.
     fn keep(&mut self, id: Id, link: Link) -> Result<()> {
         let parent = self.steps[self.steps[id].inputs[0]].sites;
         let (fine, coarse, rows) = match link {
@@ -198,17 +200,18 @@ impl Run<'_> {
     fn output(&mut self, number: usize) -> Result<Output> {
         let program = &self.network.schedule.program;
         let (id, later) = (program.outputs[number], &program.outputs[number + 1..]);
-        let (Step { sites, width, .. }, columns) = (self.steps[id].clone(), program.dimension + 1);
-        let shape = vec![self.sites[&sites].len(), width];
+        let sites = self.steps[id].sites;
+        let columns = program.dimension + 1;
+        let shape = vec![self.sites[&sites].len(), self.steps[id].channels()];
         if let Some(numbers) = self.numbers.get(&sites) {
-            let features = take(self.rows(id), numbers, self.exec)?;
+            let features = take(self.rows(id).floats(), numbers, self.exec)?;
             let coordinates =
                 Some(take(self.sites[&sites].map().coordinates(), numbers, self.exec)?);
             return Ok(Output { features, shape, coordinates, columns, kept: None });
         }
         let own = if later.contains(&id) { None } else { self.features.remove(&id) };
         let features =
-            own.map_or_else(|| memory::copied(self.rows(id).data()), Buffer::into_vec)?;
+            own.map_or_else(|| memory::copied(self.rows(id).floats().data()), Buffer::into_vec)?;
         let (coordinates, kept) = match &self.sites[&sites] {
             Sites::Points(points) => {
                 (None, points.kept.as_deref().map(memory::copied).transpose()?)

@@ -42,7 +42,8 @@ impl Output {
     pub(crate) fn into_dense(
         self,
         Dense { extent, channels_last }: &Dense,
-        (batches, stride): (usize, &[i32]),
+        batches: usize,
+        stride: &[i32],
         exec: &dyn Executor,
     ) -> Result<Self> {
         let (rows, width) = (self.features(), self.features().width());

@@ -1,9 +1,11 @@
 //! The buffers that hold features between layers.
 
-use std::ops::{Deref, DerefMut};
-
-use strewn::Result;
+use bytemuck::{cast_slice, cast_slice_mut};
 use strewn::memory::{self, Aligned};
+use strewn::{Result, RowsMut};
+
+use super::output::whole_rows;
+use crate::ops::{Features, FeaturesMut, ValueType};
 
 /// Buffers that layers hand on to each other, and one run to the next.
 ///
@@ -11,62 +13,72 @@ use strewn::memory::{self, Aligned};
 /// models, and drop it to return the memory.
 #[derive(Debug, Default)]
 pub struct Workspace {
-    free: Vec<Aligned<f32>>,
+    free: Vec<Aligned<u32>>,
 }
 
 /// One feature matrix. Until it is written, its values are arbitrary.
 pub(super) enum Buffer {
-    Lent(Aligned<f32>, usize),
+    /// Untyped memory from a workspace, and the bytes in use.
+    Pooled(Aligned<u32>, usize),
     /// An output, which leaves with the caller.
     Owned(Vec<f32>),
 }
 
 impl Workspace {
-    pub(super) fn take(&mut self, rows: usize, width: usize) -> Result<Buffer> {
-        let len = rows.saturating_mul(width);
-        let sizes = || self.free.iter().map(|buffer| buffer.len()).zip(0..);
+    pub(super) fn take(&mut self, rows: usize, value: ValueType) -> Result<Buffer> {
+        let len = rows.saturating_mul(value.row_bytes());
+        let sizes = || self.free.iter().map(|buffer| size_of_val(&buffer[..])).zip(0..);
         if let Some((_, tightest)) = sizes().filter(|&(size, _)| size >= len).min() {
-            return Ok(Buffer::Lent(self.free.swap_remove(tightest), len));
+            return Ok(Buffer::Pooled(self.free.swap_remove(tightest), len));
         }
         // The new buffer replaces one, so there are never more than were needed at once.
         if let Some((_, largest)) = sizes().max() {
             self.free.swap_remove(largest);
         }
-        Ok(Buffer::Lent(Aligned::zeros(rows, width)?, len))
+        Ok(Buffer::Pooled(Aligned::zeros(rows, value.row_bytes() / size_of::<u32>())?, len))
     }
 
     pub(super) fn give_back(&mut self, buffer: Buffer) {
-        if let Buffer::Lent(storage, _) = buffer {
+        if let Buffer::Pooled(storage, _) = buffer {
             self.free.push(storage);
         }
     }
 }
 
 impl Buffer {
+    pub(super) fn rows(&self, value: ValueType) -> Features<'_> {
+        let bytes = self.bytes();
+        if value.is_float() {
+            Features::Float(whole_rows(cast_slice(bytes), value.row_bytes() / size_of::<f32>()))
+        } else {
+            Features::Int8(whole_rows(cast_slice(bytes), value.row_bytes()))
+        }
+    }
+
+    pub(super) fn rows_mut(&mut self, rows: usize, value: ValueType) -> Result<FeaturesMut<'_>> {
+        let bytes = match self {
+            Self::Pooled(storage, len) => &mut cast_slice_mut::<_, u8>(storage)[..*len],
+            Self::Owned(values) => cast_slice_mut(values),
+        };
+        if value.is_float() {
+            let width = value.row_bytes() / size_of::<f32>();
+            RowsMut::new(cast_slice_mut(bytes), rows, width).map(FeaturesMut::Float)
+        } else {
+            RowsMut::new(cast_slice_mut(bytes), rows, value.row_bytes()).map(FeaturesMut::Int8)
+        }
+    }
+
     pub(super) fn into_vec(self) -> Result<Vec<f32>> {
         match self {
             Self::Owned(values) => Ok(values),
-            lent => memory::copied(&lent),
+            pooled => memory::copied(cast_slice(pooled.bytes())),
         }
     }
-}
 
-impl Deref for Buffer {
-    type Target = [f32];
-
-    fn deref(&self) -> &[f32] {
+    fn bytes(&self) -> &[u8] {
         match self {
-            Self::Lent(storage, len) => &storage[..*len],
-            Self::Owned(values) => values,
-        }
-    }
-}
-
-impl DerefMut for Buffer {
-    fn deref_mut(&mut self) -> &mut [f32] {
-        match self {
-            Self::Lent(storage, len) => &mut storage[..*len],
-            Self::Owned(values) => values,
+            Self::Pooled(storage, len) => &cast_slice(storage)[..*len],
+            Self::Owned(values) => cast_slice(values),
         }
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn peak_bytes(schedule: &Schedule, counts: Counts) -> f64 {
     };
     let bytes = |key: &Key| match key {
         Key::Value(id) if steps[*id].is_sites() => rows(*id) * SITE_BYTES,
-        Key::Value(id) => rows(*id) * (steps[*id].width * size_of::<f32>()) as f64 * SLACK,
+        Key::Value(id) => rows(*id) * steps[*id].value.row_bytes() as f64 * SLACK,
         Key::Pairs(window) | Key::Edges(window) => {
             let each = if matches!(key, Key::Pairs(_)) { PAIR_BYTES } else { EDGE_BYTES };
             rows(window.target) * window.region.volume().div_ceil(2) as f64 * each

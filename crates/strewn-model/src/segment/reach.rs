@@ -19,7 +19,7 @@ fn grids(program: &Program, step: &Step, input: Id) -> Grids {
 
 /// Which rows of its input of this number a step reads.
 fn reach(program: &Program, step: &Step, number: usize) -> Reach {
-    let is_residual = number > 0 && matches!(step.role, Role::Product(_) | Role::Quantized);
+    let is_residual = number > 0 && matches!(step.role, Role::Gemm(_) | Role::Int8Gemm);
     if is_residual {
         Reach::SameRows
     } else {

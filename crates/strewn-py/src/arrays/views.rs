@@ -8,7 +8,7 @@ use pyo3::sync::PyOnceLock;
 use strewn::DType;
 use strewn::strided::{Layout, View, ViewMut};
 
-use super::{Array, Loan, Output};
+use super::{Array, BorrowCheck, Output};
 use crate::errors::Raise;
 
 impl Array<'_> {
@@ -48,7 +48,7 @@ impl<'py> Output<'py> {
             );
             Bound::from_owned_ptr_or_err(py, object)?.cast_into_unchecked::<PyUntypedArray>()
         };
-        let array = Array { object, dtype: layout.dtype(), loan: Loan::default() };
+        let array = Array { object, dtype: layout.dtype(), borrow: BorrowCheck::default() };
         strewn::memory::prefer_huge_pages(array.start(), layout.len() * layout.dtype().size());
         Ok(Self(array))
     }

@@ -1,22 +1,21 @@
-//! A convolution or linear map in eight bits, with its residual, ReLU and rescaling.
+//! A convolution or linear map in int8, with its residual, ReLU and rescaling.
 
 use strewn::conv::{Int8Weights, Rescaling, Residual, Weights, forward_int8};
-use strewn::{Rows, RowsMut};
 
 use super::*;
 
 #[derive(Debug)]
-pub(super) struct ByteProduct {
+pub(super) struct Int8Gemm {
     region: Option<Arc<Region>>,
     weights: Int8Weights,
-    /// These three are padded as the rows that they go with.
+    /// These three are padded to the width of their rows.
     scale: Vec<f32>,
     bias: Vec<f32>,
     residual_scale: Option<Vec<f32>>,
     relu: bool,
 }
 
-impl Operator for ByteProduct {
+impl Operator for Int8Gemm {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let offsets: Option<String> = node.field("offsets")?;
         let region = offsets.map(|name| node.parameters.region(&name)).transpose()?;
@@ -27,8 +26,8 @@ impl Operator for ByteProduct {
             (&[input, residual, sites], true) => (input, Some(residual), Some(sites)),
             (all, _) => return Err(Error::Format(format!("it cannot take {} inputs", all.len()))),
         };
-        let (depth, number) = node.numbers(input)?;
-        ensure!(number == Number::Unsigned, Format, "node {input} is not unsigned bytes");
+        let (depth, dtype) = node.typed(input)?;
+        ensure!(dtype == Dtype::UInt8, Format, "node {input} is not unsigned int8");
         if let Some(sites) = sites {
             node.lies_on(input, Kind::Cells)?;
             node.sites(sites, Kind::Cells)?;
@@ -36,11 +35,15 @@ impl Operator for ByteProduct {
         let (volume, name) =
             (region.as_ref().map_or(1, |own| own.volume()), node.field::<String>("weight")?);
         let (given, [.., channels]) =
-            node.parameters.bytes(&name, [Some(volume), Some(depth), None])?;
-        let (relu, is_bytes): (bool, bool) = (node.field("relu")?, node.field("bytes")?);
-        node.number = if is_bytes { Number::of_bytes(relu) } else { Number::Float };
+            node.parameters.int8(&name, [Some(volume), Some(depth), None])?;
+        let (relu, is_int8): (bool, bool) = (node.field("relu")?, node.field("bytes")?);
+        node.dtype = match (is_int8, relu) {
+            (false, _) => Dtype::Float,
+            (true, false) => Dtype::Int8,
+            (true, true) => Dtype::UInt8,
+        };
 
-        let (rows, columns) = (depth.next_multiple_of(4), node.number.padded(channels));
+        let (rows, columns) = (depth.next_multiple_of(4), node.dtype.padded(channels));
         let mut values = memory::zero_rows(volume * rows, columns)?;
         for (at, row) in given.chunks_exact(channels).enumerate() {
             values[(at / depth * rows + at % depth) * columns..][..channels].copy_from_slice(row);
@@ -54,11 +57,11 @@ impl Operator for ByteProduct {
             Ok::<_, Error>(values)
         };
         if let Some(residual) = residual {
-            let (width, number) = node.numbers(residual)?;
+            let (width, dtype) = node.typed(residual)?;
             let is_alike = sites.is_none_or(|sites| node.steps[residual].sites == sites);
             ensure!(width == channels && is_alike, Format, "its residual is not shaped as it is");
-            if number != Number::Float {
-                residual_scale = Some(vector(node, "residual_scale", number.padded(channels))?);
+            if dtype != Dtype::Float {
+                residual_scale = Some(vector(node, "residual_scale", dtype.padded(channels))?);
             }
         }
         let (scale, bias) = (vector(node, "scale", columns)?, vector(node, "bias", columns)?);
@@ -70,7 +73,7 @@ impl Operator for ByteProduct {
             Self { region, weights, scale, bias, residual_scale, relu },
             shape,
             needs,
-            Role::Quantized,
+            Role::Int8Gemm,
         ))
     }
 
@@ -79,22 +82,22 @@ impl Operator for ByteProduct {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        fn bytes<B: bytemuck::Pod>(words: Rows<'_, f32>) -> strewn::Result<Rows<'_, B>> {
-            Rows::new(bytemuck::cast_slice(words.data()), words.rows(), 4 * words.width())
-        }
         let residual = match (context.inputs.get(1), &self.residual_scale) {
-            (Some(&rows), Some(scale)) => Some(Residual::Int8(bytes(rows)?, scale)),
-            (rows, _) => rows.copied().map(Residual::Float),
+            (Some(rows), Some(scale)) => Some(Residual::Int8(rows.int8(), scale)),
+            (rows, _) => rows.map(|rows| Residual::Float(rows.floats())),
         };
         let rescaling =
             Rescaling { scale: &self.scale, bias: &self.bias, residual, relu: self.relu };
-        let (input, pairs, exec) =
-            (bytes(context.inputs[0])?, context.plan().pairs(), context.exec);
-        if context.step.number == Number::Float {
-            return forward_int8(input, &self.weights, pairs, rescaling, context.out(), exec);
+        let input = context.inputs[0].int8();
+        let input = Rows::new(bytemuck::cast_slice(input.data()), input.rows(), input.width())?;
+        let pairs = context.plan().pairs();
+        match context.any_out() {
+            FeaturesMut::Float(out) => {
+                forward_int8(input, &self.weights, pairs, rescaling, out, context.exec)
+            }
+            FeaturesMut::Int8(out) => {
+                forward_int8(input, &self.weights, pairs, rescaling, out, context.exec)
+            }
         }
-        let out = bytemuck::cast_slice_mut::<_, i8>(context.out().into_data());
-        let out = RowsMut::new(out, context.rows, self.scale.len())?;
-        forward_int8(input, &self.weights, pairs, rescaling, out, exec)
     }
 }
