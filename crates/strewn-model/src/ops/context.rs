@@ -30,6 +30,8 @@ pub(crate) struct Context<'a> {
     /// Whether each sum must take its terms in an order that no far row can change.
     pub(crate) fixed_order: bool,
     pub(crate) is_unbounded: bool,
+    /// Whether any int8 value of the run may be NaN. Until one is, no GEMM looks for them.
+    pub(crate) int8_has_nan: bool,
     pub(crate) exec: &'a dyn Executor,
     /// The features to write, whose values are arbitrary, and how many rows they have.
     pub(crate) out: Option<FeaturesMut<'a>>,

@@ -1,6 +1,6 @@
 //! A convolution or linear map in int8, with its residual, ReLU and rescaling.
 
-use strewn::conv::{Int8Weights, Rescaling, Residual, Weights, forward_int8};
+use strewn::conv::{Int8Output, Int8Weights, Rescaling, Residual, Weights, forward_int8};
 
 use super::*;
 
@@ -82,6 +82,25 @@ impl Operator for Int8Gemm {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
+        match context.any_out() {
+            FeaturesMut::Float(out) => self.multiply(context, out.into_data(), f32::NAN),
+            FeaturesMut::Int8(out) => {
+                let out = out.into_data();
+                self.multiply(context, out, int8_guards::NAN)?;
+                let out = Rows::new(out, context.rows, self.scale.len())?;
+                int8_guards::check_saturation(out, &context.step.layer)
+            }
+        }
+    }
+}
+
+impl Int8Gemm {
+    fn multiply<O: Int8Output>(
+        &self,
+        context: &mut Context<'_>,
+        out: &mut [O],
+        nan: O,
+    ) -> strewn::Result<()> {
         let residual = match (context.inputs.get(1), &self.residual_scale) {
             (Some(rows), Some(scale)) => Some(Residual::Int8(rows.int8(), scale)),
             (rows, _) => rows.map(|rows| Residual::Float(rows.floats())),
@@ -91,13 +110,14 @@ impl Operator for Int8Gemm {
         let input = context.inputs[0].int8();
         let input = Rows::new(bytemuck::cast_slice(input.data()), input.rows(), input.width())?;
         let pairs = context.plan().pairs();
-        match context.any_out() {
-            FeaturesMut::Float(out) => {
-                forward_int8(input, &self.weights, pairs, rescaling, out, context.exec)
-            }
-            FeaturesMut::Int8(out) => {
-                forward_int8(input, &self.weights, pairs, rescaling, out, context.exec)
-            }
+        let rows = RowsMut::new(out, context.rows, self.scale.len())?;
+        forward_int8(input, &self.weights, pairs, rescaling, rows, context.exec)?;
+        if let Some(Residual::Float(rows)) = residual {
+            context.int8_has_nan |= !int8_guards::all_finite(rows.data());
         }
+        if context.int8_has_nan {
+            int8_guards::spread_nan(context.inputs, pairs, out, nan, context.exec)?;
+        }
+        Ok(())
     }
 }

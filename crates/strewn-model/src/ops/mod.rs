@@ -20,6 +20,7 @@ mod expand;
 mod gather;
 mod input;
 mod int8_gemm;
+mod int8_guards;
 mod interpolate;
 mod layer_norm;
 mod linear;

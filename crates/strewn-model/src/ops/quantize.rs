@@ -22,6 +22,8 @@ impl Operator for Quantize {
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let input = context.input(0);
+        int8_guards::check_range(input, &self.0)?;
+        context.int8_has_nan |= !int8_guards::all_finite(input.data());
         each_row(
             context.int8_out(),
             context.exec,
@@ -32,7 +34,8 @@ impl Operator for Quantize {
                 for (out, scale) in out.chunks_mut(from.len()).zip(self.0.chunks_exact(from.len()))
                 {
                     for (out, (value, scale)) in out.iter_mut().zip(from.iter().zip(scale)) {
-                        *out = to_int8(value * scale, 0.0);
+                        let rounded = to_int8(value * scale, 0.0);
+                        *out = if value.is_finite() { rounded } else { int8_guards::NAN };
                     }
                 }
             },

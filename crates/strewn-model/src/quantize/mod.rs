@@ -13,12 +13,15 @@ use crate::error::{Result, ensure};
 use crate::features::{Cloud, VoxelGrid};
 use crate::format::{self, encode};
 use crate::model::Model;
-use crate::ops::{Id, Role};
+use crate::ops::{Id, Needs, Role};
 use crate::program::{Schedule, fuse, lower};
 use crate::progress::Progress;
 use crate::runtime::{Input, Network, Workspace};
 use crate::sites::{Points, take};
 use crate::tiling::Core;
+
+/// Calibration must see at least this share of each feature's magnitude in training.
+const LEAST_COVERAGE: f64 = 0.25;
 
 /// Watches a model run on typical inputs, to learn the range of every channel of every layer.
 ///
@@ -117,12 +120,34 @@ impl Calibration {
         network.run(input, &mut self.workspace, progress, exec).map(drop)
     }
 
+    fn check_coverage(&self) -> Result<()> {
+        let Some(task) = self.model.task() else { return Ok(()) };
+        let mut steps = self.schedule.program.live();
+        let input = steps.find(|(_, step)| matches!(step.needs, Needs::Input));
+        let (Some(training), Some((input, _))) = (&task.training, input) else { return Ok(()) };
+        let seen = self.ranges[&input].greatest();
+        for ((feature, [low, high]), seen) in task.features.iter().zip(&training.ranges).zip(seen) {
+            let trained = low.abs().max(high.abs());
+            // A survey may lack an attribute altogether.
+            let is_absent = seen == 0.0 && feature.attribute().is_some();
+            ensure!(
+                is_absent || seen >= LEAST_COVERAGE * trained,
+                Input,
+                "the feature '{feature}' reached {trained:.3} in training, but only {seen:.3} in \
+                 these inputs, and int8 would clip the rest: calibrate on data like the training data"
+            );
+        }
+        Ok(())
+    }
+
     /// The contents of the quantized model's file.
     ///
     /// # Errors
-    /// If no row was observed, or memory runs out.
+    /// If no row was observed, a feature showed only a small part of its range in training, or
+    /// memory runs out.
     pub fn finish(&self) -> Result<Vec<u8>> {
         ensure!(self.rows > 0, Input, "there is no point with finite features to calibrate on");
+        self.check_coverage()?;
         let contents = format::read(&mut &self.file[..], self.file.len() as u64)?;
         let (mut program, mut matrices) = lower(&contents.graph, &contents.tensors)?;
         fuse(&mut program, &mut matrices);

@@ -36,6 +36,12 @@ impl Ranges {
         Ok(())
     }
 
+    /// Each channel's greatest magnitude, rounded up; zero if all its values were.
+    pub(super) fn greatest(&self) -> impl Iterator<Item = f64> {
+        let last = |counts: &[u64]| counts.iter().rposition(|&count| count > 0);
+        self.0.chunks_exact(BINS).map(move |counts| last(counts).map_or(0.0, top_of))
+    }
+
     /// For each channel the value that 127 should stand for: where clipping the few large values
     /// and rounding the others err least together.
     pub(super) fn limits(&self) -> Vec<f32> {

@@ -57,6 +57,7 @@ impl Network<'_> {
             features: HashMap::new(),
             plans: HashMap::new(),
             numbers: HashMap::new(),
+            int8_has_nan: false,
             workspace,
             exec,
         };
@@ -84,6 +85,7 @@ struct Run<'a> {
     plans: HashMap<Key, Plan>,
     /// For voxels that were sorted, where each row of the format's order went.
     numbers: HashMap<Id, Vec<u32>>,
+    int8_has_nan: bool,
     workspace: &'a mut Workspace,
     exec: &'a dyn Executor,
 }
@@ -139,6 +141,7 @@ impl Run<'_> {
             may_sort: program.may_sort,
             fixed_order: program.fixed_order,
             is_unbounded: program.is_unbounded,
+            int8_has_nan: self.int8_has_nan,
             exec: self.exec,
             out: buffer.as_mut().map(|out| out.rows_mut(rows, step.value)).transpose()?,
             rows,
@@ -146,7 +149,8 @@ impl Run<'_> {
             numbers: None,
         };
         step.op.run(&mut context)?;
-        let Context { made, numbers, .. } = context;
+        let Context { made, numbers, int8_has_nan, .. } = context;
+        self.int8_has_nan = int8_has_nan;
         self.features.extend(buffer.map(|buffer| (id, buffer)));
         self.numbers.extend(numbers.map(|numbers| (id, numbers)));
         let Some((sites, link)) = made else { return Ok(()) };
