@@ -116,7 +116,7 @@ class PointUNet(nn.Module):
         if not planes or min(planes) < 1:
             raise ValueError(f"expected one or more positive planes, not {planes}")
         width, levels = planes[0], list(pairwise(planes))
-        # Layers are declared in the order in which they run, which `--init` relies on.
+        # `--init` finds the layers of saved models by these names.
         self.points = nn.Sequential(
             _normed(me.MinkowskiLinear(in_channels, width, bias=False), width),
             _normed(me.MinkowskiLinear(width, width, bias=False), width),

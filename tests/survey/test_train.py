@@ -185,7 +185,7 @@ def test_labels_in_the_areas_set_aside_are_not_learnt(tmp_path):
     cloud = scene(0) | {"row": np.arange(5000, dtype=np.float32)}
     files = [(str(written(tmp_path / name, cloud)), "") for name in ("line1.ply", "line2.ply")]
     settings = Settings(CLASSES, 1, 0.5, None, 0, None, {}, 1, files, [], [])
-    data = Labelled(files, ["row"], settings, lambda *_: None)
+    data = Labelled([name for name, _ in files], ["row"], settings)
     areas = choose_areas(data, 0.5)
     pieces = cut_pieces(data, areas, ["row"], 0.5)
     scored = {row for piece in pieces for row in piece.features[piece.labels >= 0, 0]}

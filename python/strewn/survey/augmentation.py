@@ -7,7 +7,7 @@ from strewn.survey.recipe import INTENSITY, RETURNS
 from strewn.survey.settings import LABELS
 
 # How often each change is made.
-_THINNED, _RESIZED, _SLOPED, _STRAYS = 0.5, 0.5, 0.4, 0.3
+_THINNED, _RESIZED, _SLOPED, _LOW_OUTLIERS = 0.5, 0.5, 0.4, 0.3
 _NO_INTENSITY, _NO_RETURNS = 0.08, 0.05
 
 
@@ -20,7 +20,7 @@ def augment(points: Points, voxel_size: float, random: np.random.Generator) -> P
         return points
     if random.random() < _RESIZED:
         points = points | {"positions": _taller_or_lower(points["positions"], voxel_size, random)}
-    if random.random() < _STRAYS:
+    if random.random() < _LOW_OUTLIERS:
         points = _with_low_points(points, voxel_size, random)
     positions = points["positions"]
     level = np.array([0, 0, positions[0, 2]])  # Kept, for a feature that reads z.
@@ -71,8 +71,8 @@ def _with_low_points(points: Points, voxel_size: float, random: np.random.Genera
     """Adds a few unlabelled points far below the ground, some of them beside the crop."""
     count, added = len(points[LABELS]), random.integers(1, 5)
     points = select(points, np.concatenate([np.arange(count), random.integers(count, size=added)]))
-    real, strays = np.split(points["positions"], [count])
-    strays += 0.4 * (strays - real[:: count // 100 + 1].mean(0))
-    strays[:, 2] = real[:, 2].min() - random.uniform(2, 80, added) * voxel_size
+    real, outliers = np.split(points["positions"], [count])
+    outliers += 0.4 * (outliers - real[:: count // 100 + 1].mean(0))
+    outliers[:, 2] = real[:, 2].min() - random.uniform(2, 80, added) * voxel_size
     points[LABELS][count:] = -1
     return points

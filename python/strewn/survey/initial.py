@@ -1,24 +1,16 @@
 """Starts a network from a saved model, for fine-tuning."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 import strewn
 import strewn.minkowski as me
+from strewn import _native
 from strewn.survey.settings import StrPath
-
-_LAYERS: dict[str, type | tuple[type, ...]] = {
-    "linear": nn.Linear,
-    "convolution": (me.MinkowskiConvolution, me.MinkowskiConvolutionTranspose),
-    "affine": nn.BatchNorm1d,
-}
-_FIELDS = ("weight", "bias", "scale", "shift")
 
 
 class Initial:
@@ -34,28 +26,33 @@ class Initial:
             raise self._refusal
         self.features, self.classes = model.features, model.codes
         self.voxel_size = model.voxel_size * model.unit[1]
-        self._layers = _saved_layers(Path(path).read_bytes())
+        self._weights = {
+            name: torch.from_numpy(values).view(shape)
+            for name, (values, shape) in _native.read_weights(Path(path).read_bytes()).items()
+        }
 
     @torch.no_grad()
     def fill(self, network: nn.Module, classes: Mapping[str, Sequence[int]]) -> None:
-        """Make a network, whose layers are declared in the order in which they run, compute the
-        saved one's scores. A class that is new, by name and by first code, keeps its fresh ones."""
-        ours = [
-            (op, module)
-            for module in network.modules()
-            for op, kind in _LAYERS.items()
-            if isinstance(module, kind)
-        ]
-        if [op for op, _ in ours] != [op for op, _ in self._layers]:
-            raise self._refusal
-        for (op, module), (_, saved) in zip(ours, self._layers, strict=True):
-            targets = _targets(op, module)
-            if module is ours[-1][1] and saved.keys() == targets.keys():
-                saved = {key: self._for_classes(saved[key], targets[key], classes) for key in saved}
-            if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in targets.items()}:
+        """Give each layer the weights that were saved under its name.
+
+        The last layer gives the scores. A class that is new, by name and by first code, keeps its
+        fresh weights there.
+        """
+        unused = dict(self._weights)
+        parameters = list(_parameters(network))
+        for layer, field, target in parameters:
+            # A wrapper such as MinkowskiLinear saves its inner layer under its own name.
+            name = f"{layer}.{field}"
+            name = name if name in unused else f"{layer.rpartition('.')[0]}.{field}"
+            saved = unused.pop(name, None)
+            if saved is not None and layer == parameters[-1][0]:
+                saved = self._for_classes(saved, target, classes)
+            if saved is None or saved.shape != target.shape:
                 raise self._refusal
-            for key, target in targets.items():
-                target.copy_(saved[key])
+            target.copy_(saved)
+        if unused:
+            raise self._refusal
+        for module in network.modules():
             if isinstance(module, nn.BatchNorm1d) and module.running_var is not None:
                 module.running_var.fill_(1 - module.eps)
 
@@ -73,29 +70,22 @@ class Initial:
         return columns
 
 
-def _targets(op: str, module: Any) -> dict[str, torch.Tensor]:
-    """A layer's parameters, named and laid out as in a saved model."""
-    if op == "affine":
-        return {"scale": module.weight, "shift": module.bias}
-    weight = module.weight.T if op == "linear" else module.kernel
-    return {"weight": weight} | ({} if module.bias is None else {"bias": module.bias.view(-1)})
-
-
-def _saved_layers(contents: bytes) -> list[tuple[str, dict[str, torch.Tensor]]]:
-    """The layers with weights, of a file that the runtime has accepted."""
-    start = 8 + int.from_bytes(contents[:8], "little")
-    header = json.loads(contents[8:start])
-
-    def tensor(name: str) -> torch.Tensor:
-        begin, end = header[name]["data_offsets"]
-        values = np.frombuffer(contents[start + begin : start + end], "<f4").astype(np.float32)
-        return torch.from_numpy(values).view(header[name]["shape"])
-
-    return [
-        (node["op"], {key: tensor(node[key]) for key in _FIELDS if node.get(key)})
-        for node in json.loads(header["__metadata__"]["graph"])["nodes"]
-        if node["op"] in _LAYERS
-    ]
+def _parameters(network: nn.Module) -> Iterator[tuple[str, str, torch.Tensor]]:
+    """Each parameter with its layer and field, named and laid out as in a saved model."""
+    for layer, module in network.named_modules():
+        if isinstance(module, nn.BatchNorm1d):
+            yield layer, "scale", module.weight
+            yield layer, "shift", module.bias
+        elif isinstance(
+            module, nn.Linear | me.MinkowskiConvolution | me.MinkowskiConvolutionTranspose
+        ):
+            yield (
+                layer,
+                "weight",
+                module.weight.T if isinstance(module, nn.Linear) else module.kernel,
+            )
+            if module.bias is not None:
+                yield layer, "bias", module.bias.view(-1)
 
 
 @torch.no_grad()

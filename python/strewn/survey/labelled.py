@@ -1,7 +1,7 @@
 """Labelled files, read once and then cut into crops, in memory that does not follow their size."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,13 +64,7 @@ class Anchors:
 class Labelled:
     """Files with true classes, as a network sees them: in metres, and with no hidden points."""
 
-    def __init__(
-        self,
-        files: Sequence[tuple[str, str]],
-        attributes: Sequence[str],
-        settings: Settings,
-        on_file: Callable[[int, int], None],
-    ) -> None:
+    def __init__(self, paths: Iterable[str], attributes: Sequence[str], settings: Settings) -> None:
         self.classes = settings.classes
         self._numbers = np.full(1 << 16, UNLABELLED)
         for number, codes in enumerate(self.classes.values()):
@@ -80,18 +74,17 @@ class Labelled:
         self._crops = _native.Crops(list(attributes), listed, settings.units, side)
         self.files: list[File] = []
         self.counts: Counter[int] = Counter()
-        self.doubts: list[str] = []
-        for number, (name, _) in enumerate(files):
-            on_file(number, len(files))
-            area, bounds, counts, highest, doubts = self._crops.add(
+        self.warnings: list[str] = []
+        for name in paths:
+            area, bounds, counts, highest, warnings = self._crops.add(
                 name, io._reading(**settings.read)
             )
             lowered = {attribute.lower(): value for attribute, value in highest}
             self.files.append(File(name, area, np.array(bounds), counts, lowered))
             self.counts.update(counts)
-            self.doubts += doubts
+            self.warnings += warnings
             if not any(code in counts for code in listed):
-                self.doubts.append(f"{name}: no point has one of the classes, so it is not used")
+                self.warnings.append(f"{name}: no point has one of the classes, so it is not used")
         places, owners, drawn = self._crops.anchors()
         totals = np.array([self.counts[code] for code in listed], float)
         weights = totals[np.searchsorted(listed, drawn)] / np.bincount(drawn)[drawn]
@@ -127,7 +120,7 @@ class Labelled:
             lack = f"the class {name!r} ({codes}) has no points in {what}, whose codes are: {found}"
             if not allow_empty or len(empty) == len(self.classes):
                 raise ValueError(lack)
-            self.doubts.append(lack)
+            self.warnings.append(lack)
 
     def labels(self, codes: np.ndarray) -> np.ndarray:
         """Each point's place among the classes, or `UNLABELLED`."""

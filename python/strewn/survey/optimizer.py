@@ -7,15 +7,16 @@ from torch import nn
 
 _KERNEL_RATE, _KERNEL_DECAY, _MOMENTUM = 0.02, 0.05, 0.9
 _RATE, _DECAY = 0.01, 0.01
-# Shares of the steps.
-_WARMING, _COOLING = 0.05, 0.7
-# Keller Jordan's quintic, which takes every singular value near 1 in five rounds.
-_QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 5
+# The shares of the steps in which the learning rate rises, and falls.
+_WARM_UP, _DECAY_SHARE = 0.05, 0.7
+# Keller Jordan's coefficients, which take every singular value near 1 in five iterations.
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_ITERATIONS = 5
 
 
 def schedule(step: int, steps: int) -> float:
     """The share of the full learning rate: it rises, holds, and falls to zero."""
-    return min((step + 1) / (_WARMING * steps), 1.0, (1 - step / steps) / _COOLING)
+    return min((step + 1) / (_WARM_UP * steps), 1.0, (1 - step / steps) / _DECAY_SHARE)
 
 
 def orthogonalized(matrix: torch.Tensor) -> torch.Tensor:
@@ -24,9 +25,9 @@ def orthogonalized(matrix: torch.Tensor) -> torch.Tensor:
     A kernel has far more rows than columns, so the iteration runs on its small Gram matrix.
     """
     matrix = matrix / (matrix.norm() + 1e-12)
-    gram, (a, b, c) = matrix.T @ matrix, _QUINTIC
+    gram, (a, b, c) = matrix.T @ matrix, _NEWTON_SCHULZ
     product = identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
-    for _ in range(_ROUNDS):
+    for _ in range(_ITERATIONS):
         factor = torch.addmm(a * identity + b * gram, gram, gram, alpha=c)
         product, gram = product @ factor, factor @ gram @ factor
     return matrix @ product

@@ -31,7 +31,7 @@ def default_features(data: Labelled, voxel_size: float) -> list[str]:
     return checked_features(features)
 
 
-def doubts(data: Labelled, features: Sequence[str]) -> list[str]:
+def intensity_warnings(data: Labelled, features: Sequence[str]) -> list[str]:
     """A warning if the features read intensities that are on different scales."""
     lit = sorted((top, name) for name, top in _intensities(data).items())
     if (

@@ -6,9 +6,9 @@ from html import escape
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from strewn.survey.pictures import View, class_colours
-from strewn.survey.progress import clock
 from strewn.survey.validation import Piece
 
 _MOST_PICTURES = 6
@@ -43,7 +43,7 @@ def render(
 <h1>Training report: {escape(name)}</h1>
 <p><b>Mean IoU {metrics["miou"]:.3f}</b> on {escape(metrics["validation"])}, with the weights of
 step {metrics["chosen_step"]:,} of {metrics["steps"]:,}. Training took
-{clock(metrics["train_seconds"])} minutes.</p>
+{tqdm.format_interval(metrics["train_seconds"])}.</p>
 {"".join(f"<p><b>Warning:</b> {escape(text)}</p>" for text in metrics["warnings"])}
 <h2>Classes</h2>{_classes(metrics, colours)}
 <h2>Curves</h2>{_curves(metrics, colours)}

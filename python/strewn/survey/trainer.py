@@ -21,10 +21,10 @@ from strewn.survey.validation import Piece
 
 # Scores on a few areas swing by about this much, so only a larger lead shows better weights.
 _NOISE = 0.02
-_FINE_TUNING = 0.3
-# A step's few crops have statistics of their own, which labelling lacks. So after this share of
-# the steps the norms keep theirs, and the network learns to do without.
-_MEASURING = 0.4
+_FINE_TUNING_RATE = 0.3
+# Batch statistics of a few crops differ from the running ones that labelling uses. So after this
+# share of the steps, batch norm is frozen.
+_FREEZE_NORMS_AFTER = 0.4
 
 
 @contextlib.contextmanager
@@ -52,7 +52,7 @@ class Trainer:
         self.network, self.settings = network.to(processes.device), settings
         self.processes, self.optimizer, self.record = processes, Optimizer(network), Record()
         self._norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm1d)]
-        self._measured_steps = 0 if settings.init else math.ceil(_MEASURING * settings.steps)
+        self._frozen_from = 0 if settings.init else math.ceil(_FREEZE_NORMS_AFTER * settings.steps)
         for norm in self._norms:
             norm.momentum = min(max(20 / settings.steps, 0.02), 0.5)
 
@@ -62,7 +62,7 @@ class Trainer:
         return len(self.record.losses)
 
     def random(self) -> np.random.Generator:
-        """The chance of the next step, so that a checkpoint holds no generator."""
+        """The next step's generator. It is seeded by the step, so a checkpoint need not hold it."""
         return np.random.default_rng([self.settings.seed, self.step, self.processes.rank])
 
     def field(self, features: np.ndarray, coordinates: np.ndarray) -> me.TensorField:
@@ -73,11 +73,11 @@ class Trainer:
 
     def learn(self, batch: Batch) -> None:
         """Take one step."""
-        if self.step == self._measured_steps:
+        if self.step == self._frozen_from:
             self.network.load_state_dict(self.processes.on_first(self._weights))
         self.network.train()
         for norm in self._norms:
-            norm.train(self.step < self._measured_steps)
+            norm.train(self.step < self._frozen_from)
         with seeded(int(self.random().integers(2**63))):  # For a network with dropout.
             scores = self.network(self.field(batch.features, batch.coordinates)).F
         loss = segmentation_loss(scores, self._tensor(batch.labels), self._tensor(batch.weights))
@@ -89,7 +89,7 @@ class Trainer:
                 f"the loss is {value} at step {self.step + 1}: scale the features to about 1"
             )
         share = schedule(self.step, self.settings.steps)
-        self.optimizer.step(share * _FINE_TUNING if self.settings.init else share)
+        self.optimizer.step(share * _FINE_TUNING_RATE if self.settings.init else share)
         self.record.losses.append(value)
 
     @torch.no_grad()

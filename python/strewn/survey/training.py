@@ -4,13 +4,15 @@ from strewn._torch import torch  # isort: skip
 
 import json
 import os
+import sys
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 import strewn
 from strewn import _native, io
@@ -21,7 +23,6 @@ from strewn.survey.batches import Batches
 from strewn.survey.initial import Initial, restore_statistics
 from strewn.survey.labelled import Labelled
 from strewn.survey.processes import joined
-from strewn.survey.progress import Progress, clock
 from strewn.survey.settings import (
     STEPS,
     VOXEL_SIZE,
@@ -83,7 +84,6 @@ def train(
     """
     folder = Path(output)
     with joined(device) as processes:
-        progress = Progress(quiet or processes.rank > 0)
         state = processes.on_first(lambda: checkpoint.open_run(folder, resume, overwrite))
         initial = None if init is None else Initial(init)
         given: dict[str, Any] = {
@@ -103,20 +103,17 @@ def train(
         if state and (difference := settings.difference(state["settings"])):
             raise ValueError(f"cannot resume the run in {folder}: {difference}")
 
-        try:
-            run = _Run(folder, settings, allow_empty, progress)
-            if network is None:
-                with seeded(settings.seed):
-                    network = PointUNet(len(run.features), len(settings.classes))
-            trainer = Trainer(network, settings, processes)
-            if initial and not state:
-                initial.fill(network, settings.classes)
-                restore_statistics(network, trainer.field(*run.batches.draw(trainer.random())[:2]))
-            trainer.load_state_dict(state or processes.on_first(trainer.state_dict))
-            run.fit(trainer)
-            return run.finish(trainer) if processes.rank == 0 else None
-        finally:
-            progress.clear()
+        run = _Run(folder, settings, allow_empty, quiet or processes.rank > 0)
+        if network is None:
+            with seeded(settings.seed):
+                network = PointUNet(len(run.features), len(settings.classes))
+        trainer = Trainer(network, settings, processes)
+        if initial and not state:
+            initial.fill(network, settings.classes)
+            restore_statistics(network, trainer.field(*run.batches.draw(trainer.random())[:2]))
+        trainer.load_state_dict(state or processes.on_first(trainer.state_dict))
+        run.fit(trainer)
+        return run.finish(trainer) if processes.rank == 0 else None
 
 
 def _chosen(
@@ -165,24 +162,22 @@ def _files(
 class _Run:
     """The data of a run, once it is known to be fit, and the files that the run writes."""
 
-    def __init__(
-        self, folder: Path, settings: Settings, allow_empty: bool, progress: Progress
-    ) -> None:
-        self.folder, self.settings, self.progress = folder, settings, progress
+    def __init__(self, folder: Path, settings: Settings, allow_empty: bool, quiet: bool) -> None:
+        self.folder, self.settings, self.quiet = folder, settings, quiet
         size, given = settings.voxel_size, settings.features
         wanted = attributes_read(given) if given else recipe.ATTRIBUTES
-        self.data = data = Labelled(settings.inputs, wanted, settings, progress.reading)
+        self.data = data = self._read(settings.inputs, wanted)
         data.check_classes("the inputs", allow_empty)
         self.features = settings.features = given or recipe.default_features(data, size)
         data.check_features(self.features)
         self.ranges = recipe.feature_ranges(data, self.features, size)
 
-        scored, self.warnings = data, data.doubts + recipe.doubts(data, self.features)
+        scored, self.warnings = data, data.warnings + recipe.intensity_warnings(data, self.features)
         if settings.validate:
-            scored = Labelled(settings.validate, wanted, settings, progress.reading)
+            scored = self._read(settings.validate, wanted)
             scored.check_classes("the validation files", allow_empty=True)
             scored.check_features(self.features)
-            self.warnings += scored.doubts
+            self.warnings += scored.warnings
         is_whole = scored is not data and validation.is_small(scored)
         areas = None if is_whole else validation.choose_areas(scored, size)
         self.batches = Batches(data, areas if scored is data else None, self.features, size)
@@ -193,13 +188,24 @@ class _Run:
             self.scored_on = f"{len(areas.cells)} area(s) {areas.side:.0f} m wide {source}"
         self.aside = areas.boxes() if areas and scored is data else []
 
+    def _bar(self, items: Iterable[Any], **options: Any) -> tqdm:
+        """Only a terminal shows it."""
+        return tqdm(items, leave=False, disable=self.quiet or None, **options)
+
+    def _say(self, line: str) -> None:
+        if not self.quiet:
+            tqdm.write(line, file=sys.stderr)
+
+    def _read(self, files: list[tuple[str, str]], attributes: Sequence[str]) -> Labelled:
+        with self._bar([name for name, _ in files], desc="reading", unit="file") as names:
+            return Labelled(names, attributes, self.settings)
+
     def fit(self, trainer: Trainer) -> None:
         """Take the remaining steps."""
-        steps, record, progress = self.settings.steps, trainer.record, self.progress
+        steps, record = self.settings.steps, trainer.record
         is_first = trainer.processes.rank == 0
         between = max(-(-steps // _VALIDATIONS), _FEWEST_STEPS_BETWEEN)
         if is_first:
-            progress.clear()
             for text in self.warnings:
                 warnings.warn(text, stacklevel=3)
             if self.settings.init and not record.history:
@@ -207,20 +213,23 @@ class _Run:
             checkpoint.save_checkpoint(self.folder, trainer.state_dict())
         start = f"resuming at step {trainer.step}" if trainer.step else "training"
         points = sum(self.data.class_counts().values())
-        progress.say(f"{start} on {points:,} labelled points; validating on {self.scored_on}")
+        self._say(f"{start} on {points:,} labelled points; validating on {self.scored_on}")
         saved, origin = record.seconds, time.monotonic() - record.seconds
-        while trainer.step < steps:
-            trainer.learn(self.batches.draw(trainer.random()))
-            step, record.seconds = trainer.step, time.monotonic() - origin
-            left = clock(record.seconds / step * (steps - step))
-            line = f"step {step}/{steps}, {left} left, loss {np.mean(record.losses[-20:]):.3f}"
-            is_due = step % between == 0 or step == steps
-            if is_first and is_due:
-                progress.say(f"{line}, validation mean IoU {trainer.validate(self.pieces):.3f}")
-            if is_first and (is_due or record.seconds - saved > _CHECKPOINT_SECONDS):
-                checkpoint.save_checkpoint(self.folder, trainer.state_dict())
-                saved = record.seconds
-            progress.update(line)
+        with self._bar(range(trainer.step, steps), initial=trainer.step, total=steps) as bar:
+            for _ in bar:
+                trainer.learn(self.batches.draw(trainer.random()))
+                record.seconds = time.monotonic() - origin
+                loss = f"loss {np.mean(record.losses[-20:]):.3f}"
+                bar.set_postfix_str(loss, refresh=False)
+                is_due = trainer.step % between == 0 or trainer.step == steps
+                if is_first and is_due:
+                    miou = trainer.validate(self.pieces)
+                    self._say(
+                        f"step {trainer.step}/{steps}, {loss}, validation mean IoU {miou:.3f}"
+                    )
+                if is_first and (is_due or record.seconds - saved > _CHECKPOINT_SECONDS):
+                    checkpoint.save_checkpoint(self.folder, trainer.state_dict())
+                    saved = record.seconds
 
     def finish(self, trainer: Trainer) -> dict[str, Any]:
         """Write the model, the metrics and the report."""

@@ -14,7 +14,7 @@ _SHARE = 0.1
 _FEWEST_AREAS, _MOST_AREAS = 4, 12
 _TRIALS = 500
 # In voxels.
-_WIDEST, _MARGIN = 96, 24
+_WIDEST, _BUFFER = 96, 24
 _PIECE_POINTS, _ALL_POINTS = 250_000, 1_500_000
 _WHOLE_FILES = 64
 
@@ -39,7 +39,7 @@ class Areas:
 
 @dataclass(frozen=True)
 class Piece:
-    """An area or a file as the network takes it. The margin around an area has no labels."""
+    """An area or a file as the network takes it. The buffer around an area has no labels."""
 
     name: str
     features: np.ndarray
@@ -91,9 +91,9 @@ def is_small(data: Labelled) -> bool:
 def cut_pieces(
     data: Labelled, areas: Areas | None, features: Sequence[str], voxel_size: float
 ) -> list[Piece]:
-    """The areas with their margins, or else the whole files."""
+    """The areas with their buffers, or else the whole files."""
     pieces, room, random = [], _ALL_POINTS, np.random.default_rng(0)
-    for number, box, only in _boxes(data, areas, _MARGIN * voxel_size):
+    for number, box, only in _boxes(data, areas, _BUFFER * voxel_size):
         most = _PIECE_POINTS if only else _ALL_POINTS
         points, values = featured(data.within(number, box, most, random), features)
         positions, name = points["positions"], Path(data.files[number].name).name
@@ -112,7 +112,7 @@ def cut_pieces(
 
 
 def _boxes(
-    data: Labelled, areas: Areas | None, margin: float
+    data: Labelled, areas: Areas | None, buffer: float
 ) -> Iterator[tuple[int, np.ndarray, Areas | None]]:
     if areas is None:
         yield from ((number, file.bounds, None) for number, file in enumerate(data.files))
@@ -121,4 +121,4 @@ def _boxes(
         for cell, (low, high) in zip(areas.cells, np.array(areas.boxes()), strict=True):
             if (low <= file.bounds[1]).all() and (file.bounds[0] <= high).all():
                 only = Areas(areas.origin, areas.side, np.array([cell]))
-                yield number, np.array([low - margin, high + margin]), only
+                yield number, np.array([low - buffer, high + buffer]), only
