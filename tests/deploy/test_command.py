@@ -146,7 +146,7 @@ def test_a_failure_is_one_line_and_writes_nothing(
     command, model_path, survey, tmp_path, arguments, message
 ):
     model = model_path.read_bytes()
-    later = model.replace(b'"format_version":"1"', b'"format_version":"7"')
+    later = re.sub(rb'(?<="format_version":").', b"7", model)
     for name, contents in {"model": model, "cut": model[:-9], "later": later}.items():
         (tmp_path / name).write_bytes(contents)
     io.write("in.ply", survey)

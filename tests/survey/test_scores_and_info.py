@@ -82,5 +82,5 @@ def test_info_describes_a_model(command, model_path):
     assert (old["format_version"], old["units"], old["voxel_size"]) == (1, None, 0.5)
     model = model_with("own.safetensors", CLASSES, unit=METRE)
     new = json.loads(command("info", model, "--json")[0])
-    assert (new["format_version"], new["units"], new["classes"]) == (2, "metre", CLASSES)
+    assert (new["format_version"], new["units"], new["classes"]) == (3, "metre", CLASSES)
     assert "vegetation=5,3,4" in command("info", model)[0]

@@ -1,7 +1,7 @@
 //! The one error type of the crate.
 
 /// The format version that this release writes. It also reads every earlier one.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 
 /// Why a model could not be opened or run. The caller knows the file, and adds its name.
 #[derive(Debug, thiserror::Error)]

@@ -39,7 +39,7 @@ mod sites;
 mod tiling;
 
 pub use error::{Error, FORMAT_VERSION, Result};
-pub use format::{Class, Task, Tensor, Tensors, Training, Unit, Values, encode};
+pub use format::{Class, Task, Tensor, Tensors, Training, Unit, Values, encode, layer_tensors};
 pub use model::Model;
 pub use progress::{Progress, no_progress};
 pub use quantize::Calibration;

@@ -21,7 +21,7 @@ use crate::signals::run_interruptibly;
 use crate::threads::run;
 
 crate::exports!(
-    compute_features, encode_model, feature_text, parse_feature, save_model,
+    compute_features, encode_model, feature_text, parse_feature, read_weights, save_model,
     voxel_coordinates; Model
 );
 
@@ -76,6 +76,7 @@ impl Model {
             "codes": Vec::from_iter(codes),
             "unit": task.unit.as_ref().map(|unit| (&unit.name, unit.metres)),
             "density": task.training.as_ref().map(|training| training.density),
+            "density_range": task.training.as_ref().map(|training| training.density_range()),
             "ranges": task.training.as_ref().map(|training| &training.ranges),
         });
         Some(described.to_string())
@@ -183,6 +184,20 @@ fn encode_model<'py>(
     });
     let contents = strewn_model::encode(graph, task, &copies.collect::<PyResult<_>>()?);
     Ok(PyBytes::new(py, &contents.map_err(Raise::raise)?))
+}
+
+/// Each tensor of weights, flat and with its shape, under the name `LAYER.FIELD`.
+#[pyfunction]
+fn read_weights<'py>(
+    py: Python<'py>,
+    contents: &[u8],
+) -> PyResult<BTreeMap<String, (Floats<'py>, Vec<usize>)>> {
+    let tensors = strewn_model::layer_tensors(contents).map_err(Raise::raise)?;
+    let floats = tensors.into_iter().filter_map(|(name, Tensor { shape, values })| match values {
+        Values::F32(values) => Some((name, (PyArray1::from_vec(py, values), shape))),
+        _ => None,
+    });
+    Ok(floats.collect())
 }
 
 #[pyfunction]

@@ -32,8 +32,9 @@ def export(
     classes: Classes | None = None,
     unit: Unit | None = None,
     density: float | None = None,
+    density_range: tuple[float, float] | None = None,
     ranges: ArrayLike | None = None,
-    keep_codes: bool = False,
+    keep_codes: bool = True,
     quantization_mode: int | None = None,
 ) -> None:
     """Record `model(example)` in evaluation mode, and save it as one safetensors file.
@@ -46,12 +47,13 @@ def export(
     - `classes`: the channels of the first output, as names, whose codes count from zero, or as a
       mapping from name to code. Of several codes for a name, the first is written.
 
-    These are optional. Like an offset, a clamp or a fallback, they make the file format version 2:
+    These are optional:
 
-    - `unit`: the clouds' unit, as "metre", "foot", "US survey foot" or `(name, metres)`;
+    - `unit`: the clouds' unit, as the command's `--units` names it, or `(name, metres)`;
     - `density` and `ranges`: the training data's points on a square metre, and the `(low, high)`
-      of each feature, by which a cloud that is unlike it gets a warning;
-    - `keep_codes`: store all codes of each class, as a file of version 2 does in any case.
+      of each feature, with which a cloud is compared before it is labelled;
+    - `density_range`: the densities of the sparsest and the densest training file;
+    - `keep_codes` has no effect: every code is stored.
 
     Rows in one voxel are merged as the example's were; the voxels of a field count as averaged.
     `quantization_mode` overrides that.
@@ -70,7 +72,7 @@ def export(
     sites = example._parts()[1]
     if not len(sites) or not all(sites.stride):
         raise ValueError("the example needs at least one row, and a positive tensor stride")
-    task = describe_task(voxel_size, features, classes, unit, density, ranges, keep_codes)
+    task = describe_task(voxel_size, features, classes, unit, density, density_range, ranges)
     with _evaluating(model, sites.device):
         sample = Sample.of(example, quantization_mode)
         graph, tensors = record(model, sample)

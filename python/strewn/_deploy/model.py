@@ -35,7 +35,7 @@ class Model:
     format_version: int
     """The version of the file's format."""
     is_quantized: bool
-    """Whether it multiplies in eight bits."""
+    """Whether it multiplies in int8."""
     voxel_size: float | None = None
     """The side of a voxel, if the model can label point clouds."""
     features: list[Feature] | None = None
@@ -48,6 +48,8 @@ class Model:
     """The name of its unit of length and the metres in one, if it records them."""
     density: float | None = None
     """The points on a square metre of its training data, if it records that."""
+    density_range: tuple[float, float] | None = None
+    """The density of its sparsest training file and of its densest."""
     ranges: list[tuple[float, float]] | None = None
     """The range of each feature in its training data, if it records that."""
 
@@ -61,6 +63,7 @@ class Model:
             self.codes = dict(task["codes"])
             self.classes = {name: codes[0] for name, codes in task["codes"]}
             self.unit = task["unit"] and tuple(task["unit"])
+            self.density_range = task["density_range"] and tuple(task["density_range"])
             self.ranges = task["ranges"] and [(low, high) for low, high in task["ranges"]]
 
     def run(self, features: ArrayLike, coordinates: ArrayLike) -> dict[str, Output]:

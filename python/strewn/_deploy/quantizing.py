@@ -1,4 +1,4 @@
-"""Makes a saved model multiply in eight bits."""
+"""Makes a saved model multiply in int8."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -18,8 +18,10 @@ class Quantized(NamedTuple):
     """What quantizing did to the rows that it calibrated on."""
 
     rows: int
+    """Of files, their points. Of arrays, the rows of all outputs together."""
     changed: int
-    """The rows whose label, or whose first output's highest channel, is another."""
+    """The rows whose label or highest channel is another. A row of one channel has changed if it
+    moved by a tenth of the standard deviation of its output."""
 
 
 def quantize(
@@ -60,13 +62,21 @@ def quantize(
         for features, coordinates in given
     ]
     _native.quantize_on_samples(Path(model).read_bytes(), samples, output)
-    old, new = (
-        np.concatenate(
-            [
-                next(iter(each.run(*sample).values())).features.argmax(1).ravel()
-                for sample in samples
-            ]
+    quantized = load(output)
+    changes = [
+        _changes(exact.features, rounded.features)
+        for sample in samples
+        for exact, rounded in zip(
+            original.run(*sample).values(), quantized.run(*sample).values(), strict=True
         )
-        for each in (original, load(output))
-    )
-    return Quantized(len(old), int((old != new).sum()) if len(old) == len(new) else len(old))
+    ]
+    return Quantized(sum(map(np.size, changes)), int(sum(map(np.sum, changes))))
+
+
+def _changes(exact: np.ndarray, rounded: np.ndarray) -> np.ndarray:
+    """Whether each row of one output has changed."""
+    if exact.shape != rounded.shape:  # Pruning has kept other rows.
+        return np.ones(len(exact), bool)
+    if exact.shape[1] > 1:
+        return exact.argmax(1) != rounded.argmax(1)
+    return abs(exact - rounded) > 0.1 * np.nanstd(exact) if exact.size else exact

@@ -28,15 +28,18 @@ def describe_task(
     classes: Classes | None,
     unit: Unit | None,
     density: float | None,
+    density_range: tuple[float, float] | None,
     ranges: ArrayLike | None,
-    keep_codes: bool,
 ) -> str | None:
     """The task's JSON, or None if no part of one is given."""
     additions: dict[str, Any] = {}
     if unit is not None:
         additions["unit"] = _unit(unit)
-    if density is not None or ranges is not None:
+    if any(each is not None for each in (density, density_range, ranges)):
         additions["training"] = _training(density, ranges)
+    if density_range is not None:
+        ends = [_positive("a density", end) for end in density_range]
+        additions["training"]["density_range"] = ends
     given = {"voxel_size": voxel_size, "features": features, "classes": classes}
     missing = [name for name, value in given.items() if value is None]
     if len(missing) == len(given) and not additions:
@@ -47,14 +50,12 @@ def describe_task(
         raise TypeError("classes are a list or a mapping, not a single string")
     size = _positive("the voxel size", voxel_size)
     channels = [_fields(feature) for feature in _parsed(features)]
-    # Lists of codes alone must not cost a file its readers of format 1.
-    keep_codes = keep_codes or bool(additions) or any("feature" in each for each in channels)
     pairs = (
         classes.items()
         if isinstance(classes, Mapping)
         else zip(classes, range(len(classes)), strict=True)
     )
-    named = [_class(name, codes, keep_codes) for name, codes in pairs]
+    named = [_class(name, codes) for name, codes in pairs]
     if len({each["name"] for each in named}) < len(named):
         raise ValueError(f"the classes {list(classes)} repeat a name")
     return json.dumps({"voxel_size": size, "features": channels, "classes": named} | additions)
@@ -66,8 +67,8 @@ def _positive(what: str, value: float) -> float:
     return float(value)
 
 
-def _class(name: str, given: Any, keep_codes: bool) -> dict[str, Any]:
-    codes = np.ravel(given)[: None if keep_codes else 1]
+def _class(name: str, given: Any) -> dict[str, Any]:
+    codes = np.ravel(given)
     if not len(codes) or codes.dtype.kind not in "iu" or not 0 <= min(codes) <= max(codes) < 2**16:
         raise ValueError(f"the class {name!r} has the code {given!r}, not an integer in 0..65535")
     first, *others = dict.fromkeys(codes.tolist())

@@ -99,6 +99,11 @@ class Labelled:
         area = sum(file.area for file in self.files)
         return self.counts.total() / area if area else 1.0
 
+    def density_range(self) -> tuple[float, float]:
+        """The lowest and the highest density among the files that are learnt from."""
+        densities = [self.files[number].density for number in np.unique(self.anchors.files)]
+        return min(densities), max(densities)
+
     def check_features(self, features: Sequence[str]) -> None:
         """Raises ValueError if a file lacks an attribute for which a feature has no fallback."""
         for file in self.files:

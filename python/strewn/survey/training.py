@@ -245,8 +245,8 @@ class _Run:
             classes=settings.classes,
             unit="metre",
             density=self.data.density(),
+            density_range=self.data.density_range(),
             ranges=self.ranges,
-            keep_codes=True,
         )
         runs = np.array_split(np.arange(settings.steps), min(settings.steps, _LOSS_POINTS))
         losses = np.array(record.losses)

@@ -1,4 +1,4 @@
-"""What a saved model records beside its network, and the format version that this takes."""
+"""What a saved model records beside its network."""
 
 import numpy as np
 import pytest
@@ -19,27 +19,25 @@ def saved(tmp_path, **options):
     return strewn.load(tmp_path / "model")
 
 
-def test_a_model_that_asks_for_nothing_new_is_format_1(tmp_path):
+def test_every_code_is_kept(tmp_path):
     model = saved(tmp_path)
-    assert model.format_version == 1 and model.codes == {"ground": [2], "vegetation": [5]}
-    assert model.unit is model.density is model.ranges is None
-    assert saved(tmp_path, classes=["a", "b"], keep_codes=True).format_version == 1
+    assert model.classes == {"ground": 2, "vegetation": 5}
+    assert model.codes == {"ground": [2], "vegetation": [5, 3, 4]}
+    assert model.unit is model.density is model.density_range is model.ranges is None
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"keep_codes": True},
         {"unit": ("fathom", 1.8288)},
         {"density": 28.0, "ranges": RANGES},
+        {"density": 28.0, "density_range": (0.5, 30.0), "ranges": RANGES},
         {"features": [parse(f"{text}:max=1") for text in FEATURES]},
     ],
 )
-def test_each_addition_is_kept_in_format_2(options, tmp_path):
+def test_each_addition_is_kept(options, tmp_path):
     model = saved(tmp_path, **options)
-    assert model.format_version == 2 and model.classes == {"ground": 2, "vegetation": 5}
-    assert model.codes == {"ground": [2], "vegetation": [5, 3, 4]}
-    assert all(getattr(model, name) == options[name] for name in options.keys() - {"keep_codes"})
+    assert {name: getattr(model, name) for name in options} == options
 
 
 @pytest.mark.parametrize(
@@ -48,9 +46,10 @@ def test_each_addition_is_kept_in_format_2(options, tmp_path):
         ({"unit": "degree"}, "not one of"),
         ({"unit": ("none", 0)}, "must be positive"),
         ({"density": 3}, "give both"),
+        ({"density": 3, "ranges": RANGES, "density_range": (4, 2)}, "no positive range"),
         ({"density": 3, "ranges": RANGES[1:]}, "3 ranges are given for 4 features"),
         ({"density": 3, "ranges": [(1, 0)] * 4}, "runs backward"),
-        ({"classes": {"a": 1, "b": [2, -1]}, "keep_codes": True}, "not an integer in"),
+        ({"classes": {"a": 1, "b": [2, -1]}}, "not an integer in"),
     ],
 )
 def test_a_senseless_addition_is_refused(options, cause, tmp_path):

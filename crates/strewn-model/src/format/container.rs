@@ -183,6 +183,24 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
     })
 }
 
+/// A model's tensors, each under the name `LAYER.FIELD` of every node that uses it. The file's own
+/// names are arbitrary, and equal tensors share one.
+///
+/// # Errors
+/// If `bytes` is not an intact model of a known version.
+pub fn layer_tensors(bytes: &[u8]) -> Result<Tensors> {
+    let Contents { graph, tensors, .. } = read(&mut &*bytes, bytes.len() as u64)?;
+    let mut named = Tensors::new();
+    for node in &graph.nodes {
+        for (field, value) in &node.fields {
+            if let Some(tensor) = value.as_str().and_then(|name| tensors.get(name)) {
+                named.insert(format!("{}.{field}", node.layer), tensor.clone());
+            }
+        }
+    }
+    Ok(named)
+}
+
 /// The header, and the number of bytes after it.
 fn read_header(source: &mut dyn Read, len: u64) -> Result<(Metadata, u64)> {
     let mut start = [0; 9];

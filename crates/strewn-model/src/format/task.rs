@@ -41,10 +41,19 @@ pub struct Unit {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Training {
-    /// The points on a square metre.
+    /// The points on a square metre, over all files together.
     pub density: f64,
+    density_range: Option<[f64; 2]>,
     /// The low and the high end of each feature's values.
     pub ranges: Vec<[f64; 2]>,
+}
+
+impl Training {
+    /// The density of the sparsest file and of the densest. Both are [`Self::density`] if the
+    /// model does not record them.
+    pub fn density_range(&self) -> [f64; 2] {
+        self.density_range.unwrap_or([self.density; 2])
+    }
 }
 
 /// One of the classes that a model tells apart.
@@ -119,8 +128,14 @@ impl Task {
         if let Some(Unit { metres, .. }) = self.unit {
             ensure!(metres > 0.0, Format, "the unit is {metres} metres, but must be positive");
         }
-        if let Some(Training { density, ranges }) = &self.training {
+        if let Some(training @ Training { density, ranges, .. }) = &self.training {
             ensure!(*density > 0.0, Format, "the density is {density}, but must be positive");
+            let [low, high] = training.density_range();
+            ensure!(
+                0.0 < low && low <= high,
+                Format,
+                "the densities {low} to {high} are no positive range"
+            );
             let count = ranges.len();
             ensure!(count == features, Format, "{count} ranges are given for {features} features");
             for [low, high] in ranges {
