@@ -198,6 +198,20 @@ def test_labels_in_the_areas_set_aside_are_not_learnt(tmp_path):
     assert scored | learnt == set(np.flatnonzero(cloud["classification"] != 1))
 
 
+@pytest.mark.parametrize("validate", [False, True])
+def test_a_class_in_one_small_place_is_validated(tiles, tmp_path, validate):
+    cloud = scene(0)
+    is_pond = (abs(cloud["positions"][:, :2] - [7e5 + 18.5, 6e6 + 18.5]) < 1.5).all(1)
+    cloud["classification"][is_pond] = 9
+    wide = scene(1) | {"positions": scene(1)["positions"] * [10, 10, 1]}
+    inputs = [written(tmp_path / "pond.laz", cloud), written(tmp_path / "wide.laz", wide)]
+    options = {"classes": CLASSES | {"water": 9}, "validate": tiles[2:] if validate else ()}
+    metrics = train(inputs, tmp_path / "run", **options)
+    assert is_pond.sum() / 20 <= metrics["support"]["water"] <= is_pond.sum() / 2
+    densities = strewn.load(tmp_path / "run" / "model.safetensors").density_range
+    assert densities == pytest.approx((5000 / 160_000, 5000 / 1600), rel=0.2)
+
+
 def test_other_units_and_hidden_points_change_no_weight(tmp_path):
     cloud = scene(0)
     # A power of two, so that the conversion is exact.

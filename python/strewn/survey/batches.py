@@ -35,13 +35,11 @@ class Batches:
     """
 
     def __init__(
-        self, data: Labelled, aside: Areas | None, features: Sequence[str], voxel_size: float
+        self, data: Labelled, aside: Areas, features: Sequence[str], voxel_size: float
     ) -> None:
         self._data, self._aside = data, aside
         self._features, self._voxel_size = features, voxel_size
-        self._anchors = anchors = (
-            data.anchors.select(~aside.hold(data.anchors.places)) if aside else data.anchors
-        )
+        self._anchors = anchors = data.anchors.select(~aside.hold(data.anchors.places))
         totals = anchors.totals()
         for name, count in data.class_counts().items():
             if count and not totals[data.classes[name]].any():
@@ -67,8 +65,7 @@ class Batches:
         side = np.clip(side, _NARROWEST * size, _WIDEST * size)
         centre = self._anchors.places[row] + random.uniform(-side / 4, side / 4, 2)
         points = data.within(file, square(centre, side), _MOST_POINTS, random)
-        if self._aside:
-            points[LABELS][self._aside.hold(points["positions"])] = -1
+        points[LABELS][self._aside.hold(points["positions"])] = -1
         points, values = featured(augment(points, size, random), self._features)
         voxels, codes = points["positions"] / size, points[LABELS]
         coordinates = np.empty((len(codes), 4), np.float32)

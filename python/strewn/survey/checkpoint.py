@@ -17,7 +17,7 @@ CHECKPOINT, MODEL, METRICS, REPORT = (
     "metrics.json",
     "report.html",
 )
-_FORMAT = "strewn-checkpoint-1"
+_FORMAT = "strewn-checkpoint-2"
 
 
 def open_run(folder: Path, resume: bool, overwrite: bool) -> dict[str, Any] | None:
@@ -54,6 +54,10 @@ def _load(path: Path) -> dict[str, Any]:
         state = torch.load(path, map_location="cpu", weights_only=True) if is_whole else None
     except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError):
         state = None
+    if isinstance(state, dict) and state.get("format") == "strewn-checkpoint-1":
+        # Such a run has learnt from all but its first areas, so it cannot set aside more.
+        state["settings"] |= {"covers_classes": False}
+        state["format"] = _FORMAT
     if not isinstance(state, dict) or state.get("format") != _FORMAT:
         raise ValueError(f"{path} is damaged, or is not a checkpoint of this version of strewn")
     return state

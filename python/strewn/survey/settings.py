@@ -35,6 +35,8 @@ class Settings:
     inputs: list[tuple[str, str]]
     validate: list[tuple[str, str]]
     init: list[tuple[str, str]]
+    covers_classes: bool = True
+    """Whether further areas are set aside for rare classes. Not in a checkpoint of format 1."""
 
     def __post_init__(self) -> None:
         self.steps, self.seed = operator.index(self.steps), operator.index(self.seed)

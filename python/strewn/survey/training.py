@@ -95,6 +95,7 @@ def train(
         given |= {
             "features": features,
             "units": units,
+            "covers_classes": None,
             "read": io._reading(**read) if read else None,
         }
         chosen = _chosen(given, state, initial)
@@ -121,7 +122,13 @@ def _chosen(
 ) -> dict[str, Any]:
     """The settings that were given, and for the others a checkpoint's, a model's or the default."""
     chosen: dict[str, Any] = dict.fromkeys(given)
-    chosen |= {"steps": STEPS, "voxel_size": VOXEL_SIZE, "seed": 0, "read": {}}
+    chosen |= {
+        "steps": STEPS,
+        "voxel_size": VOXEL_SIZE,
+        "seed": 0,
+        "read": {},
+        "covers_classes": True,
+    }
     if initial:
         chosen |= {key: getattr(initial, key) for key in ("classes", "voxel_size", "features")}
     if state:
@@ -172,21 +179,40 @@ class _Run:
         data.check_features(self.features)
         self.ranges = recipe.feature_ranges(data, self.features, size)
 
-        scored, self.warnings = data, data.warnings + recipe.intensity_warnings(data, self.features)
+        self.warnings = data.warnings + recipe.intensity_warnings(data, self.features)
+        self.pieces: list[validation.Piece] = []
+        sources = []
+        uncovered = list(settings.classes)
         if settings.validate:
             scored = self._read(settings.validate, wanted)
-            scored.check_classes("the validation files", allow_empty=True)
-            scored.check_features(self.features)
-            self.warnings += scored.warnings
-        is_whole = scored is not data and validation.is_small(scored)
-        areas = None if is_whole else validation.choose_areas(scored, size)
-        self.batches = Batches(data, areas if scored is data else None, self.features, size)
-        self.pieces = validation.cut_pieces(scored, areas, self.features, size)
-        self.scored_on = "the validation files"
-        if areas:
-            source = "set aside from the inputs" if scored is data else "of the validation files"
-            self.scored_on = f"{len(areas.cells)} area(s) {areas.side:.0f} m wide {source}"
-        self.aside = areas.boxes() if areas and scored is data else []
+            sources.append(self._validate_on(scored))
+            uncovered = [name for name, count in scored.class_counts().items() if not count]
+        aside = validation.Areas() if settings.validate else validation.choose_areas(data, size)
+        if settings.covers_classes:
+            aside = validation.cover_classes(data, aside, uncovered, size)
+        if aside:
+            self.pieces += validation.cut_pieces(data, aside, self.features, size)
+            sources.append(f"{aside} set aside from the inputs")
+        if not self.pieces:
+            raise ValueError("no labelled point with finite features is left for validation")
+        self.batches = Batches(data, aside, self.features, size)
+        self.scored_on = " and ".join(sources)
+        self.aside = aside.boxes.tolist()
+
+    def _validate_on(self, scored: Labelled) -> str:
+        """Cut the validation files into pieces, and say which."""
+        size = self.settings.voxel_size
+        if not len(scored.anchors.codes):
+            scored.check_classes("the validation files", allow_empty=False)
+        scored.check_features(self.features)
+        self.warnings += scored.warnings
+        if validation.is_small(scored):
+            self.pieces += validation.whole_files(scored, self.features, size)
+            return "the validation files"
+        areas = validation.choose_areas(scored, size)
+        areas = validation.cover_classes(scored, areas, scored.classes, size)
+        self.pieces += validation.cut_pieces(scored, areas, self.features, size)
+        return f"{areas} of the validation files"
 
     def _bar(self, items: Iterable[Any], **options: Any) -> tqdm:
         """Only a terminal shows it."""

@@ -1,18 +1,21 @@
 """The areas on which a run is scored while it trains."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from strewn import features as ft
-from strewn.survey.labelled import UNLABELLED, Labelled, featured
+from strewn.survey.labelled import UNLABELLED, Labelled, featured, square
 from strewn.survey.settings import LABELS
 
 _SHARE = 0.1
 _FEWEST_AREAS, _MOST_AREAS = 4, 12
 _TRIALS = 500
+# A class is scored on this many points, or on half of the usual share if that is fewer.
+_ENOUGH_POINTS = 1000
+_CLASS_TRIALS = 32
 # In voxels.
 _WIDEST, _BUFFER = 96, 24
 _PIECE_POINTS, _ALL_POINTS = 250_000, 1_500_000
@@ -21,20 +24,24 @@ _WHOLE_FILES = 64
 
 @dataclass(frozen=True)
 class Areas:
-    """Some cells of a square grid. They hold for all files, since flight lines may overlap."""
+    """Some squares. They hold for all files, since flight lines may overlap."""
 
-    origin: np.ndarray
-    side: float
-    cells: np.ndarray
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 2, 2)))
+    """The lowest and the highest corner of each."""
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __str__(self) -> str:
+        return f"{len(self)} area(s) up to {np.diff(self.boxes, axis=1).max():.0f} m wide"
 
     def hold(self, places: np.ndarray) -> np.ndarray:
         """Whether each place is in one of them."""
-        return np.isin(_cells(places, self.origin, self.side), self.cells)
-
-    def boxes(self) -> list[list[list[float]]]:
-        """The lowest and the highest corner of each."""
-        low = self.origin + np.column_stack([self.cells.real, self.cells.imag]) * self.side
-        return np.stack([low, low + self.side], axis=1).tolist()
+        x, y = np.ascontiguousarray(places[:, :2].T)
+        inside = np.zeros(len(places), bool)
+        for (west, south), (east, north) in self.boxes:
+            inside |= (west <= x) & (x < east) & (south <= y) & (y < north)
+        return inside
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,48 @@ def choose_areas(data: Labelled, voxel_size: float) -> Areas:
         misses = np.square(np.log(taken / target + 0.1)).sum() + 100 * taken[taken > 0.5].sum()
         return float(misses + count - len(trial))
 
-    return Areas(origin, float(side), cells[min(trials, key=unfairness)])
+    chosen = cells[min(trials, key=unfairness)]
+    low = origin + np.column_stack([chosen.real, chosen.imag]) * side
+    return Areas(np.stack([low, low + side], axis=1))
+
+
+def cover_classes(data: Labelled, areas: Areas, names: Iterable[str], voxel_size: float) -> Areas:
+    """`areas`, and a further square for each of these classes that they hold too little of.
+
+    Raises ValueError if a class cannot be divided between training and validation.
+    """
+    anchors, random = data.anchors, np.random.default_rng(0)
+    labels = data.labels(anchors.codes)
+    totals = np.bincount(labels, anchors.weights, len(data.classes))
+    enough = np.minimum(_ENOUGH_POINTS, _SHARE / 2 * totals)
+    for name in names:
+        own = list(data.classes).index(name)
+        is_held = areas.hold(anchors.places)
+        for _ in range(_MOST_AREAS):
+            held = np.bincount(labels, anchors.weights * is_held, len(totals))
+            if held[own] >= enough[own]:
+                break
+            free = anchors.select((labels == own) & ~is_held)
+            wanted = min(int(2 * enough[own] / free.weights.mean()), len(free.codes) - 1)
+            best = None
+            for centre in random.choice(free.places, _CLASS_TRIALS):
+                radius = np.partition(abs(free.places - centre).max(1), wanted)[wanted]
+                box = square(centre, np.clip(2 * radius, voxel_size, _WIDEST * voxel_size))
+                is_taken = is_held | Areas(box[None]).hold(anchors.places)
+                taken = np.bincount(labels, anchors.weights * is_taken, len(totals))
+                # At least half of every class stays in training.
+                is_fair = (taken <= np.maximum(totals / 2, held)).all()
+                if is_fair and (best is None or taken[own] > best[0]):
+                    best = taken[own], box, is_taken
+            if best is None:
+                break
+            areas, is_held = Areas(np.concatenate([areas.boxes, best[1][None]])), best[2]
+        if totals[own] and not is_held[labels == own].any():
+            raise ValueError(
+                f"all points of the class {name!r} lie in one small area, so none can be set aside "
+                "for validation: give other files that have it with --validate"
+            )
+    return areas
 
 
 def is_small(data: Labelled) -> bool:
@@ -88,37 +136,50 @@ def is_small(data: Labelled) -> bool:
     return len(data.files) <= _WHOLE_FILES and data.counts.total() <= _ALL_POINTS
 
 
-def cut_pieces(
-    data: Labelled, areas: Areas | None, features: Sequence[str], voxel_size: float
-) -> list[Piece]:
-    """The areas with their buffers, or else the whole files."""
-    pieces, room, random = [], _ALL_POINTS, np.random.default_rng(0)
-    for number, box, only in _boxes(data, areas, _BUFFER * voxel_size):
-        most = _PIECE_POINTS if only else _ALL_POINTS
-        points, values = featured(data.within(number, box, most, random), features)
-        positions, name = points["positions"], Path(data.files[number].name).name
-        inside = only.hold(positions) if only else np.ones(len(values), bool)
-        labels = np.where(inside, data.labels(points[LABELS]), UNLABELLED)
+def whole_files(data: Labelled, features: Sequence[str], voxel_size: float) -> list[Piece]:
+    """A piece for each file that has labels."""
+    pieces, random = [], np.random.default_rng(0)
+    for number, file in enumerate(data.files):
+        points, values = featured(data.within(number, file.bounds, _ALL_POINTS, random), features)
+        labels = data.labels(points[LABELS])
         if (labels != UNLABELLED).any():
-            if only:
-                name += ", {:.0f} m around {:.0f}, {:.0f}".format(only.side, *box.mean(0))
-            voxels = ft.voxel_coordinates(positions, voxel_size)
-            pieces.append(Piece(name, values, voxels, labels, inside))
-            if (room := room - len(values)) <= 0:
-                break
-    if not pieces:
-        raise ValueError("no labelled point with finite features is left for validation")
+            voxels = ft.voxel_coordinates(points["positions"], voxel_size)
+            inside = np.ones(len(labels), bool)
+            pieces.append(Piece(Path(file.name).name, values, voxels, labels, inside))
     return pieces
 
 
-def _boxes(
-    data: Labelled, areas: Areas | None, buffer: float
-) -> Iterator[tuple[int, np.ndarray, Areas | None]]:
-    if areas is None:
-        yield from ((number, file.bounds, None) for number, file in enumerate(data.files))
-        return
+def cut_pieces(
+    data: Labelled, areas: Areas, features: Sequence[str], voxel_size: float
+) -> list[Piece]:
+    """Each file's part of each area, with its buffer.
+
+    Past `_ALL_POINTS`, a piece is kept only for a class that has too few points so far.
+    """
+    pieces, room, random = [], _ALL_POINTS, np.random.default_rng(0)
+    scored = np.zeros(len(data.classes), int)
+    buffer = np.array([[-_BUFFER], [_BUFFER]]) * voxel_size
+    for number, area in _overlaps(data, areas):
+        box = areas.boxes[area]
+        points, values = featured(
+            data.within(number, box + buffer, _PIECE_POINTS, random), features
+        )
+        positions = points["positions"]
+        inside = Areas(box[None]).hold(positions) & ~Areas(areas.boxes[:area]).hold(positions)
+        labels = np.where(inside, data.labels(points[LABELS]), UNLABELLED)
+        counts = np.bincount(labels[labels != UNLABELLED], minlength=len(scored))
+        if counts[(room > 0) | (scored < _ENOUGH_POINTS)].any():
+            place = "{:.0f} m around {:.0f}, {:.0f}".format(np.ptp(box[:, 0]), *box.mean(0))
+            name = f"{Path(data.files[number].name).name}, {place}"
+            voxels = ft.voxel_coordinates(positions, voxel_size)
+            pieces.append(Piece(name, values, voxels, labels, inside))
+            room -= len(values)
+            scored += counts
+    return pieces
+
+
+def _overlaps(data: Labelled, areas: Areas) -> Iterator[tuple[int, int]]:
     for number, file in enumerate(data.files):
-        for cell, (low, high) in zip(areas.cells, np.array(areas.boxes()), strict=True):
+        for area, (low, high) in enumerate(areas.boxes):
             if (low <= file.bounds[1]).all() and (file.bounds[0] <= high).all():
-                only = Areas(areas.origin, areas.side, np.array([cell]))
-                yield number, np.array([low - buffer, high + buffer]), only
+                yield number, area
