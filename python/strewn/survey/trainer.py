@@ -71,10 +71,15 @@ class Trainer:
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self.processes.device)
 
+    def share_weights(self) -> None:
+        """Give all processes the first one's weights. They travel as CPU tensors, since a pickled
+        CUDA tensor would load on the sender's card."""
+        self.network.load_state_dict(self.processes.on_first(self._weights))
+
     def learn(self, batch: Batch) -> None:
         """Take one step."""
         if self.step == self._frozen_from:
-            self.network.load_state_dict(self.processes.on_first(self._weights))
+            self.share_weights()
         self.network.train()
         for norm in self._norms:
             norm.train(self.step < self._frozen_from)

@@ -99,7 +99,8 @@ def train(
             "read": io._reading(**read) if read else None,
         }
         chosen = _chosen(given, state, initial)
-        files = processes.on_first(lambda: _files(inputs, validate, init))
+        # Each process hashes the files, since waiting for the first could outlast a collective.
+        files = _files(inputs, validate, init)
         settings = Settings(**chosen, **files, processes=processes.count)
         if state and (difference := settings.difference(state["settings"])):
             raise ValueError(f"cannot resume the run in {folder}: {difference}")
@@ -112,7 +113,10 @@ def train(
         if initial and not state:
             initial.fill(network, settings.classes)
             restore_statistics(network, trainer.field(*run.batches.draw(trainer.random())[:2]))
-        trainer.load_state_dict(state or processes.on_first(trainer.state_dict))
+        if state:
+            trainer.load_state_dict(state)
+        else:
+            trainer.share_weights()
         run.fit(trainer)
         return run.finish(trainer) if processes.rank == 0 else None
 
