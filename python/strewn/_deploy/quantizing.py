@@ -18,10 +18,12 @@ class Quantized(NamedTuple):
     """What quantizing did to the rows that it calibrated on."""
 
     rows: int
-    """Of files, their points. Of arrays, the rows of all outputs together."""
+    """Of files, their points. Of arrays, the rows of the first output."""
     changed: int
-    """The rows whose label or highest channel is another. A row of one channel has changed if it
-    moved by a tenth of the standard deviation of its output."""
+    """The rows, of any output, whose label or highest channel is another.
+
+    A row of one channel has changed if it moved by a tenth of the standard deviation of its output.
+    """
 
 
 def quantize(
@@ -70,7 +72,8 @@ def quantize(
             original.run(*sample).values(), quantized.run(*sample).values(), strict=True
         )
     ]
-    return Quantized(sum(map(np.size, changes)), int(sum(map(np.sum, changes))))
+    rows = sum(map(np.size, changes[:: len(original.output_names)]))
+    return Quantized(rows, int(sum(map(np.sum, changes))))
 
 
 def _changes(exact: np.ndarray, rounded: np.ndarray) -> np.ndarray:

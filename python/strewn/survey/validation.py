@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from strewn import features as ft
-from strewn.survey.labelled import UNLABELLED, Labelled, featured, square
+from strewn.survey.labelled import UNLABELLED, Anchors, Labelled, featured, square
 from strewn.survey.settings import LABELS
 
 _SHARE = 0.1
@@ -93,42 +93,51 @@ def choose_areas(data: Labelled, voxel_size: float) -> Areas:
 
 
 def cover_classes(data: Labelled, areas: Areas, names: Iterable[str], voxel_size: float) -> Areas:
-    """`areas`, and a further square for each of these classes that they hold too little of.
+    """`areas`, and further squares for those of the named classes that they hold too little of.
 
-    Raises ValueError if a class cannot be divided between training and validation.
+    At least half of every class stays outside. Raises ValueError if that leaves a class unscored.
     """
     anchors, random = data.anchors, np.random.default_rng(0)
     labels = data.labels(anchors.codes)
     totals = np.bincount(labels, anchors.weights, len(data.classes))
     enough = np.minimum(_ENOUGH_POINTS, _SHARE / 2 * totals)
+    chosen: list[np.ndarray] = []
+    is_held = np.zeros(len(labels), bool)
+
+    def counts(mask: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, anchors.weights * mask, len(totals))
+
+    def add_best(boxes: Iterable[np.ndarray], label: int) -> None:
+        """Adds the box with most of this class, of those that take no more than half of any."""
+        trials = [(box, is_held | Areas(box[None]).hold(anchors.places)) for box in boxes]
+        if fair := [trial for trial in trials if (counts(trial[1]) <= totals / 2).all()]:
+            box, is_held[:] = max(fair, key=lambda trial: counts(trial[1])[label])
+            chosen.append(box)
+
+    for box in areas.boxes:
+        add_best([box], 0)
     for name in names:
-        own = list(data.classes).index(name)
-        is_held = areas.hold(anchors.places)
+        label = list(data.classes).index(name)
         for _ in range(_MOST_AREAS):
-            held = np.bincount(labels, anchors.weights * is_held, len(totals))
-            if held[own] >= enough[own]:
-                break
-            free = anchors.select((labels == own) & ~is_held)
-            wanted = min(int(2 * enough[own] / free.weights.mean()), len(free.codes) - 1)
-            best = None
-            for centre in random.choice(free.places, _CLASS_TRIALS):
-                radius = np.partition(abs(free.places - centre).max(1), wanted)[wanted]
-                box = square(centre, np.clip(2 * radius, voxel_size, _WIDEST * voxel_size))
-                is_taken = is_held | Areas(box[None]).hold(anchors.places)
-                taken = np.bincount(labels, anchors.weights * is_taken, len(totals))
-                # At least half of every class stays in training.
-                is_fair = (taken <= np.maximum(totals / 2, held)).all()
-                if is_fair and (best is None or taken[own] > best[0]):
-                    best = taken[own], box, is_taken
-            if best is None:
-                break
-            areas, is_held = Areas(np.concatenate([areas.boxes, best[1][None]])), best[2]
-        if totals[own] and not is_held[labels == own].any():
+            if counts(is_held)[label] < enough[label]:
+                free = anchors.select((labels == label) & ~is_held)
+                add_best(_squares(free, 2 * enough[label], voxel_size, random), label)
+        if totals[label] and not counts(is_held)[label]:
             raise ValueError(
                 f"all points of the class {name!r} lie in one small area, so none can be set aside "
                 "for validation: give other files that have it with --validate"
             )
-    return areas
+    return Areas(np.reshape(chosen, (-1, 2, 2)))
+
+
+def _squares(
+    anchors: Anchors, points: float, voxel_size: float, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Some squares that each hold about this many of the anchors' points."""
+    rank = min(int(points / anchors.weights.mean()), len(anchors.codes) - 1)
+    for centre in random.choice(anchors.places, _CLASS_TRIALS):
+        radius = np.partition(abs(anchors.places - centre).max(1), rank)[rank]
+        yield square(centre, np.clip(2 * radius, voxel_size, _WIDEST * voxel_size))
 
 
 def is_small(data: Labelled) -> bool:

@@ -85,4 +85,4 @@ def test_changes_are_counted_in_every_output(quantized):
     exact, rounded, report = quantized(Heads())
     pairs = zip(exact(FEATURES, VOXELS), rounded(FEATURES, VOXELS), strict=True)
     changed = [(a.argmax(1) != b.argmax(1)).sum() for a, b in pairs]
-    assert min(changed[1:]) > 0 and report == (3 * len(VOXELS), sum(changed))
+    assert min(changed[1:]) > 0 and report == (len(VOXELS), sum(changed))

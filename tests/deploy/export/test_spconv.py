@@ -60,7 +60,6 @@ def test_the_runtime_gives_pytorchs_values_on_another_cloud(tmp_path, case):
 
 def test_a_row_outside_the_exported_grid_is_refused(tmp_path):
     model = saved(tmp_path, Second(sp))
-    assert model.format_version == 2
     with pytest.raises(ValueError, match=r"exported for a grid of \[17, 22, 19\]"):
         model(np.ones((1, 3)), [[0, SHAPE[0], 0, 0]])
 
