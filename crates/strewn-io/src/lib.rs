@@ -65,25 +65,13 @@ pub fn read(
 }
 
 /// Writes a cloud in the format that the extension names. The file appears when it is complete.
+/// The report tells what the format could not hold.
 ///
 /// # Errors
 /// If the file cannot be written, if the format cannot hold the cloud, or if the cloud was read
 /// from this file and would replace it with less than it held. Whatever was at `path` is then left
 /// as it was.
 pub fn write(
-    path: impl AsRef<Path>,
-    cloud: &Cloud<'_>,
-    options: &WriteOptions,
-    exec: &dyn Executor,
-) -> Result<(), Error> {
-    write_reporting(path, cloud, options, exec).map(drop)
-}
-
-/// Does what [`write()`] does, and tells what the format could not hold.
-///
-/// # Errors
-/// As for [`write()`].
-pub fn write_reporting(
     path: impl AsRef<Path>,
     cloud: &Cloud<'_>,
     options: &WriteOptions,

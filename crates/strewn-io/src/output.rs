@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf, is_separator};
+use std::path::{Path, is_separator};
+
+use atomic_write_file::AtomicWriteFile;
 
 use crate::error::{Cause, Error};
 
@@ -20,7 +22,7 @@ pub fn write_atomically<E: Into<Cause>>(
     let path = path.as_ref();
     let attempt = || {
         let mut output = Output::create(path)?;
-        write(&mut output.file).map_err(Into::into)?;
+        write(output.file()).map_err(Into::into)?;
         Ok(output.publish()?)
     };
     attempt().map_err(|cause| Error::new(path, cause))
@@ -49,118 +51,37 @@ pub fn check_writable(path: impl AsRef<Path>) -> Result<(), Error> {
 }
 
 /// A file that is being written, and that leaves nothing behind unless it is published.
-pub(crate) struct Output {
-    pub(crate) file: File,
-    draft: Option<Draft>,
-    /// None for a device or a pipe.
-    target: Option<PathBuf>,
+pub(crate) enum Output {
+    Atomic(AtomicWriteFile),
+    /// A device or a pipe, which cannot be replaced.
+    Direct(File),
 }
 
 impl Output {
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
-        let existing = fs::metadata(path).ok();
-        if let Some(existing) = &existing {
+        if let Ok(existing) = fs::metadata(path) {
             // A rename would also replace a file that its owner has protected.
             let file = File::options().write(true).open(path)?;
             if !existing.is_file() {
-                return Ok(Self { file, draft: None, target: None });
+                return Ok(Self::Direct(file));
             }
         }
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let (draft, file) = match nameless::create_beside(&target) {
-            Some(file) => (None, file),
-            None => Draft::beside(&target, |path| File::create_new(path))
-                .map(|(draft, file)| (Some(draft), file))?,
-        };
-        if let Some(existing) = existing {
-            // Some file systems have no permissions to set.
-            let _ = file.set_permissions(existing.permissions());
+        // The temporary name is 8 bytes longer, and would fail only once all is written.
+        if target.file_name().is_some_and(|name| name.len() > 247) {
+            return Err(io::Error::new(ErrorKind::InvalidFilename, "its name is too long"));
         }
-        Ok(Self { file, draft, target: Some(target) })
+        AtomicWriteFile::open(target).map(Self::Atomic)
+    }
+
+    pub(crate) fn file(&mut self) -> &mut File {
+        match self {
+            Self::Atomic(file) => file.as_file_mut(),
+            Self::Direct(file) => file,
+        }
     }
 
     pub(crate) fn publish(self) -> io::Result<()> {
-        let Self { file, draft, target: Some(target) } = self else { return Ok(()) };
-        file.sync_all()?;
-        let draft = match draft {
-            Some(draft) => draft,
-            None => Draft::beside(&target, |path| nameless::link(&file, path))?.0,
-        };
-        drop(file);
-        draft.publish(&target)
-    }
-}
-
-/// The name of a temporary file, which is removed unless it is published.
-struct Draft(Option<PathBuf>);
-
-impl Draft {
-    /// Calls `create` with one name after another, until one is free.
-    fn beside<T>(target: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<(Self, T)> {
-        let mut number = 0u64;
-        loop {
-            let path =
-                target.with_file_name(format!(".strewn-{}-{number}.tmp", std::process::id()));
-            match create(&path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-                outcome => return outcome.map(|file| (Self(Some(path)), file)),
-            }
-        }
-    }
-
-    fn publish(mut self, target: &Path) -> io::Result<()> {
-        self.0.as_ref().map_or(Ok(()), |path| fs::rename(path, target))?;
-        self.0 = None;
-        Ok(())
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            let _ = fs::remove_file(path);
-        }
-    }
-}
-
-/// A file that has no name until it is complete, so that even a killed process leaves nothing.
-#[cfg(target_os = "linux")]
-mod nameless {
-    use std::ffi::CString;
-    use std::os::fd::AsRawFd;
-    use std::os::unix::{ffi::OsStrExt, fs::OpenOptionsExt};
-
-    use super::{File, Path, io};
-
-    fn handle(file: &File) -> String {
-        format!("/proc/self/fd/{}", file.as_raw_fd())
-    }
-
-    /// None if the file system has no such files.
-    pub(super) fn create_beside(target: &Path) -> Option<File> {
-        let folder = target.with_file_name(".");
-        let file = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok()?;
-        Path::new(&handle(&file)).exists().then_some(file)
-    }
-
-    pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
-        let (from, to) = (CString::new(handle(file))?, CString::new(path.as_os_str().as_bytes())?);
-        let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
-        // SAFETY: both strings end in a zero, and outlive the call.
-        let status = unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) };
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod nameless {
-    use super::{ErrorKind, File, Path, io};
-
-    pub(super) fn create_beside(_target: &Path) -> Option<File> {
-        None
-    }
-
-    pub(super) fn link(_file: &File, _path: &Path) -> io::Result<()> {
-        Err(ErrorKind::Unsupported.into())
+        if let Self::Atomic(file) = self { file.commit() } else { Ok(()) }
     }
 }

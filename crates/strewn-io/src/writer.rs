@@ -99,7 +99,7 @@ impl Writer {
         let Self { path, encoder, output, account, .. } = self;
         let mut append = || {
             account.enter(cloud, path)?;
-            encoder.append(&mut output.file, cloud, &mut account.report, exec)?;
+            encoder.append(output.file(), cloud, &mut account.report, exec)?;
             account.check()
         };
         let outcome = append().map_err(|cause| Error::new(&*path, cause));
@@ -138,7 +138,7 @@ impl Writer {
         let finish = || {
             ensure!(!has_failed, "some of its points could not be written");
             last.map_or(Ok(()), |cloud| account.enter(cloud, &path))?;
-            encoder.finish(&mut output.file, last, &mut account.report, exec)?;
+            encoder.finish(output.file(), last, &mut account.report, exec)?;
             account.check()?;
             if let Some(sidecar) = &account.sidecar {
                 copy_beside(sidecar, &path)?;

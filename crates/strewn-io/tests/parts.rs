@@ -33,7 +33,7 @@ fn parts_give_the_same_file_as_the_whole() {
             .map(|(stem, extension)| folder.join(stem).with_extension(extension));
         strewn_io::write(&source, &cloud(), &write, &Serial).unwrap();
         let all = strewn_io::read(&source, &read, &Serial).unwrap();
-        let report = strewn_io::write_reporting(&whole, &all, &write, &Serial).unwrap();
+        let report = strewn_io::write(&whole, &all, &write, &Serial).unwrap();
 
         let mut reader = strewn_io::open(&source, &read, &Serial).unwrap();
         let mut writer = strewn_io::create(&parts, &write).unwrap();

@@ -113,7 +113,6 @@ fn write_cloud(
         let column = if is_text { column.map(Attribute::into_text) } else { column };
         column.and_then(|column| cloud.set_attribute(column)).map_err(Raise::raise)?;
     }
-    let report =
-        run(positions.py(), |exec| strewn_io::write_reporting(&path, &cloud, &options, exec))?;
+    let report = run(positions.py(), |exec| strewn_io::write(&path, &cloud, &options, exec))?;
     Ok(about(&path, &report))
 }

@@ -176,7 +176,7 @@ fn deliver(
         match &mut writer {
             // A cloud in one piece is not copied by a format that needs all of it.
             None if is_last => {
-                report = Some(strewn_io::write_reporting(output, &cloud, write, exec)?)
+                report = Some(strewn_io::write(output, &cloud, write, exec)?)
             }
             None => writer.insert(strewn_io::create(output, write)?).append(&cloud, exec)?,
             Some(writer) => writer.append(&cloud, exec)?,

@@ -42,7 +42,7 @@ pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<()> {
     }
     drop(cloud);
     let report = Progress::of("writing", output).during(|_| {
-        strewn_io::write_reporting(output, &thinned, &settings.write, &settings.pool)
+        strewn_io::write(output, &thinned, &settings.write, &settings.pool)
     })?;
     report.warnings().iter().for_each(|warning| warn(output, warning));
     print(format_args!("{name}: {voxels} voxels from {used} points"))

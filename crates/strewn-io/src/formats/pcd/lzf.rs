@@ -1,4 +1,6 @@
 //! LZF: runs of up to 32 literal bytes, and copies from up to 8,192 bytes back.
+//!
+//! The `lzf` crate panics on some data that hardly compresses, and decodes no more than 2 GiB.
 
 const MAX_LITERALS: usize = 32;
 const MAX_DISTANCE: usize = 1 << 13;

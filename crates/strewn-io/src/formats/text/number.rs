@@ -40,7 +40,7 @@ impl Notation {
     /// The nearest `f64`, which is NaN for a value that is marked as unknown.
     #[inline]
     pub(crate) fn float(self, cell: &[u8]) -> Option<f64> {
-        self.short_decimal(cell).or_else(|| self.unusual_float(str::from_utf8(cell).ok()?))
+        self.usual_float(cell).or_else(|| self.unusual_float(str::from_utf8(cell).ok()?))
     }
 
     #[inline]
@@ -55,31 +55,26 @@ impl Notation {
 
     /// A cell's own digits as any program reads them, unless it is no finite number.
     pub(super) fn portable(self, cell: &[u8]) -> Option<Cow<'_, [u8]>> {
-        if self.decimal == b'.' && self.short_decimal(cell).is_some() {
+        if self.decimal == b'.' && self.usual_float(cell).is_some_and(f64::is_finite) {
             return Some(cell.into());
         }
         let plain = self.plain(str::from_utf8(cell).ok()?)?;
         plain.parse().is_ok_and(f64::is_finite).then(|| plain.into_bytes().into())
     }
 
-    /// Digits and their power of ten that are both exact in `f64` divide with one rounding.
+    /// A number with no grouping, whose last character is a digit.
     #[inline]
-    fn short_decimal(self, cell: &[u8]) -> Option<f64> {
-        const POWERS: [f64; 16] =
-            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-        let (sign, digits) = cell.strip_prefix(b"-").map_or((1.0, cell), |digits| (-1.0, digits));
-        if digits.len() >= POWERS.len() || !digits.last()?.is_ascii_digit() {
-            return None;
+    fn usual_float(self, cell: &[u8]) -> Option<f64> {
+        cell.last().filter(|last| last.is_ascii_digit())?;
+        if self.decimal == b'.' {
+            return fast_float2::parse(cell).ok();
         }
-        let (mut whole, mut places) = (0i64, 0);
-        for (index, &byte) in digits.iter().enumerate() {
-            match byte {
-                b'0'..=b'9' => whole = whole * 10 + i64::from(byte - b'0'),
-                _ if byte == self.decimal && places == 0 => places = digits.len() - 1 - index,
-                _ => return None,
-            }
-        }
-        Some(sign * whole as f64 / POWERS[places])
+        let mut copy = [0; 32];
+        let copy = copy.get_mut(..cell.len()).filter(|_| !cell.contains(&b'.'))?;
+        copy.iter_mut()
+            .zip(cell)
+            .for_each(|(to, &from)| *to = if from == b',' { b'.' } else { from });
+        fast_float2::parse(copy).ok()
     }
 
     fn unusual_float(self, cell: &str) -> Option<f64> {
