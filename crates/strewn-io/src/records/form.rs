@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use strewn::DType;
 
-use super::{Field, Layout, Packer, require_axes};
+use super::layout::{Field, Layout, require_axes};
+use super::pack::Packer;
 use crate::error::{Result, excerpt};
 use crate::names::{AXES, Taken};
 use crate::numbers::Limits;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use strewn::exec::Executor;
 use strewn::{DType, memory};
 
-use super::{BLOCK_BYTES, Field, STEP_BYTES, WHOLE, is_foreign, rows_in};
+use super::layout::{BLOCK_BYTES, Field, STEP_BYTES, WHOLE, is_foreign, rows_in};
 use crate::Attribute;
 use crate::error::Result;
 use crate::names::AXES;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use strewn::exec::{Executor, try_map};
 use strewn::{DType, memory};
 
-use super::{BLOCK_BYTES, Field, Layout, STEP_BYTES, WHOLE, is_foreign, rows_in};
+use super::layout::{BLOCK_BYTES, Field, Layout, STEP_BYTES, WHOLE, is_foreign, rows_in};
 use crate::error::{Result, ensure};
 use crate::numbers::{self, Lane};
 use crate::source::Source;

@@ -2,18 +2,12 @@
 
 use std::ops::Range;
 
-use super::compression::Codec;
+use super::compression::{Chunk, Codec};
 use super::header::{Header, POINT_LEN, unsigned};
 use crate::error::{Cause, Result, ensure, malformed};
 use crate::records::block_rows;
 use crate::report::Report;
 use crate::source::Source;
-
-/// Points that can be read without any others.
-pub(super) struct Chunk {
-    pub(super) bytes: Range<usize>,
-    pub(super) count: usize,
-}
 
 /// The chunks in `area`, and where they and their table end.
 pub(super) fn locate(

@@ -13,20 +13,25 @@ use laz::record::{
 };
 use laz::{DecompressionSelection, LazItem, LazItemRecordBuilder, LazItemType, LazVlr};
 
-use super::chunks::Chunk;
 use super::container::Container;
 use super::header::{FIRST_EXTENDED_FORMAT, Header, POINT_LEN, unsigned};
 use super::vlr::Kind;
 use crate::error::{Cause, Result, ensure, malformed};
 use crate::source::Source;
 
-pub(super) const CODEC: Kind = (LazVlr::USER_ID, LazVlr::RECORD_ID);
+pub(super) const CODEC: Kind = Kind { user: LazVlr::USER_ID, id: LazVlr::RECORD_ID };
 /// Records are decoded this many bytes at a time, so memory follows the data and not its claims.
 const STEP_BYTES: usize = 1 << 16;
 /// The coder's probabilities have 15 bits, so even identical points take more room than this.
 const MAX_POINTS_PER_BYTE: usize = 1 << 13;
 /// The decoder keeps some kilobytes of statistics for each extra byte.
 const MAX_RECORD_BYTES: usize = 4096;
+
+/// Points that can be read without any others.
+pub(super) struct Chunk {
+    pub(super) bytes: Range<usize>,
+    pub(super) count: usize,
+}
 
 /// The layers to decode, of the point formats that have them. Other fields get arbitrary values.
 #[derive(Clone, Copy)]

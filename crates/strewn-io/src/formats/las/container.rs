@@ -12,7 +12,7 @@ use crate::source::Source;
 /// The keys of the metadata that holds what comes before the points, and what comes after.
 const HEAD: &str = "las.head";
 const TAIL: &str = "las.tail";
-pub(super) const WAVEFORMS: Kind = ("LASF_Spec", 65535);
+pub(super) const WAVEFORMS: Kind = Kind { user: "LASF_Spec", id: 65535 };
 
 pub(super) struct Container {
     pub(super) header: Header,

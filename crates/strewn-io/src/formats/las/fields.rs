@@ -74,7 +74,7 @@ const FORMATS: [&[Group]; 11] = [
 pub(super) const MINOR_VERSIONS: [usize; 11] = [0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4];
 const POSITION_BYTES: usize = 12;
 
-pub(super) const DESCRIPTORS: Kind = ("LASF_Spec", 4);
+pub(super) const DESCRIPTORS: Kind = Kind { user: "LASF_Spec", id: 4 };
 /// The types of extra bytes, by their number less one.
 const EXTRA_TYPES: [DType; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64];
 pub(super) const NAME_BYTES: usize = 32;

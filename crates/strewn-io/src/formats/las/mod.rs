@@ -31,10 +31,6 @@ use crate::source::Source;
 
 pub(super) struct Las;
 
-fn is_copc(record: &vlr::Record) -> bool {
-    record.user() == "copc"
-}
-
 impl Codec for Las {
     fn sniff(&self, head: &[u8]) -> bool {
         head.starts_with(b"LASF") && head.contains(&0)
@@ -62,7 +58,7 @@ impl Codec for Las {
 
     fn foresee(&self, path: &Path, metadata: &Metadata, report: &mut Report) {
         let own = Container::kept_in(metadata).ok().flatten().unwrap_or_else(Container::new);
-        if own.records().any(is_copc) {
+        if own.records().any(vlr::Record::is_copc) {
             report.omit("the COPC index");
         }
         if path.to_string_lossy().to_lowercase().ends_with(".copc.laz") {

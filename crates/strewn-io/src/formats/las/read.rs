@@ -2,8 +2,8 @@
 
 use strewn::exec::{Executor, Serial};
 
-use super::chunks::{self, Chunk};
-use super::compression::{Codec, Layers};
+use super::chunks;
+use super::compression::{Chunk, Codec, Layers};
 use super::container::Container;
 use super::fields::{self, EXACT_NOTE, Extra, NO_POSITION_NOTE};
 use super::header::POINT_LEN;

@@ -9,13 +9,13 @@ use crate::notes::Notes;
 use crate::report::Report;
 use crate::system::CoordinateSystem;
 
-const WKT: Kind = ("LASF_Projection", 2112);
+const WKT: Kind = Kind { user: "LASF_Projection", id: 2112 };
 /// PDAL puts WKT 2 here, and prefers it.
-const WKT2: Kind = ("LASF_Projection", 4224);
-const LIBLAS_WKT: Kind = ("liblas", 2112);
-const GEOTIFF_KEYS: Kind = ("LASF_Projection", 34735);
-const GEOTIFF_DOUBLES: Kind = ("LASF_Projection", 34736);
-const GEOTIFF_TEXT: Kind = ("LASF_Projection", 34737);
+const WKT2: Kind = Kind { user: "LASF_Projection", id: 4224 };
+const LIBLAS_WKT: Kind = Kind { user: "liblas", id: 2112 };
+const GEOTIFF_KEYS: Kind = Kind { user: "LASF_Projection", id: 34735 };
+const GEOTIFF_DOUBLES: Kind = Kind { user: "LASF_Projection", id: 34736 };
+const GEOTIFF_TEXT: Kind = Kind { user: "LASF_Projection", id: 34737 };
 
 /// The system in the kind of record that the header names, completed from the other kind.
 fn of(container: &Container) -> Option<CoordinateSystem> {

@@ -14,7 +14,11 @@ const USER: Range<usize> = 2..18;
 const KNOWN_USERS: [&[u8]; 3] = [b"LASF_Spec\0", b"LASF_Projection\0", b"laszip encoded\0"];
 
 /// The user and the number that say what a record holds.
-pub(super) type Kind = (&'static str, u16);
+#[derive(Clone, Copy)]
+pub(super) struct Kind {
+    pub(super) user: &'static str,
+    pub(super) id: u16,
+}
 
 /// A variable-length record, extended or not.
 pub(super) struct Record {
@@ -23,7 +27,7 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn new((user, id): Kind, description: &str) -> Self {
+    pub(super) fn new(Kind { user, id }: Kind, description: &str) -> Self {
         let mut header = vec![0; RECORD_HEADER];
         header[USER][..user.len()].copy_from_slice(user.as_bytes());
         header[18..20].copy_from_slice(&id.to_le_bytes());
@@ -45,8 +49,12 @@ impl Record {
         text(&self.header[USER])
     }
 
-    pub(super) fn is(&self, (user, id): Kind) -> bool {
+    pub(super) fn is(&self, Kind { user, id }: Kind) -> bool {
         self.header[18..20] == id.to_le_bytes() && self.user() == user
+    }
+
+    pub(super) fn is_copc(&self) -> bool {
+        self.user() == "copc"
     }
 
     pub(super) fn append_to(&self, bytes: &mut Vec<u8>) {

@@ -11,6 +11,7 @@ use super::container::Container;
 use super::header::{COMPRESSED, POINT_FORMAT};
 use super::plan::Plan;
 use super::tally::{SPAN_KEY, Spans, Tally};
+use super::vlr::Record;
 use super::{fields, grid, system};
 use crate::cloud::{Cloud, Metadata};
 use crate::error::{Result, ensure};
@@ -121,7 +122,7 @@ impl Draft {
             own.unwrap_or_else(|| system::container_for(&Notes::kept_in(&cloud.metadata)));
         container.header.set_units(units);
         // COPC's index describes chunks that are not written again.
-        container.remove(super::is_copc);
+        container.remove(Record::is_copc);
 
         let plan = Plan::new(&mut container, cloud, corner, is_whole, options, report)?;
         let is_compressed = options.format == Some(Format::Laz);

@@ -9,6 +9,20 @@ use crate::error::{Result, ensure, excerpt, malformed};
 use crate::formats::text::lines;
 use crate::records::{Field, check_field_count};
 
+/// The keys of the metadata that holds the sensor's pose, and the size of an organised cloud.
+pub(super) const VIEWPOINT: &str = "pcd.viewpoint";
+pub(super) const SHAPE: &str = "pcd.shape";
+/// The keys of the whole header, and of the byte that every `rgb` has beside its three channels.
+pub(super) const HEADER: &str = "pcd.header";
+pub(super) const SPARE_BYTE: &str = "pcd.spare_byte";
+/// The pose of a sensor at the origin.
+pub(super) const NO_VIEWPOINT: &str = "0 0 0 1 0 0 0";
+
+/// The channels of a packed colour, from its lowest byte.
+pub(super) const CHANNELS: [&str; 4] = ["blue", "green", "red", "alpha"];
+/// The name of a field that only takes up room.
+pub(super) const PADDING: &str = "_";
+
 /// No header is longer.
 pub(super) const MAX_BYTES: usize = 1 << 20;
 /// No field has more values for a point.

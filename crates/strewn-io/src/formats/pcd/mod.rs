@@ -5,6 +5,7 @@ mod lzf;
 mod read;
 mod write;
 
+use header::{NO_VIEWPOINT, VIEWPOINT};
 use strewn::exec::Executor;
 
 use super::codec::{Codec, Decoder, Encoder, starts_with};
@@ -13,20 +14,6 @@ use crate::cloud::Metadata;
 use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::source::Source;
-
-/// The keys of the metadata that holds the sensor's pose, and the size of an organised cloud.
-const VIEWPOINT: &str = "pcd.viewpoint";
-const SHAPE: &str = "pcd.shape";
-/// The keys of the whole header, and of the byte that every `rgb` has beside its three channels.
-const HEADER: &str = "pcd.header";
-const SPARE_BYTE: &str = "pcd.spare_byte";
-/// The pose of a sensor at the origin.
-const NO_VIEWPOINT: &str = "0 0 0 1 0 0 0";
-
-/// The channels of a packed colour, from its lowest byte.
-const CHANNELS: [&str; 4] = ["blue", "green", "red", "alpha"];
-/// The name of a field that only takes up room.
-const PADDING: &str = "_";
 
 pub(super) struct Pcd;
 

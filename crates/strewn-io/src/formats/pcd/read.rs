@@ -3,8 +3,8 @@
 use strewn::exec::Executor;
 use strewn::{DType, memory};
 
-use super::header::{self, Header, packed_channels};
-use super::{CHANNELS, PADDING, lzf};
+use super::header::{self, CHANNELS, Header, PADDING, packed_channels};
+use super::lzf;
 use crate::error::{Result, ensure, malformed};
 use crate::formats::kept;
 use crate::formats::text::{lines, typed};
@@ -32,7 +32,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
     if let Some(mut spare) = cloud.remove_attribute(SPARE) {
         let first = spare.bytes().first().copied().unwrap_or(0);
         if spare.bytes().iter().all(|&byte| byte == first) {
-            cloud.metadata.insert(super::SPARE_BYTE.into(), vec![first]);
+            cloud.metadata.insert(header::SPARE_BYTE.into(), vec![first]);
         } else if cloud.attribute("alpha").is_none() {
             spare.name = "alpha".to_owned();
             cloud.set_attribute(spare)?;
@@ -43,13 +43,13 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
     if !header.has_sound_names {
         cloud.omit(kept::UNSOUND_NAMES);
     }
-    cloud.metadata.insert(super::HEADER.into(), head[..header.len].to_vec());
+    cloud.metadata.insert(header::HEADER.into(), head[..header.len].to_vec());
     crate::notes::keep(&header.comments, &mut cloud.metadata);
     let shape = format!("{} {}", header.count / header.height, header.height);
-    cloud.metadata.insert(super::SHAPE.into(), shape.into_bytes());
+    cloud.metadata.insert(header::SHAPE.into(), shape.into_bytes());
     cloud
         .metadata
-        .extend(header.viewpoint.map(|pose| (super::VIEWPOINT.into(), pose.into_bytes())));
+        .extend(header.viewpoint.map(|pose| (header::VIEWPOINT.into(), pose.into_bytes())));
     Ok(cloud)
 }
 

@@ -5,8 +5,10 @@ use std::io::Write;
 use strewn::DType;
 use strewn::exec::Executor;
 
-use super::header::{ENCODINGS, Header, MAX_COUNT, packed_channels, type_letter};
-use super::{CHANNELS, PADDING, lzf};
+use super::header::{
+    self, CHANNELS, ENCODINGS, Header, MAX_COUNT, PADDING, packed_channels, type_letter,
+};
+use super::lzf;
 use crate::error::{Result, ensure, excerpt, malformed};
 use crate::formats::{kept, las, text};
 use crate::names::{self, Taken};
@@ -22,7 +24,7 @@ pub(crate) fn write(
     report: &mut Report,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let source = Header::parse(cloud.kept(super::HEADER)).ok();
+    let source = Header::parse(cloud.kept(header::HEADER)).ok();
     let replaced = source.as_ref().filter(|_| report.is_in_place);
     let mut packer = Packer::of_positions(cloud.positions());
     // Open3D reads binary `f64` coordinates as zeros, and says nothing.
@@ -120,7 +122,7 @@ fn pack_colour(
         (3, _) => ("rgb", DType::F32),
         _ => ("rgba", DType::U32),
     };
-    let spare = cloud.kept(super::SPARE_BYTE).first().filter(|_| channels.len() == 3);
+    let spare = cloud.kept(header::SPARE_BYTE).first().filter(|_| channels.len() == 3);
     let mut packed = vec![u32::from(spare.copied().unwrap_or(0)) << 24; cloud.len()];
     for (channel, shift) in channels.iter().zip((0..).step_by(8)) {
         packed
@@ -148,7 +150,7 @@ fn header(cloud: &Cloud<'_>, packer: &Packer<'_>, encoding: Encoding) -> String 
         packer.fields.iter().map(|(field, _)| entry(field)).collect::<Vec<_>>().join(" ")
     };
     let kept = |key| cloud.metadata.get(key).and_then(|bytes| std::str::from_utf8(bytes).ok());
-    let shape = kept(super::SHAPE).and_then(|shape| {
+    let shape = kept(header::SHAPE).and_then(|shape| {
         let (width, height) = shape.split_once(' ')?;
         width.parse::<usize>().ok().zip(height.parse().ok())
     });
@@ -161,7 +163,7 @@ fn header(cloud: &Cloud<'_>, packer: &Packer<'_>, encoding: Encoding) -> String 
         list(|field| field.dtype.size().to_string()),
         list(|field| type_letter(field.dtype).to_owned()),
         list(|field| field.width.to_string()),
-        kept(super::VIEWPOINT).unwrap_or(super::NO_VIEWPOINT),
+        kept(header::VIEWPOINT).unwrap_or(header::NO_VIEWPOINT),
         cloud.len(),
         ENCODINGS.iter().find(|known| known.1 == encoding).map_or("", |known| known.0),
     )

@@ -9,6 +9,10 @@ use crate::error::{Result, ensure, excerpt, malformed};
 use crate::formats::text::lines;
 use crate::records::{Field, check_field_count, close_up};
 
+/// The key of the metadata that holds the header's comments, a line each.
+pub(super) const COMMENTS: &str = "ply.comments";
+/// The key of the metadata that holds the whole header.
+pub(super) const HEADER: &str = "ply.header";
 /// No header is longer.
 pub(super) const MAX_BYTES: usize = 1 << 20;
 

@@ -18,11 +18,6 @@ use crate::error::Result;
 use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::source::Source;
 
-/// The key of the metadata that holds the header's comments, a line each.
-const COMMENTS: &str = "ply.comments";
-/// The key of the metadata that holds the whole header.
-const HEADER: &str = "ply.header";
-
 pub(super) struct Ply;
 
 impl Codec for Ply {
@@ -48,7 +43,8 @@ impl Codec for Ply {
     }
 
     fn carried(&self, metadata: &Metadata) -> Vec<String> {
-        let header = metadata.get(HEADER).and_then(|bytes| header::Header::parse(bytes).ok());
+        let header =
+            metadata.get(header::HEADER).and_then(|bytes| header::Header::parse(bytes).ok());
         let kept = header.iter().flat_map(|header| elements::kept(header, metadata));
         kept.filter(|kept| kept.1.count > 0).map(|kept| elements::describe(kept.1)).collect()
     }

@@ -33,7 +33,7 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
     crate::notes::keep(&header.comments, &mut cloud.metadata);
     cloud
         .metadata
-        .extend([(super::HEADER.into(), head), (super::COMMENTS.into(), header.comments)]);
+        .extend([(header::HEADER.into(), head), (header::COMMENTS.into(), header.comments)]);
     Ok(cloud)
 }
 

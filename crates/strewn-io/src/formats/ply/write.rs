@@ -5,7 +5,7 @@ use std::io::Write;
 use strewn::DType;
 use strewn::exec::Executor;
 
-use super::header::{ENCODINGS, Element, Header, Property};
+use super::header::{self, ENCODINGS, Element, Header, Property};
 use super::{elements, halves, read, spelling};
 use crate::error::{Result, excerpt};
 use crate::formats::{kept, las, text};
@@ -22,7 +22,7 @@ pub(super) fn write(
     report: &mut Report,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let source = Header::parse(cloud.kept(super::HEADER)).ok();
+    let source = Header::parse(cloud.kept(header::HEADER)).ok();
     let replaced = source.as_ref().filter(|_| report.is_in_place);
     let encoding = encoding.or(replaced.map(|old| old.encoding)).unwrap_or(Encoding::Binary);
     let is_unmoved = kept::has_same_positions(cloud);
@@ -58,7 +58,7 @@ pub(super) fn write(
     let format = ENCODINGS.iter().find(|known| known.1 == encoding).map_or("", |known| known.0);
     let mut header = format!("ply\nformat {format} 1.0\n").into_bytes();
     for line in
-        cloud.kept(super::COMMENTS).split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
+        cloud.kept(header::COMMENTS).split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
     {
         // Open3D needs a blank after the keyword, even if nothing follows.
         header.extend([line, if line.contains(&b' ') { b"\n" } else { b" \n" }].concat());

@@ -2,10 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::columns;
 use crate::Format;
 use crate::error::{Result, ensure, malformed};
 use crate::source::Source;
+
+const COLUMNS: [&str; 5] = ["x", "y", "z", "intensity", "ring"];
+
+pub(super) fn columns(format: Format) -> &'static [&'static str] {
+    &COLUMNS[..if format == Format::Kitti { 4 } else { 5 }]
+}
 
 /// The sample is this many runs of this many values, spread over the file.
 const RUNS: usize = 8;

@@ -4,6 +4,7 @@ mod evidence;
 
 use std::io::Write;
 
+use evidence::columns;
 use strewn::DType;
 use strewn::exec::Executor;
 
@@ -16,13 +17,8 @@ use crate::records::{self, Field, Layout, Packer, Values};
 use crate::source::Source;
 use crate::{Cloud, Format, ReadOptions, WriteOptions};
 
-const COLUMNS: [&str; 5] = ["x", "y", "z", "intensity", "ring"];
 /// Writing may move a position by this much, which `f32` manages within 16 km of the sensor.
 const TOLERANCE: f64 = 0.0005;
-
-fn columns(format: Format) -> &'static [&'static str] {
-    &COLUMNS[..if format == Format::Kitti { 4 } else { 5 }]
-}
 
 pub(crate) fn read(
     source: &Source,

@@ -2,6 +2,8 @@
 
 use super::{cells, lines};
 
+pub(super) const DESCRIPTION: &str = "the table's titles, units, comments or totals";
+
 /// Whether a line holds nothing but blanks, delimiters and empty quotes.
 pub(super) fn is_blank(line: &[u8]) -> bool {
     lines::without_bom(line).iter().all(|byte| b" \t,;|\"\x1a".contains(byte))

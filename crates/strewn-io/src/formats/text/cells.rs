@@ -8,6 +8,8 @@ use crate::records::MAX_FIELDS;
 
 /// The delimiter that stands for any run of spaces and tabs.
 pub(super) const BLANKS: u8 = b' ';
+/// A file may have one of these inside its numbers or its strings only if it is a later one.
+pub(super) const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', BLANKS];
 /// A string may have this many bytes.
 pub(super) const MAX_BYTES: usize = 1024;
 

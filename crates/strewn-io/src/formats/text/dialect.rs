@@ -1,7 +1,7 @@
 //! Works out from its first lines how a table was saved.
 
 use super::asides::{comment, could_start_name, is_blank, stated_count};
-use super::cells::{BLANKS, contents, could_be_point, count_numbers, excerpt};
+use super::cells::{BLANKS, DELIMITERS, contents, could_be_point, count_numbers, excerpt};
 use super::header::Header;
 use super::lines;
 use super::number::{Notation, is_numeric};
@@ -9,8 +9,6 @@ use crate::ReadOptions;
 use crate::error::{Result, ensure, malformed};
 use crate::records::check_field_count;
 
-/// A file may have one of these inside its numbers or its strings only if it is a later one.
-pub(super) const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', BLANKS];
 /// Units, or a rule.
 const MAX_LINES_UNDER_HEADER: usize = 2;
 const SAMPLE_LINES: usize = 1000;

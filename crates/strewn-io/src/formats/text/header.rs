@@ -1,8 +1,7 @@
 //! The line that names a table's columns.
 
 use super::asides::{comment, stated_count};
-use super::cells::{self, BLANKS, contents, count_numbers};
-use super::dialect::DELIMITERS;
+use super::cells::{self, BLANKS, DELIMITERS, contents, count_numbers};
 use super::lines;
 use super::number::is_numeric;
 use crate::names::{self, AXES};

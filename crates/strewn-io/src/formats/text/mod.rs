@@ -37,8 +37,6 @@ use crate::options::{Format, ReadOptions, WriteOptions};
 use crate::report::Report;
 use crate::source::Source;
 
-const ASIDES: &str = "the table's titles, units, comments or totals";
-
 pub(super) struct Text;
 
 impl Codec for Text {
@@ -74,7 +72,7 @@ impl Codec for Text {
     }
 
     fn carried(&self, metadata: &Metadata) -> Vec<String> {
-        metadata.get(kept::ASIDES).map(|_| ASIDES.to_owned()).into_iter().collect()
+        metadata.get(kept::ASIDES).map(|_| asides::DESCRIPTION.to_owned()).into_iter().collect()
     }
 }
 

@@ -6,7 +6,7 @@ use super::cells::{self, MAX_BYTES, excerpt};
 use super::columns::{Column, Kind};
 use super::lines::{self, Parsed, Rows};
 use super::number::{Notation, is_numeric};
-use super::table::Table;
+use super::sheet::Sheet;
 use crate::error::Result;
 use crate::records::{Field, IS_NATIVE_BIG, Layout, join_lanes};
 use crate::{Attribute, Cloud};
@@ -16,21 +16,23 @@ const LENGTH_BITS: u32 = 16;
 
 /// The points, and the columns with the types that they turned out to have.
 pub(super) fn parse(
-    table: &Table<'_>,
+    sheet: &Sheet<'_>,
+    notation: Notation,
+    body: &[u8],
+    mut columns: Vec<Column>,
     rows: &Rows<'_, [u8], impl Fn(&[u8]) -> bool + Sync>,
     exec: &dyn Executor,
 ) -> Result<(Cloud<'static>, Vec<Column>)> {
-    let mut columns = table.columns.clone();
     // Types come from the first rows. If a later cell needs a wider one, the file is parsed again.
     loop {
         let (layout, starts) = arrange(&columns)?;
-        let parser = Parser { table, columns: &columns, starts };
+        let parser = Parser { sheet, notation, body, columns: &columns, starts };
         let kinds: Vec<_> = columns.iter().map(|column| column.kind).collect();
         let (cloud, needs) = rows.parse(&layout, &kinds, exec, |needs, line, record| {
             parser.parse(line, record, needs)
         })?;
         if needs.iter().all(|needs| *needs == kinds) {
-            return Ok((finish(table, cloud, &mut columns)?, columns));
+            return Ok((finish(sheet, cloud, &mut columns)?, columns));
         }
         for (index, column) in columns.iter_mut().enumerate() {
             column.kind = needs.iter().map(|needs| needs[index]).fold(column.kind, Kind::max);
@@ -53,11 +55,11 @@ fn arrange(columns: &[Column]) -> Result<(Layout, Vec<usize>)> {
 
 /// Gathers the strings, and drops the columns that turned out to hold nothing.
 fn finish(
-    table: &Table<'_>,
+    sheet: &Sheet<'_>,
     mut cloud: Cloud<'static>,
     columns: &mut [Column],
 ) -> Result<Cloud<'static>> {
-    let (sheet, mut kept) = (table.sheet, Vec::new());
+    let mut kept = Vec::new();
     let described =
         columns.iter_mut().filter(|column| column.name.is_some() && column.axis.is_none());
     for (attribute, column) in std::mem::take(&mut cloud.attributes).into_iter().zip(described) {
@@ -80,7 +82,9 @@ fn finish(
 }
 
 struct Parser<'a> {
-    table: &'a Table<'a>,
+    sheet: &'a Sheet<'a>,
+    notation: Notation,
+    body: &'a [u8],
     columns: &'a [Column],
     starts: Vec<usize>,
 }
@@ -88,8 +92,8 @@ struct Parser<'a> {
 impl Parser<'_> {
     /// Fills a record, or widens `needs` to the kinds that could hold the line.
     fn parse(&self, line: &[u8], record: &mut [u8], needs: &mut [Kind]) -> Parsed {
-        let notation = self.table.dialect.notation;
-        let mut cells = cells::split(line, self.table.sheet.delimiter);
+        let notation = self.notation;
+        let mut cells = cells::split(line, self.sheet.delimiter);
         for ((column, &start), need) in self.columns.iter().zip(&self.starts).zip(needs) {
             let is_optional = || column.is_spare || column.kind == Kind::Text;
             let cell = cells
@@ -125,15 +129,15 @@ impl Parser<'_> {
                 "a cell of {name} has {len} bytes, but the limit is {MAX_BYTES}: name its column _ in the `columns` option"
             ));
         }
-        Ok((lines::offset(self.table.sheet.text(), cell) as u64) << LENGTH_BITS | cell.len() as u64)
+        Ok((lines::offset(self.sheet.text(), cell) as u64) << LENGTH_BITS | cell.len() as u64)
     }
 
     fn ragged(&self, line: &[u8]) -> String {
         let (found, wanted) =
-            (cells::split(line, self.table.sheet.delimiter).count(), self.columns.len());
+            (cells::split(line, self.sheet.delimiter).count(), self.columns.len());
         let advice = if line.contains(&b'"') {
             "a quote may be stray, or it needs the `delimiter` option"
-        } else if lines::offset(self.table.body, line) == 0 {
+        } else if lines::offset(self.body, line) == 0 {
             "set the `skip`, `columns` or `delimiter` option"
         } else {
             "it is truncated or corrupt, or needs the `delimiter` option"

@@ -98,7 +98,7 @@ impl<'a> Revision<'a> {
     ) -> Result<()> {
         let Table { sheet, dialect, .. } = self.table;
         if self.table.has_asides() {
-            report.omit(super::ASIDES);
+            report.omit(super::asides::DESCRIPTION);
         }
         let has_header = matches!(format, Format::Csv | Format::Tsv);
         let own = dialect.header.as_ref().filter(|_| has_header && !self.is_renamed());

@@ -75,7 +75,8 @@ impl<'a> Table<'a> {
 
     fn parse(&mut self, exec: &dyn Executor) -> Result<Cloud<'static>> {
         let rows = Rows::find(self.sheet.text(), self.body, |line| self.is_row(line), exec);
-        let (cloud, columns) = parse(self, &rows, exec)?;
+        let (cloud, columns) =
+            parse(self.sheet, self.dialect.notation, self.body, self.columns.clone(), &rows, exec)?;
         self.columns = columns;
         Ok(cloud)
     }
