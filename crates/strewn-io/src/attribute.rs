@@ -105,7 +105,9 @@ impl<'a> Attribute<'a> {
     /// # Errors
     /// [`Error::OutOfMemory`] if they cannot be allocated.
     pub fn from_strings(name: &str, strings: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Self> {
-        let (mut bytes, mut ends, mut width) = (Vec::new(), Vec::new(), 1);
+        let mut bytes = Vec::new();
+        let mut ends = Vec::new();
+        let mut width = 1;
         for string in strings {
             let string = without_padding(string.as_ref());
             make_room(&mut bytes, string.len())?;
@@ -114,7 +116,8 @@ impl<'a> Attribute<'a> {
             ends.push(bytes.len());
             width = width.max(string.len());
         }
-        let (name, rows) = (name.to_owned(), ends.len());
+        let name = name.to_owned();
+        let rows = ends.len();
         let storage = Storage::Strings { bytes, ends, padded: OnceLock::new() };
         Ok(Self { name, dtype: DType::U8, rows, width, is_text: true, storage })
     }
@@ -187,7 +190,8 @@ impl<'a> Attribute<'a> {
     /// [`Error::Index`] if there is no such point.
     pub fn select(&self, rows: &[usize]) -> Result<Attribute<'static>> {
         if let Some(position) = rows.iter().position(|&row| row >= self.rows) {
-            let (value, len) = (rows[position] as i64, self.rows);
+            let value = rows[position] as i64;
+            let len = self.rows;
             return Err(Error::Index { name: "rows", position, value, len });
         }
         if self.is_text {

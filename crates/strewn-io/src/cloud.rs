@@ -92,7 +92,9 @@ impl<'a> Cloud<'a> {
     /// [`Error::Shape`] unless it has a row for each point, and [`Error::Argument`] if its name is
     /// empty or that of a position.
     pub fn set_attribute(&mut self, attribute: Attribute<'a>) -> Result<()> {
-        let (name, rows, points) = (attribute.name(), attribute.rows(), self.len());
+        let name = attribute.name();
+        let rows = attribute.rows();
+        let points = self.len();
         if crate::names::is_reserved(name) {
             return Err(Error::Argument(format!("an attribute cannot be named '{name}'")));
         }

@@ -17,9 +17,9 @@ const RANK: &str = "scan_angle_rank";
 /// LAS counts a scan angle in steps of this many thousandths of a degree.
 const STEP: f64 = 6.0;
 
-/// What has to be translated for one file.
+/// What has to be converted for one file.
 #[derive(Clone, Copy)]
-pub(crate) struct Translation {
+pub(crate) struct Conversion {
     /// The type that the format gives a colour's channels.
     colours: Option<DType>,
     angles: Option<Angles>,
@@ -36,7 +36,7 @@ fn is_las(format: Format) -> bool {
     matches!(format, Format::Las | Format::Laz)
 }
 
-impl Translation {
+impl Conversion {
     /// None if the numbers can stay, as do those that go back to their own kind of file.
     pub(crate) fn of(cloud: &Cloud<'_>, target: Format) -> Option<Self> {
         let source = Origin::of_cloud(cloud).map(|origin| origin.format);
@@ -58,19 +58,19 @@ impl Translation {
 
     /// Takes the whole cloud, since one part of it may be too dark to show its colours' range.
     pub(crate) fn apply<'a>(self, cloud: &'a Cloud<'_>, report: &mut Report) -> Result<Cloud<'a>> {
-        let mut translated = cloud.derive(cloud.positions());
+        let mut converted = cloud.derive(cloud.positions());
         for held in cloud.attributes() {
             let borrow =
                 || Attribute::from_bytes(held.name(), held.dtype(), held.width(), held.bytes());
-            translated.attributes.push(if held.is_text() { held.clone() } else { borrow()? });
+            converted.attributes.push(if held.is_text() { held.clone() } else { borrow()? });
         }
         let colours =
             self.colours.map(|dtype| rescale_colours(cloud, dtype, report)).transpose()?;
         let angles = self.angles.map(|angles| rescale_angles(cloud, angles, report)).transpose()?;
         for attribute in colours.into_iter().flatten().chain(angles.flatten()) {
-            translated.set_attribute(attribute)?;
+            converted.set_attribute(attribute)?;
         }
-        Ok(translated)
+        Ok(converted)
     }
 }
 

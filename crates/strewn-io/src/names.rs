@@ -93,7 +93,8 @@ pub(crate) fn find_axes(names: &[impl AsRef<str>]) -> [Option<usize>; 3] {
 pub(crate) fn standardise(names: &mut [&mut String]) {
     let mut given: HashSet<String> = names.iter().map(|name| name.to_string()).collect();
     let is_colour = |letter: &str| names.iter().any(|name| name.eq_ignore_ascii_case(letter));
-    let (has_rgb, mut taken) = (["r", "g", "b"].into_iter().all(is_colour), Taken::default());
+    let has_rgb = ["r", "g", "b"].into_iter().all(is_colour);
+    let mut taken = Taken::default();
     for name in names {
         let standard = standard(name).filter(|_| name.len() > 1 || has_rgb);
         let free = standard.filter(|&standard| given.insert(standard.to_owned()));
@@ -141,7 +142,8 @@ impl Taken {
             let end = (0..=room).rfind(|&end| name.is_char_boundary(end)).unwrap_or(0);
             format!("{}{suffix}", &name[..end])
         };
-        let (mut free, mut number) = (cut(""), 1);
+        let mut free = cut("");
+        let mut number = 1;
         while is_reserved(&free) || self.0.contains(&free) {
             number += 1;
             free = cut(&format!("_{number}"));

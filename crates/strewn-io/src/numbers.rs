@@ -113,7 +113,8 @@ impl Limits {
 /// The first row whose number `limits` do not allow, and that number.
 pub(crate) fn misfit(bytes: &[u8], lane: Lane, limits: Limits) -> Option<(usize, f64)> {
     const STEP: usize = 1024;
-    let (dtype, own) = (lane.dtype, Limits::of(lane.dtype));
+    let dtype = lane.dtype;
+    let own = Limits::of(lane.dtype);
     let is_same = dtype == limits.dtype && limits.low <= own.low && own.high <= limits.high;
     if is_same || (dtype == DType::U8 && all_bytes_fit(bytes, limits)) {
         return None;

@@ -50,8 +50,8 @@ impl Reader {
 
     /// A cloud with no points, but with the file's attributes and metadata. It tells their names and
     /// types, and the [`coordinate_system`](Cloud::coordinate_system). Ask before the last part.
-    pub fn outline(&self) -> Cloud<'static> {
-        self.decoder.outline()
+    pub fn schema(&self) -> Cloud<'static> {
+        self.decoder.schema()
     }
 
     /// Says that only the positions and these attributes are needed, which spares LAS and LAZ the
@@ -79,7 +79,7 @@ impl Reader {
         let format = options.format_for(path)?;
         if self.origin.is_at(path) {
             let mut report = self.report();
-            codec(format).foresee(path, &self.outline().metadata, &mut report);
+            codec(format).report_early(path, &self.schema().metadata, &mut report);
             let outcome = self.origin.check_replacement(format, &report.omissions);
             outcome.map_err(|cause| Error::new(path, cause))?;
         }

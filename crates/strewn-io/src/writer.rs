@@ -10,7 +10,7 @@ use crate::cloud::Cloud;
 use crate::error::{Cause, Error, ensure};
 use crate::formats::codec::Encoder;
 use crate::formats::{codec, foreign_to, whole};
-use crate::meaning::Translation;
+use crate::meaning::Conversion;
 use crate::options::{Format, WriteOptions};
 use crate::origin::{Origin, is_same_file};
 use crate::output::{Output, write_atomically};
@@ -21,14 +21,14 @@ pub struct Writer {
     path: PathBuf,
     encoder: Box<dyn Encoder>,
     output: Output,
-    account: Account,
+    losses: Losses,
     /// Gone once the first points have come.
     options: Option<WriteOptions>,
     has_failed: bool,
 }
 
 /// All that is lost on the way from the sources to one file.
-struct Account {
+struct Losses {
     format: Format,
     report: Report,
     /// The source that the file would replace, and what its reader said.
@@ -37,10 +37,10 @@ struct Account {
     sidecar: Option<PathBuf>,
 }
 
-impl Account {
+impl Losses {
     fn enter(&mut self, cloud: &Cloud<'_>, path: &Path) -> Result<(), Cause> {
         foreign_to(self.format, &cloud.metadata).for_each(|what| self.report.omit(what));
-        codec(self.format).foresee(path, &cloud.metadata, &mut self.report);
+        codec(self.format).report_early(path, &cloud.metadata, &mut self.report);
         if self.sidecar.is_none() {
             self.sidecar = codec(self.format).sidecar(&cloud.metadata);
         }
@@ -77,12 +77,12 @@ pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Writer, 
     let path = path.as_ref().to_owned();
     let format = options.format_for(&path)?;
     let output = Output::create(&path).map_err(|cause| Error::new(&path, cause.into()))?;
-    let account = Account { format, report: Report::default(), replaced: None, sidecar: None };
+    let losses = Losses { format, report: Report::default(), replaced: None, sidecar: None };
     Ok(Writer {
         path,
         encoder: codec(format).create(format, options),
         output,
-        account,
+        losses,
         options: Some(options.clone()),
         has_failed: false,
     })
@@ -96,11 +96,11 @@ impl Writer {
     /// As for [`write`](crate::write()).
     pub fn append(&mut self, cloud: &Cloud<'_>, exec: &dyn Executor) -> Result<(), Error> {
         self.begin(cloud);
-        let Self { path, encoder, output, account, .. } = self;
+        let Self { path, encoder, output, losses, .. } = self;
         let mut append = || {
-            account.enter(cloud, path)?;
-            encoder.append(output.file(), cloud, &mut account.report, exec)?;
-            account.check()
+            losses.enter(cloud, path)?;
+            encoder.append(output.file(), cloud, &mut losses.report, exec)?;
+            losses.check()
         };
         let outcome = append().map_err(|cause| Error::new(&*path, cause));
         self.has_failed |= outcome.is_err();
@@ -115,14 +115,14 @@ impl Writer {
         self.finish_with(None, exec)
     }
 
-    /// Puts a translation before the encoder, if the first points show that one is needed.
+    /// Puts a conversion before the encoder, if the first points show that one is needed.
     fn begin(&mut self, cloud: &Cloud<'_>) {
-        let format = self.account.format;
+        let format = self.losses.format;
         if let Some(options) = self.options.take().filter(|options| !options.raw_values)
-            && let Some(translation) = Translation::of(cloud, format)
+            && let Some(conversion) = Conversion::of(cloud, format)
         {
             self.encoder = whole::encoder(move |file, cloud, report, exec| {
-                let cloud = translation.apply(cloud, report)?;
+                let cloud = conversion.apply(cloud, report)?;
                 codec(format).create(format, &options).finish(file, Some(&cloud), report, exec)
             });
         }
@@ -134,17 +134,17 @@ impl Writer {
         exec: &dyn Executor,
     ) -> Result<Report, Error> {
         last.inspect(|cloud| self.begin(cloud));
-        let Self { path, encoder, mut output, mut account, has_failed, .. } = self;
+        let Self { path, encoder, mut output, mut losses, has_failed, .. } = self;
         let finish = || {
             ensure!(!has_failed, "some of its points could not be written");
-            last.map_or(Ok(()), |cloud| account.enter(cloud, &path))?;
-            encoder.finish(output.file(), last, &mut account.report, exec)?;
-            account.check()?;
-            if let Some(sidecar) = &account.sidecar {
+            last.map_or(Ok(()), |cloud| losses.enter(cloud, &path))?;
+            encoder.finish(output.file(), last, &mut losses.report, exec)?;
+            losses.check()?;
+            if let Some(sidecar) = &losses.sidecar {
                 copy_beside(sidecar, &path)?;
             }
             output.publish()?;
-            Ok(account.report)
+            Ok(losses.report)
         };
         finish().map_err(|cause| Error::new(path, cause))
     }

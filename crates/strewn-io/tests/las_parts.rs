@@ -51,7 +51,8 @@ fn label(cloud: &mut Cloud<'_>) {
 }
 
 fn labelled_in_parts(source: &Path, name: &str, rows: usize, exec: &dyn Executor) -> Vec<u8> {
-    let (mut reader, path) = (open(source), scratch(name));
+    let mut reader = open(source);
+    let path = scratch(name);
     let mut writer = strewn_io::create(&path, &WriteOptions::default()).unwrap();
     while let Some(mut part) = reader.next(rows, exec).unwrap() {
         assert!(part.len() < rows + 50_000);
@@ -86,13 +87,14 @@ fn parts_give_the_bytes_of_the_whole_at_any_size_and_thread_count() {
 #[test]
 fn a_narrowed_reader_gives_the_same_values() {
     let path = written("narrow.laz", &survey(3000));
-    let (whole, reader) = (read(&path), open(&path));
+    let whole = read(&path);
+    let reader = open(&path);
     let names = |cloud: &Cloud<'_>| -> Vec<_> {
         cloud.attributes().iter().map(|one| (one.name().to_owned(), one.dtype())).collect()
     };
-    assert_eq!(names(&reader.outline()), names(&whole));
+    assert_eq!(names(&reader.schema()), names(&whole));
     assert_eq!((reader.summary().count, reader.summary().bounds), (3000, whole.bounds()));
-    assert_eq!(reader.outline().las_point_format(), Some(8));
+    assert_eq!(reader.schema().las_point_format(), Some(8));
     let bits = |cloud: &Cloud<'_>| -> Vec<_> {
         cloud.positions().iter().map(|position| position.map(f64::to_bits)).collect()
     };

@@ -43,7 +43,8 @@ impl Random {
     fn mutate(&mut self, file: &mut Vec<u8>) {
         // Headers are small, and most of a reader's decisions are made there.
         let reach = [file.len(), file.len().min(400)][self.below(2)];
-        let (at, token) = (self.below(reach), TOKENS[self.below(TOKENS.len())]);
+        let at = self.below(reach);
+        let token = TOKENS[self.below(TOKENS.len())];
         let end = |len: usize| file.len().min(at + len);
         let (range, new) = match self.below(8) {
             0 => (at..file.len(), vec![]),
@@ -72,7 +73,8 @@ fn written(name: &str, encoding: Option<Encoding>) -> Vec<u8> {
         columns.push(Attribute::from_values("pair", 2, &bytes));
     }
     columns.into_iter().for_each(|column| cloud.set_attribute(column.unwrap()).unwrap());
-    let (path, mut options) = (scratch(name), WriteOptions::default());
+    let path = scratch(name);
+    let mut options = WriteOptions::default();
     options.encoding = encoding;
     if name.starts_with("legacy") {
         // The header of a file that is relabelled as LAS 1.2 lends its version to the next.
@@ -91,7 +93,8 @@ fn written(name: &str, encoding: Option<Encoding>) -> Vec<u8> {
 /// Set `STREWN_MUTATIONS` to try more.
 fn survives_mutation(name: &str, original: &[u8]) {
     let rounds = std::env::var("STREWN_MUTATIONS").map_or(600, |count| count.parse().unwrap());
-    let (path, copy) = (scratch(name), scratch(&format!("copy-{name}")));
+    let path = scratch(name);
+    let copy = scratch(&format!("copy-{name}"));
     let read = |file: &[u8]| {
         fs::write(&path, file).unwrap();
         strewn_io::read(&path, &ReadOptions::default(), &Serial)
@@ -99,7 +102,8 @@ fn survives_mutation(name: &str, original: &[u8]) {
     assert!(!read(original).unwrap().is_empty());
     let mut refused = 0;
     for seed in 0..rounds {
-        let (mut random, mut file) = (Random(seed), original.to_vec());
+        let mut random = Random(seed);
+        let mut file = original.to_vec();
         (0..=random.below(3)).for_each(|_| random.mutate(&mut file));
         match read(&file) {
             Err(error) => {

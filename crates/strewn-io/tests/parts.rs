@@ -25,7 +25,9 @@ fn cloud() -> Cloud<'static> {
 
 #[test]
 fn parts_give_the_same_file_as_the_whole() {
-    let (folder, read, write) = (folder("parts"), ReadOptions::default(), WriteOptions::default());
+    let folder = folder("parts");
+    let read = ReadOptions::default();
+    let write = WriteOptions::default();
     for (from, to) in
         [("las", "ply"), ("csv", "laz"), ("ply", "pcd"), ("pcd", "csv"), ("laz", "las")]
     {

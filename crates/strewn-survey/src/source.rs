@@ -31,7 +31,7 @@ impl Source {
         exec: &dyn Executor,
     ) -> Result<Self> {
         let reader = strewn_io::open(path, read, exec)?;
-        let (outline, report) = (reader.outline(), reader.report());
+        let (outline, report) = (reader.schema(), reader.report());
         let lens = Lens::new(sight, &outline).map_err(|error| error.about(path))?;
         Ok(Self { reader, outline, lens, report })
     }

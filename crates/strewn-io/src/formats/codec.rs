@@ -19,7 +19,7 @@ pub struct Summary {
     pub format: Format,
     /// The number of points.
     pub count: usize,
-    /// The lowest and the highest corner that its header states, which the points may belie.
+    /// The lowest and the highest corner that its header states, which the points may contradict.
     pub bounds: Option<[[f64; 3]; 2]>,
     /// Whether its points are read only as they are asked for. If not, they are already held.
     pub streams: bool,
@@ -43,7 +43,7 @@ pub(crate) trait Codec {
     fn carried(&self, metadata: &Metadata) -> Vec<String>;
 
     /// Reports what is known before any point is written to `path`, from a cloud with `metadata`.
-    fn foresee(&self, _path: &Path, _metadata: &Metadata, _report: &mut Report) {}
+    fn report_early(&self, _path: &Path, _metadata: &Metadata, _report: &mut Report) {}
 
     /// A file beside the source of a cloud with `metadata`, which an output needs a copy of.
     fn sidecar(&self, _metadata: &Metadata) -> Option<PathBuf> {
@@ -59,7 +59,7 @@ pub(crate) trait Decoder: Send {
     fn report(&self) -> Report;
 
     /// No points, but every attribute and the metadata.
-    fn outline(&self) -> Cloud<'static>;
+    fn schema(&self) -> Cloud<'static>;
 
     /// Allows later parts to lack all attributes but these.
     fn narrow(&mut self, _names: &[&str]) {}

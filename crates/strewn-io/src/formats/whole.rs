@@ -41,7 +41,7 @@ impl Decoder for Held {
         self.report.clone()
     }
 
-    fn outline(&self) -> Cloud<'static> {
+    fn schema(&self) -> Cloud<'static> {
         let held = self.cloud.as_ref().map(|cloud| cloud.derive(vec![]));
         Cloud { attributes: self.columns.clone(), ..held.unwrap_or_default() }
     }

@@ -60,7 +60,8 @@ impl Form {
                 let (word, reads_back) = spell(&field.name);
                 let free = taken.claim(&word, MAX_NAME_BYTES);
                 if free != word || !reads_back {
-                    let (name, free) = (excerpt(&field.name), excerpt(&free));
+                    let name = excerpt(&field.name);
+                    let free = excerpt(&free);
                     report.remark(format_args!("{name} is written as {free}"));
                 }
                 field.name = free;

@@ -11,10 +11,12 @@ use crate::numbers::{self, Lane};
 /// Joins each run of columns that [`of_lane`] named into one attribute.
 pub(crate) fn join_lanes(columns: Vec<Attribute<'static>>) -> Result<Vec<Attribute<'static>>> {
     let names: HashSet<String> = columns.iter().map(|column| column.name.clone()).collect();
-    let (mut joined, mut rest) = (Vec::new(), columns.into_iter().peekable());
+    let mut joined = Vec::new();
+    let mut rest = columns.into_iter().peekable();
     while let Some(first) = rest.next() {
         let stem = first.name.strip_suffix("[0]").unwrap_or_default().to_owned();
-        let (dtype, rows) = (first.dtype(), first.rows());
+        let dtype = first.dtype();
+        let rows = first.rows();
         let is_lane = |column: &Attribute<'_>, lane| {
             column.name == of_lane(&stem, lane, 2)
                 && (column.dtype(), column.width(), column.is_text()) == (dtype, 1, false)

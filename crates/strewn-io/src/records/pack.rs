@@ -22,7 +22,8 @@ pub(crate) struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub(crate) fn of(attribute: &'a Attribute<'_>, first_lane: usize) -> Self {
-        let (dtype, stride) = (attribute.dtype(), attribute.row_bytes());
+        let dtype = attribute.dtype();
+        let stride = attribute.row_bytes();
         let first = Lane { dtype, start: first_lane * dtype.size(), stride };
         Self { bytes: attribute.bytes(), first }
     }
@@ -64,8 +65,8 @@ impl<'a> Packer<'a> {
     pub(crate) fn of_positions(positions: &'a [[f64; 3]]) -> Self {
         let is_single = |value: &f64| f64::from(*value as f32) == *value || value.is_nan();
         let is_single = positions.as_flattened().iter().all(is_single);
-        let (dtype, mut packer) =
-            (if is_single { DType::F32 } else { DType::F64 }, Self::default());
+        let dtype = if is_single { DType::F32 } else { DType::F64 };
+        let mut packer = Self::default();
         for (axis, name) in AXES.into_iter().enumerate() {
             packer.append(Field::new(name, dtype, 1, 0), Values::of_axis(positions, axis));
         }

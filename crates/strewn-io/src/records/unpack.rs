@@ -65,7 +65,8 @@ fn load(records: &[u8], record_len: usize, field: &Field, lane: usize, values: &
 
 fn unpack(records: &[u8], record_len: usize, field: &Field, column: &mut [u8], spare: &mut [f64]) {
     if field.mask != WHOLE {
-        let (shift, mask) = (field.mask.trailing_zeros(), field.mask);
+        let shift = field.mask.trailing_zeros();
+        let mask = field.mask;
         for (value, record) in column.iter_mut().zip(records.chunks_exact(record_len)) {
             // Most flags are never set, and a page that is never written takes no memory.
             if record[field.start] & mask != 0 {
@@ -88,7 +89,7 @@ fn unpack(records: &[u8], record_len: usize, field: &Field, column: &mut [u8], s
 
 /// A cloud of blocks with `rows` rows each, which `decode` fills in parallel, and what it returned.
 ///
-/// Memory is touched only as it is filled, so a count that the data belies costs next to none.
+/// Memory is touched only as it is filled, so a count that the data contradicts costs next to none.
 pub(crate) fn decode_blocks<T: Send>(
     layout: &Layout,
     rows: &[usize],

@@ -60,14 +60,16 @@ pub(super) fn arrange(
     };
     let format = point_format(container, &old, cloud)?;
     let (standard, mut len) = fields::standard(format)?;
-    let (mut names, mut placed) = (Taken::default(), HashSet::<Column>::new());
-    let (mut slots, mut added) = (Vec::new(), Vec::new());
+    let mut names = Taken::default();
+    let mut placed = HashSet::<Column>::new();
+    let mut slots = Vec::new();
+    let mut added = Vec::new();
     let narrow = if options.raw_values { None } else { narrow_colours(cloud)? };
     for mut field in standard {
         names.claim(&field.name, NAME_BYTES);
         let Some(index) = scalar(cloud, &field.name) else { continue };
-        let (attribute, exact) =
-            (&cloud.attributes()[index], format!("{EXACT_PREFIX}{}", field.name));
+        let attribute = &cloud.attributes()[index];
+        let exact = format!("{EXACT_PREFIX}{}", field.name);
         let widened = narrow
             .as_ref()
             .filter(|colours| colours.channels.iter().any(|channel| channel.name() == field.name));
@@ -155,14 +157,16 @@ fn new_extras(
         let cut = Taken::default().claim(&name, room);
         taken.claim(cut.trim_end(), room)
     };
-    let (mut stems, mut extras) = (Taken::default(), Vec::new());
+    let mut stems = Taken::default();
+    let mut extras = Vec::new();
     let declared = Notes::kept_in(&cloud.metadata).no_data;
     LASPY_NAMES.iter().for_each(|name| drop(stems.claim(name, NAME_BYTES)));
     // A name that fits is never displaced by one that had to be changed.
     let mut attributes: Vec<_> = cloud.attributes().iter().enumerate().collect();
     attributes.sort_by_cached_key(|(_, one)| stem_of(one, &mut Taken::default()) != one.name());
     for (index, attribute) in attributes {
-        let (stem, width) = (stem_of(attribute, &mut stems), attribute.width());
+        let stem = stem_of(attribute, &mut stems);
+        let width = attribute.width();
         for lane in (0..width).filter(|&lane| !placed.contains(&(index, lane))) {
             let name = names.claim(&names::of_lane(&stem, lane, width), NAME_BYTES);
             if lane == 0 && name != names::of_lane(attribute.name(), 0, width) {
@@ -223,14 +227,16 @@ fn holds(field: &Field, attribute: &Attribute<'_>, first: usize, is_whole: bool)
 /// The header's point format, or the first of its kind and version that adds a field for more of
 /// the cloud's attributes, such as its colours.
 fn point_format(container: &Container, old: &[Extra], cloud: &Cloud<'_>) -> Result<usize> {
-    let (own, minor) = (container.header.point_format(), container.header.get(MINOR_VERSION));
+    let own = container.header.point_format();
+    let minor = container.header.get(MINOR_VERSION);
     let own_fields = fields::standard(own)?.0;
     let is_new = |field: &&Field| {
         scalar(cloud, &field.name).is_some() && old.iter().all(|old| old.field.name != field.name)
     };
     let last =
         if own < FIRST_EXTENDED_FORMAT { FIRST_EXTENDED_FORMAT } else { MINOR_VERSIONS.len() };
-    let (mut best, mut most) = (own, own_fields.iter().filter(is_new).count());
+    let mut best = own;
+    let mut most = own_fields.iter().filter(is_new).count();
     for format in (own + 1..last).filter(|&format| MINOR_VERSIONS[format] <= minor) {
         let fields = fields::standard(format)?.0;
         let has = |own: &Field| fields.iter().any(|field| field.name == own.name);

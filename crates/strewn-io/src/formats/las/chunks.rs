@@ -21,11 +21,12 @@ pub(super) fn locate(
         Some(codec) => compressed(source, header, codec, area, report)?,
         None => plain(source, header, area)?,
     };
-    let (claimed, held) = (header.count(), total(&chunks));
+    let claimed = header.count();
+    let held = total(&chunks);
     if held < claimed {
         return Err(too_few(header, held));
     }
-    if held > claimed || header.rival_counts().is_some() {
+    if held > claimed || header.conflicting_counts().is_some() {
         report.remark(format_args!("{}, but it holds {held}, and all are read", claim(header)));
     }
     Ok((chunks, end))
@@ -36,7 +37,7 @@ pub(super) fn total(chunks: &[Chunk]) -> usize {
 }
 
 fn claim(header: &Header) -> String {
-    match header.rival_counts() {
+    match header.conflicting_counts() {
         Some([legacy, count]) => format!("the header claims both {legacy} and {count} points"),
         None => format!("the header claims {} points", header.count()),
     }
@@ -52,8 +53,10 @@ fn unfinished() -> Cause {
 }
 
 fn plain(source: &Source, header: &Header, area: Range<usize>) -> Result<(Vec<Chunk>, usize)> {
-    let (claimed, len) = (header.count(), header.get(POINT_LEN));
-    let (room, mut start) = (area.len() / len, area.start);
+    let claimed = header.count();
+    let len = header.get(POINT_LEN);
+    let room = area.len() / len;
+    let mut start = area.start;
     let mut cut = |count: usize| -> Vec<_> {
         let chunk = |count: usize| {
             start += count * len;
@@ -135,7 +138,8 @@ fn listed(
     if entries.iter().map(|entry| entry.0).fold(area.start, usize::saturating_add) != table {
         return Ok(None);
     }
-    let (mut chunks, mut start) = (Vec::new(), area.start);
+    let mut chunks = Vec::new();
+    let mut start = area.start;
     for (len, most) in entries {
         let bytes = start..start + len;
         let count = most.min(codec.room(source, &bytes)?);
@@ -160,7 +164,9 @@ fn walked(
     area: Range<usize>,
     claimed: usize,
 ) -> Result<Vec<Chunk>> {
-    let (mut chunks, mut start, mut left) = (Vec::new(), area.start, claimed);
+    let mut chunks = Vec::new();
+    let mut start = area.start;
+    let mut left = claimed;
     while let Some(chunk) = codec.first_chunk(source, start..area.end, left)? {
         (start, left) = (chunk.bytes.end, left.saturating_sub(chunk.count));
         chunks.push(chunk);
@@ -169,7 +175,7 @@ fn walked(
 }
 
 /// Before point format 6, only the header tells how full the last chunk is. If the table or the
-/// counts by return belie it, the chunk is decoded to its last byte.
+/// counts by return contradict it, the chunk is decoded to its last byte.
 fn count_last(
     source: &Source,
     header: &Header,

@@ -76,7 +76,8 @@ pub(super) struct Codec {
 impl Codec {
     /// The usual codec for a header's point format.
     pub(super) fn new(header: &Header) -> Result<Self> {
-        let (format, record_len) = (header.point_format(), header.get(POINT_LEN));
+        let format = header.point_format();
+        let record_len = header.get(POINT_LEN);
         ensure!(
             record_len <= MAX_RECORD_BYTES,
             "a point has {record_len} bytes, but the limit for LAZ is {MAX_RECORD_BYTES}"
@@ -132,7 +133,8 @@ impl Codec {
 
     /// The size and the most points of each chunk in a table, and the table's own size.
     pub(super) fn read_table(&self, bytes: &[u8]) -> Option<(Vec<(usize, usize)>, usize)> {
-        let (mut input, size) = (Cursor::new(bytes), self.chunk_size());
+        let mut input = Cursor::new(bytes);
+        let size = self.chunk_size();
         let table = guarded(|| ChunkTable::read(&mut input, size.is_none()).ok())?;
         let entry = |entry: &ChunkTableEntry| {
             (entry.byte_count as usize, size.unwrap_or(entry.point_count as usize))
@@ -159,7 +161,8 @@ impl Codec {
         }
         let numbers =
             source.read(area.start + self.record_len..area.start + self.preamble_len())?;
-        let (count, layers) = (unsigned(&numbers[..4]), numbers[4..].chunks_exact(4).map(unsigned));
+        let count = unsigned(&numbers[..4]);
+        let layers = numbers[4..].chunks_exact(4).map(unsigned);
         let len = layers.fold(self.preamble_len(), usize::saturating_add);
         let is_credible =
             len <= area.len() && (1..=len.saturating_mul(MAX_POINTS_PER_BYTE)).contains(&count);
@@ -263,7 +266,8 @@ impl Codec {
 
     /// The table of chunks of these sizes.
     pub(super) fn table(&self, sizes: &[usize]) -> Result<Vec<u8>> {
-        let (mut table, mut bytes) = (ChunkTable::default(), Vec::new());
+        let mut table = ChunkTable::default();
+        let mut bytes = Vec::new();
         for &size in sizes {
             table.push(ChunkTableEntry { point_count: 0, byte_count: size as u64 });
         }

@@ -30,7 +30,8 @@ impl Container {
         report: &mut Report,
     ) -> Result<(Self, Range<usize>)> {
         let header = Header::parse(&source.head(header::MAX_SIZE)?)?;
-        let (start, len) = (header.get(header::POINTS_START), source.len());
+        let start = header.get(header::POINTS_START);
+        let len = source.len();
         ensure!(
             (header.bytes().len()..=len).contains(&start),
             "the points start at byte {start} of {len}: the file is truncated or corrupt"
@@ -154,7 +155,8 @@ impl Container {
 
     /// What comes after the points, which end at byte `start`. The header is made to point at it.
     pub(super) fn tail(&mut self, start: usize) -> Vec<u8> {
-        let (mut tail, count) = (Vec::new(), self.extended.len());
+        let mut tail = Vec::new();
+        let count = self.extended.len();
         if count > 0 || self.header.get(header::EXTENDED_COUNT) > 0 {
             self.header.set(header::EXTENDED_START, if count > 0 { start } else { 0 });
             self.header.set(header::EXTENDED_COUNT, count);
@@ -175,7 +177,8 @@ impl Container {
 /// The number of extended records, and where they start. That of waveforms may come first and not
 /// be counted, as in LAS 1.3, which has no other.
 fn extended_records(header: &Header) -> (usize, usize) {
-    let (count, start) = (header.get(header::EXTENDED_COUNT), header.get(header::EXTENDED_START));
+    let count = header.get(header::EXTENDED_COUNT);
+    let start = header.get(header::EXTENDED_START);
     let waveforms = header.get(header::WAVEFORM_START);
     let is_inside = header.get(header::GLOBAL_ENCODING) & header::INTERNAL_WAVEFORMS != 0;
     if is_inside && waveforms > 0 && (count == 0 || waveforms < start) {
@@ -194,8 +197,8 @@ fn find(
 ) -> (Vec<Record>, Vec<u8>) {
     let vlr::Found { records, rest, is_as_stated } = vlr::find(area, count, header_len);
     if !is_as_stated {
-        let (kind, found) =
-            (if header_len == EXTENDED_HEADER { "extended " } else { "" }, records.len());
+        let kind = if header_len == EXTENDED_HEADER { "extended " } else { "" };
+        let found = records.len();
         report.remark(format_args!(
             "the count or a length of the {kind}variable-length records is wrong: {count} are claimed, and {found} were found"
         ));

@@ -105,7 +105,8 @@ pub(super) fn axes(header: &Header) -> [Field; 3] {
 pub(super) fn standard(format: usize) -> Result<(Vec<Field>, usize)> {
     let groups = FORMATS.get(format);
     let groups = groups.ok_or_else(|| malformed!("point format {format} is not one of 0 to 10"))?;
-    let (mut fields, mut end) = (Vec::new(), POSITION_BYTES);
+    let mut fields = Vec::new();
+    let mut end = POSITION_BYTES;
     for &(name, dtype, mask) in groups.iter().copied().flatten() {
         fields.push(Field { mask, ..Field::new(name, dtype, 1, end) });
         end += if mask & 0x80 != 0 { dtype.size() } else { 0 };
@@ -115,7 +116,8 @@ pub(super) fn standard(format: usize) -> Result<(Vec<Field>, usize)> {
 
 /// The standard fields of a header's records, which must have room for them.
 pub(super) fn standard_of(header: &Header) -> Result<(Vec<Field>, usize)> {
-    let (format, len) = (header.point_format(), header.get(POINT_LEN));
+    let format = header.point_format();
+    let len = header.get(POINT_LEN);
     let (fields, end) = standard(format)?;
     ensure!(end <= len, "records have {len} bytes, but point format {format} needs {end}");
     Ok((fields, end))
@@ -193,7 +195,8 @@ impl Extra {
 pub(super) fn extras(container: &Container, report: &mut Report) -> Result<Vec<Extra>> {
     let (standard, mut end) = standard_of(&container.header)?;
     let len = container.header.get(POINT_LEN);
-    let (mut extras, mut names) = (Vec::new(), Taken::default());
+    let mut extras = Vec::new();
+    let mut names = Taken::default();
     standard.iter().for_each(|field| drop(names.claim(&field.name, NAME_BYTES)));
     let descriptors = container.find(DESCRIPTORS).flat_map(|data| data.as_chunks().0);
     for (index, descriptor) in descriptors.enumerate() {
@@ -224,7 +227,8 @@ pub(super) fn extras(container: &Container, report: &mut Report) -> Result<Vec<E
 }
 
 fn describe(descriptor: &Descriptor, start: usize) -> Option<Field> {
-    let (kind, options) = (usize::from(descriptor[TYPE]), descriptor[OPTIONS]);
+    let kind = usize::from(descriptor[TYPE]);
+    let options = descriptor[OPTIONS];
     let name = text(&descriptor[4..][..NAME_BYTES]);
     let Some(kind) = kind.checked_sub(1) else {
         return Some(Field::new(&name, U8, options.into(), start));

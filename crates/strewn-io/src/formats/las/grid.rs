@@ -23,7 +23,8 @@ pub(super) fn choose(
     let origin = own.map_or([0.0; 3], |own| own.units().map(|units| units.offset));
     let [low, high] = cloud.bounds().unwrap_or([origin; 2]);
     let mut of_axis = |axis: usize| {
-        let (name, ends) = (AXES[axis], [low[axis], high[axis]]);
+        let name = AXES[axis];
+        let ends = [low[axis], high[axis]];
         let values = || along(cloud, axis);
         let suits = |own: &&Header| {
             let units = own.units()[axis];

@@ -67,7 +67,8 @@ impl Header {
     pub(super) fn parse(file: &[u8]) -> Result<Self> {
         ensure!(file.starts_with(b"LASF"), "it does not start with LASF, as LAS and LAZ files do");
         ensure!(file.len() >= SIZES[0], "the LAS header is truncated");
-        let (major, minor) = (file[24], unsigned(&file[MINOR_VERSION]));
+        let major = file[24];
+        let minor = unsigned(&file[MINOR_VERSION]);
         ensure!(major == 1 && minor <= 5, "LAS {major}.{minor} is not one of 1.0 to 1.5");
         let size = unsigned(&file[HEADER_SIZE]);
         // Some LAS 1.3 writers leave out the one field that it added.
@@ -128,8 +129,9 @@ impl Header {
     }
 
     /// Its two counts, if they disagree.
-    pub(super) fn rival_counts(&self) -> Option<[usize; 2]> {
-        let (legacy, count) = (self.get(LEGACY_COUNT), self.get(COUNT));
+    pub(super) fn conflicting_counts(&self) -> Option<[usize; 2]> {
+        let legacy = self.get(LEGACY_COUNT);
+        let count = self.get(COUNT);
         (legacy != 0 && count != 0 && legacy != count.min(u32::MAX as usize))
             .then_some([legacy, count])
     }
@@ -182,13 +184,16 @@ impl Header {
         // Writers differ on when to fill the legacy fields, so a count that is right keeps its form.
         let is_legacy = match self.get(LEGACY_COUNT) {
             _ if !self.has(&COUNT) => true,
-            legacy if self.get(COUNT) == count && self.rival_counts().is_none() => legacy == count,
+            legacy if self.get(COUNT) == count && self.conflicting_counts().is_none() => {
+                legacy == count
+            }
             _ => fits && self.point_format() < FIRST_EXTENDED_FORMAT,
         };
         self.set(LEGACY_COUNT, count * usize::from(is_legacy));
         self.set(COUNT, count);
         for (index, &returns) in returns[1..].iter().enumerate() {
-            let (legacy, extended) = (LEGACY_RETURNS + 4 * index, RETURNS + 8 * index);
+            let legacy = LEGACY_RETURNS + 4 * index;
+            let extended = RETURNS + 8 * index;
             if legacy < SCALES {
                 self.set(legacy..legacy + 4, returns * usize::from(is_legacy));
             }

@@ -9,9 +9,9 @@ mod grid;
 mod header;
 mod plan;
 mod read;
+mod statistics;
 mod stored;
 mod system;
-mod tally;
 mod vlr;
 mod write;
 
@@ -43,11 +43,11 @@ impl Codec for Las {
         _: &ReadOptions,
         _: &dyn Executor,
     ) -> Result<Box<dyn Decoder>> {
-        Ok(Box::new(read::Reading::open(source, format)?))
+        Ok(Box::new(read::LasDecoder::open(source, format)?))
     }
 
     fn create(&self, format: Format, options: &WriteOptions) -> Box<dyn Encoder> {
-        Box::new(write::Writing::new(format, options))
+        Box::new(write::LasEncoder::new(format, options))
     }
 
     fn carried(&self, metadata: &Metadata) -> Vec<String> {
@@ -56,7 +56,7 @@ impl Codec for Las {
         waveforms.into_iter().chain(stored::carried(metadata)).collect()
     }
 
-    fn foresee(&self, path: &Path, metadata: &Metadata, report: &mut Report) {
+    fn report_early(&self, path: &Path, metadata: &Metadata, report: &mut Report) {
         let own = Container::kept_in(metadata).ok().flatten().unwrap_or_else(Container::new);
         if own.records().any(vlr::Record::is_copc) {
             report.omit("the COPC index");

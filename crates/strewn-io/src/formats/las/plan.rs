@@ -80,7 +80,7 @@ impl Plan {
             let can_place =
                 self.arrangement.unplaced.is_some() || cloud.positions().iter().all(is_finite);
             if !(can_place && grid::reach(cloud, units)) {
-                return Err(unforeseen("a position"));
+                return Err(does_not_fit("a position"));
             }
         }
         let mut packer = Packer { len: self.record_len(), ..Packer::default() };
@@ -118,12 +118,12 @@ impl Plan {
                 self.format,
                 field.limits(0).high
             )),
-            Some((_, value)) => Err(unforeseen(&format!("{value} in {}", excerpt(&field.name)))),
+            Some((_, value)) => Err(does_not_fit(&format!("{value} in {}", excerpt(&field.name)))),
         }
     }
 }
 
-fn unforeseen(what: &str) -> Cause {
+fn does_not_fit(what: &str) -> Cause {
     malformed!("{what} does not fit the records that the first part chose: write the cloud whole")
 }
 

@@ -7,8 +7,8 @@ use super::compression::{Chunk, Codec, Layers};
 use super::container::Container;
 use super::fields::{self, EXACT_NOTE, Extra, NO_POSITION_NOTE};
 use super::header::POINT_LEN;
+use super::statistics::Ranges;
 use super::stored;
-use super::tally::Spans;
 use crate::cloud::{Cloud, Metadata};
 use crate::error::Result;
 use crate::formats::codec::{Decoder, Summary};
@@ -18,7 +18,7 @@ use crate::records::{self, Block, Field, Layout};
 use crate::report::Report;
 use crate::source::Source;
 
-pub(super) struct Reading {
+pub(super) struct LasDecoder {
     source: Source,
     summary: Summary,
     report: Report,
@@ -32,13 +32,14 @@ pub(super) struct Reading {
     chunks: Vec<Chunk>,
     /// The number of chunks that were read, once any part was.
     done: Option<usize>,
-    spans: Spans,
-    outline: Cloud<'static>,
+    ranges: Ranges,
+    schema: Cloud<'static>,
 }
 
-impl Reading {
+impl LasDecoder {
     pub(super) fn open(source: Source, format: Format) -> Result<Self> {
-        let (mut report, mut metadata) = (Report::default(), Metadata::new());
+        let mut report = Report::default();
+        let mut metadata = Metadata::new();
         let (mut container, area) = Container::read_head(&source, &mut metadata, &mut report)?;
         let mut fields = fields::standard_of(&container.header)?.0;
         let codec = container.header.is_compressed().then(|| Codec::of(&container)).transpose()?;
@@ -46,9 +47,11 @@ impl Reading {
             chunks::locate(&source, &container.header, codec.as_ref(), area.clone(), &mut report)?;
         container.read_tail(&source, end..area.end, &mut metadata, &mut report)?;
 
-        let (header, extras) = (&container.header, fields::extras(&container, &mut report)?);
+        let header = &container.header;
+        let extras = fields::extras(&container, &mut report)?;
         fields.extend(extras.iter().map(|extra| extra.field.clone()));
-        let (axes, len) = (fields::axes(header), header.get(POINT_LEN));
+        let axes = fields::axes(header);
+        let len = header.get(POINT_LEN);
         let scaled = axes.iter().chain(&fields);
         let (rounded, unscaled): (Vec<_>, Vec<_>) =
             scaled.filter_map(|field| Some((field.clone(), stored::unscaled(field)?))).unzip();
@@ -65,13 +68,13 @@ impl Reading {
             layers: Layers::all(),
             layout: Layout { axes, fields, len, is_big_endian: false },
             rounded,
-            spans: Spans::new(header, &extras)?,
+            ranges: Ranges::new(header, &extras)?,
             extras,
             chunks,
             done: None,
-            outline: Cloud::default(),
+            schema: Cloud::default(),
         };
-        reading.outline = reading.read(0..0, &Serial)?;
+        reading.schema = reading.read(0..0, &Serial)?;
         Ok(reading)
     }
 
@@ -83,9 +86,10 @@ impl Reading {
         let chunks = &self.chunks[chunks];
         let rows: Vec<_> = chunks.iter().map(|chunk| chunk.count).collect();
         let decode = |number: usize, block: &mut Block<'_>| {
-            let (chunk, mut spans) = (&chunks[number], self.spans.clone());
+            let chunk = &chunks[number];
+            let mut ranges = self.ranges.clone();
             let mut take = |records: &mut [u8]| {
-                spans.take(records);
+                ranges.take(records);
                 block.push(records);
             };
             let mut unread = 0;
@@ -93,18 +97,18 @@ impl Reading {
                 Some(codec) => unread = codec.decode(&self.source, chunk, self.layers, take)?,
                 None => take(&mut self.source.read(chunk.bytes.clone())?),
             }
-            Ok((spans, unread))
+            Ok((ranges, unread))
         };
         let (mut cloud, results) = records::decode_blocks(&self.layout, &rows, exec, decode)?;
-        for (spans, unread) in results {
-            self.spans.add(&spans);
+        for (ranges, unread) in results {
+            self.ranges.add(&ranges);
             if unread > 0 {
                 self.report.omit("compressed points beyond those that the header counts");
             }
         }
 
         cloud.metadata = self.metadata.clone();
-        self.spans.keep_in(&mut cloud.metadata);
+        self.ranges.keep_in(&mut cloud.metadata);
         self.report.omissions.iter().for_each(|what| cloud.omit(what));
         self.report.remarks.iter().for_each(|what| cloud.remark(what));
         let unscaled = cloud.attributes.split_off(cloud.attributes.len() - self.rounded.len());
@@ -119,7 +123,7 @@ impl Reading {
     }
 }
 
-impl Decoder for Reading {
+impl Decoder for LasDecoder {
     fn summary(&self) -> Summary {
         self.summary
     }
@@ -128,8 +132,8 @@ impl Decoder for Reading {
         self.report.clone()
     }
 
-    fn outline(&self) -> Cloud<'static> {
-        self.outline.clone()
+    fn schema(&self) -> Cloud<'static> {
+        self.schema.clone()
     }
 
     fn narrow(&mut self, names: &[&str]) {
@@ -143,7 +147,7 @@ impl Decoder for Reading {
         });
         let is_extra = |field: &Field| self.extras.iter().any(|extra| extra.field == *field);
         let names = fields.iter().map(|field| (!is_extra(field)).then_some(field.name.as_str()));
-        (self.layers, self.spans) = (Layers::holding(names), Spans::default());
+        (self.layers, self.ranges) = (Layers::holding(names), Ranges::default());
     }
 
     fn next(&mut self, rows: usize, exec: &dyn Executor) -> Result<Option<Cloud<'static>>> {
@@ -151,7 +155,8 @@ impl Decoder for Reading {
             return Ok(None);
         }
         let first = self.done.unwrap_or(0);
-        let (mut end, mut count) = (first, 0);
+        let mut end = first;
+        let mut count = 0;
         while count < rows && end < self.chunks.len() {
             count += self.chunks[end].count;
             end += 1;
@@ -164,7 +169,8 @@ impl Decoder for Reading {
 
 /// Puts back what the writer moved to extra bytes because a standard field could not hold it.
 fn restore(cloud: &mut Cloud<'static>, extra: &Extra) -> Result<()> {
-    let (note, name) = (extra.note(), extra.field.name.as_str());
+    let note = extra.note();
+    let name = extra.field.name.as_str();
     let original = name.strip_prefix(EXACT_PREFIX).filter(|name| cloud.attribute(name).is_some());
     if note == NO_POSITION_NOTE
         && let Some(flags) = cloud.remove_attribute(name)

@@ -43,9 +43,11 @@ pub(super) fn recall<'a>(
     let kept = metadata.get(&format!("{KEY}{}", field.name)).filter(|_| !field.units.is_empty());
     let Some(bytes) = kept else { return Ok(((field.clone(), values), None)) };
     let first = Lane { dtype: field.dtype, start: 0, stride: field.width * field.dtype.size() };
-    let (stored, rows) = (Values { bytes, first }, values.bytes.len() / values.first.stride);
+    let stored = Values { bytes, first };
+    let rows = values.bytes.len() / values.first.stride;
     let mut is_current = bytes.len() == rows * first.stride && values.first.dtype == DType::F64;
-    let (mut old, mut new) = (memory::zeros(rows)?, memory::zeros::<f64>(rows)?);
+    let mut old = memory::zeros(rows)?;
+    let mut new = memory::zeros::<f64>(rows)?;
     for (lane, units) in field.units.iter().enumerate() {
         numbers::load(bytes, stored.lane(lane).first, &mut old);
         numbers::load(values.bytes, values.lane(lane).first, &mut new);

@@ -113,21 +113,23 @@ pub(super) struct Found {
 }
 
 pub(super) fn find(area: &[u8], count: usize, header_len: usize) -> Found {
-    as_stated(area, count, header_len).unwrap_or_else(|| salvage(area, header_len))
+    as_stated(area, count, header_len).unwrap_or_else(|| recover(area, header_len))
 }
 
 fn as_stated(whole: &[u8], count: usize, header_len: usize) -> Option<Found> {
-    let (mut area, mut last_body) = (whole, 0);
+    let mut area = whole;
+    let mut last_body = 0;
     let mut next = || {
-        let (start, len) = (whole.len() - area.len(), stated_len(area, header_len)?);
+        let start = whole.len() - area.len();
+        let len = stated_len(area, header_len)?;
         // After a wrong length, whatever is there is taken for a header, and hides the real one,
         // which starts in it or in the record before.
         let reach = whole.len().min(start.saturating_add(len).saturating_add(header_len - 1));
-        let is_adrift = !starts_record(area, header_len)
+        let is_misaligned = !starts_record(area, header_len)
             && next_known(&whole[last_body..reach], header_len)
                 .is_some_and(|at| last_body + at != start);
         last_body = start + header_len;
-        area.split_off(..len).filter(|_| !is_adrift).map(|bytes| Record::of(bytes, header_len))
+        area.split_off(..len).filter(|_| !is_misaligned).map(|bytes| Record::of(bytes, header_len))
     };
     let records = (0..count).map(|_| next()).collect::<Option<_>>()?;
     let has_more = starts_record(area, header_len) || next_known(area, header_len).is_some();
@@ -135,8 +137,9 @@ fn as_stated(whole: &[u8], count: usize, header_len: usize) -> Option<Found> {
 }
 
 /// Believes a length only if a record or the end follows it. No byte is dropped.
-fn salvage(mut area: &[u8], header_len: usize) -> Found {
-    let (mut records, mut rest) = (Vec::new(), Vec::new());
+fn recover(mut area: &[u8], header_len: usize) -> Found {
+    let mut records = Vec::new();
+    let mut rest = Vec::new();
     let longest = if header_len == RECORD_HEADER { header_len + 0xffff } else { usize::MAX };
     loop {
         if !starts_record(area, header_len) {

@@ -10,7 +10,7 @@ use super::compression::{CODEC, Codec};
 use super::container::Container;
 use super::header::{COMPRESSED, POINT_FORMAT};
 use super::plan::Plan;
-use super::tally::{SPAN_KEY, Spans, Tally};
+use super::statistics::{PointStats, Ranges, SPAN_KEY};
 use super::vlr::Record;
 use super::{fields, grid, system};
 use crate::cloud::{Cloud, Metadata};
@@ -24,19 +24,19 @@ use crate::stream::stream;
 
 /// Points that lie on the grid of their own file are written as they come. Others are gathered,
 /// since their scale depends on all of them.
-pub(super) struct Writing {
+pub(super) struct LasEncoder {
     /// They name the format.
     options: WriteOptions,
     parts: Option<Box<dyn Encoder>>,
 }
 
-impl Writing {
+impl LasEncoder {
     pub(super) fn new(format: Format, options: &WriteOptions) -> Self {
         Self { options: WriteOptions { format: Some(format), ..options.clone() }, parts: None }
     }
 }
 
-impl Encoder for Writing {
+impl Encoder for LasEncoder {
     fn append(
         &mut self,
         file: &mut File,
@@ -95,9 +95,9 @@ struct Draft {
     /// Records that wait for their chunk to fill, or for a chunk for every thread.
     waiting: Vec<u8>,
     sizes: Vec<usize>,
-    tally: Tally,
-    spans: Spans,
-    /// The spans that the source had.
+    stats: PointStats,
+    ranges: Ranges,
+    /// The ranges that the source had.
     read: Metadata,
 }
 
@@ -134,7 +134,7 @@ impl Draft {
             container.remove(|record| record.is(CODEC));
         }
         let extras = fields::extras(&container, &mut Report::default())?;
-        let spans = Spans::new(&container.header, &extras)?;
+        let ranges = Ranges::new(&container.header, &extras)?;
         let (waiting, sizes, read) = Default::default();
         let mut draft = Self {
             container,
@@ -143,8 +143,8 @@ impl Draft {
             count: 0,
             waiting,
             sizes,
-            tally: Tally::EMPTY,
-            spans,
+            stats: PointStats::EMPTY,
+            ranges,
             read,
         };
         file.write_all(&draft.head(0))?;
@@ -181,20 +181,22 @@ impl Draft {
             _ => 0,
         };
 
-        let (known, header) = (self.spans.clone(), &self.container.header);
+        let known = self.ranges.clone();
+        let header = &self.container.header;
         let encode = |rows: Range<usize>| {
             let waiting = &self.waiting[rows.start.min(held) * len..rows.end.min(held) * len];
-            let (mut records, mut spans) = (pack(rows)?, known.clone());
+            let mut records = pack(rows)?;
+            let mut ranges = known.clone();
             records.splice(..0, waiting.iter().copied());
-            spans.take(&records);
-            let tally = Tally::of(&records, header);
+            ranges.take(&records);
+            let stats = PointStats::of(&records, header);
             let bytes =
                 if let Some(codec) = &self.codec { codec.encode(&records)? } else { records };
-            Ok((tally, spans, bytes))
+            Ok((stats, ranges, bytes))
         };
-        stream(ready, block, exec, encode, |(tally, spans, bytes)| {
-            self.tally.add(&tally);
-            self.spans.add(&spans);
+        stream(ready, block, exec, encode, |(stats, ranges, bytes)| {
+            self.stats.add(&stats);
+            self.ranges.add(&ranges);
             self.sizes.push(bytes.len());
             Ok(file.write_all(&bytes)?)
         })?;
@@ -202,8 +204,8 @@ impl Draft {
         self.waiting.append(&mut pack(ready..held + rows)?);
 
         if let Some(cloud) = cloud.filter(|_| rows > 0 || self.count == 0) {
-            let spans = cloud.metadata.iter().filter(|entry| entry.0.starts_with(SPAN_KEY));
-            self.read = spans.map(|(key, span)| (key.clone(), span.clone())).collect();
+            let ranges = cloud.metadata.iter().filter(|entry| entry.0.starts_with(SPAN_KEY));
+            self.read = ranges.map(|(key, span)| (key.clone(), span.clone())).collect();
         }
         self.count += rows;
         Ok(())
@@ -229,10 +231,10 @@ impl Encoder for Draft {
         exec: &dyn Executor,
     ) -> Result<()> {
         self.add(file, last, true, report, exec)?;
-        let Tally { low, high, returns } = &self.tally;
+        let PointStats { low, high, returns } = &self.stats;
         self.container.header.set_counts(returns)?;
         self.container.header.set_bounds((self.count > 0).then_some([*low, *high]));
-        self.spans.state_in(&mut self.container, &self.read);
+        self.ranges.state_in(&mut self.container, &self.read);
 
         let points_end = self.head(0).len() + self.sizes.iter().sum::<usize>();
         let table = self.codec.as_ref().map(|codec| codec.table(&self.sizes)).transpose()?;

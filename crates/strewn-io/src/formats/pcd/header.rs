@@ -74,7 +74,10 @@ type Entries = HashMap<String, Vec<String>>;
 impl Header {
     pub(super) fn parse(head: &[u8]) -> Result<Self> {
         let mut entries = Entries::new();
-        let (mut comments, mut has_sound_names, mut stray, mut start) = (Vec::new(), true, None, 0);
+        let mut comments = Vec::new();
+        let mut has_sound_names = true;
+        let mut stray = None;
+        let mut start = 0;
         for ((words, len), number) in lines::header(head).zip(1..) {
             let line = head[std::mem::replace(&mut start, len)..len].trim_ascii();
             let bad = || {
@@ -140,7 +143,8 @@ fn shape(entries: &Entries) -> Result<(usize, usize)> {
         };
         text.map(parse).transpose()
     };
-    let (width, height) = (number("WIDTH")?, number("HEIGHT")?.unwrap_or(1).max(1));
+    let width = number("WIDTH")?;
+    let height = number("HEIGHT")?.unwrap_or(1).max(1);
     match (width.map(|width| width.saturating_mul(height)), number("POINTS")?) {
         (None, None) => Err(malformed!("the PCD header has neither POINTS nor WIDTH")),
         (None | Some(0), Some(points)) => Ok((points, 1)),
@@ -171,8 +175,9 @@ fn fields(entries: &Entries) -> Result<Vec<Field>> {
     };
     let mut fields: Vec<Field> = Vec::new();
     for (index, name) in names.iter().enumerate() {
-        let (size, letter, count) =
-            (entry("SIZE", index, "4")?, entry("TYPE", index, "F")?, entry("COUNT", index, "1")?);
+        let size = entry("SIZE", index, "4")?;
+        let letter = entry("TYPE", index, "F")?;
+        let count = entry("COUNT", index, "1")?;
         let is_it = |dtype: &DType| {
             letter.eq_ignore_ascii_case(type_letter(*dtype))
                 && size.parse() == Ok(dtype.size())

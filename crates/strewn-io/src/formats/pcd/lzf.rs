@@ -43,7 +43,8 @@ pub(super) fn decompress(mut coded: &[u8], out: &mut [u8]) -> Option<()> {
 pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
     const TABLE_BITS: u32 = 14;
     let (mut coded, mut latest) = (Vec::with_capacity(bytes.len()), vec![0usize; 1 << TABLE_BITS]);
-    let (mut at, mut done) = (0, 0);
+    let mut at = 0;
+    let mut done = 0;
     while let Some(&[first, second, third]) = bytes[at..].first_chunk::<MIN_COPY>() {
         let hash = u32::from_le_bytes([first, second, third, 0]).wrapping_mul(0x9e37_79b1)
             >> (32 - TABLE_BITS);

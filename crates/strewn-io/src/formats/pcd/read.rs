@@ -22,7 +22,8 @@ pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static
         Encoding::Ascii => read_ascii(source, &header, exec)?,
         Encoding::Compressed => read_compressed(source, &header, exec)?,
         _ => {
-            let (layout, bytes) = (layout(&header.fields, false)?, header.len..source.len());
+            let layout = layout(&header.fields, false)?;
+            let bytes = header.len..source.len();
             let mut cloud = records::read(source, bytes, header.count, &layout, exec, |_| ())?.0;
             let tail = header.len + header.count * layout.len..source.len();
             kept::omit_tail(&mut cloud, source, tail)?;
@@ -118,7 +119,9 @@ fn read_compressed(
     header: &Header,
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>> {
-    let (mut fields, count, start) = (header.fields.clone(), header.count, header.len + 8);
+    let mut fields = header.fields.clone();
+    let count = header.count;
+    let start = header.len + 8;
     let sizes = if count == 0 { vec![0; 8] } else { source.read(header.len..start)? };
     let [coded, size] = [0, 1].map(|index| u32::from_le_bytes(sizes.as_chunks().0[index]) as usize);
     // Writers also disagree on whether padding has a column.

@@ -47,7 +47,8 @@ pub(crate) fn write(
     let packed = colour.as_ref().map_or(&[][..], |colour| &colour.1[..]);
     let others = cloud.attributes().iter().filter(|held| !packed.contains(&held.name()));
     for attribute in colour.iter().map(|colour| &colour.0).chain(others) {
-        let (name, width) = (attribute.name(), attribute.width());
+        let name = attribute.name();
+        let width = attribute.width();
         ensure!(
             width <= MAX_COUNT,
             "{} has {width} values for a point, but the limit is {MAX_COUNT}",
@@ -179,7 +180,8 @@ fn write_compressed(
         u32::try_from(size)
             .map_err(|_| malformed!("compressed PCD holds 4 GB at most: use the binary encoding"))
     };
-    let (size, mut pieces) = (in_range(rows.saturating_mul(packer.len))?, Vec::new());
+    let size = in_range(rows.saturating_mul(packer.len))?;
+    let mut pieces = Vec::new();
     for (field, values) in &packer.fields {
         let mut column = Packer::default();
         column.append(field.clone(), *values);

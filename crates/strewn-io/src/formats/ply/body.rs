@@ -18,7 +18,8 @@ pub(super) enum Body<'a> {
 }
 
 pub(super) fn cut_short(element: &Element) -> Cause {
-    let (count, name) = (element.count, excerpt(&element.name));
+    let count = element.count;
+    let name = excerpt(&element.name);
     malformed!(
         "the header claims {count} of {name}, but the file holds fewer: it is truncated or corrupt"
     )
@@ -40,7 +41,9 @@ fn put(out: &mut Vec<u8>, value: &mut [u8], dtype: DType, encoding: Encoding) {
         }
         return out.extend_from_slice(value);
     }
-    let (mut float, mut integer, mut number) = (zmij::Buffer::new(), itoa::Buffer::new(), [0.0]);
+    let mut float = zmij::Buffer::new();
+    let mut integer = itoa::Buffer::new();
+    let mut number = [0.0];
     numbers::load(value, Lane::packed(dtype), &mut number);
     let digits = match dtype {
         DType::I64 => integer.format(bytemuck::pod_read_unaligned::<i64>(value)),

@@ -25,7 +25,8 @@ pub(super) fn keep(
     element: &Element,
     notes: &mut Cloud<'_>,
 ) -> Result<()> {
-    let (start, mut values) = (body.clone(), Vec::new());
+    let start = body.clone();
+    let mut values = Vec::new();
     // A line of text may have values that are not declared, or hold several of the element.
     let outcome = body.convert(element, Encoding::Binary, true, &mut values);
     let has_more = match outcome {
@@ -63,7 +64,8 @@ pub(super) fn write(
     if encoding == Encoding::Binary {
         return Ok(file.write_all(values)?);
     }
-    let (mut body, mut bytes) = (Body::Binary { rest: values, swaps: IS_NATIVE_BIG }, Vec::new());
+    let mut body = Body::Binary { rest: values, swaps: IS_NATIVE_BIG };
+    let mut bytes = Vec::new();
     body.convert(element, encoding, false, &mut bytes)?;
     Ok(file.write_all(&bytes)?)
 }

@@ -33,7 +33,8 @@ pub(super) fn join(columns: Vec<Attribute<'static>>) -> Result<Vec<Attribute<'st
     let is_half = |half: &Attribute<'_>| {
         half.row_bytes() == 4 && matches!(half.dtype(), DType::U32 | DType::I32)
     };
-    let (mut joined, mut rest) = (Vec::new(), columns.into_iter().peekable());
+    let mut joined = Vec::new();
+    let mut rest = columns.into_iter().peekable();
     while let Some(low) = rest.next() {
         let stem = low.name.strip_suffix(LOW).filter(is_free).filter(|_| is_half(&low));
         let high = stem.and_then(|stem| {

@@ -123,9 +123,11 @@ impl Header {
         let is_ply =
             lines.next().is_some_and(|((words, _), _)| words.concat().eq_ignore_ascii_case("ply"));
         ensure!(is_ply, "it does not start with ply, as PLY files do");
-        let (mut encoding, mut elements, mut comments) = (None, Vec::<Element>::new(), Vec::new());
-        let (mut has_sound_names, mut start) =
-            (true, lines::header(head).next().map_or(0, |line| line.1));
+        let mut encoding = None;
+        let mut elements = Vec::<Element>::new();
+        let mut comments = Vec::new();
+        let mut has_sound_names = true;
+        let mut start = lines::header(head).next().map_or(0, |line| line.1);
         for ((words, len), number) in lines {
             let line = &head[std::mem::replace(&mut start, len)..len];
             let bad = || {
@@ -144,7 +146,8 @@ impl Header {
                 }
                 ("element", [name, count]) => {
                     let count = count.parse().ok();
-                    let (name, is_legible) = (name.clone(), count.is_some());
+                    let name = name.clone();
+                    let is_legible = count.is_some();
                     elements.push(Element {
                         name,
                         count: count.unwrap_or(0),
@@ -156,7 +159,8 @@ impl Header {
                     has_sound_names &= str::from_utf8(line).is_ok();
                 }
                 ("property", _) => {
-                    let (property, is_past) = (property(rest), is_past(&elements));
+                    let property = property(rest);
+                    let is_past = is_past(&elements);
                     let element = elements
                         .last_mut()
                         .filter(|_| property.is_some() || is_past)

@@ -15,7 +15,8 @@ use crate::{Cloud, Encoding};
 
 pub(crate) fn read(source: &Source, exec: &dyn Executor) -> Result<Cloud<'static>> {
     let mut head = source.head(header::MAX_BYTES)?;
-    let (header, mut notes) = (Header::parse(&head)?, Cloud::default());
+    let header = Header::parse(&head)?;
+    let mut notes = Cloud::default();
     let mut cloud = match header.encoding {
         Encoding::Ascii => read_ascii(source, &header, &mut notes, exec)?,
         _ => read_binary(source, &header, &mut notes, exec)?,
@@ -69,7 +70,8 @@ fn read_ascii(
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>> {
     let bytes = source.read(0..source.len())?;
-    let (file, vertex) = (&*lines::decode(&bytes), &header.elements[header.vertex]);
+    let file = &*lines::decode(&bytes);
+    let vertex = &header.elements[header.vertex];
     let mut rest = file;
     (0..header.lines).for_each(|_| _ = lines::take(&mut rest));
     let left = |body: &Body<'_>| &file[file.len() - body.len()..];
@@ -79,7 +81,8 @@ fn read_ascii(
         let mut fields = fields(vertex);
         let len = typed::widen_axes(&mut fields)?;
         let layout = Layout::of_named(fields.clone(), len, IS_NATIVE_BIG)?;
-        let (all, mut rest) = (left(&body), left(&body));
+        let all = left(&body);
+        let mut rest = left(&body);
         let filled =
             std::iter::from_fn(|| lines::take(&mut rest)).filter(|line| typed::is_filled(line));
         filled.take(vertex.count).for_each(drop);
@@ -112,8 +115,10 @@ fn read_binary(
     notes: &mut Cloud<'_>,
     exec: &dyn Executor,
 ) -> Result<Cloud<'static>> {
-    let (is_big_endian, end) = (header.encoding == Encoding::BigEndian, source.len());
-    let (vertex, swaps) = (&header.elements[header.vertex], is_big_endian != IS_NATIVE_BIG);
+    let is_big_endian = header.encoding == Encoding::BigEndian;
+    let end = source.len();
+    let vertex = &header.elements[header.vertex];
+    let swaps = is_big_endian != IS_NATIVE_BIG;
     // Vertices of one size are read straight from the file. Where others lie must be walked to.
     let is_walked = header.vertex > 0 || vertex.size().is_none();
     let bytes = source.read(header.len..if is_walked { end } else { header.len })?;
@@ -121,8 +126,8 @@ fn read_binary(
     keep_earlier(&mut body, header, notes)?;
     let place = |body: &Body<'_>| header.len + bytes.len() - body.len();
     let (cloud, start) = if let Some(size) = vertex.size() {
-        let (layout, start) =
-            (Layout::of_named(fields(vertex), size, is_big_endian)?, place(&body));
+        let layout = Layout::of_named(fields(vertex), size, is_big_endian)?;
+        let start = place(&body);
         let cloud = records::read(source, start..end, vertex.count, &layout, exec, |_| ())?.0;
         let left = end - start - vertex.count * size;
         ensure!(
@@ -153,7 +158,8 @@ fn read_with_lists(
     /// Lists padded to one length may take this many times the room that they had.
     const MAX_GROWTH: usize = 64;
     let longest = body.clone().skip(element)?;
-    let (mut fields, mut len) = (Vec::new(), 0);
+    let mut fields = Vec::new();
+    let mut len = 0;
     for (property, &longest) in element.properties.iter().zip(&longest) {
         let count = property.length.map(|_| (format!("{}_count", property.name), DType::U32, 1));
         for (name, dtype, width) in

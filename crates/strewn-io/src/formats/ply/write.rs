@@ -90,11 +90,12 @@ fn vertices<'a>(
         old.map(|old| Form::of(&old.fields(), read::fields(old))).transpose()?.unwrap_or_default();
     let mut packer = Packer::of_positions(cloud.positions());
     for attribute in cloud.attributes() {
-        let (dtype, width) = (classic_type(attribute), attribute.width());
+        let dtype = classic_type(attribute);
+        let width = attribute.width();
         records::check_field_count(packer.fields.len().saturating_add(width))?;
         for lane in 0..width {
-            let (name, values) =
-                (names::of_lane(attribute.name(), lane, width), Values::of(attribute, lane));
+            let name = names::of_lane(attribute.name(), lane, width);
+            let values = Values::of(attribute, lane);
             let own = form.dtype(&name).filter(|&own| own == attribute.dtype());
             let is_halved = form.dtype(&halves::low(&name)).is_some()
                 && attribute.dtype().size() == 8

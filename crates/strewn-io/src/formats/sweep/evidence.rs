@@ -26,7 +26,8 @@ struct Sample(Vec<(usize, f32)>);
 
 impl Sample {
     fn of(source: &Source) -> Result<Self> {
-        let (count, mut values) = (source.len() / 4, Vec::new());
+        let count = source.len() / 4;
+        let mut values = Vec::new();
         for start in (0..count).step_by(count.div_ceil(RUNS).max(RUN_VALUES)) {
             let bytes = source.read(4 * start..4 * count.min(start + RUN_VALUES))?;
             values.extend(
@@ -56,8 +57,8 @@ impl Sample {
             let (mut seen, mut totals) =
                 (vec![0.5f32; width * known.len()], vec![0.5 * known.len() as f32; width]);
             let cost = |&(index, sort): &(usize, usize)| {
-                let (seen, total) =
-                    (&mut seen[sort * width + index % width], &mut totals[index % width]);
+                let seen = &mut seen[sort * width + index % width];
+                let total = &mut totals[index % width];
                 let odds = *total / *seen;
                 (*seen, *total) = (*seen + 1.0, *total + 1.0);
                 odds.log2()
@@ -101,7 +102,8 @@ impl Sample {
 
 /// The format that the values bear out, given the one that the file's name suggests.
 pub(super) fn confirm(source: &Source, named: Format) -> Result<Format> {
-    let (sample, usual) = (Sample::of(source)?, columns(named).len());
+    let sample = Sample::of(source)?;
+    let usual = columns(named).len();
     let wild = sample.0.iter().filter(|(_, value)| value.is_finite() && value.abs() > 1e12).count();
     ensure!(
         wild * 20 <= sample.0.len(),

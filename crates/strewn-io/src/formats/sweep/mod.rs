@@ -34,7 +34,8 @@ pub(crate) fn read(
     records::check_field_count(names.len())?;
     let fields = names.iter().enumerate().filter(|(_, name)| **name != "_");
     let fields = fields.map(|(index, name)| Field::new(name, DType::F32, 1, 4 * index));
-    let (layout, len) = (Layout::of_named(fields.collect(), 4 * names.len(), false)?, source.len());
+    let layout = Layout::of_named(fields.collect(), 4 * names.len(), false)?;
+    let len = source.len();
     ensure!(
         len.is_multiple_of(layout.len),
         "its {len} bytes are not whole rows of {} float32 values: it is truncated, or needs the `columns` option",
@@ -60,7 +61,8 @@ pub(crate) fn write(
         .iter()
         .find(|held| !names.contains(&held.name()) || held.width() > 1 || held.is_text());
     if let Some(lost) = lost {
-        let (names, lost) = (names.join(", "), excerpt(lost.name()));
+        let names = names.join(", ");
+        let lost = excerpt(lost.name());
         return Err(malformed!(
             "the {format} format holds only {names}, and would lose {lost}: use another format"
         ));

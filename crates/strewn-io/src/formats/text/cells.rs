@@ -30,7 +30,8 @@ impl<'a> Iterator for Cells<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let (line, delimiter) = (self.rest.take()?, self.delimiter);
+        let line = self.rest.take()?;
+        let delimiter = self.delimiter;
         let is_spaced = delimiter == BLANKS;
         let is_content = |&byte: &u8| byte != b' ' && (byte != b'\t' || delimiter == b'\t');
         let Some(start) = line.iter().position(is_content) else {

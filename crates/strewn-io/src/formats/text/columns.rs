@@ -100,7 +100,8 @@ pub(super) fn describe(
         is_all_quoted(index) && dialect.sampled(index).any(is_chosen) && !is_all_quoted(axes[0])
     };
     let column = |(index, name): (usize, &String)| {
-        let (standard, kind) = (names::standard(name).filter(|_| name.len() > 1), kind(index));
+        let standard = names::standard(name).filter(|_| name.len() > 1);
+        let kind = kind(index);
         let is_small = names::standard(name).is_some_and(|name| {
             COLOURS.contains(&name) || ["alpha", "classification"].contains(&name)
         });

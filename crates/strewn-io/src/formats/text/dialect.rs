@@ -1,9 +1,9 @@
 //! Works out from its first lines how a table was saved.
 
-use super::asides::{comment, could_start_name, is_blank, stated_count};
 use super::cells::{BLANKS, DELIMITERS, contents, could_be_point, count_numbers, excerpt};
 use super::header::Header;
 use super::lines;
+use super::non_data::{comment, could_start_name, is_blank, stated_count};
 use super::number::{Notation, is_numeric};
 use crate::ReadOptions;
 use crate::error::{Result, ensure, malformed};
@@ -71,7 +71,8 @@ impl<'a> Dialect<'a> {
 
 /// The first lines that are not blank. Comments use up little of the sample.
 fn top_lines(file: &[u8], skip: usize) -> Vec<&[u8]> {
-    let (mut top, mut bytes) = (Vec::new(), 0);
+    let mut top = Vec::new();
+    let mut bytes = 0;
     for line in lines::of(file).skip(skip).filter(|line| !is_blank(line)) {
         top.push(line);
         bytes +=
@@ -157,8 +158,8 @@ fn find_start(top: &[&[u8]], header: Option<usize>, delimiter: u8, width: usize)
         .filter(|&at| !is_remark(top[at]) && stated_count(top[at]).is_none());
     let must_be_point = |&(passed, at): &(usize, usize)| {
         let cells = contents(top[at], delimiter);
-        let (numbers, filled) =
-            (count_numbers(&cells), cells.iter().filter(|cell| !cell.is_empty()).count());
+        let numbers = count_numbers(&cells);
+        let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
         if header.is_some() {
             let is_figure =
                 |cell: &&[u8]| matches!(cell, [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..]);
@@ -180,7 +181,8 @@ fn choose_notation(file: &[u8], sample: &[Vec<&[u8]>]) -> Result<Notation> {
     let reads = |decimal, cell: &[u8]| Notation { decimal, groups: true }.float(cell).is_some();
     let needs =
         |mark, other| cells().filter(|cell| reads(mark, cell) && !reads(other, cell)).count();
-    let (points, commas) = (needs(b'.', b','), needs(b',', b'.'));
+    let points = needs(b'.', b',');
+    let commas = needs(b',', b'.');
     if points + commas == 0
         && let Some(cell) = cells().find(|cell| cell.contains(&b',') && is_numeric(cell))
     {

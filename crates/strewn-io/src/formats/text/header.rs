@@ -1,8 +1,8 @@
 //! The line that names a table's columns.
 
-use super::asides::{comment, stated_count};
 use super::cells::{self, BLANKS, DELIMITERS, contents, count_numbers};
 use super::lines;
+use super::non_data::{comment, stated_count};
 use super::number::is_numeric;
 use crate::names::{self, AXES};
 use crate::records::MAX_FIELDS;

@@ -6,7 +6,7 @@ use crate::cloud::{Cloud, TABLE, TABLE_OPTIONS};
 use crate::options::{Format, ReadOptions};
 
 /// Present if the table has titles, units, comments or totals.
-pub(super) const ASIDES: &str = "text.asides";
+pub(super) const NON_DATA: &str = "text.asides";
 
 pub(super) fn store(cloud: &mut Cloud<'_>, file: Vec<u8>, format: Format, options: &ReadOptions) {
     let [delimiter, decimal] =

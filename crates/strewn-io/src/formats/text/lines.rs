@@ -134,7 +134,8 @@ impl<'a, T: Text + ?Sized, F: Fn(&T) -> bool + Sync> Rows<'a, T, F> {
         parse: impl Fn(&mut S, &'a T, &mut [u8]) -> Parsed + Sync,
     ) -> Result<(Cloud<'static>, Vec<S>)> {
         records::decode_blocks(layout, &self.counts, exec, |block, rows| {
-            let (mut state, mut batch) = (state.clone(), Vec::new());
+            let mut state = state.clone();
+            let mut batch = Vec::new();
             for line in of(self.blocks[block]).filter(|line| (self.is_row)(line)) {
                 let start = batch.len();
                 batch.resize(start + layout.len, 0);

@@ -1,18 +1,18 @@
 //! Points as lines of text: XYZ, PTS and CSV, and the ASCII forms of PLY and PCD.
 
-mod asides;
 mod cells;
 mod columns;
 mod convention;
 mod dialect;
 mod header;
 mod kept;
-mod lineage;
 pub(crate) mod lines;
+mod non_data;
 pub(crate) mod number;
 mod parse;
 mod revision;
 mod rewrite;
+mod row_matching;
 mod sheet;
 mod spelling;
 mod table;
@@ -55,8 +55,8 @@ impl Codec for Text {
         let file = source.read(0..source.len())?;
         let sheet = Sheet::new(&file, options)?;
         let (table, mut cloud) = Table::read(&sheet, options, exec)?;
-        if table.has_asides() {
-            cloud.metadata.insert(kept::ASIDES.into(), Vec::new());
+        if table.has_non_data() {
+            cloud.metadata.insert(kept::NON_DATA.into(), Vec::new());
         }
         if format == Format::Xyz {
             notes::keep(table.top, &mut cloud.metadata);
@@ -72,7 +72,7 @@ impl Codec for Text {
     }
 
     fn carried(&self, metadata: &Metadata) -> Vec<String> {
-        metadata.get(kept::ASIDES).map(|_| asides::DESCRIPTION.to_owned()).into_iter().collect()
+        metadata.get(kept::NON_DATA).map(|_| non_data::DESCRIPTION.to_owned()).into_iter().collect()
     }
 }
 

@@ -42,7 +42,9 @@ pub(super) fn parse(
 
 /// The record that a row is parsed into, and where each column starts in it.
 fn arrange(columns: &[Column]) -> Result<(Layout, Vec<usize>)> {
-    let (mut fields, mut starts, mut len) = (Vec::new(), Vec::new(), 0);
+    let mut fields = Vec::new();
+    let mut starts = Vec::new();
+    let mut len = 0;
     for column in columns {
         starts.push(len);
         if let Some(name) = &column.name {
@@ -69,7 +71,8 @@ fn finish(
         }
         column.attribute = Some(attribute.name().to_owned());
         let string = |&place: &u64| {
-            let (start, len) = (place >> LENGTH_BITS, place % (1 << LENGTH_BITS));
+            let start = place >> LENGTH_BITS;
+            let len = place % (1 << LENGTH_BITS);
             cells::string(sheet.typed(&sheet.text()[start as usize..][..len as usize]))
         };
         kept.push(match attribute.values().filter(|_| column.kind == Kind::Text) {
@@ -124,7 +127,8 @@ impl Parser<'_> {
 
     fn place(&self, cell: &[u8], name: &str) -> std::result::Result<u64, String> {
         if cell.len() > MAX_BYTES && cells::string(cell).len() > MAX_BYTES {
-            let (name, len) = (excerpt(name.as_bytes()), cells::string(cell).len());
+            let name = excerpt(name.as_bytes());
+            let len = cells::string(cell).len();
             return Err(format!(
                 "a cell of {name} has {len} bytes, but the limit is {MAX_BYTES}: name its column _ in the `columns` option"
             ));
@@ -133,8 +137,8 @@ impl Parser<'_> {
     }
 
     fn ragged(&self, line: &[u8]) -> String {
-        let (found, wanted) =
-            (cells::split(line, self.sheet.delimiter).count(), self.columns.len());
+        let found = cells::split(line, self.sheet.delimiter).count();
+        let wanted = self.columns.len();
         let advice = if line.contains(&b'"') {
             "a quote may be stray, or it needs the `delimiter` option"
         } else if lines::offset(self.body, line) == 0 {
@@ -147,7 +151,8 @@ impl Parser<'_> {
 }
 
 fn not_a_number(cell: &[u8], column: &str) -> String {
-    let (cell_text, column) = (excerpt(cell), excerpt(column.as_bytes()));
+    let cell_text = excerpt(cell);
+    let column = excerpt(column.as_bytes());
     if is_numeric(cell) {
         format!(
             "{cell_text} in column {column} has another decimal mark than the rest: correct it, or set the `decimal` option"

@@ -7,7 +7,7 @@ use strewn::exec::Executor;
 use strewn::memory;
 
 use super::cells::{self, is_formula};
-use super::lineage::{Lineage, Pair};
+use super::row_matching::{Pair, RowMatching};
 use super::spelling::{Series, Spelling, Value, push_cell};
 use super::table::Table;
 use super::write::{self, Column};
@@ -28,7 +28,7 @@ pub(super) struct Revision<'a> {
     /// The line of each of the table's points.
     pub(super) lines: Vec<&'a [u8]>,
     pub(super) points: usize,
-    pub(super) lineage: Lineage,
+    pub(super) matching: RowMatching,
     /// In the order that the format has.
     pub(super) columns: Vec<Revised<'a>>,
     /// The columns that were read.
@@ -60,8 +60,8 @@ impl<'a> Revision<'a> {
         };
         let columns: Vec<_> = write::columns(cloud, format)?.into_iter().map(revise).collect();
         let pairs: Vec<_> = columns.iter().filter_map(|column| Some(column.source?.1)).collect();
-        let lineage = Lineage::trace(&pairs, cloud.len(), &lines);
-        Ok(Self { table, lines, points: cloud.len(), lineage, columns, read })
+        let matching = RowMatching::of(&pairs, cloud.len(), &lines);
+        Ok(Self { table, lines, points: cloud.len(), matching, columns, read })
     }
 
     pub(super) fn spelling(&self, delimiter: u8) -> Spelling<'a> {
@@ -97,8 +97,8 @@ impl<'a> Revision<'a> {
         exec: &dyn Executor,
     ) -> Result<()> {
         let Table { sheet, dialect, .. } = self.table;
-        if self.table.has_asides() {
-            report.omit(super::asides::DESCRIPTION);
+        if self.table.has_non_data() {
+            report.omit(super::non_data::DESCRIPTION);
         }
         let has_header = matches!(format, Format::Csv | Format::Tsv);
         let own = dialect.header.as_ref().filter(|_| has_header && !self.is_renamed());
@@ -120,7 +120,7 @@ impl<'a> Revision<'a> {
         write::write_blocks(file, self.columns.len(), self.points, exec, |points, text| {
             let mut typed = Vec::new();
             for point in points {
-                let row = self.lineage.row(point);
+                let row = self.matching.row(point);
                 typed.clear();
                 typed.extend(
                     row.into_iter().flat_map(|row| cells::split(self.lines[row], sheet.delimiter)),

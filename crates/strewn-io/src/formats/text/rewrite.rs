@@ -4,12 +4,12 @@ use std::io::Write;
 
 use strewn::exec::Executor;
 
-use super::asides::{comment, count_digits, is_blank, stated_count};
 use super::cells::{self, BLANKS};
-use super::lineage::Lineage;
 use super::lines::{self, BOM};
+use super::non_data::{comment, count_digits, is_blank, stated_count};
 use super::number::is_numeric;
 use super::revision::{Revised, Revision};
+use super::row_matching::RowMatching;
 use super::spelling::{Series, Spelling};
 use super::table::Table;
 use super::write::write_blocks;
@@ -38,7 +38,7 @@ pub(super) struct Rewriter<'a> {
     /// Whether the header gets the names of the cloud.
     renames: bool,
     /// Whether a stray quote gets quoted, since new strings or another order could close it.
-    mends_quotes: bool,
+    fixes_quotes: bool,
 }
 
 impl<'a> Rewriter<'a> {
@@ -67,9 +67,9 @@ impl<'a> Rewriter<'a> {
         let is_new_text = |new: &Revised<'_>| {
             new.source.is_none() && matches!(new.column.series, Series::Text(_))
         };
-        let mends_quotes = revision.columns.iter().any(is_new_text)
-            || !matches!(revision.lineage, Lineage::InOrder);
-        Self { revision, table, format, slots, width, spelling, line_end, renames, mends_quotes }
+        let fixes_quotes = revision.columns.iter().any(is_new_text)
+            || !matches!(revision.matching, RowMatching::InOrder);
+        Self { revision, table, format, slots, width, spelling, line_end, renames, fixes_quotes }
     }
 
     pub(super) fn write(
@@ -78,9 +78,10 @@ impl<'a> Rewriter<'a> {
         report: &mut Report,
         exec: &dyn Executor,
     ) -> Result<()> {
-        let Revision { lines, points, lineage, .. } = self.revision;
-        let (sheet, body) = (self.table.sheet, self.table.body);
-        let is_in_order = matches!(lineage, Lineage::InOrder);
+        let Revision { lines, points, matching, .. } = self.revision;
+        let sheet = self.table.sheet;
+        let body = self.table.body;
+        let is_in_order = matches!(matching, RowMatching::InOrder);
         // The body's text before a row, or after the last.
         let gap = |row: usize| {
             let before = row.checked_sub(1).map(|last| lines[last]);
@@ -99,7 +100,7 @@ impl<'a> Rewriter<'a> {
         write_blocks(file, self.slots.len(), *points, exec, |points, text| {
             for point in points {
                 if is_in_order {
-                    self.push_asides(text, gap(point));
+                    self.push_non_data(text, gap(point));
                 } else if point > 0 {
                     text.extend_from_slice(self.line_end);
                 }
@@ -108,12 +109,13 @@ impl<'a> Rewriter<'a> {
             *text = sheet.encode(std::mem::take(text));
         })?;
 
-        let (mut text, mut last) = (Vec::new(), gap(lines.len()));
+        let mut text = Vec::new();
+        let mut last = gap(lines.len());
         if !is_in_order {
             lines::take(&mut last);
             text.extend_from_slice(if *points > 0 { self.line_end } else { &[] });
         }
-        self.push_asides(&mut text, last);
+        self.push_non_data(&mut text, last);
         if let Some(totals) = self.table.totals {
             if is_in_order && self.still_holds(totals) {
                 self.push_across(&mut text, totals);
@@ -139,8 +141,8 @@ impl<'a> Rewriter<'a> {
         let mut lacks_header =
             dialect.header.is_none() && !(is_commented && is_bare && self.revision.points > 0);
         for (line, end) in lines::with_ends(top) {
-            let (start, is_count) =
-                (text.len(), dialect.count.is_some_and(|count| std::ptr::eq(count, line)));
+            let start = text.len();
+            let is_count = dialect.count.is_some_and(|count| std::ptr::eq(count, line));
             let is_under_header =
                 dialect.header.as_ref().is_some_and(|header| header.line.as_ptr() < line.as_ptr());
             if self.table.is_header(line) {
@@ -151,7 +153,7 @@ impl<'a> Rewriter<'a> {
                 text.extend_from_slice(sheet.typed(line));
             }
             if let Some(digits) = count_digits(line).filter(|_| is_count) {
-                if !matches!(self.revision.lineage, Lineage::InOrder) {
+                if !matches!(self.revision.matching, RowMatching::InOrder) {
                     let at = start + lines::offset(line, digits);
                     text.splice(
                         at..at + digits.len(),
@@ -187,7 +189,8 @@ impl<'a> Rewriter<'a> {
         mut push: impl FnMut(&mut Vec<u8>, Slot<'_>, Option<&[u8]>),
     ) {
         let typed = if line.is_empty() { line } else { self.table.sheet.typed(line) };
-        let (mut done, mut is_first) = (0, true);
+        let mut done = 0;
+        let mut is_first = true;
         for (place, &slot) in self.slots.iter().enumerate() {
             let span = if place < self.width { cells.next() } else { None }.map(|cell| {
                 let start = lines::offset(line, cell);
@@ -254,11 +257,11 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Lines that lie between points or after them.
-    fn push_asides(&self, text: &mut Vec<u8>, part: &[u8]) {
+    fn push_non_data(&self, text: &mut Vec<u8>, part: &[u8]) {
         if part == self.line_end {
             return text.extend_from_slice(part);
         }
-        let is_in_order = matches!(self.revision.lineage, Lineage::InOrder);
+        let is_in_order = matches!(self.revision.matching, RowMatching::InOrder);
         for (line, end) in lines::with_ends(part) {
             if self.table.is_header(line) {
                 text.extend_from_slice(BOM);
@@ -271,7 +274,8 @@ impl<'a> Rewriter<'a> {
     }
 
     fn push_point(&self, text: &mut Vec<u8>, point: usize) {
-        let (row, usual) = (self.revision.lineage.row(point), self.spelling.delimiter);
+        let row = self.revision.matching.row(point);
+        let usual = self.spelling.delimiter;
         let line = row.map_or(&[][..], |row| self.revision.lines[row]);
         let cells = cells::split(line, usual).filter(|_| row.is_some());
         let delimiter = |slot: Slot<'_>| match slot {
@@ -291,7 +295,7 @@ impl<'a> Rewriter<'a> {
             let is_unchanged =
                 source.zip(row).is_some_and(|((_, pair), row)| pair.is_unchanged(point, row));
             let is_open = |cell: &[u8]| {
-                self.mends_quotes && cell.starts_with(b"\"") && cells::quoted(cell).is_none()
+                self.fixes_quotes && cell.starts_with(b"\"") && cells::quoted(cell).is_none()
             };
             match cell {
                 Some(cell) if is_unchanged && !is_open(cell) => text.extend_from_slice(cell),

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use strewn::memory;
 
-use super::asides::comment;
 use super::cells::{self, BLANKS, MAX_BYTES};
 use super::dialect;
 use super::lines::{self, HIDDEN_BREAKS};
+use super::non_data::comment;
 use crate::ReadOptions;
 use crate::error::{Result, ensure};
 
@@ -17,7 +17,7 @@ pub(super) struct Sheet<'a> {
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) delimiter: u8,
     /// What a reader cannot be sure to have taken.
-    pub(super) doubts: Vec<String>,
+    pub(super) warnings: Vec<String>,
     typed: Cow<'a, [u8]>,
     /// The same bytes without the line breaks inside cells, if there are any.
     flat: Option<Vec<u8>>,
@@ -33,14 +33,15 @@ impl<'a> Sheet<'a> {
 
     pub(super) fn new(file: &'a [u8], options: &ReadOptions) -> Result<Self> {
         let (encoding, mark_len) = Encoding::for_bom(file).unzip();
-        let (mut typed, mut doubts) = (Cow::from(&file[mark_len.unwrap_or(0)..]), Vec::new());
+        let mut typed = Cow::from(&file[mark_len.unwrap_or(0)..]);
+        let mut warnings = Vec::new();
         if let Some(wide) = encoding.filter(|&encoding| encoding != UTF_8) {
             let (text, is_damaged) = wide.decode_with_bom_removal(file);
-            doubts.extend(is_damaged.then(|| "bytes that are not UTF-16".to_owned()));
+            warnings.extend(is_damaged.then(|| "bytes that are not UTF-16".to_owned()));
             typed = text.into_owned().into_bytes().into();
         }
         let delimiter = dialect::find_delimiter(&typed, options)?;
-        let mut sheet = Self { encoding, delimiter, doubts, typed, flat: None };
+        let mut sheet = Self { encoding, delimiter, warnings, typed, flat: None };
         sheet.hide_quoted_breaks()?;
         Ok(sheet)
     }
@@ -63,7 +64,8 @@ impl<'a> Sheet<'a> {
     }
 
     fn hide_quoted_breaks(&mut self) -> Result<()> {
-        let (text, delimiter) = (&*self.typed, self.delimiter);
+        let text = &*self.typed;
+        let delimiter = self.delimiter;
         let is_break = |byte: &u8| b"\r\n".contains(byte);
         let is_padding =
             |&byte: &u8| delimiter != BLANKS && byte != delimiter && b" \t".contains(&byte);
@@ -71,7 +73,8 @@ impl<'a> Sheet<'a> {
             let mut marks = beyond.skip_while(|byte| is_padding(byte));
             marks.next().is_none_or(|byte| *byte == delimiter || b"\t\r\n".contains(byte))
         };
-        let (mut next, mut is_sure) = (0, true);
+        let mut next = 0;
+        let mut is_sure = true;
         while let Some(found) = memchr::memchr(b'"', &text[next..]) {
             let opening = next + found;
             next = opening + 1;
@@ -97,7 +100,7 @@ impl<'a> Sheet<'a> {
                 if std::mem::take(&mut is_sure) {
                     let [first, last] =
                         [opening, closing].map(|at| lines::number(text, &text[at..]));
-                    self.doubts.push(format!(
+                    self.warnings.push(format!(
                         "what look like points inside the quotes that run from line {first} to line {last}"
                     ));
                 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use strewn::{DType, Element, with_element};
 
-use super::asides::comment;
 use super::cells::is_formula;
 use super::lines::BOM;
+use super::non_data::comment;
 use super::number::is_numeric;
 use crate::Attribute;
 use crate::records::Values;
@@ -88,7 +88,8 @@ impl Spelling<'_> {
 
     #[inline]
     pub(super) fn push(&self, text: &mut Vec<u8>, series: Series<'_>, row: usize) {
-        let (mut floats, mut integers) = (zmij::Buffer::new(), itoa::Buffer::new());
+        let mut floats = zmij::Buffer::new();
+        let mut integers = itoa::Buffer::new();
         let digits = match series {
             Series::Text(attribute) => {
                 let string = attribute.string(row).unwrap_or_default();

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use strewn::exec::Executor;
 
-use super::asides::{comment, could_start_name, is_blank, labelled_total, stated_count};
 use super::cells::{self, BLANKS};
 use super::columns::{self, Column};
 use super::dialect::Dialect;
 use super::lines::{self, Rows};
+use super::non_data::{comment, could_start_name, is_blank, labelled_total, stated_count};
 use super::number::is_numeric;
 use super::parse::parse;
 use super::sheet::Sheet;
@@ -27,7 +27,7 @@ pub(super) struct Table<'a> {
     /// Whether the body has comments.
     has_comments: AtomicBool,
     /// Where the first comment that has the numbers of a point starts.
-    first_doubt: AtomicUsize,
+    first_point_like: AtomicUsize,
 }
 
 impl<'a> Table<'a> {
@@ -42,7 +42,8 @@ impl<'a> Table<'a> {
         let end = totals.map_or(file.len(), |line| lines::offset(file, line));
         let dialect = Dialect::detect(&file[..end], sheet.delimiter, options)?;
         let columns = columns::describe(sheet, &dialect, options.columns.as_deref())?;
-        let (has_comments, first_doubt) = (false.into(), usize::MAX.into());
+        let has_comments = false.into();
+        let first_point_like = usize::MAX.into();
         let mut table = Self {
             sheet,
             dialect,
@@ -51,7 +52,7 @@ impl<'a> Table<'a> {
             totals,
             top: file,
             has_comments,
-            first_doubt,
+            first_point_like,
         };
 
         let named = table.dialect.lead.iter().find(|line| table.is_named_point(line));
@@ -98,7 +99,7 @@ impl<'a> Table<'a> {
         }
         self.has_comments.store(true, Relaxed);
         if self.is_like_point(line) {
-            self.first_doubt.fetch_min(lines::offset(self.sheet.text(), line), Relaxed);
+            self.first_point_like.fetch_min(lines::offset(self.sheet.text(), line), Relaxed);
         }
         false
     }
@@ -181,7 +182,7 @@ impl<'a> Table<'a> {
 
     fn report(&self, cloud: &mut Cloud<'_>) {
         let file = self.sheet.text();
-        self.sheet.doubts.iter().for_each(|doubt| cloud.omit(doubt));
+        self.sheet.warnings.iter().for_each(|warning| cloud.omit(warning));
         let ignored = (1..).zip(&self.columns).filter(|(_, column)| column.name.is_none());
         let ignored: Vec<_> = ignored.map(|(number, _): (usize, _)| number.to_string()).collect();
         if !ignored.is_empty() {
@@ -192,7 +193,7 @@ impl<'a> Table<'a> {
         }
         let mut lead = self.dialect.lead.iter().copied().filter(|_| self.dialect.header.is_some());
         let disabled = lead.find(|line| self.is_like_point(line));
-        if let Some(line) = disabled.or(file.get(self.first_doubt.load(Relaxed)..)) {
+        if let Some(line) = disabled.or(file.get(self.first_point_like.load(Relaxed)..)) {
             let number = lines::number(file, line);
             cloud
                 .remark(format_args!("line {number} has the numbers of a point, but is a comment"));
@@ -206,8 +207,8 @@ impl<'a> Table<'a> {
     }
 
     /// Whether it has titles, units, comments or totals.
-    pub(super) fn has_asides(&self) -> bool {
-        let is_aside = |line: &[u8]| {
+    pub(super) fn has_non_data(&self) -> bool {
+        let is_non_data = |line: &[u8]| {
             !(is_blank(line)
                 || self.is_header(line)
                 || stated_count(line).is_some()
@@ -216,6 +217,6 @@ impl<'a> Table<'a> {
         };
         self.has_comments.load(Relaxed)
             || self.totals.is_some()
-            || lines::of(self.top).any(is_aside)
+            || lines::of(self.top).any(is_non_data)
     }
 }

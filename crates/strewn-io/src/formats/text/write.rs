@@ -86,7 +86,8 @@ pub(super) fn write(
     format: Format,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (columns, spelling) = (columns(cloud, format)?, Spelling::new(usual_delimiter(format)));
+    let columns = columns(cloud, format)?;
+    let spelling = Spelling::new(usual_delimiter(format));
     let name = |text: &mut Vec<u8>, index: usize| spelling.push_name(text, &columns[index].name);
     file.write_all(&header(format, columns.len(), cloud.len(), name))?;
     write_lines(file, &columns, &spelling, cloud.len(), exec)

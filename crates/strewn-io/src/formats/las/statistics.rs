@@ -14,27 +14,27 @@ pub(super) const SPAN_KEY: &str = "las.span.";
 const SIGN: u64 = 1 << 63;
 
 /// The bounds, and how many points have each return number.
-pub(super) struct Tally {
+pub(super) struct PointStats {
     pub(super) low: [i32; 3],
     pub(super) high: [i32; 3],
     pub(super) returns: [usize; 16],
 }
 
-impl Tally {
+impl PointStats {
     pub(super) const EMPTY: Self =
         Self { low: [i32::MAX; 3], high: [i32::MIN; 3], returns: [0; 16] };
 
     pub(super) fn of(records: &[u8], header: &Header) -> Self {
         let mask = if header.point_format() < FIRST_EXTENDED_FORMAT { 0x07 } else { 0x0f };
-        let mut tally = Self::EMPTY;
+        let mut stats = Self::EMPTY;
         for record in records.chunks_exact(header.get(POINT_LEN)) {
-            tally.returns[usize::from(record[14] & mask)] += 1;
+            stats.returns[usize::from(record[14] & mask)] += 1;
             for (axis, &stored) in record[..12].as_chunks().0.iter().enumerate() {
-                tally.low[axis] = tally.low[axis].min(i32::from_le_bytes(stored));
-                tally.high[axis] = tally.high[axis].max(i32::from_le_bytes(stored));
+                stats.low[axis] = stats.low[axis].min(i32::from_le_bytes(stored));
+                stats.high[axis] = stats.high[axis].max(i32::from_le_bytes(stored));
             }
         }
-        tally
+        stats
     }
 
     pub(super) fn add(&mut self, other: &Self) {
@@ -81,7 +81,7 @@ fn is_in_week(span: Span) -> bool {
 
 /// One value of each record, whose range the file states.
 #[derive(Clone)]
-struct Watched {
+struct FieldRange {
     field: Field,
     lane: usize,
     no_data: Option<u64>,
@@ -90,7 +90,7 @@ struct Watched {
     span: Span,
 }
 
-impl Watched {
+impl FieldRange {
     fn key(&self) -> String {
         format!("{SPAN_KEY}{}.{}", self.field.name, self.lane)
     }
@@ -100,13 +100,14 @@ impl Watched {
     }
 
     fn take(&mut self, records: &[u8], record_len: usize) {
-        let ([mut low, mut high], no_data) = (self.span, self.no_data);
+        let [mut low, mut high] = self.span;
+        let no_data = self.no_data;
         let start = self.field.start + self.lane * self.field.dtype.size();
         macro_rules! each {
             ($type:ty, $widen:expr) => {
                 for record in records.chunks_exact(record_len) {
-                    let (dtype, bytes) =
-                        (<$type>::DTYPE, &record[start..start + size_of::<$type>()]);
+                    let dtype = <$type>::DTYPE;
+                    let bytes = &record[start..start + size_of::<$type>()];
                     let bits: u64 = $widen(<$type>::from_le_bytes(bytes.as_chunks().0[0]));
                     let is_nan = dtype.is_float() && f64::from_bits(bits).is_nan();
                     if !is_nan && no_data != Some(bits) {
@@ -145,61 +146,62 @@ impl Watched {
 
 /// The range of the times, and of each extra value whose descriptor states one.
 #[derive(Clone, Default)]
-pub(super) struct Spans {
-    watched: Vec<Watched>,
+pub(super) struct Ranges {
+    fields: Vec<FieldRange>,
     record_len: usize,
 }
 
-impl Spans {
-    /// The spans of no points.
+impl Ranges {
+    /// The ranges of no points.
     pub(super) fn new(header: &Header, extras: &[Extra]) -> Result<Self> {
         let standard = fields::standard(header.point_format())?.0;
         let time = standard.into_iter().find(|field| field.name == "gps_time");
         let of =
-            |field| Watched { field, lane: 0, no_data: None, descriptor: None, span: NO_VALUES };
+            |field| FieldRange { field, lane: 0, no_data: None, descriptor: None, span: NO_VALUES };
         // A time of zero means that there is none.
-        let mut watched = Vec::from_iter(time.map(|time| Watched { no_data: Some(0), ..of(time) }));
+        let mut fields =
+            Vec::from_iter(time.map(|time| FieldRange { no_data: Some(0), ..of(time) }));
         for extra in extras.iter().filter(|extra| extra.has(HAS_MIN | HAS_MAX)) {
-            watched.extend((0..extra.field.width).map(|lane| Watched {
+            fields.extend((0..extra.field.width).map(|lane| FieldRange {
                 lane,
                 no_data: extra.no_data_bits(lane),
                 descriptor: Some(extra.index),
                 ..of(extra.field.clone())
             }));
         }
-        Ok(Self { watched, record_len: header.get(POINT_LEN) })
+        Ok(Self { fields, record_len: header.get(POINT_LEN) })
     }
 
     pub(super) fn take(&mut self, records: &[u8]) {
-        self.watched.iter_mut().for_each(|watched| watched.take(records, self.record_len));
+        self.fields.iter_mut().for_each(|range| range.take(records, self.record_len));
     }
 
     pub(super) fn add(&mut self, other: &Self) {
-        for (own, other) in self.watched.iter_mut().zip(&other.watched) {
+        for (own, other) in self.fields.iter_mut().zip(&other.fields) {
             own.span = [own.span[0].min(other.span[0]), own.span[1].max(other.span[1])];
         }
     }
 
     pub(super) fn keep_in(&self, metadata: &mut Metadata) {
-        metadata.extend(self.watched.iter().map(|watched| (watched.key(), watched.span_bytes())));
+        metadata.extend(self.fields.iter().map(|range| (range.key(), range.span_bytes())));
     }
 
     /// States each range that differs from the one that was read. The others stay as their writer
     /// gave them, so that a copy has its source's bytes.
     pub(super) fn state_in(&self, container: &mut Container, read: &Metadata) {
-        let is_changed = |one: &&Watched| read.get(&one.key()) != Some(&one.span_bytes());
-        for watched in self.watched.iter().filter(is_changed) {
-            if let Some(index) = watched.descriptor {
+        let is_changed = |one: &&FieldRange| read.get(&one.key()) != Some(&one.span_bytes());
+        for range in self.fields.iter().filter(is_changed) {
+            if let Some(index) = range.descriptor {
                 let mut all =
                     container.find_mut(DESCRIPTORS).flat_map(|data| data.as_chunks_mut().0);
-                all.nth(index).into_iter().for_each(|descriptor| watched.state_in(descriptor));
+                all.nth(index).into_iter().for_each(|descriptor| range.state_in(descriptor));
             } else {
-                container.header.set_times(times(watched.span));
+                container.header.set_times(times(range.span));
                 // A source that passed the end of its week has said what its times are.
                 let before =
-                    read.get(&watched.key()).and_then(|bytes| bytes.as_chunks().0.try_into().ok());
+                    read.get(&range.key()).and_then(|bytes| bytes.as_chunks().0.try_into().ok());
                 let before = before.map_or(NO_VALUES, |span: [_; 2]| span.map(u64::from_le_bytes));
-                if is_in_week(before) && !is_in_week(watched.span) {
+                if is_in_week(before) && !is_in_week(range.span) {
                     container.header.set_standard_time();
                 }
             }

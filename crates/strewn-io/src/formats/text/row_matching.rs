@@ -23,7 +23,7 @@ impl Pair<'_> {
     }
 }
 
-pub(super) enum Lineage {
+pub(super) enum RowMatching {
     /// Every row is there, in its place.
     InOrder,
     /// The row of each point, where that is clear.
@@ -57,9 +57,9 @@ impl<'a> Index<'a> {
     }
 }
 
-impl Lineage {
+impl RowMatching {
     /// The first three `pairs` are the position.
-    pub(super) fn trace(pairs: &[Pair<'_>], points: usize, lines: &[&[u8]]) -> Self {
+    pub(super) fn of(pairs: &[Pair<'_>], points: usize, lines: &[&[u8]]) -> Self {
         let (axes, attributes) = pairs.split_at(3);
         let is_complete = points == lines.len();
         let is_in_place = |row| axes.iter().all(|axis| axis.is_unchanged(row, row));
