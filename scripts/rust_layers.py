@@ -16,10 +16,9 @@ MODULES = {
         > options output report source stream system > error numbers""",
     "strewn-model": """quantize segment > model > runtime > program > ops > sites plans > format
         > features > tiling > progress > error""",
-    "strewn-survey": """crops evaluate quantize segment > cloud pipeline > labelled network
-        > codes gather > blocks catalog census describe ledger > bins source
-        > destinations lens options > inputs points scratch units > coverage error metrics""",
-    "strewn-cli": """evaluate info quantize segment voxelize > cluster picture watcher
+    "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
+        > tiles > inputs > observer points > error""",
+    "strewn-cli": """evaluate info quantize segment voxelize > cluster model picture watcher
         > arguments > report wildcards""",
     "strewn-py": """attention crops quantize survey
         > command conv io model norm points segment sphere strided

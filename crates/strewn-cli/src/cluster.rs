@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, anyhow};
-use clap::ArgMatches;
 use clap::parser::ValueSource;
-use strewn_survey::{Inputs, Job};
+use clap::{ArgMatches, Args, Command};
+use strewn_survey::{Job, Survey};
 
-use crate::arguments::required;
+use crate::arguments::Segment;
 use crate::report::{self, Progress, print};
 
 /// Runs commands elsewhere, with the same files. An error is one line for the user.
@@ -42,28 +42,29 @@ pub struct TaskResult {
 }
 
 /// The options that this process sees to.
-const OWN: [&str; 5] = ["MODEL", "INPUT", "output", "scheduler", "resume"];
+const OWN: [&str; 3] = ["output", "scheduler", "resume"];
 
 /// Gives the numbers of the inputs that failed.
 pub(crate) fn run(
     cluster: &mut dyn Cluster,
     job: &Job<'_>,
-    inputs: &Inputs,
+    arguments: &Segment,
     matches: &ArgMatches,
     bar: &Progress,
 ) -> Result<Vec<usize>> {
-    let (pending, shared) = (job.pending(), passed_on(matches));
+    let Survey { files, pending, .. } = &job.survey;
+    let shared = passed_on(matches);
     // A worker's current folder is not this one.
     let whole = |path: &Path| absolute(path).map(PathBuf::into_os_string);
     let mut commands = Vec::new();
     for &file in pending {
-        let needed = job.needed_by(file);
+        let needed = job.survey.needed_by(file);
         let part = needed.partition_point(|&other| other < file);
-        let mut words = vec!["segment".into(), whole(required::<PathBuf>(matches, "MODEL"))?];
+        let mut words = vec!["segment".into(), whole(&arguments.model)?];
         for other in needed {
-            words.push(whole(&inputs.files[other])?);
+            words.push(whole(&files[other])?);
         }
-        words.extend(["--output".into(), whole(required::<PathBuf>(matches, "output"))?]);
+        words.extend(["--output".into(), whole(&arguments.output)?]);
         words.push(format!("--part={part}").into());
         commands.push([words, shared.clone()].concat());
     }
@@ -72,7 +73,7 @@ pub(crate) fn run(
     let mut failed = Vec::new();
     for done in 1..=pending.len() {
         let TaskResult { number, outcome } = cluster.wait().map_err(anyhow::Error::msg)?;
-        let file = &inputs.files[pending[number]];
+        let file = &files[pending[number]];
         if !matches!(outcome, Ok((0, ..))) {
             failed.push(pending[number]);
         }
@@ -97,12 +98,14 @@ pub(crate) fn run(
 fn passed_on(matches: &ArgMatches) -> Vec<OsString> {
     // A worker runs as many tasks at once as it has threads.
     let mut words = Vec::from_iter((!matches.contains_id("threads")).then(|| "--threads=1".into()));
-    for name in matches.ids().map(|id| id.as_str()).filter(|name| !OWN.contains(name)) {
-        if matches.value_source(name) != Some(ValueSource::CommandLine) {
+    for argument in Segment::augment_args(Command::new("segment")).get_arguments() {
+        let id = argument.get_id().as_str();
+        let is_given = matches.value_source(id) == Some(ValueSource::CommandLine);
+        let Some(name) = argument.get_long().filter(|name| is_given && !OWN.contains(name)) else {
             continue;
-        }
-        let is_flag = matches.try_get_one::<bool>(name).is_ok_and(|set| set.is_some());
-        let values = matches.get_raw(name).into_iter().flatten().filter(|_| !is_flag);
+        };
+        let takes_values = argument.get_action().takes_values();
+        let values = matches.get_raw(id).into_iter().flatten().filter(|_| takes_values);
         let with_value = |value| [format!("--{name}=").as_ref(), value].into_iter().collect();
         let given: Vec<OsString> = values.map(with_value).collect();
         words.extend(if given.is_empty() { vec![format!("--{name}").into()] } else { given });

@@ -1,10 +1,10 @@
 //! `strewn evaluate`.
 
 use anyhow::Result;
-use clap::ArgMatches;
-use strewn_survey::Evaluation;
+use strewn_survey::{Evaluation, Inputs, evaluate};
 
-use crate::arguments::{self, Settings};
+use crate::arguments::Evaluate;
+use crate::model;
 use crate::report::{self, print, print_table};
 use crate::watcher::Watcher;
 
@@ -12,15 +12,16 @@ use crate::watcher::Watcher;
 const WORST_FILES: usize = 10;
 
 /// Gives the number of inputs that failed.
-pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<usize> {
-    let (model, options) = arguments::network(matches, settings)?;
-    let files = arguments::inputs(matches)?.files;
-    let scores =
-        strewn_survey::evaluate(&model, &files, &options, &Watcher::new(&files), &settings.pool)?;
+pub(crate) fn run(Evaluate { model, json, tiling, clouds }: &Evaluate) -> Result<usize> {
+    let pool = clouds.reading.pool()?;
+    let options = tiling.options(clouds);
+    let model = model::open(model, options.tile, &pool)?;
+    let files = Inputs::find(&clouds.inputs)?.files;
+    let scores = evaluate(&model, &files, &options, &Watcher::new(&files), &pool)?;
     scores.failures.iter().for_each(|(_, error)| report::error(error));
     match scores.files.len() {
         0 => {}
-        _ if matches.get_flag("json") => print(scores.to_json())?,
+        _ if *json => print(scores.to_json())?,
         _ => print_tables(&scores)?,
     }
     Ok(scores.failures.len())
@@ -62,7 +63,8 @@ fn print_tables(Evaluation { classes, confusion, unscored, files, .. }: &Evaluat
         print("")?;
         print_table(&rows)?;
     }
-    let (miou, accuracy) = (share(confusion.miou()), share(confusion.accuracy()));
+    let miou = share(confusion.miou());
+    let accuracy = share(confusion.accuracy());
     print(format_args!(
         "\nmiou {miou}, accuracy {accuracy}, over {} points; {unscored} others are not scored",
         confusion.points()

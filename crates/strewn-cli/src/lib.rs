@@ -6,6 +6,7 @@ mod arguments;
 mod cluster;
 mod evaluate;
 mod info;
+mod model;
 mod picture;
 mod quantize;
 mod report;
@@ -18,8 +19,8 @@ use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, bail};
-use arguments::Settings;
-use clap::ArgMatches;
+use arguments::{Cli, Command};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 pub use cluster::{Cluster, TaskResult};
 use report::WHEEL;
 
@@ -28,21 +29,13 @@ const USAGE: u8 = 2;
 
 /// Runs the command on `arguments`, of which the first is the program's name.
 ///
-/// On Windows it expands their wildcards, as other systems' shells do.
+/// On Windows it expands their wildcards, as other systems' shells do. `cluster` serves `--scheduler`.
 ///
 /// Returns the exit status: 0 for success, 1 for a failure, and 2 for arguments that make no sense.
-pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    run_with(arguments, None)
-}
-
-/// As [`run`], with a way to serve `--scheduler`.
-pub fn run_with(
-    arguments: impl IntoIterator<Item = OsString>,
-    cluster: Option<&mut dyn Cluster>,
-) -> u8 {
+pub fn run(arguments: impl IntoIterator<Item = OsString>, cluster: Option<&mut dyn Cluster>) -> u8 {
     let expanded = |word| if cfg!(windows) { wildcards::expand(word) } else { vec![word] };
     let arguments = arguments.into_iter().flat_map(expanded);
-    match arguments::command().try_get_matches_from(arguments) {
+    match Cli::command().try_get_matches_from(arguments) {
         Ok(matches) => match catch_unwind(AssertUnwindSafe(|| execute(&matches, cluster))) {
             Ok(Ok(0)) => 0,
             Ok(Err(error)) => {
@@ -61,16 +54,15 @@ pub fn run_with(
 
 /// The number of inputs that failed, each of which has been reported and has stopped no other.
 fn execute(matches: &ArgMatches, cluster: Option<&mut dyn Cluster>) -> Result<usize> {
-    let (name, matches) = matches.subcommand().expect("the parser requires a subcommand");
-    if name == "train" {
-        bail!("training needs PyTorch, so it {WHEEL} pip install \".[torch]\"");
-    }
-    let settings = Settings::of(matches)?;
-    match name {
-        "info" => info::run(matches, &settings),
-        "voxelize" => voxelize::run(matches, &settings).map(|()| 0),
-        "quantize" => quantize::run(matches, &settings).map(|()| 0),
-        "evaluate" => evaluate::run(matches, &settings),
-        _ => segment::run(matches, &settings, cluster),
+    let (_, own) = matches.subcommand().expect("the parser requires a subcommand");
+    match Cli::from_arg_matches(matches)?.command {
+        Command::Info(arguments) => info::run(&arguments),
+        Command::Voxelize(arguments) => voxelize::run(&arguments).map(|()| 0),
+        Command::Segment(arguments) => segment::run(&arguments, own, cluster),
+        Command::Evaluate(arguments) => evaluate::run(&arguments),
+        Command::Quantize(arguments) => quantize::run(&arguments).map(|()| 0),
+        Command::Train { .. } => {
+            bail!("training needs PyTorch, so it {WHEEL} pip install \".[torch]\"")
+        }
     }
 }

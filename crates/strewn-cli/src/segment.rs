@@ -1,32 +1,36 @@
 //! `strewn segment`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
 use strewn_model::Class;
-use strewn_survey::{Confidence, Delivery, Job, Receiver, Written};
+use strewn_survey::{Confidence, Inputs, Job, OutputOptions, Written};
 
-use crate::arguments::{self, Settings, codes_of, required};
+use crate::arguments::Segment;
 use crate::cluster::{self, Cluster};
-use crate::picture::Picture;
-use crate::report::{self, Progress, WHEEL, print, printable};
+use crate::model;
+use crate::picture::{self, Picture};
+use crate::report::{self, WHEEL, print, printable};
 use crate::watcher::Watcher;
 
-/// Gives the number of inputs that failed.
+/// Gives the number of inputs that failed. `matches` are the same arguments, for a cluster's tasks.
 pub(crate) fn run(
+    arguments: &Segment,
     matches: &ArgMatches,
-    settings: &Settings,
     cluster: Option<&mut dyn Cluster>,
 ) -> Result<usize> {
-    let (model, options) = arguments::network(matches, settings)?;
-    let (inputs, delivery) = (arguments::inputs(matches)?, delivery(matches, settings));
-    let picture_path = matches.get_one::<PathBuf>("picture");
-    if let Some(path) = picture_path {
+    let pool = arguments.clouds.reading.pool()?;
+    let options = arguments.tiling.options(&arguments.clouds);
+    let model = model::open(&arguments.model, options.tile, &pool)?;
+    let inputs = Inputs::find(&arguments.clouds.inputs)?;
+    let mut writing = output_options(arguments);
+    if let Some(path) = &arguments.picture {
         let is_png = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png"));
         ensure!(is_png, "{}: a picture's name must end in .png", path.display());
+        writing.sample = picture::MOST_POINTS.div_ceil(inputs.files.len());
     }
-    let cluster = matches.get_one::<String>("scheduler").map(|address| {
+    let cluster = arguments.scheduler.as_ref().map(|address| {
         let advice = || format!("--scheduler needs Dask, so it {WHEEL} pip install \".[cluster]\"");
         let cluster = cluster.with_context(advice)?;
         cluster.connect(address).map_err(anyhow::Error::msg).map(|()| cluster)
@@ -34,87 +38,63 @@ pub(crate) fn run(
     let cluster = cluster.transpose()?;
 
     let watcher = Watcher::new(&inputs.files);
-    let mut job = Job::new(&model, &inputs, &options, &delivery, &watcher, &settings.pool)?;
-    let model_path: &PathBuf = required(matches, "MODEL");
-    let is_spared = !job.outputs().iter().any(|path| strewn_io::is_same_file(path, model_path));
-    ensure!(is_spared, "{}: an output would replace the model", model_path.display());
+    let mut job = Job::new(&model, &inputs, &options, &writing, &watcher, &pool)?;
+    let is_spared = !job.outputs.iter().any(|path| strewn_io::is_same_file(path, &arguments.model));
+    ensure!(is_spared, "{}: an output would replace the model", arguments.model.display());
     // The picture may go into the folder that was just made.
-    picture_path.map_or(Ok(()), strewn_io::check_writable)?;
-    let part = matches.get_one::<usize>("part");
-    part.into_iter().for_each(|&file| job.keep_only(file));
-    let pending = job.pending().len();
+    arguments.picture.as_ref().map_or(Ok(()), strewn_io::check_writable)?;
+    job.survey.pending.retain(|&file| arguments.part.is_none_or(|part| part == file));
+    let pending = job.survey.pending.len();
 
     let classes = model.task().map_or(&[][..], |task| &task.classes);
-    let picture = picture_path.map(|_| Picture::new(pending.max(1)));
-    let mut printer = Printer { classes, bar: &watcher.bar, picture, failed: Vec::new() };
-    match cluster {
-        Some(cluster) => {
-            printer.failed = cluster::run(cluster, &job, &inputs, matches, &watcher.bar)?;
+    let mut picture = Picture::default();
+    let mut failed = Vec::new();
+    let done = |file, outcome: strewn_survey::Result<Written>| {
+        let printed = outcome.map_err(anyhow::Error::from).and_then(|written| {
+            picture.add(&written.sample);
+            watcher.bar.aside(|| print(printable(counts(&written, classes))))
+        });
+        if let Err(error) = printed {
+            watcher.bar.aside(|| report::error(&error));
+            failed.push(file);
         }
-        None => job.run(&mut printer, &settings.pool)?,
+    };
+    match cluster {
+        Some(cluster) => failed = cluster::run(cluster, &job, arguments, matches, &watcher.bar)?,
+        None => job.run(done, &pool)?,
     }
-    let Printer { picture, failed, .. } = printer;
+    drop(job);
     drop(watcher);
-    if let Some((picture, path)) = picture.zip(picture_path).filter(|_| failed.len() < pending) {
+    if let Some(path) = arguments.picture.as_ref().filter(|_| failed.len() < pending) {
         picture.save(path, classes)?;
     }
-    if part.is_none() && (!inputs.is_single || pending == 0) {
+    if arguments.part.is_none() && (!inputs.is_single || pending == 0) {
         print(printable(summary(&inputs.files, pending, &failed)))?;
     }
     Ok(failed.len())
 }
 
-fn delivery(matches: &ArgMatches, settings: &Settings) -> Delivery {
-    let mut delivery = Delivery::default();
-    delivery.output.clone_from(required(matches, "output"));
-    delivery.write = settings.write.clone();
-    delivery.resume = matches.get_flag("resume");
-    let changes = &mut delivery.changes;
-    changes.attribute = matches.get_one("attribute").cloned();
-    changes.keep = codes_of(matches, "keep-class").unwrap_or_default();
-    changes.only = codes_of(matches, "only-class");
-    let named = matches.get_one("confidence").cloned().map(Confidence::Named);
-    changes.confidence = named.or(matches.contains_id("confidence").then_some(Confidence::Default));
-    delivery
+fn output_options(arguments: &Segment) -> OutputOptions {
+    let mut options = OutputOptions::default();
+    options.output.clone_from(&arguments.output);
+    options.write = arguments.writing.options();
+    options.resume = arguments.resume;
+    let changes = &mut options.changes;
+    changes.attribute.clone_from(&arguments.attribute);
+    changes.keep.clone_from(&arguments.keep_class);
+    changes.only.clone_from(&arguments.only_class);
+    let named = |name: Option<String>| name.map_or(Confidence::Default, Confidence::Named);
+    changes.confidence = arguments.confidence.clone().map(named);
+    options
 }
 
-/// Prints a line for each file.
-struct Printer<'a> {
-    classes: &'a [Class],
-    bar: &'a Progress,
-    picture: Option<Picture>,
-    failed: Vec<usize>,
-}
-
-impl Receiver for Printer<'_> {
-    fn points(&mut self, positions: &[[f64; 3]], classes: &[Option<u16>], total: usize) {
-        self.picture.iter_mut().for_each(|picture| picture.add(positions, classes, total));
+fn counts(written: &Written, classes: &[Class]) -> String {
+    let mut line = format!("{}: {} points", written.path.display(), written.points);
+    for (&code, count) in &written.counts {
+        let class = classes.iter().find(|class| class.codes().any(|own| own == code));
+        line += &format!(", {count} {} ({code})", class.map_or("of class", |class| &class.name));
     }
-
-    fn file(
-        &mut self,
-        file: usize,
-        output: &Path,
-        outcome: strewn_survey::Result<Written>,
-    ) -> strewn_survey::Result<()> {
-        let printed = outcome.map_err(anyhow::Error::from).and_then(|written| {
-            let found = self.classes.iter().zip(written.counts).filter(|(_, count)| *count > 0);
-            let parts =
-                found.map(|(class, count)| format!(", {count} {} ({})", class.name, class.code));
-            let line = format!(
-                "{}: {} points{}",
-                output.display(),
-                written.points,
-                String::from_iter(parts)
-            );
-            self.bar.aside(|| print(printable(line)))
-        });
-        if let Err(error) = printed {
-            self.bar.aside(|| report::error(&error));
-            self.failed.push(file);
-        }
-        Ok(())
-    }
+    line
 }
 
 fn summary(files: &[PathBuf], pending: usize, failed: &[usize]) -> String {

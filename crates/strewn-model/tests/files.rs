@@ -1,5 +1,7 @@
 //! Model files: the one that every release must open, and damaged ones.
 
+use std::ops::ControlFlow;
+
 use serde_json::{Value, json};
 use strewn::Rows;
 use strewn::exec::{Executor, Serial, ThreadPool};
@@ -201,8 +203,13 @@ fn a_label_is_the_highest_score_of_its_point() {
     let best = |row: &[f32]| (0..3).rev().max_by(|&a, &b| row[a].total_cmp(&row[b]));
     let expected: Vec<_> = outputs[0].features().data().chunks(3).map(best).collect();
     for tiles in [Tiles::Whole, Tiles::Size(4.0)] {
-        let labels = Segmenter::new(&model, tiles).unwrap().label(cloud, &mut |_| {}, &Serial);
-        let labels = labels.unwrap().into_iter().map(|label| label.map(usize::from));
+        let labels = Segmenter::new(&model, tiles).unwrap().label(
+            cloud,
+            Default::default(),
+            &mut |_| ControlFlow::Continue(()),
+            &Serial,
+        );
+        let labels = labels.unwrap().classes.into_iter().map(|label| label.map(usize::from));
         assert_eq!(labels.collect::<Vec<_>>(), expected);
     }
 }
@@ -239,7 +246,12 @@ fn mutated_files_never_panic() {
                 opened += 1;
                 let _ = input.run(&model, &mut workspace, &Serial);
                 if let Ok(mut segmenter) = Segmenter::new(&model, Tiles::Size(6.0)) {
-                    let _ = segmenter.label(cloud, &mut |_| {}, &Serial);
+                    let _ = segmenter.label(
+                        cloud,
+                        Default::default(),
+                        &mut |_| ControlFlow::Continue(()),
+                        &Serial,
+                    );
                 }
             }
         }

@@ -110,16 +110,17 @@ fn work_stops_at_any_report_and_can_start_again() {
     let (model, positions) = (network(), &strip([0.0; 3], 0)[..200]);
     let mut segmenter = Segmenter::new(&model, Tiles::Whole).unwrap();
     let cloud = Cloud { positions, columns: &[] };
-    let expected = segmenter.label(cloud, &mut |_| {}, &Serial).unwrap();
+    let mut go_on = |_| ControlFlow::Continue(());
+    let expected = segmenter.label(cloud, Request::default(), &mut go_on, &Serial).unwrap();
     for last in 1.. {
         let mut calls = 0;
         let mut progress = |_| {
             calls += 1;
             if calls == last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        match segmenter.label_with(cloud, Request::default(), &mut progress, &Serial) {
+        match segmenter.label(cloud, Request::default(), &mut progress, &Serial) {
             Err(error) => assert!(matches!(error, Error::Stopped) && calls == last),
-            Ok(labels) => return assert!(last > 12 && calls < last && labels.classes == expected),
+            Ok(labels) => return assert!(last > 12 && calls < last && labels == expected),
         }
     }
 }

@@ -39,7 +39,5 @@ impl Cluster for Borrowed {
 #[pyo3(signature = (arguments, cluster = None))]
 fn run_command(py: Python<'_>, arguments: Vec<OsString>, cluster: Option<Py<PyAny>>) -> u8 {
     let mut cluster = cluster.map(Borrowed);
-    py.detach(|| {
-        strewn_cli::run_with(arguments, cluster.as_mut().map(|own| own as &mut dyn Cluster))
-    })
+    py.detach(|| strewn_cli::run(arguments, cluster.as_mut().map(|own| own as &mut dyn Cluster)))
 }

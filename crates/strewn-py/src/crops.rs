@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use strewn_survey::{Area, Confusion, Inputs};
+use strewn_survey::{Area, Confusion, Inputs, Units};
 
 use crate::arrays::{Array, Indices};
 use crate::errors::{Raise, parse};
@@ -14,11 +14,11 @@ use crate::io::Reading;
 use crate::signals::watched;
 use crate::threads::run;
 
-crate::exports!(find_inputs, score_classes; Crops);
+crate::exports!(find_inputs, parse_unit, score_classes; Crops);
 
 type Doubles<'py> = Bound<'py, PyArray1<f64>>;
-/// A file's area, its bounds, the points of each code, each attribute's highest value, and doubts.
-type Holdings = (f64, Area, BTreeMap<u16, u64>, Vec<(String, f64)>, Vec<String>);
+/// A file's area, its bounds, the points of each code, each attribute's highest value, and warnings.
+type FileSummary = (f64, Area, BTreeMap<u16, u64>, Vec<(String, f64)>, Vec<String>);
 /// Positions, codes or -1, and attributes.
 type Crop<'py> = (Doubles<'py>, Indices<'py>, Vec<(String, Doubles<'py>)>);
 
@@ -28,20 +28,22 @@ struct Crops(strewn_survey::Crops);
 #[pymethods]
 impl Crops {
     #[new]
+    #[pyo3(signature = (attributes, codes, units, bin, attribute = "classification"))]
     fn new(
         attributes: Vec<String>,
         codes: Vec<u16>,
         units: Option<&str>,
         bin: f64,
+        attribute: &str,
     ) -> PyResult<Self> {
-        Ok(Self(strewn_survey::Crops::new(&attributes, &codes, parse(units)?, bin)))
+        Ok(Self(strewn_survey::Crops::new(&attributes, &codes, attribute, parse(units)?, bin)))
     }
 
-    fn add(&mut self, py: Python<'_>, path: PathBuf, read: Reading) -> PyResult<Holdings> {
+    fn add(&mut self, py: Python<'_>, path: PathBuf, read: Reading) -> PyResult<FileSummary> {
         let read = read.options()?;
-        let (found, doubts) =
+        let (found, warnings) =
             watched(py, |observer, exec| self.0.add(&path, &read, observer, exec))?;
-        Ok((found.area, found.bounds, found.counts, found.highest, doubts))
+        Ok((found.area, found.bounds, found.counts, found.highest, warnings))
     }
 
     /// Each anchor's x and y, file and code.
@@ -69,6 +71,13 @@ impl Crops {
 #[pyfunction]
 fn find_inputs(arguments: Vec<PathBuf>) -> PyResult<Vec<PathBuf>> {
     Ok(Inputs::find(&arguments).map_err(Raise::raise)?.files)
+}
+
+/// A unit's name, and its length in metres.
+#[pyfunction]
+fn parse_unit(text: &str) -> PyResult<(String, Option<f64>)> {
+    let unit = text.parse::<Units>().map_err(Raise::raise)?.horizontal;
+    Ok((unit.to_string(), unit.metres()))
 }
 
 /// The scores as JSON, from each point's place among the classes. A negative truth is not scored.

@@ -12,8 +12,8 @@ use pyo3::types::PyBytes;
 use strewn::{DType, Element, Rows, memory, with_element};
 use strewn_io::{Attribute, Metadata};
 use strewn_model::features::{self, Cloud, Column, Feature, VoxelGrid};
-use strewn_model::{Error, Output, Segmenter, Tensor, Tiles, Values, Workspace};
-use strewn_survey::{Viewing, label_cloud};
+use strewn_model::{Error, Output, Tensor, Values, Workspace};
+use strewn_survey::{Options, label_cloud};
 
 use crate::arrays::{Array, Indices, with_float};
 use crate::errors::{Raise, parse};
@@ -101,7 +101,7 @@ impl Model {
         Ok(arrays.collect())
     }
 
-    /// Each point's class code or -1, and the reasons to doubt them.
+    /// Each point's class code or -1, and the warnings.
     fn segment<'py>(
         &self,
         py: Python<'py>,
@@ -111,21 +111,21 @@ impl Model {
         units: Option<&str>,
     ) -> PyResult<(Indices<'py>, Vec<String>)> {
         let (positions, columns, metadata) = parts;
-        let (mut cloud, mut further) = (strewn_io::Cloud::new(triples(&positions)?), Vec::new());
+        let mut cloud = strewn_io::Cloud::new(triples(&positions)?);
         cloud.metadata = metadata;
-        for column in borrowed(&columns)? {
-            let attribute = Attribute::from_bytes(column.name, column.dtype, 1, column.bytes);
-            if attribute.and_then(|attribute| cloud.set_attribute(attribute)).is_err() {
-                further.push(column);
-            }
+        for Column { name, dtype, bytes } in borrowed(&columns)? {
+            // A cloud keeps these names for its axes, and features take any letter case.
+            let is_axis = ["x", "y", "z"].contains(&name);
+            let name = if is_axis { name.to_uppercase() } else { name.to_owned() };
+            let attribute = Attribute::from_bytes(&name, dtype, 1, bytes);
+            attribute.and_then(|attribute| cloud.set_attribute(attribute)).map_err(Raise::raise)?;
         }
-        let (hidden, mut viewing) = (mask(hidden)?, Viewing::default());
-        (viewing.units, viewing.hidden, viewing.columns) =
-            (parse(units)?, hidden.as_deref(), &further);
+        let hidden = mask(hidden)?;
+        let mut options = Options::default();
+        options.units = parse(units)?;
+        options.tile = tile;
         let found = run_interruptibly(py, |progress, exec| {
-            let mut segmenter =
-                Segmenter::new(&self.model, tile.map_or(Tiles::Automatic, Tiles::Size))?;
-            label_cloud(&mut segmenter, &cloud, viewing, progress, exec)
+            label_cloud(&self.model, &cloud, hidden.as_deref(), &options, progress, exec)
         })?;
         Ok((PyArray1::from_vec(py, found.codes), found.warnings))
     }

@@ -27,7 +27,9 @@ fn quantize_on_files(
     ignore: Vec<u16>,
 ) -> PyResult<(usize, usize, Vec<String>)> {
     let mut options = Options::default();
-    (options.read, options.units, options.ignore) = (read.options()?, parse(units)?, ignore);
+    options.read = read.options()?;
+    options.units = parse(units)?;
+    options.ignore = ignore;
     let (found, warnings) = watched(py, |observer, exec| {
         strewn_survey::quantize(
             &model,

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use strewn::exec::{Executor, ThreadPool};
 use strewn_io::printable;
 use strewn_model::Progress;
-use strewn_survey::{Error, Observer, Stage};
+use strewn_survey::{Error, Observer, Phase};
 
 use crate::errors::Raise;
 use crate::threads::{get_num_threads, run};
@@ -49,7 +49,7 @@ impl Observer for Listener {
         warnings.push(printable(format_args!("{}: {message}", path.display())));
     }
 
-    fn progress(&self, _: Stage, _: usize, _: f64) -> ControlFlow<()> {
+    fn progress(&self, _: Phase, _: usize, _: f64) -> ControlFlow<()> {
         let is_stopped = self.is_stopped.load(Ordering::Relaxed);
         if is_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }

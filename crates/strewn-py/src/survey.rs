@@ -1,10 +1,9 @@
 //! Labelling and scoring files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use strewn_model::Tiles;
-use strewn_survey::{Confidence, Delivery, Error, Inputs, Job, Options, Receiver, Written};
+use strewn_survey::{Confidence, Inputs, Job, Options, OutputOptions, Written};
 
 use crate::errors::{Raise, parse};
 use crate::io::Reading;
@@ -13,10 +12,10 @@ use crate::signals::watched;
 
 crate::exports!(evaluate_files, segment_files);
 
-/// How the network sees them.
+/// How files are read, and which of their points the network sees.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Seeing {
+struct InputArguments {
     read: Reading,
     units: Option<String>,
     ignore: Vec<u16>,
@@ -24,12 +23,14 @@ struct Seeing {
     seamless: bool,
 }
 
-impl Seeing {
+impl InputArguments {
     fn options(self) -> PyResult<Options> {
         let mut options = Options::default();
-        (options.read, options.units) = (self.read.options()?, parse(self.units.as_deref())?);
-        options.tiles = self.tile.map_or(Tiles::Automatic, Tiles::Size);
-        (options.ignore, options.seamless) = (self.ignore, self.seamless);
+        options.read = self.read.options()?;
+        options.units = parse(self.units.as_deref())?;
+        options.ignore = self.ignore;
+        options.tile = self.tile;
+        options.seamless = self.seamless;
         Ok(options)
     }
 }
@@ -37,7 +38,7 @@ impl Seeing {
 /// What is written.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Writing {
+struct OutputArguments {
     output: PathBuf,
     encoding: Option<String>,
     raw_values: bool,
@@ -49,15 +50,33 @@ struct Writing {
     only: Option<Vec<u16>>,
 }
 
+impl OutputArguments {
+    fn options(self) -> PyResult<OutputOptions> {
+        let named = |name: String| {
+            if name.is_empty() { Confidence::Default } else { Confidence::Named(name) }
+        };
+        let mut options = OutputOptions::default();
+        options.output = self.output;
+        options.resume = self.resume;
+        options.write.encoding = parse(self.encoding.as_deref())?;
+        options.write.raw_values = self.raw_values;
+        options.changes.attribute = self.attribute;
+        options.changes.confidence = self.confidence.map(named);
+        options.changes.keep = self.keep;
+        options.changes.only = self.only;
+        Ok(options)
+    }
+}
+
 /// The scores as JSON, and the warnings.
 #[pyfunction]
 fn evaluate_files(
     py: Python<'_>,
     model: &Model,
     inputs: Vec<PathBuf>,
-    seeing: Seeing,
+    reading: InputArguments,
 ) -> PyResult<(String, Vec<String>)> {
-    let options = seeing.options()?;
+    let options = reading.options()?;
     watched(py, |observer, exec| {
         let files = Inputs::find(&inputs)?.files;
         let mut scores = strewn_survey::evaluate(&model.model, &files, &options, observer, exec)?;
@@ -66,41 +85,23 @@ fn evaluate_files(
     })
 }
 
-/// Keeps the errors of the files that failed.
-struct Failures(Vec<Error>);
-
-impl Receiver for Failures {
-    fn file(&mut self, _: usize, _: &Path, outcome: Result<Written, Error>) -> Result<(), Error> {
-        self.0.extend(outcome.err());
-        Ok(())
-    }
-}
-
 /// Each input's output, the exception of each that failed, and the warnings.
 #[pyfunction]
 fn segment_files(
     py: Python<'_>,
     model: &Model,
     inputs: Vec<PathBuf>,
-    seeing: Seeing,
-    writing: Writing,
+    reading: InputArguments,
+    writing: OutputArguments,
 ) -> PyResult<(Vec<PathBuf>, Vec<PyErr>, Vec<String>)> {
-    let (options, mut delivery) = (seeing.options()?, Delivery::default());
-    (delivery.output, delivery.resume) = (writing.output, writing.resume);
-    delivery.write.encoding = parse(writing.encoding.as_deref())?;
-    delivery.write.raw_values = writing.raw_values;
-    let changes = &mut delivery.changes;
-    (changes.attribute, changes.keep, changes.only) =
-        (writing.attribute, writing.keep, writing.only);
-    let named =
-        |name: String| if name.is_empty() { Confidence::Default } else { Confidence::Named(name) };
-    changes.confidence = writing.confidence.map(named);
-    let mut failures = Failures(Vec::new());
+    let options = reading.options()?;
+    let writing = writing.options()?;
+    let mut failures = Vec::new();
     let (outputs, warnings) = watched(py, |observer, exec| {
         let inputs = Inputs::find(&inputs)?;
-        let job = Job::new(&model.model, &inputs, &options, &delivery, observer, exec)?;
-        let outputs = job.outputs().to_vec();
-        job.run(&mut failures, exec).map(|()| outputs)
+        let mut job = Job::new(&model.model, &inputs, &options, &writing, observer, exec)?;
+        job.run(|_, outcome: Result<Written, _>| failures.extend(outcome.err()), exec)?;
+        Ok(job.outputs)
     })?;
-    Ok((outputs, failures.0.into_iter().map(Raise::raise).collect(), warnings))
+    Ok((outputs, failures.into_iter().map(Raise::raise).collect(), warnings))
 }

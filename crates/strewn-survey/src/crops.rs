@@ -7,16 +7,11 @@ use std::sync::Arc;
 use strewn::exec::Executor;
 use strewn_io::{Cloud, ReadOptions};
 
-use crate::bins::{Area, Binned, Grid};
-use crate::census::Census;
-use crate::coverage::is_finite;
 use crate::error::{Result, ensure};
-use crate::lens::{CLASSIFICATION, Lens, Sight, as_code, column};
-use crate::options::{Observer, Stage};
-use crate::points::Points;
-use crate::scratch::Scratch;
-use crate::source::Source;
-use crate::units::Units;
+use crate::inputs::{InputOptions, Options, PointFilter, Source, Units, column};
+use crate::observer::{Observer, Phase};
+use crate::points::{Area, Points, as_code, is_finite};
+use crate::tiles::{Grid, Scratch, Tile};
 
 const BYTES_IN_MEMORY: usize = 128 << 20;
 /// The anchors of all codes together, and the fewest that one code is allowed.
@@ -26,16 +21,18 @@ const FEWEST_ANCHORS: usize = 256;
 /// The files of a training run, in metres and without their hidden points.
 #[derive(Debug)]
 pub struct Crops {
-    sight: Sight,
+    options: InputOptions,
+    /// The attribute that holds the true classes.
+    truth: String,
     grid: Grid,
     scratch: Arc<Scratch>,
-    files: Vec<Binned>,
-    /// For each code that is learnt, its points of the lowest lots: a fair sample of all files.
+    files: Vec<Tile>,
+    /// For each code that is learnt, its points with the lowest random keys: a fair sample of all files.
     samples: BTreeMap<u16, BinaryHeap<Drawn>>,
-    lots: u64,
+    drawn: u64,
 }
 
-/// A point's lot, its file, and the bits of its x and y.
+/// A point's random key, its file, and the bits of its x and y.
 type Drawn = (u64, usize, [u64; 2]);
 
 /// A labelled point, around which a crop may be taken.
@@ -53,7 +50,7 @@ pub struct Anchor {
 /// What the visible points of a labelled file are like.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Holdings {
+pub struct FileSummary {
     /// The square metres that they cover.
     pub area: f64,
     /// The box around them.
@@ -66,17 +63,26 @@ pub struct Holdings {
 
 impl Crops {
     /// No files yet. `attributes` are those that the features read, `codes` those that are learnt,
-    /// and `units` overrides the files' own. Points are kept in squares with the side `bin`.
-    pub fn new(attributes: &[String], codes: &[u16], units: Option<Units>, bin: f64) -> Self {
-        let attributes = [&[CLASSIFICATION.to_owned()], attributes].concat();
-        let ordinary = codes.to_vec();
+    /// `truth` holds the true classes, and `units` overrides the files' own. Points are kept in
+    /// squares with the side `bin`.
+    pub fn new(
+        attributes: &[String],
+        codes: &[u16],
+        truth: &str,
+        units: Option<Units>,
+        bin: f64,
+    ) -> Self {
+        let mut options = InputOptions::new(&Options { units, ..Options::default() });
+        options.attributes = [&[truth.to_owned()], attributes].concat();
+        options.ordinary = codes.to_vec();
         Self {
-            sight: Sight { metres: Some(1.0), units, attributes, ordinary, ..Sight::default() },
+            options,
+            truth: truth.to_owned(),
             grid: Grid { cell: bin, cells: [1; 2] },
             scratch: Arc::new(Scratch::new(BYTES_IN_MEMORY)),
             files: Vec::new(),
             samples: codes.iter().map(|&code| (code, BinaryHeap::new())).collect(),
-            lots: 0,
+            drawn: 0,
         }
     }
 
@@ -90,7 +96,7 @@ impl Crops {
         read: &ReadOptions,
         observer: &dyn Observer,
         exec: &dyn Executor,
-    ) -> Result<Holdings> {
+    ) -> Result<FileSummary> {
         let kept = self.samples.clone();
         let outcome = self.take(path, read, observer, exec);
         outcome.map_err(|error| error.about(path)).inspect_err(|_| self.samples = kept)
@@ -102,59 +108,56 @@ impl Crops {
         read: &ReadOptions,
         observer: &dyn Observer,
         exec: &dyn Executor,
-    ) -> Result<Holdings> {
-        let mut source = Source::open(path, read, &self.sight, exec)?;
-        let has_truth = column(&source.outline, CLASSIFICATION).is_some();
-        ensure!(has_truth, "it has no classification to learn from");
+    ) -> Result<FileSummary> {
+        self.options.user.read = read.clone();
+        let mut source = Source::open(path, &self.options, exec)?;
+        let has_truth = column(&source.schema, &self.truth).is_some();
+        ensure!(has_truth, "it has no {} to learn from", self.truth);
         source.narrow();
-        let (lens, count, mut done) = (source.lens.clone(), source.count(), 0);
-        let mut binned = Binned::new(self.grid, &lens, &source.outline, Arc::clone(&self.scratch));
-        let (mut census, mut counts) = (Census::new(&lens, Some(1.0), count)?, BTreeMap::new());
-        while let Some(part) = source.next(exec)? {
-            let hidden = lens.hidden(&part)?;
-            binned.add(&part, &lens, &hidden, None, exec)?;
-            census.add(&part, &hidden, &lens, exec)?;
-            self.count(&part, &hidden, &lens, &mut counts);
-            done += part.len();
-            observer.report(Stage::Reading, self.files.len(), done, count)?;
-        }
+        let filter = source.filter.clone();
+        let count = source.reader.summary().count;
+        let mut tile =
+            Tile::new(&filter, &self.options, count, self.grid, Arc::clone(&self.scratch));
+        let mut counts = BTreeMap::new();
+        let each = |part: Cloud<'_>, share| {
+            self.count(&part, &filter.hidden(&part)?, &filter, &mut counts);
+            observer.report(Phase::Reading, self.files.len(), share)
+        };
+        tile.read(&mut source, each, exec)?;
+        let statistics = &tile.statistics;
+        observer.warn_all(path, source.report.warnings());
         // A bin is a few voxels wide, so a cloud within one is hardly in lengths.
-        let doubts = census.degrees(&lens, self.grid.cell / 8.0).into_iter();
-        let doubts = doubts.chain(
-            census
-                .strays(&lens)
-                .skip_while(|(name, _)| *name == CLASSIFICATION)
-                .map(|(_, text)| text),
-        );
-        source
-            .report
-            .warnings()
-            .into_iter()
-            .chain(doubts)
-            .for_each(|text| observer.warn(path, &text));
-        self.files.push(binned);
-        let highest = lens.attributes.iter().cloned().zip(census.highest()).skip(1).collect();
-        let (area, bounds) = (census.ground(), census.area().unwrap_or_default());
-        Ok(Holdings { area, bounds, counts, highest })
+        observer.warn_all(path, statistics.degrees(self.grid.cell / 8.0));
+        let outliers = statistics.outliers().skip_while(|(name, _)| *name == self.truth);
+        observer.warn_all(path, outliers.map(|(_, text)| text));
+        let summary = FileSummary {
+            area: statistics.ground(),
+            bounds: statistics.area().unwrap_or_default(),
+            counts,
+            highest: statistics.highest().skip(1).collect(),
+        };
+        self.files.push(tile);
+        Ok(summary)
     }
 
     fn count(
         &mut self,
         part: &Cloud<'_>,
         hidden: &[bool],
-        lens: &Lens,
+        filter: &PointFilter,
         counts: &mut BTreeMap<u16, u64>,
     ) {
-        let Some(codes) = column(part, CLASSIFICATION) else { return };
+        let Some(codes) = column(part, &self.truth) else { return };
         let most = (ANCHORS / self.samples.len().max(1)).max(FEWEST_ANCHORS);
         for (row, &position) in part.positions().iter().enumerate() {
-            let position = lens.place(position);
+            let position = filter.convert(position);
             let code = as_code(codes.get(row)).filter(|_| !hidden[row] && is_finite(&position));
             let Some(code) = code else { continue };
             *counts.entry(code).or_default() += 1;
             let Some(sample) = self.samples.get_mut(&code) else { continue };
-            self.lots += 1;
-            let drawn = (mixed(self.lots), self.files.len(), [0, 1].map(|a| position[a].to_bits()));
+            self.drawn += 1;
+            let drawn =
+                (mixed(self.drawn), self.files.len(), [0, 1].map(|a| position[a].to_bits()));
             if sample.len() < most {
                 sample.push(drawn);
             } else if let Some(mut last) = sample.peek_mut().filter(|last| drawn.0 < last.0) {
@@ -187,13 +190,13 @@ impl Crops {
         exec: &dyn Executor,
     ) -> Result<(Points, Vec<Option<u16>>)> {
         ensure!(file < self.files.len(), "there is no file {file} among {}", self.files.len());
-        let mut points = self.files[file].within(area, exec)?;
-        let (_, codes) = points.attributes.remove(0);
+        let mut points = self.files[file].bins.within(area, exec)?;
+        let codes = points.attributes.remove(&self.truth).unwrap_or_default();
         Ok((points, codes.into_iter().map(as_code).collect()))
     }
 }
 
-/// SplitMix64's finaliser, which makes lots of consecutive numbers.
+/// SplitMix64's finaliser, which makes random keys of consecutive numbers.
 fn mixed(number: u64) -> u64 {
     let bits = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

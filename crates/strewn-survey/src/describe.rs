@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use strewn::exec::Executor;
-use strewn_io::{Cloud, ReadOptions, Report, Unit};
+use strewn_io::{Cloud, Report, Unit};
 
-use crate::coverage::{Coverage, enclose, is_finite};
 use crate::error::Result;
-use crate::lens::{CLASSIFICATION, Sight, as_code, column};
-use crate::source::Source;
-use crate::units::Units;
+use crate::inputs::{CLASSIFICATION, Coverage, InputOptions, Options, Source, Units, column};
+use crate::points::{as_code, enclose, is_finite};
 
 /// A file's points in figures.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Description {
     /// Its attributes and metadata, with no points.
-    pub outline: Cloud<'static>,
+    pub schema: Cloud<'static>,
     /// Every row.
     pub points: usize,
     /// The rows with a finite position.
@@ -34,39 +32,36 @@ pub struct Description {
     pub report: Report,
 }
 
-/// Reads all of a file. `units` overrides those that it states.
+/// Reads all of a file.
 ///
 /// # Errors
 /// If it cannot be read.
-pub fn describe(
-    path: &Path,
-    read: &ReadOptions,
-    units: Option<Units>,
-    exec: &dyn Executor,
-) -> Result<Description> {
-    let sight = Sight { metres: Some(1.0), units, takes_degrees: true, ..Sight::default() };
+pub fn describe(path: &Path, options: &Options, exec: &dyn Executor) -> Result<Description> {
+    let options = InputOptions { takes_degrees: true, ..InputOptions::new(options) };
     // Every attribute is decoded, so that a file which passes here is whole.
-    let mut source = Source::open(path, read, &sight, exec)?;
-    let (mut points, mut bounds, mut coverage) = (0, None, Coverage::default());
+    let mut source = Source::open(path, &options, exec)?;
+    let mut points = 0;
+    let mut bounds = None;
+    let mut coverage = Coverage::default();
     let mut counts = vec![0; usize::from(u16::MAX) + 1];
     while let Some(part) = source.next(exec)? {
         points += part.len();
         bounds = [bounds, part.bounds()].into_iter().flatten().reduce(enclose);
         let finite = part.positions().iter().filter(|position| is_finite(position));
-        coverage.add(finite.map(|&position| source.lens.place(position)));
+        coverage.add(finite.map(|&position| source.filter.convert(position)));
         if let Some(codes) = column(&part, CLASSIFICATION) {
             let codes = (0..part.len()).filter_map(|row| as_code(codes.get(row)));
             codes.for_each(|code| counts[usize::from(code)] += 1);
         }
     }
-    let Source { outline, lens, report, .. } = source;
+    let Source { schema, filter, report, .. } = source;
     Ok(Description {
-        outline,
+        schema,
         points,
         finite: coverage.points(),
         bounds,
-        density: coverage.density().filter(|_| lens.units.horizontal != Unit::Degrees),
-        units: lens.units,
+        density: coverage.density().filter(|_| filter.units.horizontal != Unit::Degrees),
+        units: filter.units,
         classes: (0..=u16::MAX).zip(counts).filter(|(_, count)| *count > 0).collect(),
         report,
     })

@@ -7,12 +7,10 @@ use strewn::exec::Executor;
 use strewn_model::{Class, Model};
 
 use crate::error::{Error, Result, ensure};
-use crate::labelled::{Labelled, Part};
-use crate::lens::{CLASSIFICATION, Lens, as_code, column};
-use crate::metrics::Confusion;
-use crate::options::{Observer, Options};
+use crate::inputs::Options;
+use crate::observer::Observer;
+use crate::outputs::{Confusion, Scorer};
 use crate::pipeline::Pipeline;
-use crate::source::Source;
 
 /// A confusion matrix of more would not be read by anyone.
 const MOST_CLASSES: usize = 4096;
@@ -60,41 +58,36 @@ pub fn evaluate(
     observer: &dyn Observer,
     exec: &dyn Executor,
 ) -> Result<Evaluation> {
-    let mut pipeline = Pipeline::new(model, files, (options, &[]), observer, exec)?;
-    let classes = pipeline.setting.task.classes.clone();
+    let (mut pipeline, task) = Pipeline::of_model(model, options, false)?;
+    let classes = task.classes.clone();
     let count = classes.len();
     ensure!(
         count <= MOST_CLASSES,
         "{count} classes are more than the {MOST_CLASSES} that are scored"
     );
-    let mut truths = vec![None; usize::from(u16::MAX) + 1];
-    for (number, class) in classes.iter().enumerate().rev() {
-        class.codes().for_each(|code| truths[usize::from(code)] = Some(number));
-    }
     let confusion = Confusion::new(count);
     let mut all =
         Evaluation { classes, confusion, unscored: 0, files: Vec::new(), failures: Vec::new() };
 
-    let check = |_, source: &Source| {
-        let has_truth = column(&source.outline, CLASSIFICATION).is_some();
-        ensure!(has_truth, "it has no classification to compare the labels with");
-        Ok(())
-    };
-    let mut finish = |file: usize, labelled: Result<Labelled<'_>>, exec: &dyn Executor| {
+    let done = |file: usize, outcome: Result<(Confusion, u64)>| {
         let path = files[file].clone();
-        match labelled.and_then(|labelled| score(labelled, &truths, count, exec)) {
+        match outcome {
             Ok((own, rows)) => {
-                let (points, miou, accuracy) = (own.points(), own.miou(), own.accuracy());
+                let points = own.points();
                 all.confusion.merge(&own);
                 all.unscored += rows - points;
-                all.files.push(FileScore { path, points, miou, accuracy });
+                all.files.push(FileScore {
+                    path,
+                    points,
+                    miou: own.miou(),
+                    accuracy: own.accuracy(),
+                });
             }
-            Err(error) if error.is_stop() => return Err(error),
-            Err(error) => all.failures.push((path.clone(), error.about(&path))),
+            Err(error) => all.failures.push((path, error)),
         }
-        Ok(())
     };
-    pipeline.run(&Vec::from_iter(0..files.len()), false, (&check, &mut finish), exec)?;
+    let survey = pipeline.survey(files, observer, exec)?;
+    pipeline.run(&survey, &Scorer::new(task), done, exec)?;
     ensure!(
         all.confusion.points() > 0 || !all.failures.is_empty(),
         "no point can be scored: none that got a label has one of the model's codes, {:?}",
@@ -103,27 +96,6 @@ pub fn evaluate(
     let rank = |file: &FileScore| file.miou.unwrap_or(f64::INFINITY);
     all.files.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     Ok(all)
-}
-
-/// A file's confusion, and its number of points.
-fn score(
-    labelled: Labelled<'_>,
-    truths: &[Option<usize>],
-    classes: usize,
-    exec: &dyn Executor,
-) -> Result<(Confusion, u64)> {
-    let (mut confusion, rows) = (Confusion::new(classes), labelled.queue.left as u64);
-    labelled.for_each(Some(&Lens::MARKS), exec, |Part { cloud, labels, .. }| {
-        let Some(codes) = column(&cloud, CLASSIFICATION) else { return Ok(()) };
-        for (row, label) in labels.classes.into_iter().enumerate() {
-            let truth = as_code(codes.get(row)).and_then(|code| truths[usize::from(code)]);
-            if let (Some(truth), Some(label)) = (truth, label) {
-                confusion.add(truth, label.into());
-            }
-        }
-        Ok(())
-    })?;
-    Ok((confusion, rows))
 }
 
 impl Evaluation {

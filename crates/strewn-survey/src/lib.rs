@@ -1,77 +1,51 @@
-//! Labels and scores whole surveys with a saved model, in memory that does not follow their size.
+//! Runs a row of stages over whole surveys, in memory that does not follow their size.
 //!
-//! Each file is read into spatial bins on disk, labelled block by block with the context that the
-//! network needs, and read again to be written with its labels. A [`Job`] writes files, and
-//! [`evaluate`] scores them. Both hide withheld points and noise, and convert units.
+//! Each file is read into spatial bins on disk. Every [`Stage`] of a [`Pipeline`] then adds
+//! attributes to one [`Block`] of bins at a time, which comes with a buffer of the points around
+//! it. An [`Output`] gets the file again, in order, with those attributes.
+//!
+//! With a saved model as the stage, a [`Job`] writes labelled files and [`evaluate`] scores them.
 //!
 //! ```no_run
-//! use std::ops::ControlFlow;
-//! use std::path::Path;
-//!
 //! use strewn::exec::ThreadPool;
 //! use strewn_model::Model;
-//! use strewn_survey::{Inputs, Observer, Options, Stage, evaluate};
-//!
-//! struct Print;
-//!
-//! impl Observer for Print {
-//!     fn warn(&self, path: &Path, message: &str) {
-//!         eprintln!("{}: {message}", path.display());
-//!     }
-//!
-//!     fn progress(&self, _: Stage, _file: usize, _share: f64) -> ControlFlow<()> {
-//!         ControlFlow::Continue(())
-//!     }
-//! }
+//! use strewn_survey::{Inputs, Options, Silent, evaluate};
 //!
 //! let pool = ThreadPool::new(4)?;
-//! let (model, inputs) = (Model::open("model.safetensors", &pool)?, Inputs::find(&["tiles"])?);
-//! let scores = evaluate(&model, &inputs.files, &Options::default(), &Print, &pool)?;
+//! let model = Model::open("model.safetensors", &pool)?;
+//! let inputs = Inputs::find(&["tiles"])?;
+//! let scores = evaluate(&model, &inputs.files, &Options::default(), &Silent, &pool)?;
 //! println!("{:?}", scores.confusion.miou());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod bins;
-mod blocks;
-mod catalog;
-mod census;
 mod cloud;
-mod codes;
-mod coverage;
 mod crops;
 mod describe;
-mod destinations;
 mod error;
 mod evaluate;
-mod gather;
 mod inputs;
-mod labelled;
-mod ledger;
-mod lens;
-mod metrics;
-mod network;
-mod options;
+mod observer;
+mod outputs;
 mod pipeline;
 mod points;
 mod quantize;
-mod scratch;
 mod segment;
-mod source;
-mod units;
+mod stages;
+mod tiles;
 
-pub use cloud::{CloudCodes, Viewing, label_cloud};
-pub use codes::{Changes, Confidence};
+pub use cloud::{CloudCodes, label_cloud};
+pub use crops::{Anchor, Crops, FileSummary};
 pub use describe::{Description, describe};
 pub use error::{Error, Result};
 pub use evaluate::{Evaluation, FileScore, evaluate};
-pub use inputs::Inputs;
-pub use metrics::{Confusion, Scores};
-pub use options::{Observer, Options, Stage};
+pub use inputs::{Inputs, Options, Statistics, Survey, Units};
+pub use observer::{Observer, Phase, Silent};
+pub use outputs::{Changes, Confidence, Confusion, Output, OutputOptions, Part, Parts};
+pub use outputs::{Scores, Written};
+pub use pipeline::Pipeline;
+pub use points::{Area, Attributes, CONFIDENCE, LABEL, Points};
 pub use quantize::{Quantized, quantize};
-pub use segment::{Delivery, Job, Receiver, Written};
-pub use units::Units;
-pub use {
-    bins::Area,
-    crops::{Anchor, Crops, Holdings},
-    points::Points,
-};
+pub use segment::Job;
+pub use stages::{Network, Stage};
+pub use tiles::{Block, Grid};

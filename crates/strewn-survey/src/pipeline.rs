@@ -1,123 +1,161 @@
-//! Reading, the network and writing, at the same time.
+//! Reading, the stages and the output, at the same time.
 //!
-//! The network starts on a file once all its points are in bins, since the last may lie anywhere.
-//! Meanwhile the next file is read, and the writer follows as soon as a run of rows has its labels.
+//! The stages start on a file once all its points are in bins, since the last may lie anywhere.
+//! Meanwhile the next file is read, and the output follows as soon as a run of rows has its results.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel, sync_channel};
 
 use strewn::exec::{Executor, ThreadPool};
-use strewn_model::{Model, Segmenter, Tiles};
+use strewn_io::{Cloud, Reader};
+use strewn_model::{Model, Progress, Task};
 
-use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::gather::{Check, Gathered, Gatherer, Setting};
-use crate::labelled::Labelled;
-use crate::ledger;
-use crate::lens::Sight;
-use crate::network::{Network, grid_of};
-use crate::options::{Observer, Options};
+use crate::inputs::{InputOptions, Options, PointFilter, Survey};
+use crate::observer::{Observer, Phase};
+use crate::outputs::{Output, Parts};
+use crate::points::Attributes;
+use crate::stages::{Network, Stage};
+use crate::tiles::{Grid, Loaded, Loader, Neighbourhood, ReorderBuffer, Scratch, Tile};
 
 /// While a file with more points than this is held whole, the next is not opened.
 const LARGE: usize = 4_000_000;
+/// For stages that ask for no other.
+const GRID: Grid = Grid { cell: 1.0, cells: [16; 2] };
 
-/// Takes a file's labels, or the reason why it has none. An error that it returns ends the run.
-pub(crate) type Finish<'a> =
-    dyn FnMut(usize, Result<Labelled<'_>>, &dyn Executor) -> Result<()> + Send + 'a;
+/// A row of stages, through which any number of files or clouds can go.
+pub struct Pipeline<'a> {
+    stages: Vec<Box<dyn Stage + 'a>>,
+    pub(crate) input: InputOptions,
+}
 
-pub(crate) struct Pipeline<'a> {
-    pub(crate) setting: Setting<'a>,
-    segmenter: Segmenter<'a>,
-    tile: Option<f64>,
+/// A file on its way from the reading thread to the stages.
+struct Turn {
+    file: usize,
+    loaded: Result<Loaded>,
+    alive: Sender<()>,
 }
 
 impl<'a> Pipeline<'a> {
-    /// Checks what can be known before the work. `ordinary` classes are never hidden as noise.
-    pub(crate) fn new(
-        model: &'a Model,
-        files: &'a [PathBuf],
-        (options, ordinary): (&'a Options, &[u16]),
-        observer: &'a dyn Observer,
-        exec: &dyn Executor,
-    ) -> Result<Self> {
-        let segmenter = Segmenter::new(model, options.tiles)?;
-        let (task, read) = (segmenter.task(), &options.read);
-        let mut sight = Sight::of(task);
-        (sight.units, sight.ignored) = (options.units.clone(), options.ignore.clone());
-        sight.ordinary.extend(ordinary);
-        let mut catalog = None;
-        if options.seamless {
-            let context = segmenter.context().ok_or_else(|| {
-                let cause =
-                    "with global pooling or instance norm, every label depends on all files";
-                Error::Input(format!("this model cannot be run seamlessly: {cause}"))
-            })?;
-            let catalog = catalog.insert(Catalog::read(files, (read, &sight), context, exec)?);
-            sight.units = sight.units.or(catalog.reference.clone().map(|(_, units)| units));
+    /// These stages in this order. They see positions in metres, and no withheld points or noise.
+    pub fn new(stages: Vec<Box<dyn Stage + 'a>>, options: &Options) -> Self {
+        let mut input = InputOptions::new(options);
+        let mut known = Vec::new();
+        for stage in &stages {
+            for name in stage.reads() {
+                if !known.contains(&name) {
+                    known.push(name.clone());
+                    input.attributes.push(name);
+                }
+            }
+            known.extend(stage.adds());
         }
-        let tile = if let Tiles::Size(side) = options.tiles { Some(side) } else { None };
-        let grid = grid_of(&segmenter);
-        Ok(Self {
-            setting: Setting { files, read, task, sight, grid, catalog, observer },
-            segmenter,
-            tile,
-        })
+        Self { stages, input }
     }
 
-    /// Labels the files with the ascending numbers `chosen`, and finishes them in that order.
-    pub(crate) fn run(
-        &mut self,
-        chosen: &[usize],
+    /// The stages that label points with a saved model, in its unit, and its task.
+    ///
+    /// # Errors
+    /// As for [`Network::new`].
+    pub fn of_model(
+        model: &'a Model,
+        options: &Options,
         confidence: bool,
-        (check, finish): (&Check<'_>, &mut Finish<'_>),
+    ) -> Result<(Self, &'a Task)> {
+        let network = Network::new(model, options.tile, confidence)?;
+        let task = network.task();
+        let mut pipeline = Self::new(vec![Box::new(network)], options);
+        let input = &mut pipeline.input;
+        input.metres = task.unit.as_ref().map(|unit| unit.metres);
+        input.ordinary = task.classes.iter().flat_map(|class| class.codes()).collect();
+        // Voxels this small are not lengths.
+        input.takes_degrees = task.unit.is_none() && task.voxel_size < 1e-3;
+        Ok((pipeline, task))
+    }
+
+    /// How far from a point another may change its results. Each stage adds to those after it.
+    pub fn buffer(&self) -> f64 {
+        buffer_of(&self.stages)
+    }
+
+    pub(crate) fn grid(&self) -> Grid {
+        self.stages.iter().rev().find_map(|stage| stage.grid()).unwrap_or(GRID)
+    }
+
+    /// Reads the headers of `files`, to find each one's neighbours.
+    ///
+    /// # Errors
+    /// If they are to be one survey, and cannot be.
+    pub fn survey<'s>(
+        &self,
+        files: &'s [PathBuf],
+        observer: &'s dyn Observer,
+        exec: &dyn Executor,
+    ) -> Result<Survey<'s>> {
+        Survey::new(files, self.input.clone(), self.buffer(), observer, exec)
+    }
+
+    /// Takes the survey's pending files through the stages to `output`. `done` hears of each, in
+    /// order and on any thread: what the output said, or why the file failed.
+    ///
+    /// # Errors
+    /// If the observer stops the run. A file's own error stops no other.
+    pub fn run<O: Output>(
+        &mut self,
+        survey: &Survey<'_>,
+        output: &O,
+        mut done: impl FnMut(usize, Result<O::Done>) + Send,
         exec: &dyn Executor,
     ) -> Result<()> {
-        let setting = &self.setting;
-        let mut gatherer = Gatherer::new(setting, check);
-        let mut network =
-            Network { setting, segmenter: &mut self.segmenter, tile: self.tile, confidence };
-        let turns = chosen.iter().enumerate().map(|(at, &file)| (file, &chosen[at + 1..]));
+        let names = output.reads();
+        let check = |file, reader: &Reader| output.check(file, reader);
+        let mut loader = Loader::new(survey, self.grid(), &check);
+        let mut finish = |file: usize, parts: Result<Parts<'_>>, exec: &dyn Executor| {
+            match parts.and_then(|parts| output.write(parts, exec)) {
+                Err(error) if error.is_stop() => return Err(error),
+                outcome => done(file, outcome.map_err(|error| error.about(&survey.files[file]))),
+            }
+            Ok(())
+        };
         if exec.threads() == 1 {
-            for (file, later) in turns {
-                let mut labelled = Err(Error::STOPPED);
-                let gathered = gatherer.gather(file, later, exec);
-                label(&mut network, (file, gathered, channel().0), |ready| labelled = ready, exec);
-                finish(file, labelled, exec)?;
+            for &file in &survey.pending {
+                let turn = Turn { file, loaded: loader.load(file, exec), alive: channel().0 };
+                let mut parts = Err(Error::STOPPED);
+                self.run_file(survey, turn, &names, |ready| parts = ready, exec);
+                finish(file, parts, exec)?;
             }
             return Ok(());
         }
 
-        // A pool waits for all its helpers, so stages that shared one would wait for each other.
-        let [readers, writers] = [(); 2].map(|()| ThreadPool::new(exec.threads()));
-        let (readers, writers) = (readers?, writers?);
-        let ((to_network, from_reader), (to_writer, from_network)) =
-            (sync_channel(0), sync_channel(1));
+        // A pool waits for all its helpers, so phases that shared one would wait for each other.
+        let readers = ThreadPool::new(exec.threads())?;
+        let writers = ThreadPool::new(exec.threads())?;
+        let (to_stages, from_reader) = sync_channel(0);
+        let (to_writer, from_stages) = sync_channel(1);
         std::thread::scope(|scope| {
             scope.spawn(move || {
-                for (file, later) in turns {
-                    let (gathered, (presence, gone)) =
-                        (gatherer.gather(file, later, &readers), channel());
-                    let held = gathered.iter().flat_map(|each| each.held.iter().flatten());
-                    let is_large = held.map(|part| part.len()).sum::<usize>() > LARGE;
-                    if to_network.send((file, gathered, presence)).is_err() {
+                for &file in &survey.pending {
+                    let loaded = loader.load(file, &readers);
+                    let held = loaded.iter().flat_map(|each| each.held.iter().flatten());
+                    let is_large = held.map(Cloud::len).sum::<usize>() > LARGE;
+                    let (alive, dropped) = channel();
+                    if to_stages.send(Turn { file, loaded, alive }).is_err() {
                         break;
                     }
                     if is_large {
-                        let _ = gone.recv();
+                        let _ = dropped.recv();
                     }
                 }
             });
             let writer = scope.spawn(move || {
-                from_network.into_iter().try_for_each(|(file, ready)| finish(file, ready, &writers))
+                from_stages.into_iter().try_for_each(|(file, parts)| finish(file, parts, &writers))
             });
-            for turn @ (file, ..) in from_reader {
+            for turn in from_reader {
+                let file = turn.file;
                 let mut is_heard = true;
-                label(
-                    &mut network,
-                    turn,
-                    |ready| is_heard = to_writer.send((file, ready)).is_ok(),
-                    exec,
-                );
+                let pass_on = |parts| is_heard = to_writer.send((file, parts)).is_ok();
+                self.run_file(survey, turn, &names, pass_on, exec);
                 if !is_heard {
                     break;
                 }
@@ -126,22 +164,88 @@ impl<'a> Pipeline<'a> {
             writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
+
+    /// Hands the file to `pass_on` first, so that the output can follow the stages.
+    fn run_file<'s>(
+        &mut self,
+        survey: &'s Survey<'s>,
+        Turn { file, loaded, alive }: Turn,
+        names: &[String],
+        pass_on: impl FnOnce(Result<Parts<'s>>),
+        exec: &dyn Executor,
+    ) {
+        let Loaded { neighbourhood, held } = match loaded {
+            Ok(loaded) => loaded,
+            Err(error) => return pass_on(Err(error)),
+        };
+        let (mut reorder, queue) = ReorderBuffer::open(neighbourhood.own(), names);
+        let filter = neighbourhood.own().bins.filter.clone();
+        pass_on(Ok(Parts { survey, file, filter, held, queue, _alive: alive }));
+        let mut progress = |share| survey.observer.progress(Phase::Labelling, file, share);
+        let warnings = self.run_blocks(&neighbourhood, &mut reorder, &mut progress, exec);
+        reorder.close(warnings.and_then(|warnings| {
+            survey.observer.warn_all(&survey.files[file], warnings);
+            survey.observer.report(Phase::Labelling, file, 1.0)
+        }));
+    }
+
+    /// Takes a cloud in memory the way of a file, without its `hidden` points. Gives the attributes
+    /// with these `names`, and the warnings.
+    pub(crate) fn run_cloud(
+        &mut self,
+        cloud: &Cloud<'_>,
+        filter: &PointFilter,
+        hidden: &[bool],
+        names: &[String],
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<(Attributes, Vec<String>)> {
+        let in_memory = Arc::new(Scratch::new(usize::MAX));
+        let mut tile = Tile::new(filter, &self.input, cloud.len(), self.grid(), in_memory);
+        tile.add(cloud, hidden, exec)?;
+        let (mut reorder, mut queue) = ReorderBuffer::open(&tile, names);
+        let alone = Neighbourhood { tiles: vec![Arc::new(tile)], own: 0 };
+        let warnings = self.run_blocks(&alone, &mut reorder, progress, exec)?;
+        reorder.close(Ok(()));
+        Ok((queue.take(cloud.len())?, warnings))
+    }
+
+    /// Runs every stage on every block of a file, and gives their warnings.
+    fn run_blocks(
+        &mut self,
+        neighbourhood: &Neighbourhood,
+        reorder: &mut ReorderBuffer,
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Vec<String>> {
+        let Tile { bins, statistics, .. } = neighbourhood.own();
+        let mut attributes = bins.filter.available.clone();
+        for stage in &mut self.stages {
+            stage.begin(&attributes, statistics)?;
+            attributes.extend(stage.adds());
+        }
+        let cores = neighbourhood.plan(self.buffer(), self.input.user.tile);
+        let total = self.stages.len() * cores.iter().map(|core| core.own).sum::<usize>();
+        let mut done = 0;
+        for core in cores {
+            let mut block = neighbourhood.block(&core, self.buffer(), exec)?;
+            for number in 0..self.stages.len() {
+                block.want(buffer_of(&self.stages[number + 1..]));
+                let mut progress =
+                    |share: f64| progress((done as f64 + share * core.own as f64) / total as f64);
+                self.stages[number].run(&mut block, &mut progress, exec)?;
+                done += core.own;
+            }
+            reorder.add(&block)?;
+            if !reorder.flush() {
+                return Ok(Vec::new());
+            }
+        }
+        let warnings = self.stages.iter_mut().map(|stage| stage.end());
+        Ok(warnings.collect::<Result<Vec<_>>>()?.concat())
+    }
 }
 
-/// Hands the file to `pass_on` first, so that its writer can follow the network.
-fn label<'a>(
-    network: &mut Network<'a, '_>,
-    (file, gathered, presence): (usize, Result<Gathered>, Sender<()>),
-    pass_on: impl FnOnce(Result<Labelled<'a>>),
-    exec: &dyn Executor,
-) {
-    let Gathered { pieces, own, lens, held } = match gathered {
-        Ok(gathered) => gathered,
-        Err(error) => return pass_on(Err(error)),
-    };
-    let ((mut ledger, queue), setting) = (ledger::open(&pieces[own].pages), network.setting);
-    pass_on(Ok(Labelled { setting, file, lens, held, queue, _presence: presence }));
-    if let Err(error) = network.label(file, (&pieces, own), &mut ledger, exec) {
-        ledger.fail(error);
-    }
+fn buffer_of(stages: &[Box<dyn Stage + '_>]) -> f64 {
+    stages.iter().map(|stage| stage.buffer()).sum()
 }

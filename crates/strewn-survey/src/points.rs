@@ -1,50 +1,84 @@
-//! Points as a network sees them.
+//! Points as stages see them, and boxes around them.
 
-use strewn::exec::Executor;
+use std::collections::BTreeMap;
+
 use strewn::memory;
-use strewn_model::features::{self, Column, Feature};
+use strewn_model::features::Column;
 
 use crate::error::Result;
 
-/// Positions in a network's unit, and the attributes that its features read.
+/// The attribute in which stages put each point's class code.
+pub const LABEL: &str = "label";
+/// The attribute in which a network puts the softmax of each label.
+pub const CONFIDENCE: &str = "confidence";
+
+/// One number for each point under each name. NaN stands for no value.
+pub type Attributes = BTreeMap<String, Vec<f64>>;
+/// The lowest x and y of a box, and the highest.
+pub type Area = [[f64; 2]; 2];
+/// The same with z.
+pub(crate) type Bounds = [[f64; 3]; 2];
+
+/// Finite positions in the pipeline's unit, with attributes.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Points {
     /// Each point's x, y and z.
     pub positions: Vec<[f64; 3]>,
-    /// Each attribute's name and values. One that its file declares to mean no data is NaN.
-    pub attributes: Vec<(String, Vec<f64>)>,
+    /// The attributes that stages read from the file, and those that they have added.
+    pub attributes: Attributes,
 }
 
 impl Points {
-    pub(crate) fn zeros(count: usize, names: &[String]) -> Result<Self> {
-        let attributes = names.iter().map(|name| Ok((name.clone(), memory::zeros(count)?)));
-        Ok(Self {
-            positions: memory::zeros(count)?,
-            attributes: attributes.collect::<Result<_>>()?,
-        })
-    }
-
     /// The attributes, as a model's functions take them.
     pub fn columns(&self) -> Vec<Column<'_>> {
         self.attributes.iter().map(|(name, values)| Column::new(name, values)).collect()
     }
-
-    /// One feature of each point.
-    pub(crate) fn feature(&self, feature: &Feature, exec: &dyn Executor) -> Result<Vec<f32>> {
-        let cloud = features::Cloud { positions: &self.positions, columns: &self.columns() };
-        Ok(features::compute(
-            std::slice::from_ref(feature),
-            cloud,
-            None,
-            &mut strewn_model::no_progress,
-            exec,
-        )?)
-    }
 }
 
-/// NaN in place of the value that means no data.
+/// Collects values whose number the input sets, so that a lack of memory is an error.
+pub(crate) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut collected = Vec::new();
+    memory::reserve(&mut collected, values.len())?;
+    collected.extend(values);
+    Ok(collected)
+}
+
+/// A class as a code, if it is one.
 #[inline]
-pub(crate) fn known(value: f64, no_data: Option<f64>) -> f64 {
-    if Some(value) == no_data { f64::NAN } else { value }
+pub(crate) fn as_code(class: f64) -> Option<u16> {
+    Some(class as u16).filter(|&code| f64::from(code) == class)
+}
+
+#[inline]
+pub(crate) fn is_among(class: f64, codes: &[u16]) -> bool {
+    codes.iter().any(|&code| f64::from(code) == class)
+}
+
+/// Whether a box holds a position. Its edges count.
+#[inline]
+pub(crate) fn contains([low, high]: &Area, [x, y, _]: [f64; 3]) -> bool {
+    (low[0] <= x) & (x <= high[0]) & (low[1] <= y) & (y <= high[1])
+}
+
+pub(crate) fn grown([low, high]: Area, distance: f64) -> Area {
+    [low.map(|value| value - distance), high.map(|value| value + distance)]
+}
+
+/// The box around two boxes.
+pub(crate) fn enclose(a: Bounds, b: Bounds) -> Bounds {
+    let axes = [0, 1, 2];
+    [axes.map(|axis| a[0][axis].min(b[0][axis])), axes.map(|axis| a[1][axis].max(b[1][axis]))]
+}
+
+/// `f64::floor` is a library call on baseline x86-64.
+#[inline]
+pub(crate) fn floor(value: f64) -> i64 {
+    let whole = value as i64;
+    whole.saturating_sub(i64::from(whole as f64 > value))
+}
+
+#[inline]
+pub(crate) fn is_finite(position: &[f64; 3]) -> bool {
+    position[0].is_finite() & position[1].is_finite() & position[2].is_finite()
 }

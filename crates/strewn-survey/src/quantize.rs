@@ -6,15 +6,14 @@ use std::sync::Arc;
 use strewn::exec::Executor;
 use strewn_io::{check_writable, is_same_file, write_atomically};
 use strewn_model::features::Cloud;
-use strewn_model::{Calibration, Model, Request, Segmenter, Task, Tiles};
+use strewn_model::{Calibration, Model, Request, Segmenter, Tiles};
 
-use crate::bins::{Area, Binned, Grid};
 use crate::error::{Error, Result, at, ensure};
-use crate::lens::{Lens, Sight};
-use crate::options::{Observer, Options, Stage};
-use crate::points::Points;
-use crate::scratch::Scratch;
-use crate::source::Source;
+use crate::inputs::{InputOptions, Options, Source};
+use crate::observer::{Observer, Phase};
+use crate::pipeline::Pipeline;
+use crate::points::{Area, Points};
+use crate::tiles::{Grid, Scratch, Tile};
 
 /// Of more files than this, so many are taken at even steps.
 const MOST_FILES: usize = 16;
@@ -58,15 +57,18 @@ pub fn quantize(
     let mut calibration =
         Calibration::new(std::fs::read(model).map_err(at(model))?, exec).map_err(about_model)?;
 
+    let (pipeline, task) = Pipeline::of_model(&original, options, false)?;
+    let grid = Grid { cell: task.voxel_size, cells: [BIN_VOXELS; 2] };
     let chosen = files.len().min(MOST_FILES);
     let mut pieces = Vec::new();
     for file in (0..chosen).map(|number| number * files.len() / chosen) {
-        let cut =
-            cut(before.task(), (file, &files[file]), ALL_POINTS / chosen, options, observer, exec);
+        let tile = read(&files[file], file, &pipeline.input, grid, observer, exec);
+        let cut = tile.and_then(|tile| cut(&tile, ALL_POINTS / chosen, exec));
         for piece in cut.map_err(|error| error.about(&files[file]))? {
             let cloud = Cloud { positions: &piece.positions, columns: &piece.columns() };
-            let mut progress = |share| observer.progress(Stage::Labelling, file, share);
-            calibration.observe_cloud(cloud, &mut progress, exec)?;
+            let mut progress = |share| observer.progress(Phase::Labelling, file, share);
+            let observed = calibration.observe_cloud(cloud, &mut progress, exec);
+            observed.map_err(|error| Error::from(error).about(&files[file]))?;
             pieces.push((file, piece));
         }
     }
@@ -77,8 +79,8 @@ pub fn quantize(
     for (file, piece) in &pieces {
         let cloud = Cloud { positions: &piece.positions, columns: &piece.columns() };
         let [old, new] = [&mut before, &mut after].map(|segmenter| {
-            let mut progress = |share| observer.progress(Stage::Labelling, *file, share);
-            segmenter.label_with(cloud, Request::default(), &mut progress, exec)
+            let mut progress = |share| observer.progress(Phase::Labelling, *file, share);
+            segmenter.label(cloud, Request::default(), &mut progress, exec)
         });
         outcome.points += piece.positions.len();
         outcome.changed +=
@@ -88,37 +90,33 @@ pub fn quantize(
     Ok(outcome)
 }
 
-/// A file's visible points, or squares from all over it that hold about `budget` of them.
-fn cut(
-    task: &Task,
-    (file, path): (usize, &Path),
-    budget: usize,
-    options: &Options,
+fn read(
+    path: &Path,
+    file: usize,
+    options: &InputOptions,
+    grid: Grid,
     observer: &dyn Observer,
     exec: &dyn Executor,
-) -> Result<Vec<Points>> {
-    let sight =
-        Sight { units: options.units.clone(), ignored: options.ignore.clone(), ..Sight::of(task) };
-    let mut source = Source::open(path, &options.read, &sight, exec)?;
-    Lens::check_features(task, &source.outline)?;
+) -> Result<Tile> {
+    let mut source = Source::open(path, options, exec)?;
     source.narrow();
-    let grid = Grid { cell: task.voxel_size, cells: [BIN_VOXELS; 2] };
     let scratch = Arc::new(Scratch::new(BYTES_IN_MEMORY));
-    let (mut binned, mut done) = (Binned::new(grid, &source.lens, &source.outline, scratch), 0);
-    while let Some(part) = source.next(exec)? {
-        binned.add(&part, &source.lens, &source.lens.hidden(&part)?, None, exec)?;
-        done += part.len();
-        observer.report(Stage::Reading, file, done, source.count())?;
-    }
-    let warnings = source.report.warnings().into_iter().chain(source.lens.unconverted(task));
-    warnings.for_each(|message| observer.warn(path, &message));
+    let count = source.reader.summary().count;
+    let mut tile = Tile::new(&source.filter, options, count, grid, scratch);
+    tile.read(&mut source, |_, share| observer.report(Phase::Reading, file, share), exec)?;
+    observer.warn_all(path, source.report.warnings());
+    Ok(tile)
+}
 
-    let bins = Vec::from_iter(binned.bins());
+/// A file's visible points, or squares from all over it that hold about `budget` of them.
+fn cut(tile: &Tile, budget: usize, exec: &dyn Executor) -> Result<Vec<Points>> {
+    let bins = Vec::from_iter(tile.bins.bins());
     let total: usize = bins.iter().map(|bin| bin.1).sum();
     if total <= 2 * PIECE_POINTS.min(budget) {
-        return Ok(vec![binned.within(&[[f64::NEG_INFINITY; 2], [f64::INFINITY; 2]], exec)?]);
+        return Ok(vec![tile.bins.within(&[[f64::NEG_INFINITY; 2], [f64::INFINITY; 2]], exec)?]);
     }
-    let (count, side) = (budget.min(total).div_ceil(PIECE_POINTS), grid.sides()[0]);
+    let count = budget.min(total).div_ceil(PIECE_POINTS);
+    let side = tile.bins.grid.sides()[0];
     let squares = (0..count).map(|number| {
         // Steps of the golden ratio do not fall in with the columns of bins.
         let centre =
@@ -134,7 +132,7 @@ fn cut(
         let reach = fitting.last().map_or(0.0, |ring| ring.0 as f64);
         let area: Area =
             [-reach, reach + 1.0].map(|edge| centre.map(|at| (at as f64 + edge) * side));
-        binned.within(&area, exec)
+        tile.bins.within(&area, exec)
     });
     squares.collect()
 }

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from strewn import _native, io
-from strewn.features import Feature, _borrowed, _from_fields, _mask
+from strewn.features import Feature, _borrowed, _columns, _from_fields, _mask, _positions
 
 SINGLE_OUTPUT = "output"
 
@@ -118,7 +118,10 @@ class Model:
         Raises ValueError if the model was exported without classes, or the cloud lacks a feature
         or is in degrees.
         """
-        arrays = _borrowed(cloud, self.features or [], ("classification", "withheld"))
+        count = len(_positions(cloud))
+        whole = [name for name, values in _columns(cloud).items() if name and len(values) == count]
+        positions, columns = _borrowed(cloud, self.features or [], whole)
+        arrays = positions, [column for column in columns if len(column[1]) or not count]
         metadata = cloud.metadata if isinstance(cloud, io.Cloud) else {}
         codes, doubts = self._native.segment((*arrays, metadata), tile, _mask(hidden), units)
         io._warn(doubts)

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 
 def find_inputs(arguments: Sequence[str | os.PathLike[str]]) -> list[Path]: ...
+def parse_unit(text: str) -> tuple[str, float | None]: ...
 def score_classes(truth: np.ndarray, guess: np.ndarray, names: list[str]) -> str: ...
 
 class Crops:
     def __init__(
-        self, attributes: list[str], codes: list[int], units: str | None, bin: float
+        self,
+        attributes: list[str],
+        codes: list[int],
+        units: str | None,
+        bin: float,
+        attribute: str = ...,
     ) -> None: ...
     def add(
         self, path: str | os.PathLike[str], read: dict[str, Any]

@@ -8,8 +8,8 @@ from .model import Model
 _Inputs = Sequence[str | os.PathLike[str]]
 
 def evaluate_files(
-    model: Model, inputs: _Inputs, seeing: Mapping[str, Any]
+    model: Model, inputs: _Inputs, reading: Mapping[str, Any]
 ) -> tuple[str, list[str]]: ...
 def segment_files(
-    model: Model, inputs: _Inputs, seeing: Mapping[str, Any], writing: Mapping[str, Any]
+    model: Model, inputs: _Inputs, reading: Mapping[str, Any], writing: Mapping[str, Any]
 ) -> tuple[list[Path], list[Exception], list[str]]: ...

@@ -29,8 +29,8 @@ def evaluate(
 
     Raises OSError or ValueError if any file cannot be scored.
     """
-    seeing = _seeing(seamless, units, ignore_class, tile, read)
-    scores, messages = _native.evaluate_files(_opened(model), _listed(inputs), seeing)
+    reading = _input_options(seamless, units, ignore_class, tile, read)
+    scores, messages = _native.evaluate_files(_opened(model), _listed(inputs), reading)
     io._warn(messages)
     return json.loads(scores)
 
@@ -70,9 +70,9 @@ def segment(
         "keep": list(keep_class),
         "only": None if only_class is None else list(only_class),
     }
-    seeing = _seeing(seamless, units, ignore_class, tile, read)
+    reading = _input_options(seamless, units, ignore_class, tile, read)
     outputs, errors, messages = _native.segment_files(
-        _opened(model), _listed(inputs), seeing, writing
+        _opened(model), _listed(inputs), reading, writing
     )
     io._warn([*messages, *map(str, errors[1:])])
     if errors:
@@ -88,7 +88,7 @@ def _listed(inputs: _Path | Iterable[_Path]) -> list[_Path]:
     return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
 
 
-def _seeing(
+def _input_options(
     seamless: bool,
     units: str | None,
     ignore_class: Sequence[int],

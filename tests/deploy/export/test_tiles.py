@@ -26,7 +26,8 @@ def terrain(across, along, count):
 
 
 def field_of(cloud):
-    places = features.voxel_coordinates(cloud["positions"], SIZE)
+    # Labelling counts voxels from zero. This corner lies on the grid of every stride here.
+    places = cloud["positions"] / SIZE - [1_540_800, 12_554_880, 0]
     return as_field(features.compute(FEATURES, cloud), np.insert(places, 0, 0, axis=1))
 
 

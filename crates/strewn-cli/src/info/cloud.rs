@@ -7,12 +7,12 @@ use strewn_survey::Description;
 use super::Facts;
 
 pub(super) fn facts(found: &Description) -> Facts {
-    let Description { outline, points, finite, bounds, units, density, classes, .. } = found;
+    let Description { schema, points, finite, bounds, units, density, classes, .. } = found;
     let [min, max] = [0, 1].map(|corner| bounds.map(|bounds| bounds[corner]));
     let axes = ["x", "y", "z"].map(|name| (name, "float64".to_owned()));
-    let attributes = outline.attributes().iter().map(|each| (each.name(), type_name(each)));
+    let attributes = schema.attributes().iter().map(|each| (each.name(), type_name(each)));
     let fields: Vec<_> = axes.into_iter().chain(attributes).collect();
-    let system = outline.coordinate_system().map(|system| system.to_string());
+    let system = schema.coordinate_system().map(|system| system.to_string());
 
     let stated = |unit: &Unit| (*unit != Unit::Unknown).then(|| unit.to_string());
     let types: Map<_, _> =

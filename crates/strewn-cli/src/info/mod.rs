@@ -6,11 +6,12 @@ mod model;
 use std::path::Path;
 
 use anyhow::Result;
-use clap::ArgMatches;
 use serde_json::Value;
+use strewn::exec::Executor;
 use strewn_model::Model;
+use strewn_survey::{Inputs, Options};
 
-use crate::arguments::{self, Settings};
+use crate::arguments::Info;
 use crate::report::{self, Progress, about, print, printable, warn};
 
 /// What is said of one file: to programs, and as lines under their headings.
@@ -20,16 +21,20 @@ struct Facts {
 }
 
 /// Gives the number of inputs that failed.
-pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<usize> {
-    let (inputs, is_json) = (arguments::inputs(matches)?, matches.get_flag("json"));
+pub(crate) fn run(arguments: &Info) -> Result<usize> {
+    let pool = arguments.reading.pool()?;
+    let inputs = Inputs::find(&arguments.inputs)?;
+    let mut options = Options::default();
+    options.read = arguments.reading.options();
+    options.units.clone_from(&arguments.units);
     let mut objects = Vec::new();
     for path in &inputs.files {
-        let Ok(mut facts) = facts(path, matches, settings).inspect_err(report::error) else {
+        let Ok(mut facts) = facts(path, &options, &pool).inspect_err(report::error) else {
             continue;
         };
         facts.json["file"] = path.to_string_lossy().into();
         objects.push(facts.json);
-        if is_json {
+        if arguments.json {
             continue;
         }
         if !inputs.is_single {
@@ -44,7 +49,7 @@ pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<usize> {
         }
     }
     let failed = inputs.files.len() - objects.len();
-    match (is_json, inputs.is_single) {
+    match (arguments.json, inputs.is_single) {
         (true, true) => objects.iter().try_for_each(print)?,
         (true, false) => print(Value::from(objects))?,
         (false, _) => {}
@@ -52,14 +57,13 @@ pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<usize> {
     Ok(failed)
 }
 
-fn facts(path: &Path, matches: &ArgMatches, settings: &Settings) -> Result<Facts> {
+fn facts(path: &Path, options: &Options, exec: &dyn Executor) -> Result<Facts> {
     let is_model = path.extension().is_some_and(|name| name.eq_ignore_ascii_case("safetensors"));
-    if is_model && settings.read.format.is_none() {
-        return Ok(model::facts(&Model::open(path, &settings.pool).map_err(about(path))?));
+    if is_model && options.read.format.is_none() {
+        return Ok(model::facts(&Model::open(path, exec).map_err(about(path))?));
     }
-    let units = matches.get_one("units").cloned();
     let found = Progress::of("reading", path)
-        .during(|_| strewn_survey::describe(path, &settings.read, units, &settings.pool))
+        .during(|_| strewn_survey::describe(path, options, exec))
         .map_err(|error| error.about(path))?;
     found.report.warnings().iter().for_each(|message| warn(path, message));
     Ok(cloud::facts(&found))

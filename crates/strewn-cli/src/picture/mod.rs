@@ -2,6 +2,7 @@
 
 mod legend;
 
+use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -14,12 +15,12 @@ const BACKGROUND: Colour = [255; 3];
 /// The longer side of the map, in pixels.
 const SIDE: usize = 1200;
 /// More points than this would only cover each other.
-const MOST_POINTS: usize = 3_000_000;
+pub(crate) const MOST_POINTS: usize = 3_000_000;
 
 /// The points of any number of clouds, which are drawn together.
+#[derive(Default)]
 pub(crate) struct Picture {
     points: Vec<([f64; 3], u16)>,
-    per_cloud: usize,
 }
 
 struct Canvas {
@@ -28,24 +29,23 @@ struct Canvas {
 }
 
 impl Picture {
-    pub(crate) fn new(clouds: usize) -> Self {
-        Self { points: Vec::new(), per_cloud: MOST_POINTS.div_ceil(clouds) }
-    }
-
-    /// Takes some of the points of a cloud that has `total`.
-    pub(crate) fn add(&mut self, positions: &[[f64; 3]], labels: &[Option<u16>], total: usize) {
-        let step = total.div_ceil(self.per_cloud).max(1);
-        let sample = positions.iter().zip(labels).step_by(step);
-        self.points.extend(sample.filter_map(|(&position, &label)| Some((position, label?))));
+    /// Takes positions with their codes.
+    pub(crate) fn add(&mut self, points: &[([f64; 3], u16)]) {
+        self.points.extend(points);
     }
 
     pub(crate) fn save(&self, path: &Path, classes: &[Class]) -> Result<()> {
-        let colours: Vec<_> = classes.iter().enumerate().map(colour_of).collect();
+        let mut colours = vec![BACKGROUND; usize::from(u16::MAX) + 1];
+        for (number, class) in classes.iter().enumerate().rev() {
+            colours[usize::from(class.code)] = colour_of((number, class));
+        }
         let mut canvas = self.map(&colours);
-        let mut is_present = vec![false; classes.len()];
-        self.points.iter().for_each(|&(_, class)| is_present[usize::from(class)] = true);
-        let entries = classes.iter().zip(colours).zip(is_present).filter(|entry| entry.1);
-        legend::append(&mut canvas, entries.map(|((class, colour), _)| (&class.name[..], colour)));
+        let present = HashSet::<u16>::from_iter(self.points.iter().map(|&(_, code)| code));
+        let classes = classes.iter().filter(|class| present.contains(&class.code));
+        legend::append(
+            &mut canvas,
+            classes.map(|class| (&class.name[..], colours[usize::from(class.code)])),
+        );
         Ok(strewn_io::write_atomically(path, |file| canvas.encode(BufWriter::new(file)))?)
     }
 

@@ -2,34 +2,38 @@
 
 mod merge;
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
-use clap::ArgMatches;
 use merge::Voxels;
 use strewn::coords::CoordinateMap;
 use strewn::exec::{self, Executor};
 use strewn::segment::{Keys, Segments};
 use strewn::{Rows, memory};
-use strewn_io::{Attribute, Cloud};
+use strewn_io::{Attribute, Cloud, Format};
 use strewn_model::features::VoxelGrid;
 
-use crate::arguments::{Settings, required};
+use crate::arguments::Voxelize;
 use crate::report::{Progress, about, print, printable, warn};
 
 /// The rows or voxels that one task takes.
 const CHUNK: usize = 1 << 12;
 
-pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<()> {
-    let [input, output]: [&PathBuf; 2] = ["FILE", "output"].map(|name| required(matches, name));
+pub(crate) fn run(
+    Voxelize { file: input, size, output, writing, reading }: &Voxelize,
+) -> Result<()> {
+    let pool = reading.pool()?;
     strewn_io::check_writable(output)?;
-    settings.output_format(output)?;
-    let cloud = Progress::of("reading", input).during(|_| settings.read(input))?;
+    // `--format` is about inputs, so a message about this extension must not offer it.
+    Format::from_path(output)?;
+    writing.options().format_for(output)?;
+    let cloud = Progress::of("reading", input)
+        .during(|_| strewn_io::read(input, &reading.options(), &pool))?;
     cloud.report().warnings().iter().for_each(|warning| warn(input, warning));
     let (thinned, used) = Progress::measured("voxelizing", input)
-        .during(|bar| voxelize(&cloud, *required(matches, "size"), bar, &settings.pool))
+        .during(|bar| voxelize(&cloud, *size, bar, &pool))
         .map_err(about(input))?;
-    let (name, points, voxels) = (printable(output.display()), cloud.len(), thinned.len());
+    let name = printable(output.display());
+    let points = cloud.len();
+    let voxels = thinned.len();
     ensure!(
         voxels == points || !strewn_io::is_same_file(input, output),
         "{name}: this is the input, and its {points} points would be replaced with {voxels}: write to another file"
@@ -41,9 +45,8 @@ pub(crate) fn run(matches: &ArgMatches, settings: &Settings) -> Result<()> {
         );
     }
     drop(cloud);
-    let report = Progress::of("writing", output).during(|_| {
-        strewn_io::write(output, &thinned, &settings.write, &settings.pool)
-    })?;
+    let report = Progress::of("writing", output)
+        .during(|_| strewn_io::write(output, &thinned, &writing.options(), &pool))?;
     report.warnings().iter().for_each(|warning| warn(output, warning));
     print(format_args!("{name}: {voxels} voxels from {used} points"))
 }

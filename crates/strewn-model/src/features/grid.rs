@@ -38,31 +38,22 @@ impl VoxelGrid {
             Input,
             "the voxel size is {size}, but must be positive and finite"
         );
-        Self::below(bounds(positions.iter().copied()).unwrap_or_default(), size)
-    }
-
-    fn below([low, high]: [[f64; 3]; 2], size: f64) -> Result<Self> {
+        let [low, high] = bounds(positions.iter().copied()).unwrap_or_default();
         let origin = low.map(|low| (low / size / Self::ALIGNMENT).floor() * Self::ALIGNMENT);
         Self { size, origin }.holding([low, high])
     }
 
     /// A grid that is the same, bit for bit, for any part of a cloud, but for a shift by whole
     /// periods. Its origin lies between zero and the positions, so subtracting it never rounds.
-    /// With `own_origin`, it is the grid of [`VoxelGrid::new`] if that could have another phase.
     pub(crate) fn aligned(
         positions: impl Iterator<Item = [f64; 3]>,
         size: f64,
         period: [i64; 3],
-        own_origin: bool,
     ) -> Result<Self> {
-        let ([low, high], period) =
-            (bounds(positions).unwrap_or_default(), period.map(|n| n as f64));
-        if own_origin && period.iter().any(|period| Self::ALIGNMENT % period != 0.0) {
-            return Self::below([low, high], size);
-        }
+        let [low, high] = bounds(positions).unwrap_or_default();
         let origin = [0, 1, 2].map(|axis| {
             let nearest = 0f64.clamp(low[axis], high[axis]) / size;
-            nearest - nearest % period[axis]
+            nearest - nearest % period[axis] as f64
         });
         Self { size, origin }.holding([low, high])
     }

@@ -72,6 +72,11 @@ impl Feature {
         })
     }
 
+    /// Whether it has a value for a cloud that lacks its attribute.
+    pub fn has_fallback(&self) -> bool {
+        self.layers().any(|layer| matches!(layer, Self::Fallback { .. }))
+    }
+
     /// How far from a point, along x and along y, another may change its value.
     pub fn reach(&self) -> f64 {
         match self {

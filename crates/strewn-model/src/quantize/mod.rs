@@ -87,7 +87,7 @@ impl Calibration {
     /// Runs the model on a cloud in its own unit, in one piece.
     ///
     /// # Errors
-    /// If it has no task, and as for [`Segmenter::label_with`](crate::Segmenter::label_with).
+    /// If it has no task, and as for [`Segmenter::label`](crate::Segmenter::label).
     pub fn observe_cloud(
         &mut self,
         cloud: Cloud<'_>,

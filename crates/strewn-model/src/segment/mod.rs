@@ -3,8 +3,6 @@
 mod footprint;
 mod reach;
 
-use std::ops::ControlFlow;
-
 use footprint::Counts;
 use strewn::exec::Executor;
 use strewn::{Rows, memory};
@@ -37,7 +35,7 @@ pub enum Tiles {
     Whole,
 }
 
-/// What [`Segmenter::label_with`] is asked for. A mask has one value for each point.
+/// What [`Segmenter::label`] is asked for. A mask has one value for each point.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Request<'a> {
     /// The points that neither the features nor the network see, and that get no label.
@@ -47,12 +45,9 @@ pub struct Request<'a> {
     pub wanted: Option<&'a [bool]>,
     /// Whether to give [`Labels::confidences`].
     pub confidence: bool,
-    /// Whether a stride that does not divide 1,024 counts from the origin of [`VoxelGrid::new`], as
-    /// in training, and not from zero. Its labels then depend on the cloud's extent.
-    pub own_origin: bool,
 }
 
-/// What [`Segmenter::label_with`] found.
+/// What [`Segmenter::label`] found.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Labels {
@@ -110,7 +105,8 @@ impl<'a> Segmenter<'a> {
             }
             (Tiles::Whole, _) | (_, Some(_)) => None,
             (_, None) => {
-                let (margins, mut unit) = (reach::margins(&program), period);
+                let margins = reach::margins(&program);
+                let mut unit = period;
                 if let Tiles::Size(size) = tiles {
                     ensure!(size > 0.0, Input, "the tile size is {size}, but must be positive");
                     let voxels = (size / task.voxel_size).clamp(1.0, f64::from(i32::MAX));
@@ -122,8 +118,8 @@ impl<'a> Segmenter<'a> {
                 Some(Tiled { schedule, margin, unit, is_automatic: tiles == Tiles::Automatic })
             }
         };
-        let (whole, workspace) = (Schedule::new(program), Workspace::default());
-        Ok(Self { model, task, whole, tiled, period, workspace })
+        let whole = Schedule::new(program);
+        Ok(Self { model, task, whole, tiled, period, workspace: Workspace::default() })
     }
 
     /// The model's task.
@@ -141,7 +137,7 @@ impl<'a> Segmenter<'a> {
     /// cloud's units. `None` if clouds are not tiled.
     ///
     /// If a piece of a cloud holds all points that are this near its wanted ones, in the same
-    /// order, [`Segmenter::label_with`] gives them the bits that it gives them in the whole cloud.
+    /// order, [`Segmenter::label`] gives them the bits that it gives them in the whole cloud.
     pub fn context(&self) -> Option<f64> {
         let margin = self.tiled.as_ref()?.margin.0;
         // A margin starts at a core's edge, up to a period away. One more voxel covers rounding.
@@ -160,42 +156,23 @@ impl<'a> Segmenter<'a> {
     /// are not finite has none, and the network does not see it. Nor has a point with a score that
     /// is NaN, or whose highest score is an infinity that two classes share.
     ///
-    /// `progress` is called now and then with the share of the work that is done.
-    ///
     /// # Errors
-    /// If the cloud lacks a feature, spans more than 2³⁰ voxels, or memory runs out.
+    /// If the cloud lacks a feature or spans more than 2³⁰ voxels, a mask has another length than
+    /// the cloud, memory runs out, or `progress` stops the work.
     pub fn label(
         &mut self,
         cloud: Cloud<'_>,
-        progress: &mut dyn FnMut(f64),
-        exec: &dyn Executor,
-    ) -> Result<Vec<Option<u16>>> {
-        let mut watch = |share| {
-            progress(share);
-            ControlFlow::Continue(())
-        };
-        let request = Request { own_origin: true, ..Request::default() };
-        Ok(self.label_with(cloud, request, &mut watch, exec)?.classes)
-    }
-
-    /// As [`Segmenter::label`], for some of the points, and with a callback that may stop the work.
-    ///
-    /// # Errors
-    /// As for [`Segmenter::label`], if a mask has another length than the cloud, and
-    /// [`Error::Stopped`].
-    pub fn label_with(
-        &mut self,
-        cloud: Cloud<'_>,
-        Request { hidden, wanted, confidence, own_origin }: Request<'_>,
+        Request { hidden, wanted, confidence }: Request<'_>,
         progress: &mut Progress<'_>,
         exec: &dyn Executor,
     ) -> Result<Labels> {
         let Self { model, task, whole, tiled, period, workspace } = self;
-        let (positions, count) = (cloud.positions, cloud.positions.len());
+        let positions = cloud.positions;
+        let count = positions.len();
         cloud.check_mask("wanted", wanted)?;
         let mut rows = cloud.visible(hidden)?;
         let seen = rows.iter().map(|&row| positions[row as usize]);
-        let grid = VoxelGrid::aligned(seen, task.voxel_size, *period, own_origin)?;
+        let grid = VoxelGrid::aligned(seen, task.voxel_size, *period)?;
         let features = cloud.features(&task.features, &rows, &mut |_| progress(0.0), exec)?;
         let features = Rows::new(&features, count, model.channels())?;
         rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));
@@ -216,7 +193,8 @@ impl<'a> Segmenter<'a> {
             smallest: [0; 3],
         };
         let tiling = tiled.as_ref().map_or(uncut, |tiled| tiled.tiling(&cells, wanted));
-        let (mut done, even) = (0, (task.classes.len() as f32).recip());
+        let even = (task.classes.len() as f32).recip();
+        let mut done = 0;
         let fits = |tile: &Tile| tiled.as_ref().is_none_or(|tiled| tiled.fits(tile, &tiling));
         tiling.visit(rows, &fits, &mut |tile| {
             let cropped = tiled.as_ref().filter(|_| tile.own < tile.rows.len());
@@ -280,7 +258,8 @@ impl Tiled {
     }
 
     fn fits(&self, tile: &Tile, tiling: &Tiling<'_>) -> bool {
-        let (points, own) = (tile.rows.len(), tile.own as f64 / tile.rows.len() as f64);
+        let points = tile.rows.len();
+        let own = tile.own as f64 / points as f64;
         let fits = |voxels| {
             footprint::peak_bytes(&self.schedule, Counts { points, voxels, own }) <= BUDGET_BYTES
         };

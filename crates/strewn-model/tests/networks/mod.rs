@@ -101,7 +101,7 @@ pub fn label(
         (Cloud { positions, columns: &[] }, Request { confidence: true, ..request });
     let mut segmenter = Segmenter::new(model, tiles).unwrap();
     let labels =
-        segmenter.label_with(cloud, request, &mut |_| ControlFlow::Continue(()), &Serial).unwrap();
+        segmenter.label(cloud, request, &mut |_| ControlFlow::Continue(()), &Serial).unwrap();
     let pairs = labels.classes.into_iter().zip(labels.confidences.unwrap());
     pairs
         .inspect(|(class, share)| assert_eq!(class.is_none(), share.is_nan()))

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::points::{Bounds, enclose, floor};
+
 /// The side of a cell in metres. A patch is eight cells wide, and is one word.
 const CELL: f64 = 2.0;
 /// With fewer points than this in each, many cells that lie within a scan would count as empty.
@@ -13,7 +15,7 @@ const ENOUGH: f64 = 4.0;
 pub(crate) struct Coverage {
     patches: HashMap<[i64; 2], u64>,
     points: u64,
-    bounds: Option<[[f64; 3]; 2]>,
+    bounds: Option<Bounds>,
 }
 
 impl Coverage {
@@ -57,7 +59,7 @@ impl Coverage {
     }
 
     /// The lowest and the highest corner of the box around them.
-    pub(crate) fn bounds(&self) -> Option<[[f64; 3]; 2]> {
+    pub(crate) fn bounds(&self) -> Option<Bounds> {
         self.bounds
     }
 
@@ -75,22 +77,4 @@ impl Coverage {
     pub(crate) fn density(&self) -> Option<f64> {
         Some(self.points as f64 / self.area()).filter(|density| density.is_finite())
     }
-}
-
-/// The box around two boxes.
-pub(crate) fn enclose(a: [[f64; 3]; 2], b: [[f64; 3]; 2]) -> [[f64; 3]; 2] {
-    let axes = [0, 1, 2];
-    [axes.map(|axis| a[0][axis].min(b[0][axis])), axes.map(|axis| a[1][axis].max(b[1][axis]))]
-}
-
-/// `f64::floor` is a library call on baseline x86-64.
-#[inline]
-pub(crate) fn floor(value: f64) -> i64 {
-    let whole = value as i64;
-    whole.saturating_sub(i64::from(whole as f64 > value))
-}
-
-#[inline]
-pub(crate) fn is_finite(position: &[f64; 3]) -> bool {
-    position[0].is_finite() & position[1].is_finite() & position[2].is_finite()
 }

@@ -5,15 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use strewn::exec::{self, Executor};
-use strewn::{DType, memory};
+use strewn::memory;
 use strewn_io::Cloud;
 use strewn_model::features::Column;
 
-use crate::coverage::{floor, is_finite};
-use crate::error::{Error, Result};
-use crate::lens::{Lens, column};
-use crate::points::{Points, known};
-use crate::scratch::{Extent, Scratch};
+use super::scratch::{Extent, Scratch};
+use crate::error::Result;
+use crate::inputs::{Field, PointFilter};
+use crate::points::{Area, Attributes, Points, contains, floor, is_finite};
 
 /// The most rows of a page: the piece of a file that one task sorts, or reads back.
 const PAGE: usize = 1 << 16;
@@ -23,16 +22,14 @@ const FIXED_BYTES: usize = POSITION_BYTES + size_of::<u16>();
 
 /// A bin's place along x and y.
 pub(crate) type Bin = [i64; 2];
-/// The lowest x and y of a box, and the highest.
-pub type Area = [[f64; 2]; 2];
 
 /// Bins that are whole numbers of cells, so that none cuts a voxel.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Grid {
+pub struct Grid {
     /// The side of a cell.
-    pub(crate) cell: f64,
+    pub cell: f64,
     /// The cells of a bin along x and y.
-    pub(crate) cells: [i64; 2],
+    pub cells: [i64; 2],
 }
 
 impl Grid {
@@ -46,11 +43,6 @@ impl Grid {
     pub(crate) fn sides(&self) -> [f64; 2] {
         self.cells.map(|cells| cells as f64 * self.cell)
     }
-}
-
-#[inline]
-pub(crate) fn holds([low, high]: &Area, [x, y, _]: [f64; 3]) -> bool {
-    (low[0] <= x) & (x <= high[0]) & (low[1] <= y) & (y <= high[1])
 }
 
 /// The records of one page in one bin.
@@ -68,13 +60,11 @@ pub(crate) struct Page {
     pub(crate) binned: usize,
 }
 
-/// The points of one file as a network sees them, in about 30 bytes of disk for each.
+/// The points of one file as the stages see them, in about 30 bytes of disk for each.
 #[derive(Debug)]
-pub(crate) struct Binned {
-    grid: Grid,
-    pub(crate) names: Vec<String>,
-    /// Each attribute's type, and its value for no data.
-    kinds: Vec<(DType, Option<f64>)>,
+pub(crate) struct Bins {
+    pub(crate) grid: Grid,
+    pub(crate) filter: PointFilter,
     pub(crate) pages: Vec<Page>,
     runs: BTreeMap<Bin, Vec<Run>>,
     scratch: Arc<Scratch>,
@@ -82,25 +72,16 @@ pub(crate) struct Binned {
 
 /// The points of one page that were asked for, in the file's order.
 pub(crate) struct Slice<'a> {
-    source: &'a Binned,
+    source: &'a Bins,
     pub(crate) page: usize,
     records: Vec<u8>,
     /// A row within the page, and its place among the records.
     order: Vec<[u16; 2]>,
 }
 
-impl Binned {
-    /// No points yet. `outline` is any part of the file.
-    pub(crate) fn new(grid: Grid, lens: &Lens, outline: &Cloud<'_>, scratch: Arc<Scratch>) -> Self {
-        let dtype = |name: &String| column(outline, name).map_or(DType::F64, |own| own.dtype);
-        Self {
-            grid,
-            names: lens.attributes.clone(),
-            kinds: lens.attributes.iter().map(dtype).zip(lens.no_data.iter().copied()).collect(),
-            pages: Vec::new(),
-            runs: BTreeMap::new(),
-            scratch,
-        }
+impl Bins {
+    pub(crate) fn new(grid: Grid, filter: PointFilter, scratch: Arc<Scratch>) -> Self {
+        Self { grid, filter, pages: Vec::new(), runs: BTreeMap::new(), scratch }
     }
 
     /// Adds the next part of the file. Left out are the points that are `hidden` or not finite,
@@ -108,19 +89,15 @@ impl Binned {
     pub(crate) fn add(
         &mut self,
         part: &Cloud<'_>,
-        lens: &Lens,
         hidden: &[bool],
         areas: Option<&[Area]>,
         exec: &dyn Executor,
     ) -> Result<()> {
-        let columns = self.names.iter().zip(&self.kinds).map(|(name, (dtype, _))| {
-            let found = column(part, name).filter(|found| found.dtype == *dtype);
-            found.ok_or_else(|| Error::Input(format!("'{name}' changes its type within the file")))
-        });
+        let columns = self.filter.fields.iter().map(|field| field.column(part));
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
         let place = |row: usize| {
-            let position = lens.place(part.positions()[row]);
-            let is_wanted = areas.is_none_or(|areas| areas.iter().any(|a| holds(a, position)));
+            let position = self.filter.convert(part.positions()[row]);
+            let is_wanted = areas.is_none_or(|areas| areas.iter().any(|a| contains(a, position)));
             (!hidden[row] && is_finite(&position) && is_wanted).then_some(position)
         };
         let rows_of = |page: usize| page * PAGE..part.len().min((page + 1) * PAGE);
@@ -144,8 +121,11 @@ impl Binned {
         place: &(impl Fn(usize) -> Option<[f64; 3]> + Sync),
         columns: &[Column<'_>],
     ) -> Result<Vec<(Bin, Extent)>> {
-        let (mut bins, mut numbers) = (Vec::<(Bin, Extent)>::new(), HashMap::new());
-        let (width, mut last, mut placed) = (self.width(), 0, Vec::with_capacity(rows.len()));
+        let width = self.width();
+        let mut bins = Vec::<(Bin, Extent)>::new();
+        let mut numbers = HashMap::new();
+        let mut last = 0;
+        let mut placed = Vec::with_capacity(rows.len());
         for (row, position) in rows.clone().filter_map(|row| Some((row, place(row)?))) {
             let bin = self.grid.bin([position[0], position[1]]);
             if bins.get(last).is_none_or(|(known, _)| *known != bin) {
@@ -170,8 +150,8 @@ impl Binned {
             fixed[..POSITION_BYTES].copy_from_slice(bytemuck::bytes_of(&position));
             fixed[POSITION_BYTES..].copy_from_slice(&((row - rows.start) as u16).to_ne_bytes());
             for Column { dtype, bytes, .. } in columns {
-                let (size, value);
-                size = dtype.size();
+                let size = dtype.size();
+                let value;
                 (value, rest) = rest.split_at_mut(size);
                 value.iter_mut().zip(&bytes[row * size..]).for_each(|(to, from)| *to = *from);
             }
@@ -182,7 +162,7 @@ impl Binned {
     }
 
     fn width(&self) -> usize {
-        FIXED_BYTES + self.kinds.iter().map(|(dtype, _)| dtype.size()).sum::<usize>()
+        FIXED_BYTES + width_of(&self.filter.fields)
     }
 
     /// Each bin that holds points, with their number and the first page that has one.
@@ -195,7 +175,7 @@ impl Binned {
 
     /// The points in a box, its edges included, in the file's order.
     pub(crate) fn within(&self, area: &Area, exec: &dyn Executor) -> Result<Points> {
-        join(&self.slices(area, exec)?, &self.names, exec)
+        join(&self.slices(area, exec)?, &self.filter.fields, exec)
     }
 
     pub(crate) fn slices(&self, area: &Area, exec: &dyn Executor) -> Result<Vec<Slice<'_>>> {
@@ -213,7 +193,7 @@ impl Binned {
             // A page's rows are few enough to be sorted by putting each in a slot of its own.
             let mut slots = vec![None; self.pages[*page].rows];
             for (at, record) in records.chunks_exact(self.width()).enumerate() {
-                if holds(area, position_of(record)) {
+                if contains(area, position_of(record)) {
                     let row: u16 =
                         bytemuck::pod_read_unaligned(&record[POSITION_BYTES..FIXED_BYTES]);
                     slots[usize::from(row)] = Some(at as u16);
@@ -223,6 +203,10 @@ impl Binned {
             Ok(Slice { source: self, page: *page, records, order: order.collect() })
         })
     }
+}
+
+fn width_of(fields: &[Field]) -> usize {
+    fields.iter().map(|field| field.dtype.size()).sum()
 }
 
 #[inline]
@@ -243,24 +227,27 @@ impl Slice<'_> {
 
     /// An attribute that this file lacks stays zero, as it would in a merged file.
     fn copy_attribute(&self, name: &str, values: &mut [f64]) {
-        let Binned { names, kinds, .. } = self.source;
-        let exact = names.iter().position(|own| own == name);
-        let similar = || names.iter().position(|own| own.eq_ignore_ascii_case(name));
-        let Some(number) = exact.or_else(similar) else { return };
-        let start = FIXED_BYTES + kinds[..number].iter().map(|kind| kind.0.size()).sum::<usize>();
-        let (dtype, no_data) = kinds[number];
+        let fields = &self.source.filter.fields;
+        let Some(number) = fields.iter().position(|field| field.name == name) else { return };
+        let start = FIXED_BYTES + width_of(&fields[..number]);
+        let field = &fields[number];
         for (value, record) in values.iter_mut().zip(self.records()) {
-            *value = known(Column { name, dtype, bytes: &record[start..] }.get(0), no_data);
+            let column = Column { name, dtype: field.dtype, bytes: &record[start..] };
+            *value = field.value(column.get(0));
         }
     }
 }
 
 /// The points of these slices, one after another.
-pub(crate) fn join(slices: &[Slice<'_>], names: &[String], exec: &dyn Executor) -> Result<Points> {
-    let mut points = Points::zeros(slices.iter().map(|slice| slice.order.len()).sum(), names)?;
+pub(crate) fn join(slices: &[Slice<'_>], fields: &[Field], exec: &dyn Executor) -> Result<Points> {
+    let count = slices.iter().map(|slice| slice.order.len()).sum();
+    let mut points = Points { positions: memory::zeros(count)?, attributes: Attributes::new() };
+    for field in fields {
+        points.attributes.insert(field.name.clone(), memory::zeros(count)?);
+    }
+    let names = Vec::from_iter(points.attributes.keys().cloned());
     let mut positions = &mut points.positions[..];
-    let mut attributes: Vec<_> =
-        points.attributes.iter_mut().map(|(_, all)| &mut all[..]).collect();
+    let mut attributes = Vec::from_iter(points.attributes.values_mut().map(|all| &mut all[..]));
     let mut shares = Vec::new();
     for slice in slices {
         let count = slice.order.len();

@@ -1,12 +1,12 @@
 //! How labels enter a cloud: which points may change, and in which attributes.
 
-use strewn::{DType, Element, memory, with_element};
+use strewn::{DType, Element, with_element};
 use strewn_io::{Attribute, Cloud, Format};
 use strewn_model::Task;
 
 use crate::error::{Result, ensure};
-use crate::ledger::RowLabels;
-use crate::lens::{CLASSIFICATION, FIRST_WIDE_FORMAT, Lens, column, is_among};
+use crate::inputs::{CLASSIFICATION, FIRST_WIDE_FORMAT, PointFilter, column};
+use crate::points::{Attributes, CONFIDENCE, LABEL, collect, is_among};
 
 /// What labelling may change.
 #[derive(Debug, Clone, Default)]
@@ -47,7 +47,8 @@ impl Changes {
 
     /// Refuses names that no cloud can take.
     pub(crate) fn check_names(&self) -> Result<()> {
-        let (target, confidence) = (self.target(), self.confidence.as_ref().map(Confidence::name));
+        let target = self.target();
+        let confidence = self.confidence.as_ref().map(Confidence::name);
         for name in confidence.into_iter().chain([target]) {
             Cloud::default().set_attribute(Attribute::zeros(name, DType::U8, 0, 1)?)?;
         }
@@ -62,22 +63,22 @@ impl Changes {
     /// attribute that was not asked for by name will be replaced.
     pub(crate) fn check(
         &self,
-        outline: &Cloud<'_>,
+        schema: &Cloud<'_>,
         task: &Task,
         format: Format,
         is_in_place: bool,
     ) -> Result<Option<String>> {
         let target = self.target();
         ensure!(
-            outline.attribute(target).is_none() || column(outline, target).is_some(),
+            schema.attribute(target).is_none() || column(schema, target).is_some(),
             "its attribute '{target}' is not one number for each point, so it cannot take codes"
         );
         ensure!(
-            self.only.is_none() || column(outline, CLASSIFICATION).is_some(),
+            self.only.is_none() || column(schema, CLASSIFICATION).is_some(),
             "only some classes may change, but it has no classification"
         );
         if target == CLASSIFICATION && matches!(format, Format::Las | Format::Laz) {
-            let narrow = outline.las_point_format().filter(|&number| number < FIRST_WIDE_FORMAT);
+            let narrow = schema.las_point_format().filter(|&number| number < FIRST_WIDE_FORMAT);
             let (highest, holder) = narrow
                 .map_or((255, "LAS".into()), |number| (31, format!("its point format, {number},")));
             for class in &task.classes {
@@ -91,7 +92,7 @@ impl Changes {
             }
         }
         let is_taken = self.confidence == Some(Confidence::Default)
-            && outline.attribute(Confidence::Default.name()).is_some();
+            && schema.attribute(Confidence::Default.name()).is_some();
         ensure!(
             !(is_taken && is_in_place),
             "its own attribute 'confidence' would be lost: give `confidence` a name, which may be \
@@ -101,15 +102,16 @@ impl Changes {
     }
 
     /// Takes the labels away from the points whose class must stay.
-    pub(crate) fn restrict(&self, cloud: &Cloud<'_>, lens: &Lens, labels: &mut RowLabels) {
-        let keep: Vec<_> = self.keep.iter().copied().chain(lens.kept_class).collect();
+    pub(crate) fn restrict(&self, cloud: &Cloud<'_>, filter: &PointFilter, added: &mut Attributes) {
+        let keep: Vec<_> = self.keep.iter().copied().chain(filter.kept_class).collect();
         let is_limited = self.only.is_some() || !keep.is_empty();
         let Some(old) = column(cloud, CLASSIFICATION).filter(|_| is_limited) else { return };
-        for (row, class) in labels.classes.iter_mut().enumerate() {
+        let Some(labels) = added.get_mut(LABEL) else { return };
+        for (row, label) in labels.iter_mut().enumerate() {
             let code = old.get(row);
             if is_among(code, &keep) || self.only.as_ref().is_some_and(|only| !is_among(code, only))
             {
-                (*class, labels.confidences[row]) = (None, 0.0);
+                *label = f64::NAN;
             }
         }
     }
@@ -118,10 +120,11 @@ impl Changes {
     pub(crate) fn store(
         &self,
         cloud: &mut Cloud<'_>,
-        labels: &RowLabels,
+        added: &Attributes,
         task: &Task,
     ) -> Result<()> {
-        let (target, spare) = (self.target(), task.unlabelled_code());
+        let target = self.target();
+        let spare = task.unlabelled_code();
         let old = column(cloud, target).or(column(cloud, CLASSIFICATION));
         let highest = task.classes.iter().map(|class| class.code).fold(spare, u16::max);
         let holds = |&dtype: &DType| {
@@ -129,20 +132,17 @@ impl Changes {
         };
         let choices = old.map_or([DType::U8, DType::U16], |old| [old.dtype, DType::I32]);
         let dtype = choices.into_iter().find(holds).unwrap_or(DType::I32);
-        let mut codes = memory::zeros(cloud.len())?;
-        for (row, (code, label)) in codes.iter_mut().zip(&labels.classes).enumerate() {
-            *code = match label {
-                Some(class) => task.classes[usize::from(*class)].code.into(),
-                None => old.map_or(spare.into(), |old| old.get(row)),
-            };
-        }
+        let labels = &added[LABEL];
+        let kept = |row| old.map_or(spare.into(), |old| old.get(row));
+        let code = |(row, label): (usize, &f64)| if label.is_nan() { kept(row) } else { *label };
+        let codes = collect(labels.iter().enumerate().map(code))?;
         cloud.set_attribute(Attribute::from_f64(target, dtype, 1, &codes)?)?;
         if let Some(confidence) = &self.confidence {
-            cloud.set_attribute(Attribute::from_values(
-                confidence.name(),
-                1,
-                &labels.confidences,
-            )?)?;
+            let given = |(label, share): (&f64, &f64)| {
+                if label.is_nan() || share.is_nan() { 0.0 } else { *share as f32 }
+            };
+            let shares = collect(labels.iter().zip(&added[CONFIDENCE]).map(given))?;
+            cloud.set_attribute(Attribute::from_values(confidence.name(), 1, &shares)?)?;
         }
         Ok(())
     }

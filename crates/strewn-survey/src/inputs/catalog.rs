@@ -3,42 +3,39 @@
 use std::path::{Path, PathBuf};
 
 use strewn::exec::Executor;
-use strewn_io::{CoordinateSystem, ReadOptions};
+use strewn_io::CoordinateSystem;
 
-use crate::bins::Area;
-use crate::coverage::enclose;
+use super::options::InputOptions;
+use super::source::Source;
+use super::units::Units;
 use crate::error::{Result, ensure};
-use crate::lens::Sight;
-use crate::source::Source;
-use crate::units::Units;
-
-type Bounds = [[f64; 3]; 2];
+use crate::points::{Area, Bounds, enclose, grown};
 
 /// The boxes of a survey's files, in the network's unit.
 #[derive(Debug)]
 pub(crate) struct Catalog {
     /// None for a file that is empty or cannot be read.
     areas: Vec<Option<Area>>,
-    /// For each file, the others within its context, in order.
+    /// For each file, the others within its buffer, in order.
     pub(crate) neighbours: Vec<Vec<usize>>,
     /// The first file that states a coordinate system, and its units, which hold for all.
     pub(crate) reference: Option<(usize, Units)>,
-    context: f64,
+    buffer: f64,
 }
 
 impl Catalog {
     /// Reads the headers, and the points of a file whose header gives no bounds.
     pub(crate) fn read(
         files: &[PathBuf],
-        (read, sight): (&ReadOptions, &Sight),
-        context: f64,
+        options: &InputOptions,
+        buffer: f64,
         exec: &dyn Executor,
     ) -> Result<Self> {
         let mut boxes = Vec::new();
         let mut first = None::<(usize, CoordinateSystem)>;
         for (number, path) in files.iter().enumerate() {
             // A file that cannot be read is reported when its turn comes.
-            let (system, bounds) = locate(path, read, exec).unwrap_or_default();
+            let (system, bounds) = locate(path, options, exec).unwrap_or_default();
             boxes.push(bounds);
             let Some(system) = system else { continue };
             let (other, known) = first.get_or_insert_with(|| (number, system.clone()));
@@ -51,23 +48,23 @@ impl Catalog {
             );
         }
         let reference = first.map(|(number, system)| (number, Units::of(Some(&system))));
-        let units = sight.units.as_ref().or(reference.as_ref().map(|(_, units)| units));
-        let scale = units.zip(sight.metres).map_or(1.0, |(units, to)| units.scale_to(to)[0]);
+        let units = options.user.units.as_ref().or(reference.as_ref().map(|(_, units)| units));
+        let scale = units.zip(options.metres).map_or(1.0, |(units, to)| units.scale_to(to)[0]);
         let flat = |bounds: [[f64; 3]; 2]| bounds.map(|[x, y, _]| [x * scale, y * scale]);
         let areas: Vec<_> = boxes.into_iter().map(|bounds| bounds.map(flat)).collect();
-        let mut catalog = Self { areas, neighbours: Vec::new(), reference, context };
+        let mut catalog = Self { areas, neighbours: Vec::new(), reference, buffer };
         catalog.neighbours = (0..files.len()).map(|file| catalog.around(file)).collect();
         Ok(catalog)
     }
 
     /// How far a header's bounds may be off, as they are when they were rounded.
     fn slack(&self) -> f64 {
-        self.context / 32.0
+        self.buffer / 32.0
     }
 
     /// The box in which points may affect a file's labels.
     pub(crate) fn surroundings(&self, file: usize) -> Option<Area> {
-        self.areas[file].map(|area| grown(area, self.context + self.slack()))
+        self.areas[file].map(|area| grown(area, self.buffer + self.slack()))
     }
 
     fn around(&self, file: usize) -> Vec<usize> {
@@ -87,18 +84,14 @@ impl Catalog {
     }
 }
 
-fn grown([low, high]: Area, margin: f64) -> Area {
-    [low.map(|value| value - margin), high.map(|value| value + margin)]
-}
-
 /// A file's coordinate system and bounds.
 fn locate(
     path: &Path,
-    read: &ReadOptions,
+    options: &InputOptions,
     exec: &dyn Executor,
 ) -> Result<(Option<CoordinateSystem>, Option<Bounds>)> {
-    let any = Sight { takes_degrees: true, ..Sight::default() };
-    let mut source = Source::open(path, read, &any, exec)?;
+    let any = InputOptions { takes_degrees: true, ..options.clone() };
+    let mut source = Source::open(path, &any, exec)?;
     let has_area = |[low, high]: &[[f64; 3]; 2]| {
         (0..2).all(|axis| low[axis] < high[axis] && (high[axis] - low[axis]).is_finite())
     };
@@ -109,5 +102,5 @@ fn locate(
             bounds = [bounds, part.bounds()].into_iter().flatten().reduce(enclose);
         }
     }
-    Ok((source.outline.coordinate_system(), bounds))
+    Ok((source.schema.coordinate_system(), bounds))
 }

@@ -1,13 +1,14 @@
-//! Cuts a file's bins into blocks that are labelled one at a time.
+//! Cuts a file's bins into blocks that go through the stages one at a time.
 
-use crate::bins::{Area, Bin, Binned, Grid};
+use super::bins::{Bin, Bins, Grid};
+use crate::points::Area;
 
-/// The points that a block aims to hold, with its context. Each takes about 100 bytes.
+/// The points that a block aims to hold, with its buffer. Each takes about 100 bytes.
 const BUDGET: f64 = 2.6e6;
 
-/// A box of bins.
+/// The bins of a block, without its buffer.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Block {
+pub(crate) struct Core {
     /// Its lowest bin and its highest.
     corners: [Bin; 2],
     /// The file's points in it.
@@ -23,32 +24,28 @@ struct Count {
     first_page: Option<usize>,
 }
 
-impl Block {
-    /// Blocks that hold each of `own`'s points once, in about the file's order, so that writing
-    /// can follow closely. They are as large as fit, or else about as wide as `tile`. A network
-    /// with no bound on its `context` gets one.
-    pub(crate) fn plan<'a>(
-        own: &Binned,
-        neighbours: impl Iterator<Item = &'a Binned>,
-        grid: Grid,
-        (context, tile): (Option<f64>, Option<f64>),
+impl Core {
+    /// Cores that hold each of `own`'s points once, in about the file's order, so that writing
+    /// can follow closely. They are as large as fit, or else about as wide as `tile`. With an
+    /// infinite buffer there is one.
+    pub(crate) fn plan(
+        own: &Bins,
+        neighbours: &[&Bins],
+        buffer: f64,
+        tile: Option<f64>,
     ) -> Vec<Self> {
+        let in_bins = |length: f64| own.grid.sides().map(|side| length / side);
         let own =
             own.bins().map(|(bin, points, page)| Count { bin, points, first_page: Some(page) });
-        let borrowed = neighbours.flat_map(Binned::bins);
+        let borrowed = neighbours.iter().flat_map(|bins| bins.bins());
         let borrowed = borrowed.map(|(bin, points, _)| Count { bin, points, first_page: None });
         let everywhere = [[i64::MIN; 2], [i64::MAX; 2]];
         let mut pending = vec![(everywhere, own.chain(borrowed).collect::<Vec<_>>())];
-        let [reach, tile] =
-            [context, tile].map(|length| length.map(|l| grid.sides().map(|side| l / side)));
         let mut blocks = Vec::new();
         while let Some((bounds, mut counts)) = pending.pop() {
             let Some(block) = Self::around(&counts, bounds) else { continue };
-            let halves = reach.and_then(|reach| {
-                counts.retain(|count| block.share_of(count.bin, reach) > 0.0);
-                block.halves(&counts, reach, tile)
-            });
-            match halves {
+            counts.retain(|count| block.share_of(count.bin, in_bins(buffer)) > 0.0);
+            match block.halves(&counts, in_bins(buffer), tile.map(in_bins)) {
                 Some(halves) => pending.extend(halves.map(|half| (half, counts.clone()))),
                 None => blocks.push(block),
             }
@@ -73,59 +70,60 @@ impl Block {
         })
     }
 
-    /// How much of a bin lies within `reach` bins of the block.
-    fn share_of(&self, bin: Bin, reach: [f64; 2]) -> f64 {
+    /// How much of a bin lies within `buffer` bins of the block.
+    fn share_of(&self, bin: Bin, buffer: [f64; 2]) -> f64 {
         let [low, high] = self.corners;
         let along = |axis: usize| {
             let beyond =
                 low[axis].saturating_sub(bin[axis]).max(bin[axis].saturating_sub(high[axis]));
-            (reach[axis] + 1.0 - beyond as f64).clamp(0.0, 1.0)
+            (buffer[axis] + 1.0 - beyond as f64).clamp(0.0, 1.0)
         };
         along(0) * along(1)
     }
 
-    /// Two parts, unless it fits or is no wider than its context. They are not always equal: a
+    /// Two parts, unless it fits or is no wider than its buffer. They are not always equal: a
     /// block that needs three strips is cut after the first.
     fn halves(
         &self,
         counts: &[Count],
-        reach: [f64; 2],
+        buffer: [f64; 2],
         tile: Option<[f64; 2]>,
     ) -> Option<[[Bin; 2]; 2]> {
         let [low, high] = self.corners;
         let length = |axis: usize| high[axis].abs_diff(low[axis]) as f64 + 1.0;
         let loaded: f64 =
-            counts.iter().map(|c| c.points as f64 * self.share_of(c.bin, reach)).sum();
+            counts.iter().map(|c| c.points as f64 * self.share_of(c.bin, buffer)).sum();
         let can_be_cut = |&axis: &usize| {
             let is_large = tile.map_or(loaded > BUDGET, |tile| length(axis) > tile[axis].ceil());
-            is_large && length(axis) > reach[axis].max(1.0)
+            is_large && length(axis) > buffer[axis].max(1.0)
         };
         let axis = (0..2).filter(can_be_cut).max_by(|&a, &b| length(a).total_cmp(&length(b)))?;
-        // The side of a square that would just fit with its context, were the points spread evenly.
+        // The side of a square that would just fit with its buffer, were the points spread evenly.
         let density = self.own as f64 / (length(0) * length(1));
-        let fitting = ((BUDGET / density).sqrt() - 2.0 * reach[axis]).floor();
-        let side = tile.map_or(fitting, |tile| tile[axis].ceil()).max(reach[axis]).max(1.0);
+        let fitting = ((BUDGET / density).sqrt() - 2.0 * buffer[axis]).floor();
+        let side = tile.map_or(fitting, |tile| tile[axis].ceil()).max(buffer[axis]).max(1.0);
         let strips = (length(axis) / side).ceil().max(2.0);
         let first = (length(axis) * (strips / 2.0).floor() / strips).round().max(1.0);
         let cut = low[axis].saturating_add(first as i64).min(high[axis]);
-        let (mut lower, mut upper) = (self.corners, self.corners);
-        (lower[1][axis], upper[0][axis]) = (cut - 1, cut);
-        Some([lower, upper])
+        let mut halves = [self.corners; 2];
+        halves[0][1][axis] = cut - 1;
+        halves[1][0][axis] = cut;
+        Some(halves)
     }
 
     pub(crate) fn holds(&self, bin: Bin) -> bool {
         is_inside(bin, self.corners)
     }
 
-    /// The block with `context` around it.
-    pub(crate) fn area(&self, grid: Grid, context: Option<f64>) -> Area {
-        let (sides, margin) = (grid.sides(), context.unwrap_or(f64::INFINITY));
-        [(0, -1.0), (1, 1.0)].map(|(corner, outward): (usize, f64)| {
+    pub(crate) fn area(&self, grid: Grid) -> Area {
+        let sides = grid.sides();
+        [0, 1].map(|corner| {
+            let beyond = [f64::NEG_INFINITY, f64::INFINITY][corner];
             [0, 1].map(|axis| {
                 let edge = (self.corners[corner][axis] as f64 + corner as f64) * sides[axis];
                 // The outermost bins also hold whatever lies beyond them.
                 let is_outermost = (edge / grid.cell).abs() > (1u64 << 52) as f64;
-                if is_outermost { outward * f64::INFINITY } else { edge + outward * margin }
+                if is_outermost { beyond } else { edge }
             })
         })
     }

@@ -1,0 +1,141 @@
+//! What the stages see of a file: which points, in which units, with which attributes.
+
+use strewn::DType;
+use strewn_io::{Attribute, Cloud, Unit};
+use strewn_model::features::Column;
+
+use super::options::InputOptions;
+use super::units::Units;
+use crate::error::{Error, Result, ensure};
+use crate::points::{collect, is_among};
+
+pub(crate) const CLASSIFICATION: &str = "classification";
+const WITHHELD: &str = "withheld";
+/// LAS's classes for low and for high noise.
+const NOISE: [u16; 2] = [7, 18];
+/// The only record of overlap in the point formats that have no flag for it.
+const OVERLAP: u16 = 12;
+/// The first point format with an overlap flag, and with classes above 31.
+pub(crate) const FIRST_WIDE_FORMAT: u8 = 6;
+
+/// The input options, applied to one file.
+#[derive(Debug, Clone)]
+pub(crate) struct PointFilter {
+    pub(crate) units: Units,
+    scale: [f64; 3],
+    /// The name of each of the file's attributes that is one number for each point.
+    pub(crate) available: Vec<String>,
+    /// Those of them that the stages read.
+    pub(crate) fields: Vec<Field>,
+    is_las: bool,
+    hidden_classes: Vec<u16>,
+    /// A class that is seen, but never changed.
+    pub(crate) kept_class: Option<u16>,
+}
+
+/// An attribute of a file that a stage reads.
+#[derive(Debug, Clone)]
+pub(crate) struct Field {
+    /// As the stage spells it.
+    pub(crate) name: String,
+    /// As the file spells it.
+    name_in_file: String,
+    pub(crate) dtype: DType,
+    no_data: Option<f64>,
+}
+
+impl Field {
+    /// Its values in one part of the file.
+    pub(crate) fn column<'a>(&self, part: &'a Cloud<'_>) -> Result<Column<'a>> {
+        let found = column(part, &self.name_in_file).filter(|found| found.dtype == self.dtype);
+        let changed = || format!("'{}' changes its type within the file", self.name_in_file);
+        found.ok_or_else(|| Error::Input(changed()))
+    }
+
+    /// NaN in place of a value that means no data.
+    #[inline]
+    pub(crate) fn value(&self, stored: f64) -> f64 {
+        if Some(stored) == self.no_data { f64::NAN } else { stored }
+    }
+}
+
+impl PointFilter {
+    /// The attributes that [`PointFilter::hidden`] reads.
+    pub(crate) const READS: [&str; 2] = [CLASSIFICATION, WITHHELD];
+
+    /// `schema` is any part of the file, even one with no points.
+    pub(crate) fn new(options: &InputOptions, schema: &Cloud<'_>) -> Result<Self> {
+        let stated = || Units::of(schema.coordinate_system().as_ref());
+        let units = options.user.units.clone().unwrap_or_else(stated);
+        ensure!(
+            units.horizontal != Unit::Degrees || options.takes_degrees,
+            "its x and y are in degrees, but a network needs lengths: reproject it, or set \
+             `units` if its coordinate system is wrong"
+        );
+        let field = |name: &String| {
+            let found = find(schema, name)?;
+            Some(Field {
+                name: name.clone(),
+                name_in_file: found.name.to_owned(),
+                dtype: found.dtype,
+                no_data: schema.no_data(found.name),
+            })
+        };
+        let format = schema.las_point_format();
+        let is_reserved = |code: &u16| format.is_some() && !options.ordinary.contains(code);
+        let noise = NOISE.into_iter().filter(is_reserved);
+        Ok(Self {
+            scale: options.metres.map_or([1.0; 3], |metres| units.scale_to(metres)),
+            units,
+            available: columns(schema).map(|column| column.name.to_owned()).collect(),
+            fields: options.attributes.iter().filter_map(field).collect(),
+            is_las: format.is_some(),
+            hidden_classes: noise.chain(options.user.ignore.iter().copied()).collect(),
+            kept_class: Some(OVERLAP)
+                .filter(|code| is_reserved(code) && format < Some(FIRST_WIDE_FORMAT)),
+        })
+    }
+
+    /// The file's names for all attributes that it and the stages read.
+    pub(crate) fn reads(&self) -> Vec<&str> {
+        self.fields.iter().map(|field| &field.name_in_file[..]).chain(Self::READS).collect()
+    }
+
+    /// Whether each point is withheld, noise, or of an ignored class.
+    pub(crate) fn hidden(&self, cloud: &Cloud<'_>) -> Result<Vec<bool>> {
+        let flags = column(cloud, WITHHELD).filter(|_| self.is_las);
+        let classes = column(cloud, CLASSIFICATION);
+        collect((0..cloud.len()).map(|row| {
+            flags.is_some_and(|flags| flags.get(row) != 0.0)
+                || classes.is_some_and(|classes| is_among(classes.get(row), &self.hidden_classes))
+        }))
+    }
+
+    /// A position in the stages' unit.
+    #[inline]
+    pub(crate) fn convert(&self, position: [f64; 3]) -> [f64; 3] {
+        [0, 1, 2].map(|axis| position[axis] * self.scale[axis])
+    }
+}
+
+/// An attribute that is one number for each point.
+fn as_column<'a>(attribute: &'a Attribute<'_>) -> Option<Column<'a>> {
+    (attribute.width() == 1 && !attribute.is_text()).then(|| Column {
+        name: attribute.name(),
+        dtype: attribute.dtype(),
+        bytes: attribute.bytes(),
+    })
+}
+
+fn columns<'a>(cloud: &'a Cloud<'_>) -> impl Iterator<Item = Column<'a>> {
+    cloud.attributes().iter().filter_map(as_column)
+}
+
+pub(crate) fn column<'a>(cloud: &'a Cloud<'_>, name: &str) -> Option<Column<'a>> {
+    cloud.attribute(name).and_then(as_column)
+}
+
+/// As a feature finds its attribute: in any letter case.
+fn find<'a>(cloud: &'a Cloud<'_>, name: &str) -> Option<Column<'a>> {
+    column(cloud, name).or_else(|| columns(cloud).find(|each| each.name.eq_ignore_ascii_case(name)))
+}

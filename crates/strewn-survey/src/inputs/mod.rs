@@ -1,0 +1,22 @@
+//! Finding files, and reading their headers, units, neighbours and statistics.
+
+mod catalog;
+mod coverage;
+mod filter;
+mod find;
+mod options;
+mod source;
+mod statistics;
+mod survey;
+mod units;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use coverage::Coverage;
+pub(crate) use filter::{CLASSIFICATION, FIRST_WIDE_FORMAT, Field, PointFilter, column};
+pub use find::Inputs;
+pub(crate) use options::InputOptions;
+pub use options::Options;
+pub(crate) use source::Source;
+pub use statistics::Statistics;
+pub use survey::Survey;
+pub use units::Units;

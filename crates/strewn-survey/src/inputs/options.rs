@@ -1,0 +1,48 @@
+//! How files are read, and which of their points the stages see.
+
+use strewn_io::ReadOptions;
+
+use super::units::Units;
+
+/// What a user says about the inputs.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What settles a file that is ambiguous.
+    pub read: ReadOptions,
+    /// The units of all files, whatever they state.
+    pub units: Option<Units>,
+    /// Classes whose points are hidden from the stages, and keep their class.
+    pub ignore: Vec<u16>,
+    /// The side of the blocks and of the network's tiles, unless memory sets it. It changes no label.
+    pub tile: Option<f64>,
+    /// Whether the files are one survey, and get the labels that they would get merged in order.
+    pub seamless: bool,
+}
+
+/// The user's options, with what the stages need.
+#[derive(Debug, Clone)]
+pub(crate) struct InputOptions {
+    pub(crate) user: Options,
+    /// The stages' unit of length in metres. Without it, positions stay as they are.
+    pub(crate) metres: Option<f64>,
+    /// The attributes that the stages read.
+    pub(crate) attributes: Vec<String>,
+    /// Classes that are ordinary to the stages, even if LAS reserves them for noise or overlap.
+    pub(crate) ordinary: Vec<u16>,
+    /// Whether any coordinates may pass, even degrees.
+    pub(crate) takes_degrees: bool,
+}
+
+impl InputOptions {
+    /// Positions in metres, and no attributes.
+    pub(crate) fn new(user: &Options) -> Self {
+        Self {
+            user: user.clone(),
+            metres: Some(1.0),
+            attributes: Vec::new(),
+            ordinary: Vec::new(),
+            takes_degrees: false,
+        }
+    }
+}

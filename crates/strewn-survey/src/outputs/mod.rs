@@ -1,0 +1,15 @@
+//! What becomes of the stages' results. An output knows nothing of networks.
+
+mod classes;
+mod confusion;
+pub(crate) mod destinations;
+mod parts;
+mod points;
+mod scores;
+
+pub use classes::{Changes, Confidence};
+pub use confusion::{Confusion, Scores};
+pub use parts::{Output, Part, Parts};
+pub(crate) use points::PointFiles;
+pub use points::{OutputOptions, Written};
+pub(crate) use scores::Scorer;

@@ -1,0 +1,125 @@
+//! Writes each file's points again, with their labels.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use strewn::DType;
+use strewn::exec::Executor;
+use strewn_io::{Attribute, Reader, Report, WriteOptions, is_same_file};
+use strewn_model::Task;
+
+use super::classes::Changes;
+use super::parts::{Output, Part, Parts};
+use crate::error::Result;
+use crate::inputs::Survey;
+use crate::points::{CONFIDENCE, LABEL, as_code};
+
+/// What is written, and how.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct OutputOptions {
+    /// A file for a single input, or else a folder, in which each output has its input's name.
+    pub output: PathBuf,
+    /// How the outputs are written.
+    pub write: WriteOptions,
+    /// Which classes may change in them, and where the codes go.
+    pub changes: Changes,
+    /// Further attributes that stages add, which are written under their names as float32.
+    pub attributes: Vec<String>,
+    /// Whether an input whose output is complete is passed over.
+    pub resume: bool,
+    /// The most points of each file that are kept as its [`Written::sample`].
+    pub sample: usize,
+}
+
+/// A file that was written.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Written {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its number of points.
+    pub points: usize,
+    /// How many were given each code. The others kept the class that they had.
+    pub counts: BTreeMap<u16, usize>,
+    /// Some of its positions, with their codes.
+    pub sample: Vec<([f64; 3], u16)>,
+}
+
+/// One labelled file for each input.
+pub(crate) struct PointFiles<'a> {
+    pub(crate) survey: &'a Survey<'a>,
+    pub(crate) options: &'a OutputOptions,
+    pub(crate) paths: &'a [PathBuf],
+    pub(crate) task: &'a Task,
+}
+
+impl Output for PointFiles<'_> {
+    type Done = Written;
+
+    fn reads(&self) -> Vec<String> {
+        let mut names = vec![LABEL.into()];
+        names.extend(self.options.changes.confidence.as_ref().map(|_| CONFIDENCE.into()));
+        [names, self.options.attributes.clone()].concat()
+    }
+
+    fn check(&self, file: usize, reader: &Reader) -> Result<()> {
+        let OutputOptions { write, changes, .. } = self.options;
+        let input = &self.survey.files[file];
+        let output = &self.paths[file];
+        reader.check_output(output, write)?;
+        let format = write.format_for(output)?;
+        let warning =
+            changes.check(&reader.schema(), self.task, format, is_same_file(input, output))?;
+        self.survey.observer.warn_all(input, warning);
+        Ok(())
+    }
+
+    fn write(&self, parts: Parts<'_>, exec: &dyn Executor) -> Result<Written> {
+        let OutputOptions { write, changes, attributes, sample, .. } = self.options;
+        let input = &self.survey.files[parts.file];
+        let path = &self.paths[parts.file];
+        let filter = parts.filter.clone();
+        let mut written =
+            Written { path: path.clone(), points: parts.rows(), ..Written::default() };
+        let step = written.points.div_ceil(*sample.max(&1)).max(1);
+        let mut counts = vec![0; usize::from(u16::MAX) + 1];
+        let mut unlabelled = 0;
+        let mut writer = None;
+        let mut report = Report::default();
+        parts.for_each(None, exec, |Part { mut cloud, mut added, is_whole }| {
+            if added[LABEL].iter().any(|label| label.is_nan()) {
+                let rows = added[LABEL].iter().zip(filter.hidden(&cloud)?);
+                unlabelled +=
+                    rows.filter(|(label, is_hidden)| label.is_nan() && !is_hidden).count();
+            }
+            changes.restrict(&cloud, &filter, &mut added);
+            changes.store(&mut cloud, &added, self.task)?;
+            for name in attributes {
+                cloud.set_attribute(Attribute::from_f64(name, DType::F32, 1, &added[name])?)?;
+            }
+            let codes = added[LABEL].iter().map(|&label| as_code(label));
+            codes.clone().flatten().for_each(|code| counts[usize::from(code)] += 1);
+            let sampled = cloud.positions().iter().zip(codes).step_by(step).take(*sample);
+            written.sample.extend(sampled.filter_map(|(&position, code)| Some((position, code?))));
+            match &mut writer {
+                // A cloud in one piece is not copied by a format that needs all of it.
+                None if is_whole => report = strewn_io::write(path, &cloud, write, exec)?,
+                None => writer.insert(strewn_io::create(path, write)?).append(&cloud, exec)?,
+                Some(writer) => writer.append(&cloud, exec)?,
+            }
+            Ok(())
+        })?;
+        if let Some(writer) = writer {
+            report = writer.finish(exec)?;
+        }
+        let note = format!(
+            "{unlabelled} points have a position, a feature or a score that is NaN, infinite or \
+             marked as no data, and are left unlabelled"
+        );
+        self.survey.observer.warn_all(input, (unlabelled > 0).then_some(note));
+        self.survey.observer.warn_all(path, report.warnings());
+        written.counts = (0..=u16::MAX).zip(counts).filter(|(_, count)| *count > 0).collect();
+        Ok(written)
+    }
+}

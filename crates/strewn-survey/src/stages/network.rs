@@ -1,0 +1,125 @@
+//! The stage that labels points with a saved model.
+
+use strewn::exec::Executor;
+use strewn_model::features::{Cloud, Column};
+use strewn_model::{Model, Progress, Request, Segmenter, Tiles};
+
+use super::stage::Stage;
+use crate::error::{Result, ensure};
+use crate::inputs::Statistics;
+use crate::points::{CONFIDENCE, LABEL, collect};
+use crate::tiles::{Block, Grid};
+
+/// Computes a model's features, runs its network, and adds [`LABEL`] and perhaps [`CONFIDENCE`].
+///
+/// A hidden point gets neither, and keeps the label that an earlier stage gave it.
+#[derive(Debug)]
+pub struct Network<'a> {
+    segmenter: Segmenter<'a>,
+    confidence: bool,
+    warnings: Vec<String>,
+    /// The wanted points of this file so far.
+    points: usize,
+    /// For each feature, how many of them lay far outside its range in training.
+    unusual: Vec<usize>,
+}
+
+impl<'a> Network<'a> {
+    /// `tile` is the side of the network's tiles, unless memory sets it.
+    ///
+    /// # Errors
+    /// As for [`Segmenter::new`].
+    pub fn new(model: &'a Model, tile: Option<f64>, confidence: bool) -> Result<Self> {
+        let segmenter = Segmenter::new(model, tile.map_or(Tiles::Automatic, Tiles::Size))?;
+        Ok(Self { segmenter, confidence, warnings: Vec::new(), points: 0, unusual: Vec::new() })
+    }
+
+    pub(crate) fn task(&self) -> &'a strewn_model::Task {
+        self.segmenter.task()
+    }
+}
+
+impl Stage for Network<'_> {
+    fn buffer(&self) -> f64 {
+        self.segmenter.context().unwrap_or(f64::INFINITY)
+    }
+
+    fn reads(&self) -> Vec<String> {
+        self.task().features.iter().filter_map(|each| each.attribute()).map(String::from).collect()
+    }
+
+    fn adds(&self) -> Vec<String> {
+        let names = [LABEL].into_iter().chain(self.confidence.then_some(CONFIDENCE));
+        names.map(String::from).collect()
+    }
+
+    /// Whole cells of the network's coarsest grid, but few, so a block loads little beyond its buffer.
+    fn grid(&self) -> Option<Grid> {
+        const VOXELS: f64 = 24.0;
+        let cell = self.task().voxel_size;
+        let periods = self.segmenter.alignment().map(|length| (length / cell).round().max(1.0));
+        Some(Grid { cell, cells: periods.map(|period| ((VOXELS / period).ceil() * period) as i64) })
+    }
+
+    fn begin(&mut self, attributes: &[String], statistics: &Statistics) -> Result<()> {
+        let task = self.task();
+        let columns = Vec::from_iter(attributes.iter().map(|name| Column::new::<f64>(name, &[])));
+        let schema = Cloud { positions: &[], columns: &columns };
+        for feature in task.features.iter().filter(|feature| schema.lacks(feature)) {
+            ensure!(
+                feature.has_fallback(),
+                "the cloud has no attribute '{}' for a feature, only: x, y, z{}",
+                feature.attribute().unwrap_or_default(),
+                String::from_iter(attributes.iter().map(|name| format!(", {name}")))
+            );
+        }
+        self.warnings = Vec::from_iter(statistics.unconverted(task));
+        self.warnings.extend(statistics.warnings(task)?);
+        self.points = 0;
+        self.unusual = vec![0; task.features.len()];
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        block: &mut Block,
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        let Block { points, wanted, hidden, .. } = block;
+        let cloud = Cloud { positions: &points.positions, columns: &points.columns() };
+        let request =
+            Request { hidden: Some(hidden), wanted: Some(wanted), confidence: self.confidence };
+        let labels = self.segmenter.label(cloud, request, progress, exec)?;
+        self.points += wanted.iter().filter(|&&is_wanted| is_wanted).count();
+        self.unusual.iter_mut().zip(&labels.unusual).for_each(|(all, more)| *all += more);
+
+        let classes = &self.task().classes;
+        let earlier = points.attributes.get(LABEL);
+        let codes = labels.classes.iter().enumerate().map(|(row, class)| match (class, earlier) {
+            (Some(class), _) => classes[usize::from(*class)].code.into(),
+            (None, Some(earlier)) if hidden[row] => earlier[row],
+            (None, _) => f64::NAN,
+        });
+        let codes = collect(codes)?;
+        points.attributes.insert(LABEL.into(), codes);
+        if let Some(confidences) = labels.confidences {
+            points
+                .attributes
+                .insert(CONFIDENCE.into(), collect(confidences.into_iter().map(f64::from))?);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<Vec<String>> {
+        for (feature, count) in self.task().features.iter().zip(&self.unusual) {
+            if count * 100 > self.points {
+                self.warnings.push(format!(
+                    "it is unlike the training data: at {count} points, the feature {feature} is \
+                     far outside the range that training saw"
+                ));
+            }
+        }
+        Ok(std::mem::take(&mut self.warnings))
+    }
+}

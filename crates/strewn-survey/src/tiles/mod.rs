@@ -1,0 +1,17 @@
+//! The tiler: bins on disk, blocks with their buffers, and the way back to a file's order.
+
+mod bins;
+mod block;
+mod loader;
+mod plan;
+mod reorder;
+mod scratch;
+mod tile;
+
+pub use bins::Grid;
+pub use block::Block;
+pub(crate) use block::Neighbourhood;
+pub(crate) use loader::{Loaded, Loader};
+pub(crate) use reorder::{Queue, ReorderBuffer};
+pub(crate) use scratch::Scratch;
+pub(crate) use tile::Tile;
