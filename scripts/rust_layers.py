@@ -10,7 +10,7 @@ from pathlib import Path
 
 CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io > strewn"
 MODULES = {
-    "strewn": """conv norm sphere points attention > gemm coords > segment strided
+    "strewn": """conv norm sphere points attention boxes > gemm coords > segment strided
         > element rows > simd > exec > memory > dtype error""",
     "strewn-io": """reader writer > meaning > origin > formats > records colours notes > cloud > attribute names
         > options output report source stream system > error numbers""",
@@ -20,7 +20,7 @@ MODULES = {
         > tiles > inputs > observer points > error""",
     "strewn-cli": """evaluate info quantize segment voxelize > cluster model picture watcher
         > arguments > report wildcards""",
-    "strewn-py": """attention crops quantize survey
+    "strewn-py": """attention boxes crops quantize survey
         > command conv io model norm points segment sphere strided
         > coords gemm signals > arena arrays threads > errors""",
 }

@@ -3,6 +3,7 @@
 mod arena;
 mod arrays;
 mod attention;
+mod boxes;
 mod command;
 mod conv;
 mod coords;
@@ -40,6 +41,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(multiply_add_loop, module)?)?;
     arena::register(module)?;
     attention::register(module)?;
+    boxes::register(module)?;
     command::register(module)?;
     conv::register(module)?;
     coords::register(module)?;

@@ -23,6 +23,7 @@
 //! ```
 
 pub mod attention;
+pub mod boxes;
 pub mod conv;
 pub mod coords;
 mod dtype;

@@ -2,6 +2,7 @@
 
 from strewn._native.arena import *
 from strewn._native.attention import *
+from strewn._native.boxes import *
 from strewn._native.command import *
 from strewn._native.conv import *
 from strewn._native.coords import *
