@@ -18,6 +18,7 @@ from strewn.backends.interface import CoordinateMap, Stride
 T = TypeVar("T")
 
 _SERIALS = itertools.count()
+_NO_END = 2**31
 
 
 class Sites:
@@ -157,15 +158,45 @@ def expand(sites: Sites, region: Region, stride: Stride, transposed: bool = Fals
     return traced(lambda: Sites(sites.map.expand(region, stride, transposed)), describe)
 
 
-def expand_within(sites: Sites, region: Region, stride: Stride, extent: Stride) -> Sites:
-    """Each of the first `extent` multiples of `stride` whose window holds a site, ascending."""
-    bounds = tuple(cells * size for cells, size in zip(extent, stride, strict=True))
+def expand_within(
+    sites: Sites,
+    region: Region,
+    stride: Stride,
+    extent: Sequence[int] | None,
+    signed: bool = False,
+    overhang: Stride | None = None,
+) -> Sites:
+    """Each multiple of `stride` whose window holds a site, ascending.
+
+    They start at zero unless `signed`. They are the first `extent` multiples on each axis, or
+    with an `overhang` end that many of the sites' own cells past the last site, or have no end.
+    """
+    bounds = [_NO_END] * len(stride) if extent is None else np.multiply(extent, stride).tolist()
+    past = None if overhang is None else np.multiply(overhang, sites.stride).tolist()
+
+    def compute() -> Sites:
+        if not len(sites) or not (signed or past):
+            return Sites(sites.map.expand_within(region, stride, tuple(bounds)))
+        rows = sites.map.coordinates()
+        first, last = np.array([each[1:].tolist() for each in torch.aminmax(rows, dim=0)])
+        ends = np.minimum(bounds, last + past + 1) if past else np.array(bounds)
+        # Maps expand only from zero on, so sites that would lie below it are made further up.
+        below = (offsets_read(region, False).max(0) - first).clip(0) * signed
+        shift = -(-below // stride) * stride
+        if not shift.any():
+            return Sites(sites.map.expand_within(region, stride, tuple(ends.clip(0).tolist())))
+        moves = torch.tensor([0, *shift.tolist()], device=rows.device)
+        raised = insert(rows + moves, sites.stride).sites.map
+        found = raised.expand_within(region, stride, tuple((ends + shift).clip(0).tolist()))
+        return insert(found.coordinates() - moves, stride).sites
 
     def describe(trace: Trace) -> Place:
-        fields = {"offsets": offsets_read(region, False), "bounds": list(bounds)}
-        return trace.place(sites).derive("expand", stride, stride_=list(stride), **fields)
+        fields = {"offsets": offsets_read(region, False), "bounds": bounds}
+        fields |= {"signed": signed or None, "overhang": past}
+        given = {name: value for name, value in fields.items() if value is not None}
+        return trace.place(sites).derive("expand", stride, stride_=list(stride), **given)
 
-    return traced(lambda: Sites(sites.map.expand_within(region, stride, bounds)), describe)
+    return traced(compute, describe)
 
 
 def cell_indices(sites: Sites) -> Tensor:
