@@ -3,8 +3,8 @@
 import importlib.metadata
 import importlib.util
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 
 # Ends the version of a drop-in that has its original's distribution name.
 _LOCAL_VERSION = "+strewn"
@@ -38,7 +38,8 @@ def refuse_beside(package: str, *originals: str) -> None:
                 )
 
 
-def adopt(package: str, *modules: ModuleType) -> None:
-    """Let modules of strewn be imported as submodules of `package`, under their own last names."""
-    for module in modules:
-        sys.modules[f"{package}.{module.__name__.rpartition('.')[2]}"] = module
+def adopt(package: str, ours: str, aliases: Mapping[str, str] | None = None) -> None:
+    """Let all loaded submodules of `ours` be imported from `package`, some also by other paths."""
+    inner = [name.removeprefix(f"{ours}.") for name in sys.modules if name.startswith(f"{ours}.")]
+    for path, own in ({name: name for name in inner} | dict(aliases or {})).items():
+        sys.modules[f"{package}.{path}"] = sys.modules[f"{ours}.{own}"]

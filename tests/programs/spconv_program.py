@@ -1,6 +1,9 @@
 """A detector's path from points to a loss, with the imports and probes that projects make."""
 
+from pathlib import Path
+
 import numpy as np
+import pytest
 import spconv
 import spconv.pytorch as layers
 import torch
@@ -39,4 +42,14 @@ assert "replace_feature" in x.__dir__() and isinstance(network[-1], SparseConvol
 assert is_spconv_module(network) and layers.modules.is_spconv_module is is_spconv_module
 loss = network(x).dense().square().mean()
 loss.backward()
+
+# A network that spconv 2.3.8 pickled whole, with an input and its own output for it.
+saved = Path(__file__).parents[1] / "release/fixtures/spconv-model.pt"
+network, features, indices, expected = torch.load(saved, weights_only=False)
+network.load_state_dict(network.state_dict())
+x = layers.SparseConvTensor(features, indices, [8] * 3, 1)
+torch.testing.assert_close(network(x).features, expected, atol=1e-4, rtol=1e-4)
+network[0].act_type = type(network[0].act_type).ReLU
+with pytest.raises(NotImplementedError, match="fused activation"):
+    network(x)
 print(f"a loss of {loss.item():.3f}")

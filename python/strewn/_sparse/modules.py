@@ -45,7 +45,7 @@ def batch_norm(x: Features, bn: Any, group: "dist.ProcessGroup | None" = None) -
     is_recorded, is_on_cpu = records(x, weight, bias), x.device.type == "cpu"
     is_fused = is_on_cpu or (may_wait(x.device, False) and not (is_measured or is_recorded))
     if group is None and (trace.running() or (not is_fused and x.shape[0] > 1)):
-        return Features(bn(x.read()), True)
+        return Features(nn.BatchNorm1d.forward(bn, x.read()), True)
     if x.shape[1] != (width := bn.num_features if weight is None else weight.shape[0]):
         raise ValueError(f"batch norm takes {width} channels, but the input has {x.shape[1]}")
     if is_measured:

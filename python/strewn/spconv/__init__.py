@@ -3,6 +3,8 @@
 import strewn._torch  # noqa: F401  # isort: skip
 
 from strewn.spconv import (
+    _geometry,  # noqa: F401
+    _rows,  # noqa: F401
     constants,
     conv,
     core,

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from strewn._sparse.arguments import PerAxis, check_dimension, per_axis
+from strewn._sparse.kernels import Kernel, undone
 from strewn._sparse.plans import Window
+from strewn._sparse.rows import Rows, check_indices
 from strewn._sparse.trace import traced
-from strewn.spconv._geometry import Kernel, undone
-from strewn.spconv._rows import Rows, check_indices
 from strewn.spconv.core import ConvAlgo, IndiceData, SparseConvTensor
 from strewn.spconv.modules import SparseModule
 from strewn.spconv.ops import get_conv_output_size, get_deconv_output_size
@@ -26,6 +26,9 @@ class Sliding(SparseModule):
     """A layer that slides a kernel over its input."""
 
     subm: bool
+    # Layers that spconv pickled may lack these.
+    name: str | None = None
+    _sparse_unique_name = ""
 
     def __init__(
         self,

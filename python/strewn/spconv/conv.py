@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from strewn._sparse import functions as core
 from strewn._sparse.arguments import PerAxis, per_axis
 from strewn.spconv import constants
-from strewn.spconv._sliding import Sliding, by_dimension
+from strewn.spconv._sliding import Sliding, _default_count, by_dimension
 from strewn.spconv.core import ConvAlgo, SparseConvTensor
 
 
@@ -19,6 +19,9 @@ class SparseConvolution(Sliding):
     A layer with one offset and no stride reads the memory of `weight` as (in_channels,
     out_channels), as spconv's checkpoints require.
     """
+
+    act_type: Any = None
+    """An activation that spconv fused into a layer that it pickled, if this is not zero."""
 
     def __init__(
         self,
@@ -76,6 +79,12 @@ class SparseConvolution(Sliding):
             if parameter is not None:
                 nn.init.uniform_(parameter, -bound, bound)
 
+    def _load_weight_different_layout(self, *arguments: Any) -> None:
+        """The load pre-hook of a layer that spconv pickled."""
+        _from_saved_layout(self, *arguments)
+        if self.get_max_num_voxels() is not None:
+            _default_count(self, *arguments)
+
     def is_inverseable(self) -> bool:
         """Whether an inverse layer can undo it."""
         return self.indice_key is not None and not self.subm
@@ -90,6 +99,8 @@ class SparseConvolution(Sliding):
 
     def _convolve(self, input: SparseConvTensor, is_guarded: bool) -> SparseConvTensor:
         self._check(input)
+        if self.act_type is not None and getattr(self.act_type, "value", self.act_type):
+            raise NotImplementedError(f"{self._title} has a fused activation, which strewn lacks")
         weight, bias, x = self.weight, self.bias, input._lazy()
         if len(x.shape) == 2 and x.shape[1] != weight.shape[-1]:
             raise ValueError(

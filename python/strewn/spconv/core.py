@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strewn._sparse import functions, grids
+from strewn._sparse import grids
 from strewn._sparse import sites as core
+from strewn._sparse.kernels import Kernel
 from strewn._sparse.pending import Features, Holder
 from strewn._sparse.plans import Window
+from strewn._sparse.rows import Rows, check_indices, count_batches, merged_example
 from strewn._sparse.sites import Sites
-from strewn._sparse.trace import traced, unsaved
-from strewn.spconv._geometry import Kernel
-from strewn.spconv._rows import Rows, check_indices
+from strewn._sparse.trace import unsaved
 
 __all__ = ["ConvAlgo", "ImplicitGemmIndiceData", "IndiceData", "SparseConvTensor", "expand_nd"]
 
@@ -276,15 +276,7 @@ class SparseConvTensor(Holder):
         return self.features, core.rescale(sites, (1,) * len(sites.stride))
 
     def _remade(self, features: Tensor, coordinates: Tensor, mode: Any) -> "SparseConvTensor":
-        inserted = core.insert(coordinates, (1,) * len(self.spatial_shape))
-        how = {"RANDOM_SUBSAMPLE": "first", "UNWEIGHTED_SUM": "sum"}.get(
-            getattr(mode, "name", ""), "mean"
-        )
-        other = self._moved(Rows(sites=inserted.sites), self._extent)
-        other.indice_dict, other.batch_size = {}, count_batches(inserted.sites)
-        return other.replace_feature(functions.merge(features, inserted, how))
-
-
-def count_batches(sites: Sites) -> int:
-    """One more than the highest batch number."""
-    return traced(lambda: int(sites.map.coordinates()[:, 0].max()) + 1 if len(sites) else 0)
+        merged, sites = merged_example(features, coordinates, mode)
+        other = self._moved(Rows(sites=sites), self._extent)
+        other.indice_dict, other.batch_size = {}, count_batches(sites)
+        return other.replace_feature(merged)

@@ -7,8 +7,8 @@ import torch
 from strewn._native import Region
 from strewn._sparse import functions, sites
 from strewn._sparse.plans import same_rows
+from strewn._sparse.rows import Rows
 from strewn._sparse.trace import traced
-from strewn.spconv._rows import Rows
 from strewn.spconv.core import SparseConvTensor
 
 __all__ = ["sparse_add", "sparse_add_hash_based"]

@@ -1,9 +1,7 @@
 """The layers, and their submodules."""
 
-# ruff: noqa: F403, F405
+# ruff: noqa: F403
 from strewn._dropin import adopt
 from strewn.spconv import *
 
-adopt(
-    __name__, constants, conv, core, functional, hash, identity, modules, ops, pool, tables, utils
-)
+adopt(__name__, "strewn.spconv")

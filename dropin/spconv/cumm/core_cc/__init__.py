@@ -1,0 +1,1 @@
+"""What pickles of spconv's layers name in cumm's compiled module."""
