@@ -20,7 +20,10 @@ except ModuleNotFoundError:
     torch = None
 
 TESTS = Path(__file__).resolve().parent
-SUITES = [TESTS / name for name in ("minkowski", "spconv_layers", "scatter", "disco", "points")]
+SUITES = [
+    TESTS / name
+    for name in ("minkowski", "spconv_layers", "torchsparse_layers", "scatter", "disco", "points")
+]
 
 
 def pytest_addoption(parser):

@@ -9,7 +9,7 @@ from strewn import _native
 pytest_plugins = ["backend_plugin"]
 
 if not importlib.util.find_spec("torch"):
-    collect_ignore = ["minkowski", "spconv_layers"]
+    collect_ignore = ["minkowski", "spconv_layers", "torchsparse_layers"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
