@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from strewn import points
+from strewn._extensions._batches import flat
 
 from . import pointnet2_utils as utils
 
@@ -86,8 +87,8 @@ class PointnetFPModule(nn.Module):
         if known is None:
             spread = known_feats.expand(-1, -1, unknown.shape[1])
         else:
-            own, ptr = utils._flat(known)
-            queries, query_ptr = utils._flat(unknown)
+            own, ptr = flat(known)
+            queries, query_ptr = flat(unknown)
             rows = points.interpolate(own, queries, known_feats.mT.flatten(0, 1), 3, ptr, query_ptr)
             spread = rows.unflatten(0, unknown.shape[:2]).mT.contiguous()
         joined = spread if unknow_feats is None else torch.cat([spread, unknow_feats], 1)
