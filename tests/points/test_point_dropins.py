@@ -35,7 +35,8 @@ def dropin(package):
 def _forgotten_afterwards():
     yield
     # Libraries take this name for the whole package.
-    sys.modules.pop("flash_attn", None)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "flash_attn"]:
+        del sys.modules[name]
 
 
 def random(*shape):
@@ -354,3 +355,37 @@ def test_flash_attn_takes_rows_outside_its_windows_for_padding(causal):
 def test_flash_attn_has_the_module_that_xformers_looks_up():
     with pytest.raises(NotImplementedError, match="pip uninstall strewn-flash-attn"):
         dropin("flash_attn").flash_attn_interface.flash_attn_gpu.varlen_fwd()
+
+
+@pytest.mark.parametrize("options", [{}, {"cross_attn": True}, {"num_heads_kv": 2, "causal": True}])
+def test_flash_attns_layer_matches_torchs(options):
+    dropin("flash_attn")
+    from flash_attn.modules.mha import MHA
+
+    layer, theirs = MHA(16, 4, **options), torch.nn.MultiheadAttention(16, 4, batch_first=True)
+    state = layer.state_dict()
+    for part in ("weight", "bias"):
+        names = ["Wq", "Wkv"] if layer.cross_attn else ["Wqkv"]
+        q, kv = torch.cat([state.pop(f"{name}.{part}") for name in names]).tensor_split([16])
+        heads = kv.unflatten(0, (-1, 4)).repeat_interleave(4 // layer.num_heads_kv, 0)
+        state[f"in_proj_{part}"] = torch.cat([q, heads.flatten(0, 1)])
+    theirs.load_state_dict(state)
+    x, other = random(2, 5, 16), random(2, 7, 16) if layer.cross_attn else None
+    keys = x if other is None else other
+    kept = torch.arange(keys.shape[1]) < torch.tensor([[3], [9]])
+    future = torch.ones(5, 5, dtype=torch.bool).triu(1) if layer.causal else None
+    close(layer(x, other, kept), theirs(x, keys, keys, ~kept, attn_mask=future)[0])
+    with pytest.raises(NotImplementedError, match="rotary_emb_dim"):
+        MHA(16, 4, rotary_emb_dim=2)
+
+
+def test_flash_attn_unpads_and_pads():
+    dropin("flash_attn")
+    from flash_attn.bert_padding import pad_input, unpad_input
+
+    x, mask = random(2, 3, 4).requires_grad_(), torch.tensor([[1, 1, 0], [1, 0, 0]])
+    rows, places, bounds, longest, lengths = unpad_input(x, mask)
+    assert (places.tolist(), longest) == ([0, 1, 3], 2)
+    close((bounds, lengths), (torch.tensor([0, 2, 3]).int(), torch.tensor([2, 1]).int()))
+    close(again := pad_input(rows, places, 2, 3), x * mask[..., None])
+    close(torch.autograd.grad(again.sum(), x)[0], mask[..., None].expand_as(x).float())

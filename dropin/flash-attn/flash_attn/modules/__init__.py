@@ -1,0 +1,1 @@
+"""The one layer that the drop-in has: `mha.MHA`."""
