@@ -22,6 +22,7 @@ ORIGINALS = {
         ["MinkowskiEngine==0.5.4", "minkowskiengine>=0.5"],
     ),
     "spconv": ("spconv", "a loss of", ["spconv>=2.1"]),
+    "torchsparse": ("torchsparse", "ran on 2.1.0", ["torchsparse==2.1.0"]),
     "torch_scatter": ("scatter", "ran on 2.1.2 -1", ["torch-scatter==2.1.2", "torch_scatter~=2.0"]),
 }
 POINT_PACKAGES = ["torch_cluster", "pyg_lib", "pointops", "pointnet2_ops", "flash_attn"]
@@ -106,8 +107,10 @@ def test_a_drop_in_without_strewn_says_how_to_get_it(package, site):
 def test_the_point_drop_ins_load_together_and_flash_attn_claims_no_more_than_it_has(site):
     program = f"""
 import importlib.metadata, importlib.util, {", ".join(POINT_PACKAGES)}
+import flash_attn.bert_padding, flash_attn.modules.mha, pointnet2._ext, pointnet2_batch_cuda
+assert pointnet2._ext.three_nn is pointnet2_ops._ext.three_nn
 print(importlib.metadata.packages_distributions()["flash_attn"])
-print(importlib.util.find_spec("flash_attn.bert_padding"))
+print(importlib.util.find_spec("flash_attn.layers"))
 """
     result = python(["-c", program], site)
     assert result.stdout.split() == ["['strewn-flash-attn']", "None"], result.stderr
@@ -116,14 +119,20 @@ print(importlib.util.find_spec("flash_attn.bert_padding"))
 def test_one_command_installs_those_that_are_named(tmp_path):
     script = shutil.copytree(TESTS.parent / "dropin", tmp_path / "dropin") / "install.py"
     options = ["--", "-q", "--no-deps", "--no-index", "--no-build-isolation", "--target"]
-    result = python([script, "Torch-Cluster", "pointops", *options, site := tmp_path / "site"])
+    wanted = ["Torch-Cluster==1.6.1", "spconv-cu120==2.1.21", "cumm_cu120"]
+    result = python([script, *wanted, *options, site := tmp_path / "site"])
     assert result.returncode == 0, result.stderr
+    for required in map(Requirement, wanted):
+        (found,) = importlib.metadata.distributions(name=required.name, path=[str(site)])
+        assert found.version in required.specifier
+    assert python(["-c", "import spconv, cumm"], site).returncode == 0
     assert {path.parent.name for path in site.glob("*/__init__.py")} == {
         "torch_cluster",
-        "pointops",
+        "spconv",
+        "cumm",
     }
 
     system = with_original(tmp_path / "system", "pointops", "")
     (system / "pointops-1.0.dist-info" / "top_level.txt").write_text("pointops\n")
     assert "pip uninstall pointops" in python([script, "pointops"], system).stderr
-    assert "pointnet2_ops" in python([script, "pointnet"]).stderr
+    assert "pointnet2_ops" in python([script, "pointops-cu120"]).stderr
