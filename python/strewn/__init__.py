@@ -28,6 +28,8 @@ __all__ = [
 ]
 
 _SUBMODULES = (
+    "boxes",
+    "cpu",
     "disco",
     "features",
     "io",
@@ -38,6 +40,7 @@ _SUBMODULES = (
     "spconv",
     "strided",
     "survey",
+    "torchsparse",
 )
 _DEPLOYMENT = {
     "ExportError": "errors",
