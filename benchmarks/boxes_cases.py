@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _with_shapely(a: np.ndarray, b: np.ndarray) -> Call:
     return iou
 
 
-def cases() -> Iterator[Case]:
+def cases(scan: Path | None) -> Iterator[Case]:
     pair = _cars(4000, 0), _cars(4000, 1)
     engines = {
         "strewn": lambda: partial(boxes.iou_bev, *pair),
