@@ -172,7 +172,9 @@ class Cluster:
 
     def _start_retries(self) -> None:
         """Only on free threads, so that a worker that joins later gets its share."""
-        free = Counter(self._workers) - Counter(task.worker for task in self._running.values())
+        free = Counter(self._workers) - Counter(
+            t.worker for t in self._running.values() if t.worker
+        )
         for task in list(self._retries):
             if not +free:
                 return
