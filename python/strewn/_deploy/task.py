@@ -7,19 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from strewn import _native
 from strewn.features import Feature, _fields, _parsed
 
 Classes = Sequence[str] | Mapping[str, int | Sequence[int]]
 Unit = str | tuple[str, float]
-
-METRES = {"metre": 1.0, "foot": 0.3048, "US survey foot": 1200 / 3937}
-_SPELLINGS = {
-    "m": "metre",
-    "meter": "metre",
-    "ft": "foot",
-    "feet": "foot",
-    "us-ft": "US survey foot",
-}
 
 
 def describe_task(
@@ -76,13 +68,8 @@ def _class(name: str, given: Any) -> dict[str, Any]:
 
 
 def _unit(unit: Unit) -> dict[str, Any]:
-    if isinstance(unit, str):
-        name = _SPELLINGS.get(unit, unit)
-        if name not in METRES:
-            raise ValueError(f"the unit {unit!r} is not one of {list(METRES)} or (name, metres)")
-        unit = name, METRES[name]
-    name, metres = unit
-    return {"name": str(name), "metres": _positive("the unit's length", metres)}
+    name, metres = _native.parse_unit(unit) if isinstance(unit, str) else unit
+    return {"name": str(name), "metres": _positive("the unit's length", metres or 0)}
 
 
 def _training(density: float | None, ranges: ArrayLike | None) -> dict[str, Any]:

@@ -19,6 +19,11 @@ def saved(tmp_path, **options):
     return strewn.load(tmp_path / "model")
 
 
+def test_units_are_spelt_as_for_the_command(tmp_path):
+    assert saved(tmp_path, unit="us-foot").unit == ("US survey foot", 1200 / 3937)
+    assert saved(tmp_path, unit="mm").unit == ("millimetre", 0.001)
+
+
 def test_every_code_is_kept(tmp_path):
     model = saved(tmp_path)
     assert model.classes == {"ground": 2, "vegetation": 5}
@@ -43,7 +48,7 @@ def test_each_addition_is_kept(options, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"unit": "degree"}, "not one of"),
+        ({"unit": "degree"}, "are not metre, foot"),
         ({"unit": ("none", 0)}, "must be positive"),
         ({"density": 3}, "give both"),
         ({"density": 3, "ranges": RANGES, "density_range": (4, 2)}, "no positive range"),
