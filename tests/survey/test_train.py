@@ -176,6 +176,17 @@ def test_a_file_with_no_classes_is_named(tmp_path, capsys):
     assert "bare.ply: it has no classification" in refusal(capsys, bare, *WORDS, "-o", tmp_path)
 
 
+def test_the_true_classes_may_be_in_another_attribute(tmp_path, capsys):
+    cloud = scene(0)
+    train(written(tmp_path / "plain.ply", cloud), tmp_path / "plain")
+    moved = cloud | {"sem_class": cloud["classification"], "classification": np.ones(5000, "u1")}
+    arguments = [written(tmp_path / "moved.ply", moved), *WORDS, "--attribute", "sem_class"]
+    arguments += ["--steps", 1, "-o", tmp_path / "moved"]
+    assert "cannot be a feature" in refusal(capsys, *arguments, "--features", "Sem_Class")
+    assert main(list(map(str, arguments))) == 0
+    assert model_bytes(tmp_path / "moved") == model_bytes(tmp_path / "plain")
+
+
 def test_labels_in_the_areas_set_aside_are_not_learnt(tmp_path):
     from strewn.survey.batches import Batches
     from strewn.survey.labelled import Labelled

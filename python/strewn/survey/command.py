@@ -37,6 +37,7 @@ def _parser() -> _Parser:
         "such as ground=2 vegetation=5,3,4 building=6. A class's first code is the one written; "
         "points of other codes are seen, but not learnt",
     )
+    add("--attribute", metavar="NAME", help="holds the true classes (default classification)")
     add_list("--validate", "INPUT", "files to score on (default: areas of the inputs, set aside)")
     add("--steps", type=int, metavar="N", help=f"default {STEPS}")
     add("--voxel-size", type=float, metavar="METRES", help=f"default {VOXEL_SIZE}")

@@ -71,7 +71,9 @@ class Labelled:
             self._numbers[codes] = number
         listed = np.flatnonzero(self._numbers != UNLABELLED).tolist()
         side = _BIN * settings.voxel_size
-        self._crops = _native.Crops(list(attributes), listed, settings.units, side)
+        self._crops = _native.Crops(
+            list(attributes), listed, settings.units, side, settings.attribute
+        )
         self.files: list[File] = []
         self.counts: Counter[int] = Counter()
         self.warnings: list[str] = []

@@ -35,12 +35,16 @@ class Settings:
     inputs: list[tuple[str, str]]
     validate: list[tuple[str, str]]
     init: list[tuple[str, str]]
+    attribute: str = LABELS
+    """The attribute that holds the true classes."""
     covers_classes: bool = True
     """Whether further areas are set aside for rare classes. Not in a checkpoint of format 1."""
 
     def __post_init__(self) -> None:
         self.steps, self.seed = operator.index(self.steps), operator.index(self.seed)
         self.voxel_size = float(self.voxel_size)
+        if self.attribute.lower() in map(str.lower, attributes_read(self.features or [])):
+            raise ValueError(f"'{self.attribute}' holds the answers, so it cannot be a feature")
         if self.steps < 1:
             raise ValueError(f"the number of steps is {self.steps}, but must be at least 1")
         if not 0 <= self.seed < 2**63:

@@ -102,8 +102,9 @@ class Trainer:
         """Each piece's classes, and the scores of them all."""
         fields = (self.field(p.features, np.insert(p.voxels, 0, 0, axis=1)) for p in pieces)
         guesses = [self.network.eval()(field).F.argmax(1).cpu().numpy() for field in fields]
-        truth = np.concatenate([piece.labels for piece in pieces])
-        return guesses, score(truth, np.concatenate(guesses), list(self.settings.classes))
+        inside = np.concatenate([piece.inside for piece in pieces])
+        truth = np.concatenate([piece.labels for piece in pieces])[inside]
+        return guesses, score(truth, np.concatenate(guesses)[inside], list(self.settings.classes))
 
     def validate(self, pieces: Sequence[Piece]) -> float:
         """Score the weights, and keep them if they are the best so far."""

@@ -24,6 +24,7 @@ from strewn.survey.initial import Initial, restore_statistics
 from strewn.survey.labelled import Labelled
 from strewn.survey.processes import joined
 from strewn.survey.settings import (
+    LABELS,
     STEPS,
     VOXEL_SIZE,
     Classes,
@@ -47,6 +48,7 @@ def train(
     output: StrPath,
     *,
     classes: Classes | None = None,
+    attribute: str | None = None,
     validate: StrPath | Sequence[StrPath] = (),
     steps: int | None = None,
     voxel_size: float | None = None,
@@ -69,6 +71,7 @@ def train(
     process writes them, and the others return None.
 
     - `classes`: each name with its codes, of which the first is written;
+    - `attribute`: the attribute that holds the true classes, if not "classification";
     - `validate`: files to score on. Without any, areas of the inputs are set aside;
     - `steps`, `voxel_size` (in metres), `features`, `seed`: what is left out comes from the
       checkpoint that is resumed, then from `init`, and then from the default recipe;
@@ -88,6 +91,7 @@ def train(
         initial = None if init is None else Initial(init)
         given: dict[str, Any] = {
             "classes": classes,
+            "attribute": attribute,
             "steps": steps,
             "voxel_size": voxel_size,
             "seed": seed,
@@ -132,6 +136,7 @@ def _chosen(
         "seed": 0,
         "read": {},
         "covers_classes": True,
+        "attribute": LABELS,
     }
     if initial:
         chosen |= {key: getattr(initial, key) for key in ("classes", "voxel_size", "features")}
