@@ -1,8 +1,8 @@
 """Sends to the CPU whatever is made on, moved to or loaded onto a CUDA device."""
 
-import numbers
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils import _device
@@ -29,7 +29,7 @@ def _on_cpu(value: Any) -> Any:
     elif isinstance(value, torch.device):
         is_cuda = value.type == "cuda"
     else:
-        is_cuda = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        is_cuda = type(value) is int or isinstance(value, np.integer)
     return _CPU if is_cuda else value
 
 

@@ -14,7 +14,10 @@ from strewn import _axes
 from strewn._dispatch import are_tensors
 from strewn.ops.registration import is_eager, needs_gradient
 from strewn.ops.scatter import axis, messages
-from strewn.scatter import _arrays
+from strewn.scatter import _arrays as _array_module
+
+_arrays: Any = _array_module
+"""Its results are arrays, though the signatures here must tell TorchScript that they are tensors."""
 
 
 def _is_direct(src: Any, index: Any, out: Any) -> bool:

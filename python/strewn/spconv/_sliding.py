@@ -106,17 +106,16 @@ class Sliding(SparseModule):
         kernel, sites = self._kernel(), input._checked_sites(self._title)
         if output_padding is None:
             kind = "regular"
-            place = kernel.coarsen
             extent = get_conv_output_size(input._extent, *kernel)
         else:
-            kind, place = "transposed", kernel.refine
+            kind = "transposed"
             extent = get_deconv_output_size(input._extent, *kernel, output_padding)
         if min(extent) < 1:
             raise ValueError(
                 f"{self._title}: the spatial shape {input._extent} would become {extent}, which "
                 "has no cells"
             )
-        window = place(sites, extent)
+        window = (kernel.coarsen if output_padding is None else kernel.refine)(sites, extent)
         if (count := self.get_max_num_voxels()) is not None:
             traced(lambda: count.clamp_(min=len(window.target)).shape)
         return self._recorded(

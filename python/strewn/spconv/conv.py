@@ -99,7 +99,7 @@ class SparseConvolution(Sliding):
 
     def _convolve(self, input: SparseConvTensor, is_guarded: bool) -> SparseConvTensor:
         self._check(input)
-        if self.act_type is not None and getattr(self.act_type, "value", self.act_type):
+        if getattr(self.act_type, "value", 0):
             raise NotImplementedError(f"{self._title} has a fused activation, which strewn lacks")
         weight, bias, x = self.weight, self.bias, input._lazy()
         if len(x.shape) == 2 and x.shape[1] != weight.shape[-1]:
