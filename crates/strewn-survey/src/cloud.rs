@@ -39,7 +39,8 @@ pub fn label_cloud(
         masked == count,
         "the mask of hidden points has {masked} values, but there are {count} points"
     );
-    let filter = PointFilter::new(&pipeline.input, cloud)?;
+    let mut filter = PointFilter::new(&pipeline.input, cloud)?;
+    filter.locate(cloud.positions());
     let reserved = filter.hidden(cloud)?;
     let hidden =
         collect((0..count).map(|row| reserved[row] || mask.is_some_and(|mask| mask[row])))?;

@@ -115,9 +115,7 @@ impl Crops {
         ensure!(has_truth, "it has no {} to learn from", self.truth);
         source.narrow();
         let filter = source.filter.clone();
-        let count = source.reader.summary().count;
-        let mut tile =
-            Tile::new(&filter, &self.options, count, self.grid, Arc::clone(&self.scratch));
+        let mut tile = Tile::new(&filter, &self.options, self.grid, Arc::clone(&self.scratch));
         let mut counts = BTreeMap::new();
         let each = |part: Cloud<'_>, share| {
             self.count(&part, &filter.hidden(&part)?, &filter, &mut counts);
@@ -126,10 +124,8 @@ impl Crops {
         tile.read(&mut source, each, exec)?;
         let statistics = &tile.statistics;
         observer.warn_all(path, source.report.warnings());
-        // A bin is a few voxels wide, so a cloud within one is hardly in lengths.
-        observer.warn_all(path, statistics.degrees(self.grid.cell / 8.0));
-        let outliers = statistics.outliers().skip_while(|(name, _)| *name == self.truth);
-        observer.warn_all(path, outliers.map(|(_, text)| text));
+        // A bin is a few voxels wide.
+        statistics.check_coordinates(self.grid.cell / 8.0)?;
         let summary = FileSummary {
             area: statistics.ground(),
             bounds: statistics.area().unwrap_or_default(),

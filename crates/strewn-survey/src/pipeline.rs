@@ -67,7 +67,9 @@ impl<'a> Pipeline<'a> {
         let task = network.task();
         let mut pipeline = Self::new(vec![Box::new(network)], options);
         let input = &mut pipeline.input;
-        input.metres = task.unit.as_ref().map(|unit| unit.metres);
+        // A model that records no unit is taken to be in metres once the user gives the files'.
+        let implied = options.units.as_ref().map(|_| 1.0);
+        input.metres = task.unit.as_ref().map(|unit| unit.metres).or(implied);
         input.ordinary = task.classes.iter().flat_map(|class| class.codes()).collect();
         // Voxels this small are not lengths.
         input.takes_degrees = task.unit.is_none() && task.voxel_size < 1e-3;
@@ -201,13 +203,24 @@ impl<'a> Pipeline<'a> {
         exec: &dyn Executor,
     ) -> Result<(Attributes, Vec<String>)> {
         let in_memory = Arc::new(Scratch::new(usize::MAX));
-        let mut tile = Tile::new(filter, &self.input, cloud.len(), self.grid(), in_memory);
+        let mut tile = Tile::new(filter, &self.input, self.grid(), in_memory);
         tile.add(cloud, hidden, exec)?;
         let (mut reorder, mut queue) = ReorderBuffer::open(&tile, names);
         let alone = Neighbourhood { tiles: vec![Arc::new(tile)], own: 0 };
         let warnings = self.run_blocks(&alone, &mut reorder, progress, exec)?;
         reorder.close(Ok(()));
         Ok((queue.take(cloud.len())?, warnings))
+    }
+
+    /// Starts the stages on a file, which they may refuse.
+    pub(crate) fn begin(&mut self, Tile { bins, statistics, .. }: &Tile) -> Result<()> {
+        statistics.check_coordinates(self.grid().cell)?;
+        let mut attributes = bins.filter.available.clone();
+        for stage in &mut self.stages {
+            stage.begin(&attributes, statistics)?;
+            attributes.extend(stage.adds());
+        }
+        Ok(())
     }
 
     /// Runs every stage on every block of a file, and gives their warnings.
@@ -218,12 +231,7 @@ impl<'a> Pipeline<'a> {
         progress: &mut Progress<'_>,
         exec: &dyn Executor,
     ) -> Result<Vec<String>> {
-        let Tile { bins, statistics, .. } = neighbourhood.own();
-        let mut attributes = bins.filter.available.clone();
-        for stage in &mut self.stages {
-            stage.begin(&attributes, statistics)?;
-            attributes.extend(stage.adds());
-        }
+        self.begin(neighbourhood.own())?;
         let cores = neighbourhood.plan(self.buffer(), self.input.user.tile);
         let total = self.stages.len() * cores.iter().map(|core| core.own).sum::<usize>();
         let mut done = 0;

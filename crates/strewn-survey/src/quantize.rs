@@ -57,13 +57,16 @@ pub fn quantize(
     let mut calibration =
         Calibration::new(std::fs::read(model).map_err(at(model))?, exec).map_err(about_model)?;
 
-    let (pipeline, task) = Pipeline::of_model(&original, options, false)?;
+    let (mut pipeline, task) = Pipeline::of_model(&original, options, false)?;
     let grid = Grid { cell: task.voxel_size, cells: [BIN_VOXELS; 2] };
     let chosen = files.len().min(MOST_FILES);
     let mut pieces = Vec::new();
     for file in (0..chosen).map(|number| number * files.len() / chosen) {
         let tile = read(&files[file], file, &pipeline.input, grid, observer, exec);
-        let cut = tile.and_then(|tile| cut(&tile, ALL_POINTS / chosen, exec));
+        let cut = tile.and_then(|tile| {
+            pipeline.begin(&tile)?;
+            cut(&tile, ALL_POINTS / chosen, exec)
+        });
         for piece in cut.map_err(|error| error.about(&files[file]))? {
             let cloud = Cloud { positions: &piece.positions, columns: &piece.columns() };
             let mut progress = |share| observer.progress(Phase::Labelling, file, share);
@@ -101,8 +104,7 @@ fn read(
     let mut source = Source::open(path, options, exec)?;
     source.narrow();
     let scratch = Arc::new(Scratch::new(BYTES_IN_MEMORY));
-    let count = source.reader.summary().count;
-    let mut tile = Tile::new(&source.filter, options, count, grid, scratch);
+    let mut tile = Tile::new(&source.filter, options, grid, scratch);
     tile.read(&mut source, |_, share| observer.report(Phase::Reading, file, share), exec)?;
     observer.warn_all(path, source.report.warnings());
     Ok(tile)

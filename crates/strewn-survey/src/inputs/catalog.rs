@@ -91,7 +91,7 @@ fn locate(
     exec: &dyn Executor,
 ) -> Result<(Option<CoordinateSystem>, Option<Bounds>)> {
     let any = InputOptions { takes_degrees: true, ..options.clone() };
-    let mut source = Source::open(path, &any, exec)?;
+    let mut source = Source::open_on_map(path, &any, exec)?;
     let has_area = |[low, high]: &[[f64; 3]; 2]| {
         (0..2).all(|axis| low[axis] < high[axis] && (high[axis] - low[axis]).is_finite())
     };

@@ -1,13 +1,16 @@
 //! What the stages see of a file: which points, in which units, with which attributes.
 
-use strewn::DType;
-use strewn_io::{Attribute, Cloud, Unit};
+use std::borrow::Cow;
+
+use strewn::{DType, Element, with_element};
+use strewn_io::{Attribute, Cloud, CoordinateSystem, Unit};
 use strewn_model::features::Column;
 
+use super::marks::true_range;
 use super::options::InputOptions;
 use super::units::Units;
 use crate::error::{Error, Result, ensure};
-use crate::points::{collect, is_among};
+use crate::points::{collect, is_among, is_finite};
 
 pub(crate) const CLASSIFICATION: &str = "classification";
 const WITHHELD: &str = "withheld";
@@ -22,7 +25,13 @@ pub(crate) const FIRST_WIDE_FORMAT: u8 = 6;
 #[derive(Debug, Clone)]
 pub(crate) struct PointFilter {
     pub(crate) units: Units,
+    /// What x, y and z are multiplied by.
     scale: [f64; 3],
+    /// The file's system, if it is a Mercator map whose scale has to be undone.
+    mercator: Option<CoordinateSystem>,
+    /// A length on that map over the length on the ground, or else 1.
+    pub(crate) map_scale: f64,
+    pub(crate) is_geocentric: bool,
     /// The name of each of the file's attributes that is one number for each point.
     pub(crate) available: Vec<String>,
     /// Those of them that the stages read.
@@ -65,8 +74,17 @@ impl PointFilter {
 
     /// `schema` is any part of the file, even one with no points.
     pub(crate) fn new(options: &InputOptions, schema: &Cloud<'_>) -> Result<Self> {
-        let stated = || Units::of(schema.coordinate_system().as_ref());
-        let units = options.user.units.clone().unwrap_or_else(stated);
+        let system = schema.coordinate_system().or_else(|| options.assumed_system.clone());
+        let stated = Units::of(system.as_ref());
+        let units = options.user.units.clone().unwrap_or_else(|| stated.clone());
+        let mut scale = options.scale(&units);
+        if system.as_ref().is_some_and(CoordinateSystem::is_depth) {
+            scale[2] = -scale[2];
+        }
+        let is_geocentric = system.as_ref().is_some_and(CoordinateSystem::is_geocentric);
+        // Other units than the stated ones mean that the user knows better.
+        let is_believed = units.horizontal.metres() == stated.horizontal.metres();
+        let mercator = system.filter(|system| is_believed && system.mercator_scale(0.0).is_some());
         ensure!(
             units.horizontal != Unit::Degrees || options.takes_degrees,
             "its x and y are in degrees, but a network needs lengths: reproject it, or set \
@@ -85,7 +103,10 @@ impl PointFilter {
         let is_reserved = |code: &u16| format.is_some() && !options.ordinary.contains(code);
         let noise = NOISE.into_iter().filter(is_reserved);
         Ok(Self {
-            scale: options.metres.map_or([1.0; 3], |metres| units.scale_to(metres)),
+            scale,
+            mercator,
+            map_scale: 1.0,
+            is_geocentric,
             units,
             available: columns(schema).map(|column| column.name.to_owned()).collect(),
             fields: options.attributes.iter().filter_map(field).collect(),
@@ -94,6 +115,31 @@ impl PointFilter {
             kept_class: Some(OVERLAP)
                 .filter(|code| is_reserved(code) && format < Some(FIRST_WIDE_FORMAT)),
         })
+    }
+
+    /// Whether positions are right only after [`PointFilter::locate`].
+    pub(crate) fn is_mercator(&self) -> bool {
+        self.mercator.is_some()
+    }
+
+    /// Undoes a Mercator map's scale at the place of these points. The scale is rounded to steps
+    /// of 2%, so that nearby files share it.
+    pub(crate) fn locate(&mut self, positions: &[[f64; 3]]) {
+        let Some(system) = &self.mercator else { return };
+        let sample =
+            positions.iter().step_by(positions.len() / 1000 + 1).filter(|at| is_finite(at));
+        let mut northings = Vec::from_iter(sample.map(|at| at[1]));
+        northings.sort_by(f64::total_cmp);
+        let exact = northings.get(northings.len() / 2).and_then(|&y| system.mercator_scale(y));
+        let rounded = ((exact.unwrap_or(1.0).log2() * 32.0).round() / 32.0).exp2();
+        self.set_map_scale(if rounded.is_normal() { rounded } else { 1.0 });
+    }
+
+    /// Call it at most once.
+    pub(crate) fn set_map_scale(&mut self, map_scale: f64) {
+        self.map_scale = map_scale;
+        self.scale[0] /= map_scale;
+        self.scale[1] /= map_scale;
     }
 
     /// The file's names for all attributes that it and the stages read.
@@ -111,10 +157,42 @@ impl PointFilter {
         }))
     }
 
-    /// A position in the stages' unit.
+    /// Also hides the points whose z, or an attribute that is read, is a mark for no data.
+    pub(crate) fn hide_marked<'a>(
+        &self,
+        cloud: &Cloud<'_>,
+        hidden: &'a [bool],
+    ) -> Result<Cow<'a, [bool]>> {
+        let mut hidden = Cow::from(hidden);
+        hide_marks(cloud.positions().iter().map(|position| position[2]), true, &mut hidden);
+        // In an unsigned type, the greatest value is a saturated one.
+        let is_signed = |field: &&Field| with_element!(field.dtype, T => T::LOWEST.to_f64()) < 0.0;
+        for field in self.fields.iter().filter(is_signed) {
+            let column = field.column(cloud)?;
+            hide_marks(
+                (0..cloud.len()).map(|row| field.value(column.get(row))),
+                false,
+                &mut hidden,
+            );
+        }
+        Ok(hidden)
+    }
+
+    /// A position in the stages' unit, with z up.
     #[inline]
     pub(crate) fn convert(&self, position: [f64; 3]) -> [f64; 3] {
         [0, 1, 2].map(|axis| position[axis] * self.scale[axis])
+    }
+}
+
+fn hide_marks(
+    values: impl ExactSizeIterator<Item = f64> + Clone,
+    is_height: bool,
+    hidden: &mut Cow<'_, [bool]>,
+) {
+    let Some(range) = true_range(values.clone(), is_height) else { return };
+    for (hidden, value) in hidden.to_mut().iter_mut().zip(values) {
+        *hidden |= value.is_finite() && !range.contains(&value);
     }
 }
 

@@ -4,6 +4,7 @@ mod catalog;
 mod coverage;
 mod filter;
 mod find;
+mod marks;
 mod options;
 mod source;
 mod statistics;

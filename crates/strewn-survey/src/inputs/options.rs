@@ -1,6 +1,6 @@
 //! How files are read, and which of their points the stages see.
 
-use strewn_io::ReadOptions;
+use strewn_io::{CoordinateSystem, ReadOptions};
 
 use super::units::Units;
 
@@ -30,6 +30,8 @@ pub(crate) struct InputOptions {
     pub(crate) attributes: Vec<String>,
     /// Classes that are ordinary to the stages, even if LAS reserves them for noise or overlap.
     pub(crate) ordinary: Vec<u16>,
+    /// The system of the files that state none.
+    pub(crate) assumed_system: Option<CoordinateSystem>,
     /// Whether any coordinates may pass, even degrees.
     pub(crate) takes_degrees: bool,
 }
@@ -42,7 +44,13 @@ impl InputOptions {
             metres: Some(1.0),
             attributes: Vec::new(),
             ordinary: Vec::new(),
+            assumed_system: None,
             takes_degrees: false,
         }
+    }
+
+    /// What x, y and z in these units are multiplied by.
+    pub(crate) fn scale(&self, units: &Units) -> [f64; 3] {
+        self.metres.map_or([1.0; 3], |metres| units.scale_to(metres))
     }
 }

@@ -27,6 +27,20 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn open(path: &Path, options: &InputOptions, exec: &dyn Executor) -> Result<Self> {
+        let mut source = Self::open_on_map(path, options, exec)?;
+        if source.filter.is_mercator() {
+            let mut probe = strewn_io::open(path, &options.user.read, exec)?;
+            source.filter.locate(probe.next(1, exec)?.unwrap_or_default().positions());
+        }
+        Ok(source)
+    }
+
+    /// Leaves a Mercator map's scale as it is.
+    pub(crate) fn open_on_map(
+        path: &Path,
+        options: &InputOptions,
+        exec: &dyn Executor,
+    ) -> Result<Self> {
         let reader = strewn_io::open(path, &options.user.read, exec)?;
         let schema = reader.schema();
         let summary = reader.summary();

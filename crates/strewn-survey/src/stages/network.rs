@@ -1,8 +1,11 @@
 //! The stage that labels points with a saved model.
 
+use std::collections::BTreeSet;
+
 use strewn::exec::Executor;
+use strewn_io::Unit;
 use strewn_model::features::{Cloud, Column};
-use strewn_model::{Model, Progress, Request, Segmenter, Tiles};
+use strewn_model::{Model, Progress, Request, Segmenter, Task, Tiles};
 
 use super::stage::Stage;
 use crate::error::{Result, ensure};
@@ -34,7 +37,7 @@ impl<'a> Network<'a> {
         Ok(Self { segmenter, confidence, warnings: Vec::new(), points: 0, unusual: Vec::new() })
     }
 
-    pub(crate) fn task(&self) -> &'a strewn_model::Task {
+    pub(crate) fn task(&self) -> &'a Task {
         self.segmenter.task()
     }
 }
@@ -65,7 +68,9 @@ impl Stage for Network<'_> {
         let task = self.task();
         let columns = Vec::from_iter(attributes.iter().map(|name| Column::new::<f64>(name, &[])));
         let schema = Cloud { positions: &[], columns: &columns };
+        let mut absent = BTreeSet::new();
         for feature in task.features.iter().filter(|feature| schema.lacks(feature)) {
+            absent.extend(feature.attribute());
             ensure!(
                 feature.has_fallback(),
                 "the cloud has no attribute '{}' for a feature, only: x, y, z{}",
@@ -73,8 +78,12 @@ impl Stage for Network<'_> {
                 String::from_iter(attributes.iter().map(|name| format!(", {name}")))
             );
         }
-        self.warnings = Vec::from_iter(statistics.unconverted(task));
-        self.warnings.extend(statistics.warnings(task)?);
+        check_units(task, statistics)?;
+        self.warnings = Vec::from_iter(density_warning(task, statistics));
+        if !absent.is_empty() {
+            let names = Vec::from_iter(absent).join(", ");
+            self.warnings.push(format!("it has no {names}, so its labels may be less accurate"));
+        }
         self.points = 0;
         self.unusual = vec![0; task.features.len()];
         Ok(())
@@ -113,13 +122,63 @@ impl Stage for Network<'_> {
 
     fn end(&mut self) -> Result<Vec<String>> {
         for (feature, count) in self.task().features.iter().zip(&self.unusual) {
-            if count * 100 > self.points {
+            if count * 10 > self.points {
+                let name = feature.attribute().unwrap_or("height");
                 self.warnings.push(format!(
-                    "it is unlike the training data: at {count} points, the feature {feature} is \
-                     far outside the range that training saw"
+                    "at {}% of its points, the {name} is far beyond any that the model was trained \
+                     on: check the labels, or fine-tune the model",
+                    100 * count / self.points
                 ));
             }
         }
         Ok(std::mem::take(&mut self.warnings))
     }
+}
+
+/// How many times denser a file is than the densest in training, or less than 1 for how much
+/// sparser than the sparsest.
+fn relative_density(task: &Task, statistics: &Statistics) -> Option<f64> {
+    /// Fewer points than this show no density.
+    const FEWEST: u64 = 100;
+    let [low, high] = task.training.as_ref()?.density_range();
+    let density = statistics.density().filter(|_| statistics.points() >= FEWEST)?;
+    Some(density / density.clamp(low, high))
+}
+
+/// Refuses a file whose lengths may not be in the model's unit.
+fn check_units(task: &Task, statistics: &Statistics) -> Result<()> {
+    /// Feet that are taken for metres change the density elevenfold.
+    const RATIO: f64 = 4.0;
+    let units = statistics.units();
+    let is_metric = |unit: &Unit| unit.metres().is_none_or(|metres| metres == 1.0);
+    ensure!(
+        !statistics.is_unconverted()
+            || (is_metric(&units.horizontal) && is_metric(&units.vertical)),
+        "its unit is {units}, but the model records none: set `units` to the file's if the model \
+         was trained in metres, or to 1 to convert nothing"
+    );
+    let Some(ratio) = relative_density(task, statistics) else { return Ok(()) };
+    // No usual unit is longer than a metre, so only a model in a shorter one finds a file too dense.
+    let may_be_longer = task.unit.as_ref().is_some_and(|unit| unit.metres < 1.0);
+    let is_odd = ratio < RATIO.recip() || (ratio > RATIO && may_be_longer);
+    ensure!(
+        units.horizontal != Unit::Unknown || !is_odd,
+        "it states no units, and in the model's it would be {}: set `units` to metre, foot or \
+         whatever it is in",
+        compared(ratio)
+    );
+    Ok(())
+}
+
+fn density_warning(task: &Task, statistics: &Statistics) -> Option<String> {
+    /// Training thins its points to about this, and voxels merge those of a denser file.
+    const RATIO: f64 = 8.0;
+    let ratio = relative_density(task, statistics)?;
+    (ratio.max(ratio.recip()) > RATIO)
+        .then(|| format!("it is {}: check the labels, or fine-tune the model", compared(ratio)))
+}
+
+fn compared(ratio: f64) -> String {
+    let word = if ratio < 1.0 { "sparser" } else { "denser" };
+    format!("{:.0} times {word} than any training file", ratio.max(ratio.recip()))
 }

@@ -93,8 +93,7 @@ impl<'a> Loader<'a> {
 
     fn tile_for(&self, source: &Source, bytes_in_memory: usize) -> Tile {
         let scratch = Arc::new(Scratch::new(bytes_in_memory));
-        let count = source.reader.summary().count;
-        Tile::new(&source.filter, &self.survey.options, count, self.grid, scratch)
+        Tile::new(&source.filter, &self.survey.options, self.grid, scratch)
     }
 
     /// The points of `other` that any of its neighbours needs, so that it is read once for all.

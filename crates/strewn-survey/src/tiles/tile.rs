@@ -21,15 +21,13 @@ pub(crate) struct Tile {
 }
 
 impl Tile {
-    /// No points yet, of `count` that are to come.
     pub(crate) fn new(
         filter: &PointFilter,
         options: &InputOptions,
-        count: usize,
         grid: Grid,
         scratch: Arc<Scratch>,
     ) -> Self {
-        let statistics = Statistics::new(filter, options.metres, count);
+        let statistics = Statistics::new(filter, options);
         Self { bins: Bins::new(grid, filter.clone(), scratch), statistics, areas: None }
     }
 
@@ -39,6 +37,7 @@ impl Tile {
         hidden: &[bool],
         exec: &dyn Executor,
     ) -> Result<()> {
+        let hidden = &self.bins.filter.hide_marked(part, hidden)?;
         self.bins.add(part, hidden, self.areas.as_deref(), exec)?;
         self.statistics.add(part, hidden, exec)
     }
