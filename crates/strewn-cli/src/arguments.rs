@@ -80,6 +80,12 @@ pub(crate) struct Segment {
     /// The only classes that may change
     #[arg(long, value_name = "CODES", num_args = 1.., value_delimiter = ',')]
     pub(crate) only_class: Option<Vec<u16>>,
+    /// Codes that are never written: such a point keeps its class
+    #[arg(long, value_name = "CODES", num_args = 1.., value_delimiter = ',')]
+    pub(crate) never_class: Vec<u16>,
+    /// Also replace the classes that the model does not list, and finer codes of its classes
+    #[arg(long)]
+    pub(crate) relabel: bool,
     /// Write the codes here, and leave classification alone
     #[arg(long, value_name = "NAME")]
     pub(crate) attribute: Option<String>,

@@ -83,6 +83,8 @@ fn output_options(arguments: &Segment) -> OutputOptions {
     changes.attribute.clone_from(&arguments.attribute);
     changes.keep.clone_from(&arguments.keep_class);
     changes.only.clone_from(&arguments.only_class);
+    changes.never.clone_from(&arguments.never_class);
+    changes.relabel = arguments.relabel;
     let named = |name: Option<String>| name.map_or(Confidence::Default, Confidence::Named);
     changes.confidence = arguments.confidence.clone().map(named);
     options
@@ -93,6 +95,10 @@ fn counts(written: &Written, classes: &[Class]) -> String {
     for (&code, count) in &written.counts {
         let class = classes.iter().find(|class| class.codes().any(|own| own == code));
         line += &format!(", {count} {} ({code})", class.map_or("of class", |class| &class.name));
+    }
+    let kept = written.points - written.counts.values().sum::<usize>();
+    if kept > 0 {
+        line += &format!(", {kept} kept their class");
     }
     line
 }

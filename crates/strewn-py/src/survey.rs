@@ -48,6 +48,8 @@ struct OutputArguments {
     confidence: Option<String>,
     keep: Vec<u16>,
     only: Option<Vec<u16>>,
+    never: Vec<u16>,
+    relabel: bool,
 }
 
 impl OutputArguments {
@@ -64,6 +66,8 @@ impl OutputArguments {
         options.changes.confidence = self.confidence.map(named);
         options.changes.keep = self.keep;
         options.changes.only = self.only;
+        options.changes.never = self.never;
+        options.changes.relabel = self.relabel;
         Ok(options)
     }
 }

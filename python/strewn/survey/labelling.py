@@ -45,6 +45,8 @@ def segment(
     ignore_class: Sequence[int] = (),
     keep_class: Sequence[int] = (),
     only_class: Sequence[int] | None = None,
+    never_class: Sequence[int] = (),
+    relabel: bool = False,
     attribute: str | None = None,
     confidence: bool | str = False,
     resume: bool = False,
@@ -69,6 +71,8 @@ def segment(
         "confidence": "" if confidence is True else confidence or None,
         "keep": list(keep_class),
         "only": None if only_class is None else list(only_class),
+        "never": list(never_class),
+        "relabel": relabel,
     }
     reading = _input_options(seamless, units, ignore_class, tile, read)
     outputs, errors, messages = _native.segment_files(

@@ -6,7 +6,7 @@ use strewn_model::Task;
 
 use crate::error::{Result, ensure};
 use crate::inputs::{CLASSIFICATION, FIRST_WIDE_FORMAT, PointFilter, column};
-use crate::points::{Attributes, CONFIDENCE, LABEL, collect, is_among};
+use crate::points::{Attributes, CONFIDENCE, LABEL, as_code, collect, is_among};
 
 /// What labelling may change.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +20,11 @@ pub struct Changes {
     pub keep: Vec<u16>,
     /// The only classes whose points may change, unless all may.
     pub only: Option<Vec<u16>>,
+    /// Codes that are never written. A point that would get one keeps its class.
+    pub never: Vec<u16>,
+    /// Whether to replace even the codes that the model does not list, and the finer codes of the
+    /// predicted class.
+    pub relabel: bool,
 }
 
 /// The attribute that gets each label's softmax.
@@ -40,8 +45,35 @@ impl Confidence {
     }
 }
 
+/// Which of a task's classes each code belongs to.
+pub(crate) struct ClassTable {
+    places: Vec<Option<u16>>,
+    unlabelled: u16,
+}
+
+impl ClassTable {
+    pub(crate) fn new(task: &Task) -> Self {
+        let mut places = vec![None; usize::from(u16::MAX) + 1];
+        for code in task.classes.iter().flat_map(|class| class.codes()) {
+            places[usize::from(code)] = task.class_of(code);
+        }
+        Self { places, unlabelled: task.unlabelled_code() }
+    }
+
+    #[inline]
+    pub(crate) fn place(&self, code: f64) -> Option<usize> {
+        self.places[usize::from(as_code(code)?)].map(usize::from)
+    }
+
+    /// LAS's 0 and 1 say nothing of a point, and nor does a value such as -1.
+    #[inline]
+    fn is_unclassified(&self, code: f64) -> bool {
+        code.is_nan() || code <= 1.0 || code == f64::from(self.unlabelled)
+    }
+}
+
 impl Changes {
-    fn target(&self) -> &str {
+    pub(crate) fn target(&self) -> &str {
         self.attribute.as_deref().unwrap_or(CLASSIFICATION)
     }
 
@@ -59,15 +91,8 @@ impl Changes {
         Ok(())
     }
 
-    /// Refuses a file whose output, in `format`, could not take the labels. Gives a warning if an
-    /// attribute that was not asked for by name will be replaced.
-    pub(crate) fn check(
-        &self,
-        schema: &Cloud<'_>,
-        task: &Task,
-        format: Format,
-        is_in_place: bool,
-    ) -> Result<Option<String>> {
+    /// Refuses a file whose output, in `format`, could not take the labels.
+    pub(crate) fn check(&self, schema: &Cloud<'_>, task: &Task, format: Format) -> Result<()> {
         let target = self.target();
         ensure!(
             schema.attribute(target).is_none() || column(schema, target).is_some(),
@@ -81,7 +106,7 @@ impl Changes {
             let narrow = schema.las_point_format().filter(|&number| number < FIRST_WIDE_FORMAT);
             let (highest, holder) = narrow
                 .map_or((255, "LAS".into()), |number| (31, format!("its point format, {number},")));
-            for class in &task.classes {
+            for class in task.classes.iter().filter(|class| !self.never.contains(&class.code)) {
                 ensure!(
                     class.code <= highest,
                     "the class {:?} has the code {}, but {holder} holds classes from 0 to \
@@ -94,24 +119,43 @@ impl Changes {
         let is_taken = self.confidence == Some(Confidence::Default)
             && schema.attribute(Confidence::Default.name()).is_some();
         ensure!(
-            !(is_taken && is_in_place),
+            !is_taken,
             "its own attribute 'confidence' would be lost: give `confidence` a name, which may be \
              that one"
         );
-        Ok(is_taken.then(|| "its own attribute 'confidence' is replaced in the output".into()))
+        Ok(())
     }
 
-    /// Takes the labels away from the points whose class must stay.
-    pub(crate) fn restrict(&self, cloud: &Cloud<'_>, filter: &PointFilter, added: &mut Attributes) {
+    /// Takes the labels away from the points whose class must stay. A point whose code already
+    /// belongs to the predicted class gets that code as its label.
+    pub(crate) fn restrict(
+        &self,
+        cloud: &Cloud<'_>,
+        filter: &PointFilter,
+        classes: &ClassTable,
+        labels: &mut [f64],
+    ) {
         let keep: Vec<_> = self.keep.iter().copied().chain(filter.kept_class).collect();
-        let is_limited = self.only.is_some() || !keep.is_empty();
-        let Some(old) = column(cloud, CLASSIFICATION).filter(|_| is_limited) else { return };
-        let Some(labels) = added.get_mut(LABEL) else { return };
+        let only = self.only.as_deref();
+        let classification = column(cloud, CLASSIFICATION);
+        let replaced = column(cloud, self.target()).filter(|_| !self.relabel);
         for (row, label) in labels.iter_mut().enumerate() {
-            let code = old.get(row);
-            if is_among(code, &keep) || self.only.as_ref().is_some_and(|only| !is_among(code, only))
-            {
+            let is_fixed = classification.map(|codes| codes.get(row)).is_some_and(|code| {
+                is_among(code, &keep) || only.is_some_and(|only| !is_among(code, only))
+            });
+            if is_fixed || is_among(*label, &self.never) {
                 *label = f64::NAN;
+            }
+            let Some(old) = replaced.map(|codes| codes.get(row)) else { continue };
+            if classes.is_unclassified(old) {
+                continue;
+            }
+            match classes.place(old) {
+                Some(class) if classes.place(*label) == Some(class) => *label = old,
+                None if old != *label && !is_among(old, only.unwrap_or_default()) => {
+                    *label = f64::NAN
+                }
+                _ => {}
             }
         }
     }

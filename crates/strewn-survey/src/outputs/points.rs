@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use strewn::DType;
 use strewn::exec::Executor;
-use strewn_io::{Attribute, Reader, Report, WriteOptions, is_same_file};
+use strewn_io::{Attribute, Reader, Report, WriteOptions};
 use strewn_model::Task;
 
-use super::classes::Changes;
+use super::classes::{Changes, ClassTable};
 use super::parts::{Output, Part, Parts};
 use crate::error::Result;
 use crate::inputs::Survey;
@@ -65,14 +65,8 @@ impl Output for PointFiles<'_> {
 
     fn check(&self, file: usize, reader: &Reader) -> Result<()> {
         let OutputOptions { write, changes, .. } = self.options;
-        let input = &self.survey.files[file];
-        let output = &self.paths[file];
-        reader.check_output(output, write)?;
-        let format = write.format_for(output)?;
-        let warning =
-            changes.check(&reader.schema(), self.task, format, is_same_file(input, output))?;
-        self.survey.observer.warn_all(input, warning);
-        Ok(())
+        reader.check_output(&self.paths[file], write)?;
+        changes.check(&reader.schema(), self.task, write.format_for(&self.paths[file])?)
     }
 
     fn write(&self, parts: Parts<'_>, exec: &dyn Executor) -> Result<Written> {
@@ -84,6 +78,7 @@ impl Output for PointFiles<'_> {
             Written { path: path.clone(), points: parts.rows(), ..Written::default() };
         let step = written.points.div_ceil(*sample.max(&1)).max(1);
         let mut counts = vec![0; usize::from(u16::MAX) + 1];
+        let classes = ClassTable::new(self.task);
         let mut unlabelled = 0;
         let mut writer = None;
         let mut report = Report::default();
@@ -93,7 +88,9 @@ impl Output for PointFiles<'_> {
                 unlabelled +=
                     rows.filter(|(label, is_hidden)| label.is_nan() && !is_hidden).count();
             }
-            changes.restrict(&cloud, &filter, &mut added);
+            if let Some(labels) = added.get_mut(LABEL) {
+                changes.restrict(&cloud, &filter, &classes, labels);
+            }
             changes.store(&mut cloud, &added, self.task)?;
             for name in attributes {
                 cloud.set_attribute(Attribute::from_f64(name, DType::F32, 1, &added[name])?)?;
@@ -114,8 +111,8 @@ impl Output for PointFiles<'_> {
             report = writer.finish(exec)?;
         }
         let note = format!(
-            "{unlabelled} points have a position, a feature or a score that is NaN, infinite or \
-             marked as no data, and are left unlabelled"
+            "{unlabelled} points are left unlabelled: they have a value that is not finite, or that \
+             stands for no data"
         );
         self.survey.observer.warn_all(input, (unlabelled > 0).then_some(note));
         self.survey.observer.warn_all(path, report.warnings());

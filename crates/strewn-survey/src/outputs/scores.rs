@@ -4,30 +4,22 @@ use strewn::exec::Executor;
 use strewn_io::Reader;
 use strewn_model::Task;
 
+use super::classes::ClassTable;
 use super::confusion::Confusion;
 use super::parts::{Output, Part, Parts};
 use crate::error::{Result, ensure};
 use crate::inputs::{CLASSIFICATION, column};
-use crate::points::{LABEL, as_code};
+use crate::points::LABEL;
 
 /// Scores each file.
 pub(crate) struct Scorer {
     classes: usize,
-    /// The place among the classes of each code.
-    places: Vec<Option<u16>>,
+    table: ClassTable,
 }
 
 impl Scorer {
     pub(crate) fn new(task: &Task) -> Self {
-        let mut places = vec![None; usize::from(u16::MAX) + 1];
-        for code in task.classes.iter().flat_map(|class| class.codes()) {
-            places[usize::from(code)] = task.class_of(code);
-        }
-        Self { classes: task.classes.len(), places }
-    }
-
-    fn place(&self, code: f64) -> Option<usize> {
-        self.places[usize::from(as_code(code)?)].map(usize::from)
+        Self { classes: task.classes.len(), table: ClassTable::new(task) }
     }
 }
 
@@ -51,7 +43,9 @@ impl Output for Scorer {
         parts.for_each(Some(&[CLASSIFICATION]), exec, |Part { cloud, added, .. }| {
             let Some(codes) = column(&cloud, CLASSIFICATION) else { return Ok(()) };
             for (row, &label) in added[LABEL].iter().enumerate() {
-                if let Some((truth, label)) = self.place(codes.get(row)).zip(self.place(label)) {
+                if let Some((truth, label)) =
+                    self.table.place(codes.get(row)).zip(self.table.place(label))
+                {
                     confusion.add(truth, label);
                 }
             }
