@@ -167,9 +167,12 @@ impl Clouds {
 
 #[derive(Args)]
 pub(crate) struct Tiling {
-    /// Treat the inputs as one survey, so that labels agree across their edges
+    /// Treat all inputs as one survey, even those that overlap or state no coordinate system
     #[arg(long)]
     seamless: bool,
+    /// Label each input alone [default: adjacent tiles in one system lend each other points]
+    #[arg(long, conflicts_with = "seamless")]
+    separate: bool,
     /// The side of a tile, in the model's units [default: as memory asks]
     #[arg(long, value_name = "SIZE", value_parser = positive, allow_negative_numbers = true)]
     tile: Option<f64>,
@@ -179,6 +182,7 @@ impl Tiling {
     pub(crate) fn options(&self, clouds: &Clouds) -> Options {
         let mut options = clouds.options();
         options.seamless = self.seamless;
+        options.separate = self.separate;
         options.tile = self.tile;
         options
     }

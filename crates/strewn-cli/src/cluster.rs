@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf, absolute};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 use strewn_survey::{Job, Survey};
@@ -53,6 +53,14 @@ pub(crate) fn run(
     bar: &Progress,
 ) -> Result<Vec<usize>> {
     let Survey { files, pending, .. } = &job.survey;
+    for &file in pending.iter().filter(|&&file| !job.survey.neighbours(file).is_empty()) {
+        ensure!(
+            !strewn_io::is_same_file(&files[file], &job.outputs[file]),
+            "{}: on a cluster, its neighbours might read it after it was replaced: write to \
+             another folder, or set --separate",
+            files[file].display()
+        );
+    }
     let shared = passed_on(matches);
     // A worker's current folder is not this one.
     let whole = |path: &Path| absolute(path).map(PathBuf::into_os_string);

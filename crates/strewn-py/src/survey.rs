@@ -21,6 +21,7 @@ struct InputArguments {
     ignore: Vec<u16>,
     tile: Option<f64>,
     seamless: bool,
+    separate: bool,
 }
 
 impl InputArguments {
@@ -31,6 +32,7 @@ impl InputArguments {
         options.ignore = self.ignore;
         options.tile = self.tile;
         options.seamless = self.seamless;
+        options.separate = self.separate;
         Ok(options)
     }
 }

@@ -16,7 +16,8 @@ def evaluate(
     model: Model | _Path,
     inputs: _Path | Iterable[_Path],
     *,
-    seamless: bool = False,
+    seamless: bool | None = None,
+    separate: bool = False,
     units: str | None = None,
     ignore_class: Sequence[int] = (),
     tile: float | None = None,
@@ -29,7 +30,7 @@ def evaluate(
 
     Raises OSError or ValueError if any file cannot be scored.
     """
-    reading = _input_options(seamless, units, ignore_class, tile, read)
+    reading = _input_options(seamless, separate, units, ignore_class, tile, read)
     scores, messages = _native.evaluate_files(_opened(model), _listed(inputs), reading)
     io._warn(messages)
     return json.loads(scores)
@@ -40,7 +41,8 @@ def segment(
     inputs: _Path | Iterable[_Path],
     output: _Path,
     *,
-    seamless: bool = False,
+    seamless: bool | None = None,
+    separate: bool = False,
     units: str | None = None,
     ignore_class: Sequence[int] = (),
     keep_class: Sequence[int] = (),
@@ -74,7 +76,7 @@ def segment(
         "never": list(never_class),
         "relabel": relabel,
     }
-    reading = _input_options(seamless, units, ignore_class, tile, read)
+    reading = _input_options(seamless, separate, units, ignore_class, tile, read)
     outputs, errors, messages = _native.segment_files(
         _opened(model), _listed(inputs), reading, writing
     )
@@ -93,7 +95,8 @@ def _listed(inputs: _Path | Iterable[_Path]) -> list[_Path]:
 
 
 def _input_options(
-    seamless: bool,
+    seamless: bool | None,
+    separate: bool,
     units: str | None,
     ignore_class: Sequence[int],
     tile: float | None,
@@ -104,5 +107,6 @@ def _input_options(
         "units": units,
         "ignore": list(ignore_class),
         "tile": tile,
-        "seamless": seamless,
+        "seamless": bool(seamless),
+        "separate": separate or seamless is False,
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::points::{Bounds, enclose, floor};
+use crate::points::{Area, Bounds, enclose, floor};
 
 /// The side of a cell in metres. A patch is eight cells wide, and is one word.
 const CELL: f64 = 2.0;
@@ -19,6 +19,9 @@ pub(crate) struct Coverage {
 }
 
 impl Coverage {
+    /// The side of a patch in metres.
+    pub(crate) const PATCH: f64 = 8.0 * CELL;
+
     /// Adds finite positions, in metres.
     pub(crate) fn add(&mut self, positions: impl IntoIterator<Item = [f64; 3]>) {
         // Neighbours in a file are mostly in one patch, which then needs no look-up.
@@ -63,11 +66,38 @@ impl Coverage {
         self.bounds
     }
 
+    /// The place of each patch that holds a point.
+    pub(crate) fn patches(&self) -> impl Iterator<Item = [i64; 2]> {
+        self.patches.keys().copied()
+    }
+
+    /// Whether such a patch meets a box.
+    pub(crate) fn meets(&self, area: Area) -> bool {
+        let [low, high] = area.map(|corner| corner.map(|at| floor(at / Self::PATCH)));
+        self.patches().any(|at| (0..2).all(|axis| (low[axis]..=high[axis]).contains(&at[axis])))
+    }
+
+    /// The share of the smaller one's ground that both cover.
+    pub(crate) fn overlap(&self, other: &Self) -> f64 {
+        let shared =
+            self.patches.iter().filter_map(|(at, cells)| Some(cells & other.patches.get(at)?));
+        let is_dense = |each: &Self| each.points as f64 >= ENOUGH / 2.0 * each.cells();
+        if is_dense(self) && is_dense(other) {
+            let cells: f64 = shared.map(|cells| f64::from(cells.count_ones())).sum();
+            return cells / self.cells().min(other.cells());
+        }
+        shared.count() as f64 / self.patches.len().min(other.patches.len()) as f64
+    }
+
+    fn cells(&self) -> f64 {
+        self.patches.values().map(|cells| f64::from(cells.count_ones())).sum()
+    }
+
     /// The square metres that they cover.
     pub(crate) fn area(&self) -> f64 {
-        let cells = self.patches.values().map(|cells| f64::from(cells.count_ones())).sum();
+        let cells = self.cells();
         let whole = self.bounds.map_or(0.0, |[low, high]| (high[0] - low[0]) * (high[1] - low[1]));
-        [(cells, CELL), (self.patches.len() as f64, 8.0 * CELL)]
+        [(cells, CELL), (self.patches.len() as f64, Self::PATCH)]
             .into_iter()
             .find(|(count, _)| self.points as f64 >= ENOUGH * count)
             .map_or(whole, |(count, side)| whole.min(count * side * side))

@@ -10,8 +10,8 @@ mod source;
 mod statistics;
 mod survey;
 mod units;
+mod vicinity;
 
-pub(crate) use catalog::Catalog;
 pub(crate) use coverage::Coverage;
 pub(crate) use filter::{CLASSIFICATION, FIRST_WIDE_FORMAT, Field, PointFilter, column};
 pub use find::Inputs;
@@ -21,3 +21,4 @@ pub(crate) use source::Source;
 pub use statistics::Statistics;
 pub use survey::Survey;
 pub use units::Units;
+pub(crate) use vicinity::Vicinity;

@@ -16,8 +16,11 @@ pub struct Options {
     pub ignore: Vec<u16>,
     /// The side of the blocks and of the network's tiles, unless memory sets it. It changes no label.
     pub tile: Option<f64>,
-    /// Whether the files are one survey, and get the labels that they would get merged in order.
+    /// Whether all files are one survey, and get the labels that they would get merged in order.
+    /// Without it, only files in one system that meet, and do not mostly overlap, lend buffers.
     pub seamless: bool,
+    /// Whether each file is labelled alone.
+    pub separate: bool,
 }
 
 /// The user's options, with what the stages need.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use strewn::exec::Executor;
 
 use super::catalog::Catalog;
-use super::options::InputOptions;
+use super::options::{InputOptions, Options};
 use super::source::Source;
 use crate::error::{Result, ensure};
 use crate::observer::Observer;
@@ -20,7 +20,7 @@ pub struct Survey<'a> {
     /// Hears of the run.
     pub observer: &'a dyn Observer,
     pub(crate) options: InputOptions,
-    pub(crate) catalog: Option<Catalog>,
+    pub(crate) catalog: Catalog,
 }
 
 impl<'a> Survey<'a> {
@@ -31,17 +31,14 @@ impl<'a> Survey<'a> {
         observer: &'a dyn Observer,
         exec: &dyn Executor,
     ) -> Result<Self> {
-        let mut catalog = None;
-        if options.user.seamless {
-            ensure!(
-                buffer.is_finite(),
-                "this model cannot be run seamlessly: with global pooling or instance norm, every \
-                 label depends on all files"
-            );
-            let catalog = catalog.insert(Catalog::read(files, &options, buffer, exec)?);
-            let shared = catalog.reference.clone().map(|(_, units)| units);
-            options.user.units = options.user.units.or(shared);
-        }
+        let Options { seamless, separate, .. } = options.user;
+        ensure!(!(seamless && separate), "the files cannot be both seamless and separate");
+        ensure!(
+            !seamless || buffer.is_finite(),
+            "this model cannot be run seamlessly: with global pooling or instance norm, every \
+             label depends on all files"
+        );
+        let catalog = Catalog::read(files, &mut options, buffer, exec)?;
         Ok(Self { files, pending: Vec::from_iter(0..files.len()), observer, options, catalog })
     }
 
@@ -49,13 +46,16 @@ impl<'a> Survey<'a> {
         Source::open(&self.files[file], &self.options, exec)
     }
 
+    /// The other inputs from which `file` takes its buffer, in order.
+    pub fn neighbours(&self, file: usize) -> &[usize] {
+        &self.catalog.neighbours[file]
+    }
+
     /// The inputs, in order and with `file` among them, that give `file` the same result as all do.
     pub fn needed_by(&self, file: usize) -> Vec<usize> {
         let mut needed = vec![file];
-        if let Some(catalog) = &self.catalog {
-            needed.extend(&catalog.neighbours[file]);
-            needed.extend(catalog.reference.as_ref().map(|(number, _)| number));
-        }
+        needed.extend(self.neighbours(file));
+        needed.extend(self.catalog.reference);
         needed.sort_unstable();
         needed.dedup();
         needed

@@ -12,7 +12,7 @@ use strewn_model::features::Column;
 use super::scratch::{Extent, Scratch};
 use crate::error::Result;
 use crate::inputs::{Field, PointFilter};
-use crate::points::{Area, Attributes, Points, contains, floor, is_finite};
+use crate::points::{Area, Attributes, Points, collect, contains, floor, is_finite};
 
 /// The most rows of a page: the piece of a file that one task sorts, or reads back.
 const PAGE: usize = 1 << 16;
@@ -125,7 +125,8 @@ impl Bins {
         let mut bins = Vec::<(Bin, Extent)>::new();
         let mut numbers = HashMap::new();
         let mut last = 0;
-        let mut placed = Vec::with_capacity(rows.len());
+        let mut placed = Vec::new();
+        memory::reserve(&mut placed, rows.len())?;
         for (row, position) in rows.clone().filter_map(|row| Some((row, place(row)?))) {
             let bin = self.grid.bin([position[0], position[1]]);
             if bins.get(last).is_none_or(|(known, _)| *known != bin) {
@@ -175,14 +176,20 @@ impl Bins {
 
     /// The points in a box, its edges included, in the file's order.
     pub(crate) fn within(&self, area: &Area, exec: &dyn Executor) -> Result<Points> {
-        join(&self.slices(area, exec)?, &self.filter.fields, exec)
+        join(&self.slices(area, |_| true, exec)?, &self.filter.fields, exec)
     }
 
-    pub(crate) fn slices(&self, area: &Area, exec: &dyn Executor) -> Result<Vec<Slice<'_>>> {
+    /// The points in a box, from the bins that `keep` accepts.
+    pub(crate) fn slices(
+        &self,
+        area: &Area,
+        keep: impl Fn(Bin) -> bool,
+        exec: &dyn Executor,
+    ) -> Result<Vec<Slice<'_>>> {
         let [low, high] = area.map(|corner| self.grid.bin(corner));
         let mut pages = BTreeMap::<usize, Vec<Extent>>::new();
         for (bin, runs) in self.runs.range(low..=high.max(low)) {
-            if (low[1]..=high[1]).contains(&bin[1]) {
+            if (low[1]..=high[1]).contains(&bin[1]) && keep(*bin) {
                 runs.iter().for_each(|run| pages.entry(run.page).or_default().push(run.extent));
             }
         }
@@ -191,7 +198,7 @@ impl Bins {
             let (page, extents) = &pages[number];
             let records = self.scratch.read(extents)?;
             // A page's rows are few enough to be sorted by putting each in a slot of its own.
-            let mut slots = vec![None; self.pages[*page].rows];
+            let mut slots = collect(std::iter::repeat_n(None, self.pages[*page].rows))?;
             for (at, record) in records.chunks_exact(self.width()).enumerate() {
                 if contains(area, position_of(record)) {
                     let row: u16 =
@@ -199,8 +206,10 @@ impl Bins {
                     slots[usize::from(row)] = Some(at as u16);
                 }
             }
-            let order = (0..=u16::MAX).zip(slots).filter_map(|(row, at)| Some([row, at?]));
-            Ok(Slice { source: self, page: *page, records, order: order.collect() })
+            let mut order = Vec::new();
+            memory::reserve(&mut order, records.len() / self.width())?;
+            order.extend((0..=u16::MAX).zip(slots).filter_map(|(row, at)| Some([row, at?])));
+            Ok(Slice { source: self, page: *page, records, order })
         })
     }
 }

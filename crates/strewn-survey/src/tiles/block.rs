@@ -20,8 +20,7 @@ pub struct Block {
     pub points: Points,
     /// The box, without the buffer.
     pub area: Area,
-    /// The points at which the running stage's result is read, by a later stage or an output. Each
-    /// has all points within that stage's buffer around it, with the results of earlier stages.
+    /// The points at which the running stage's result may be read, by a later stage or an output.
     pub wanted: Vec<bool>,
     /// The points that later stages must not see, such as noise that an earlier one found.
     pub hidden: Vec<bool>,
@@ -75,11 +74,13 @@ impl Neighbourhood {
     pub(crate) fn block(&self, core: &Core, buffer: f64, exec: &dyn Executor) -> Result<Block> {
         let own = &self.own().bins;
         let area = core.area(own.grid);
+        let vicinity = (self.tiles.len() > 1).then(|| core.vicinity(own, buffer)).flatten();
+        let is_near = |bin| vicinity.as_ref().is_none_or(|vicinity| vicinity.contains(bin));
         let mut slices = Vec::new();
         let mut pages = Vec::new();
         let mut count = 0;
         for (number, tile) in self.tiles.iter().enumerate() {
-            for slice in tile.bins.slices(&grown(area, buffer), exec)? {
+            for slice in tile.bins.slices(&grown(area, buffer), is_near, exec)? {
                 if number == self.own {
                     pages.push(PageRows {
                         page: slice.page,

@@ -1,6 +1,6 @@
 //! Reads a file into bins, and its neighbours as far as its buffer needs them.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use strewn::exec::Executor;
@@ -10,15 +10,15 @@ use super::bins::Grid;
 use super::block::Neighbourhood;
 use super::scratch::Scratch;
 use super::tile::Tile;
-use crate::error::Result;
-use crate::inputs::{Catalog, Source, Survey};
+use crate::error::{Error, Result};
+use crate::inputs::{Source, Survey};
 use crate::observer::Phase;
 
 /// The bytes of a file's bins that stay in memory, which spares small files the disk.
 const OWN_BYTES: usize = 32 << 20;
-const BUFFER_BYTES: usize = 1 << 20;
-/// How many neighbours are kept for later files. Each may hold a temporary file open.
-const MOST_KEPT: usize = 48;
+const NEIGHBOUR_BYTES: usize = 8 << 20;
+/// Neighbours share a temporary file until it has this size. It goes when the last of them does.
+const SHARED_BYTES: u64 = 256 << 20;
 
 /// A file that is ready for the stages.
 pub(crate) struct Loaded {
@@ -34,25 +34,33 @@ pub(crate) struct Loader<'a> {
     survey: &'a Survey<'a>,
     grid: Grid,
     check: &'a Check<'a>,
-    /// Each file's number, and its points that are near other files. The last was used last.
-    kept: Vec<(usize, Arc<Tile>)>,
+    /// By file, the points that are near other files, for as long as a pending one needs them.
+    kept: HashMap<usize, Arc<Tile>>,
+    shared: Arc<Scratch>,
 }
 
 impl<'a> Loader<'a> {
     pub(crate) fn new(survey: &'a Survey<'a>, grid: Grid, check: &'a Check<'a>) -> Self {
-        Self { survey, grid, check, kept: Vec::new() }
+        Self {
+            survey,
+            grid,
+            check,
+            kept: HashMap::new(),
+            shared: Arc::new(Scratch::new(NEIGHBOUR_BYTES)),
+        }
     }
 
     /// Call it for the survey's pending files, in order.
     pub(crate) fn load(&mut self, file: usize, exec: &dyn Executor) -> Result<Loaded> {
-        let Survey { files, pending, observer, catalog, .. } = self.survey;
+        let Survey { files, pending, observer, options, catalog } = self.survey;
         let mut source = self.survey.open(file, exec)?;
         (self.check)(file, &source.reader)?;
         let mut held = source.part_rows.is_none().then(VecDeque::new);
         if held.is_none() {
             source.narrow();
         }
-        let mut tile = self.tile_for(&source, OWN_BYTES);
+        let scratch = Arc::new(Scratch::new(OWN_BYTES));
+        let mut tile = Tile::new(&source.filter, options, self.grid, scratch);
         let each = |part, share| {
             if let Some(held) = &mut held {
                 held.push_back(part);
@@ -61,68 +69,65 @@ impl<'a> Loader<'a> {
         };
         tile.read(&mut source, each, exec)?;
 
-        let mut warnings = source.report.warnings();
-        let mut tiles = Vec::new();
-        let mut own = 0;
-        if let Some(catalog) = catalog {
-            if tile.statistics.area().is_some_and(|area| !catalog.holds(file, area)) {
-                warnings.push(
-                    "its points reach beyond the bounds in its header, so there may be a seam \
-                     between it and its neighbours; an output has the right bounds"
-                        .into(),
-                );
-            }
-            for &other in &catalog.neighbours[file] {
-                match self.neighbour(other, catalog, file, exec) {
-                    Ok(tile) => tiles.push(tile),
-                    Err(error) if error.is_stop() => return Err(error),
-                    Err(error) => warnings.push(format!(
-                        "it may have a seam, for want of a neighbour: {}",
-                        error.about(&files[other])
-                    )),
-                }
-                own = if other < file { tiles.len() } else { own };
-            }
-            let is_to_come = |other: &usize| *other > file && pending.binary_search(other).is_ok();
-            self.kept.retain(|(kept, _)| catalog.neighbours[*kept].iter().any(is_to_come));
+        observer.warn_all(&files[file], source.report.warnings());
+        let map_scale = source.filter.map_scale;
+        if let Some(area) = tile.statistics.area() {
+            catalog.check_bounds(file, area.map(|corner| corner.map(|at| at * map_scale)))?;
         }
-        observer.warn_all(&files[file], warnings);
+
+        let neighbours = self.survey.neighbours(file);
+        let mut tiles = Vec::new();
+        for &other in neighbours {
+            let tile = self.neighbour(other, file, map_scale, exec).map_err(|error| {
+                let advice = "repair that, leave it out, or set `separate`";
+                match error.about(&files[other]) {
+                    error if error.is_stop() => error,
+                    cause => {
+                        Error::Input(format!("it would have a seam without {cause}; {advice}"))
+                    }
+                }
+            });
+            tiles.push(tile?);
+        }
+        let is_to_come = |other: &usize| *other > file && pending.binary_search(other).is_ok();
+        // Later files must see this one as it is now, though its output may replace it.
+        if neighbours.iter().any(is_to_come) {
+            self.neighbour(file, file, map_scale, exec)?;
+        }
+        self.kept.retain(|&kept, _| catalog.neighbours[kept].iter().any(is_to_come));
+        let own = neighbours.partition_point(|&other| other < file);
         tiles.insert(own, Arc::new(tile));
         Ok(Loaded { neighbourhood: Neighbourhood { tiles, own }, held })
     }
 
-    fn tile_for(&self, source: &Source, bytes_in_memory: usize) -> Tile {
-        let scratch = Arc::new(Scratch::new(bytes_in_memory));
-        Tile::new(&source.filter, &self.survey.options, self.grid, scratch)
-    }
-
     /// The points of `other` that any of its neighbours needs, so that it is read once for all.
+    /// They get the map scale of `file`, whose turn it is.
     fn neighbour(
         &mut self,
         other: usize,
-        catalog: &Catalog,
         file: usize,
+        map_scale: f64,
         exec: &dyn Executor,
     ) -> Result<Arc<Tile>> {
-        let tile = if let Some(at) = self.kept.iter().position(|(kept, _)| *kept == other) {
-            self.kept.remove(at).1
-        } else {
-            let mut source = self.survey.open(other, exec)?;
-            source.narrow();
-            let mut tile = self.tile_for(&source, BUFFER_BYTES);
-            let near = catalog.neighbours[other].iter().chain([&file]);
-            tile.areas = Some(near.filter_map(|&each| catalog.surroundings(each)).collect());
-            tile.read(
-                &mut source,
-                |_, _| self.survey.observer.report(Phase::Reading, file, 1.0),
-                exec,
-            )?;
-            Arc::new(tile)
-        };
-        if self.kept.len() == MOST_KEPT {
-            self.kept.remove(0);
+        if let Some(kept) =
+            self.kept.get(&other).filter(|kept| kept.bins.filter.map_scale == map_scale)
+        {
+            return Ok(Arc::clone(kept));
         }
-        self.kept.push((other, Arc::clone(&tile)));
+        if self.shared.len() > SHARED_BYTES {
+            self.shared = Arc::new(Scratch::new(NEIGHBOUR_BYTES));
+        }
+        let Survey { files, observer, options, catalog, .. } = self.survey;
+        let mut source = Source::open_on_map(&files[other], options, exec)?;
+        source.filter.set_map_scale(map_scale);
+        source.narrow();
+        let mut tile = Tile::new(&source.filter, options, self.grid, Arc::clone(&self.shared));
+        let areas = catalog.neighbours[other].iter().filter_map(|&each| catalog.surroundings(each));
+        tile.areas =
+            Some(areas.map(|area| area.map(|corner| corner.map(|at| at / map_scale))).collect());
+        tile.read(&mut source, |_, _| observer.report(Phase::Reading, file, 1.0), exec)?;
+        let tile = Arc::new(tile);
+        self.kept.insert(other, Arc::clone(&tile));
         Ok(tile)
     }
 }

@@ -1,6 +1,7 @@
 //! Cuts a file's bins into blocks that go through the stages one at a time.
 
 use super::bins::{Bin, Bins, Grid};
+use crate::inputs::Vicinity;
 use crate::points::Area;
 
 /// The points that a block aims to hold, with its buffer. Each takes about 100 bytes.
@@ -113,6 +114,17 @@ impl Core {
 
     pub(crate) fn holds(&self, bin: Bin) -> bool {
         is_inside(bin, self.corners)
+    }
+
+    /// The bins within `buffer` of the file's points in the block, if those leave most of its box
+    /// empty, as a slanted flight line does.
+    pub(crate) fn vicinity(&self, own: &Bins, buffer: f64) -> Option<Vicinity> {
+        let bins = Vec::from_iter(own.bins().map(|(bin, ..)| bin).filter(|&bin| self.holds(bin)));
+        let [low, high] = self.corners;
+        let whole: f64 = (0..2).map(|axis| high[axis].abs_diff(low[axis]) as f64 + 1.0).product();
+        let [across, along] = own.grid.sides();
+        (4.0 * (bins.len() as f64) < whole)
+            .then(|| Vicinity::new(bins.into_iter(), buffer / across.min(along)))
     }
 
     pub(crate) fn area(&self, grid: Grid) -> Area {
