@@ -1,7 +1,7 @@
 //! `strewn evaluate`.
 
 use anyhow::Result;
-use strewn_survey::{Evaluation, Inputs, evaluate};
+use strewn_survey::{Evaluation, evaluate};
 
 use crate::arguments::Evaluate;
 use crate::model;
@@ -16,7 +16,7 @@ pub(crate) fn run(Evaluate { model, json, tiling, clouds }: &Evaluate) -> Result
     let pool = clouds.reading.pool()?;
     let options = tiling.options(clouds);
     let model = model::open(model, options.tile, &pool)?;
-    let files = Inputs::find(&clouds.inputs)?.files;
+    let files = report::find_inputs(&clouds.inputs)?.files;
     let scores = evaluate(&model, &files, &options, &Watcher::new(&files), &pool)?;
     scores.failures.iter().for_each(|(_, error)| report::error(error));
     match scores.files.len() {

@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub(crate) use strewn_io::printable;
+use strewn_survey::Inputs;
 
 /// How to get what the standalone binary lacks.
 pub(crate) const WHEEL: &str = "is part of the command that strewn's Python package installs: in a clone of \
@@ -33,6 +34,13 @@ pub(crate) fn error(error: &impl Display) {
 
 pub(crate) fn warn(path: &Path, message: impl Display) {
     relay(format_args!("strewn: warning: {}: {message}", path.display()));
+}
+
+/// The files that the arguments stand for. Those that are passed over are named.
+pub(crate) fn find_inputs(arguments: &[PathBuf]) -> Result<Inputs> {
+    let inputs = Inputs::find(arguments)?;
+    inputs.warnings.iter().for_each(|(folder, message)| warn(folder, message));
+    Ok(inputs)
 }
 
 /// Prints rows of cells in columns, the first to the left and the others to the right.

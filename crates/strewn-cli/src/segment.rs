@@ -23,7 +23,7 @@ pub(crate) fn run(
     let pool = arguments.clouds.reading.pool()?;
     let options = arguments.tiling.options(&arguments.clouds);
     let model = model::open(&arguments.model, options.tile, &pool)?;
-    let inputs = Inputs::find(&arguments.clouds.inputs)?;
+    let inputs = Inputs::find(&arguments.clouds.inputs)?.without(&arguments.output)?;
     let mut writing = output_options(arguments);
     if let Some(path) = &arguments.picture {
         let is_png = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png"));

@@ -67,10 +67,14 @@ impl Crops {
     }
 }
 
-/// The files that these files, folders and lists stand for.
+/// The files that these files, folders and lists stand for, and the warnings.
 #[pyfunction]
-fn find_inputs(arguments: Vec<PathBuf>) -> PyResult<Vec<PathBuf>> {
-    Ok(Inputs::find(&arguments).map_err(Raise::raise)?.files)
+fn find_inputs(py: Python<'_>, arguments: Vec<PathBuf>) -> PyResult<(Vec<PathBuf>, Vec<String>)> {
+    watched(py, |observer, _| {
+        let inputs = Inputs::find(&arguments)?;
+        inputs.warn(observer);
+        Ok(inputs.files)
+    })
 }
 
 /// A unit's name, and its length in metres.

@@ -31,14 +31,9 @@ fn quantize_on_files(
     options.units = parse(units)?;
     options.ignore = ignore;
     let (found, warnings) = watched(py, |observer, exec| {
-        strewn_survey::quantize(
-            &model,
-            &Inputs::find(&inputs)?.files,
-            &output,
-            &options,
-            observer,
-            exec,
-        )
+        let inputs = Inputs::find(&inputs)?;
+        inputs.warn(observer);
+        strewn_survey::quantize(&model, &inputs.files, &output, &options, observer, exec)
     })?;
     Ok((found.points, found.changed, warnings))
 }

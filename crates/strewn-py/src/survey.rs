@@ -84,8 +84,10 @@ fn evaluate_files(
 ) -> PyResult<(String, Vec<String>)> {
     let options = reading.options()?;
     watched(py, |observer, exec| {
-        let files = Inputs::find(&inputs)?.files;
-        let mut scores = strewn_survey::evaluate(&model.model, &files, &options, observer, exec)?;
+        let inputs = Inputs::find(&inputs)?;
+        inputs.warn(observer);
+        let mut scores =
+            strewn_survey::evaluate(&model.model, &inputs.files, &options, observer, exec)?;
         let first = scores.failures.drain(..).next();
         first.map_or_else(|| Ok(scores.to_json().to_string()), |(_, error)| Err(error))
     })
@@ -104,7 +106,7 @@ fn segment_files(
     let writing = writing.options()?;
     let mut failures = Vec::new();
     let (outputs, warnings) = watched(py, |observer, exec| {
-        let inputs = Inputs::find(&inputs)?;
+        let inputs = Inputs::find(&inputs)?.without(&writing.output)?;
         let mut job = Job::new(&model.model, &inputs, &options, &writing, observer, exec)?;
         job.run(|_, outcome: Result<Written, _>| failures.extend(outcome.err()), exec)?;
         Ok(job.outputs)

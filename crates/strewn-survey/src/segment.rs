@@ -39,7 +39,7 @@ impl<'a> Job<'a> {
     ) -> Result<Self> {
         let OutputOptions { output, write, changes, resume, .. } = writing;
         changes.check_names()?;
-        let (outputs, folder) = destinations::of(inputs, output, write)?;
+        let (outputs, is_folder) = destinations::of(inputs, output, write)?;
         let (mut pipeline, task) =
             Pipeline::of_model(model, options, changes.confidence.is_some())?;
         pipeline.input.ordinary.extend(changes.only.iter().flatten());
@@ -58,7 +58,10 @@ impl<'a> Job<'a> {
                 .pending
                 .retain(|&file| !is_complete(&files[file], &outputs[file], options, exec));
         }
-        folder.map_or(Ok(()), destinations::prepare)?;
+        if is_folder {
+            destinations::prepare(&outputs)?;
+        }
+        inputs.warn(observer);
         Ok(Self { survey, outputs, pipeline, task, writing })
     }
 

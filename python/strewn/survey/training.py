@@ -161,7 +161,9 @@ def _files(
     def distinct(given: StrPath | Sequence[StrPath]) -> dict[str, str]:
         named = [given] if isinstance(given, str | os.PathLike) else list(given)
         names: dict[str, str] = {}
-        for name, digest in fingerprints(_native.find_inputs(named)):
+        files, passed_over = _native.find_inputs(named)
+        io._warn(passed_over)
+        for name, digest in fingerprints(files):
             names.setdefault(digest, name)
         return names
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::Value;
 use strewn::exec::Executor;
 use strewn_model::Model;
-use strewn_survey::{Inputs, Options};
+use strewn_survey::Options;
 
 use crate::arguments::Info;
 use crate::report::{self, Progress, about, print, printable, warn};
@@ -23,7 +23,7 @@ struct Facts {
 /// Gives the number of inputs that failed.
 pub(crate) fn run(arguments: &Info) -> Result<usize> {
     let pool = arguments.reading.pool()?;
-    let inputs = Inputs::find(&arguments.inputs)?;
+    let inputs = report::find_inputs(&arguments.inputs)?;
     let mut options = Options::default();
     options.read = arguments.reading.options();
     options.units.clone_from(&arguments.units);

@@ -1,6 +1,6 @@
 //! Where labelled files go. That is settled first, so that a slip in a name costs no long wait.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf, is_separator};
 
@@ -13,12 +13,12 @@ fn holds_classes(format: Format) -> bool {
     !matches!(format, Format::Kitti | Format::Nuscenes)
 }
 
-/// The file that each input's labelled points go to, and the folder for them if there is one.
-pub(crate) fn of<'a>(
+/// The file that each input's labelled points go to, and whether `output` is their folder.
+pub(crate) fn of(
     inputs: &Inputs,
-    output: &'a Path,
+    output: &Path,
     options: &WriteOptions,
-) -> Result<(Vec<PathBuf>, Option<&'a Path>)> {
+) -> Result<(Vec<PathBuf>, bool)> {
     let is_folder = output.is_dir() || output.to_string_lossy().ends_with(is_separator);
     if inputs.is_single && !is_folder {
         // `format` is about inputs, so a message about this extension must not offer it.
@@ -29,7 +29,7 @@ pub(crate) fn of<'a>(
             output.display()
         );
         strewn_io::check_writable(output)?;
-        return Ok((vec![output.to_owned()], None));
+        return Ok((vec![output.to_owned()], false));
     }
     ensure!(
         is_folder || (!output.exists() && Format::from_path(output).is_err()),
@@ -39,9 +39,10 @@ pub(crate) fn of<'a>(
     let real = |path: &Path| fs::canonicalize(path).ok();
     let sources = inputs.files.iter().filter_map(|input| Some((real(input)?, input)));
     let sources: HashMap<_, _> = sources.collect();
-    let (mut paths, mut taken) = (Vec::new(), HashMap::new());
-    for input in &inputs.files {
-        let mut path = output.join(input.file_name().unwrap_or("cloud".as_ref()));
+    let mut paths = Vec::new();
+    let mut taken = HashMap::new();
+    for (input, name) in inputs.files.iter().zip(&inputs.names) {
+        let mut path = output.join(name);
         if !Format::from_path(&path).is_ok_and(holds_classes) {
             path.set_extension("ply");
         }
@@ -61,11 +62,14 @@ pub(crate) fn of<'a>(
         );
         paths.push(path);
     }
-    Ok((paths, Some(output)))
+    Ok((paths, true))
 }
 
-/// Makes the folder, and tries whether a file can appear in it.
-pub(crate) fn prepare(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder).map_err(at(folder))?;
-    tempfile::tempfile_in(folder).map(drop).map_err(at(folder))
+/// Makes the outputs' folders, and tries whether a file can appear in each.
+pub(crate) fn prepare(outputs: &[PathBuf]) -> Result<()> {
+    for folder in BTreeSet::from_iter(outputs.iter().filter_map(|path| path.parent())) {
+        fs::create_dir_all(folder).map_err(at(folder))?;
+        tempfile::tempfile_in(folder).map_err(at(folder))?;
+    }
+    Ok(())
 }
