@@ -92,7 +92,7 @@ pub(crate) struct Segment {
     /// Add each label's softmax as an attribute [default name: confidence]
     #[arg(long, value_name = "NAME", require_equals = true)]
     pub(crate) confidence: Option<Option<String>>,
-    /// Pass over the inputs whose output is finished
+    /// Pass over the inputs whose output this model, these options and these inputs made
     #[arg(long)]
     pub(crate) resume: bool,
     /// Also draw the labels from above

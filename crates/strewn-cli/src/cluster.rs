@@ -72,7 +72,7 @@ pub(crate) fn run(
         for other in needed {
             words.push(whole(&files[other])?);
         }
-        words.extend(["--output".into(), whole(&arguments.output)?]);
+        words.extend(["--output".into(), whole(&job.outputs[file])?]);
         words.push(format!("--part={part}").into());
         commands.push([words, shared.clone()].concat());
     }

@@ -43,11 +43,17 @@ pub(crate) fn run(
     ensure!(is_spared, "{}: an output would replace the model", arguments.model.display());
     // The picture may go into the folder that was just made.
     arguments.picture.as_ref().map_or(Ok(()), strewn_io::check_writable)?;
-    job.survey.pending.retain(|&file| arguments.part.is_none_or(|part| part == file));
     let pending = job.survey.pending.len();
 
     let classes = model.task().map_or(&[][..], |task| &task.classes);
     let mut picture = Picture::default();
+    if arguments.picture.is_some() {
+        for file in
+            (0..inputs.files.len()).filter(|file| job.survey.pending.binary_search(file).is_err())
+        {
+            picture.add(&job.sample(file, &pool)?);
+        }
+    }
     let mut failed = Vec::new();
     let done = |file, outcome: strewn_survey::Result<Written>| {
         let printed = outcome.map_err(anyhow::Error::from).and_then(|written| {
@@ -65,7 +71,7 @@ pub(crate) fn run(
     }
     drop(job);
     drop(watcher);
-    if let Some(path) = arguments.picture.as_ref().filter(|_| failed.len() < pending) {
+    if let Some(path) = arguments.picture.as_ref().filter(|_| failed.len() < inputs.files.len()) {
         picture.save(path, classes)?;
     }
     if arguments.part.is_none() && (!inputs.is_single || pending == 0) {
@@ -78,6 +84,7 @@ fn output_options(arguments: &Segment) -> OutputOptions {
     let mut options = OutputOptions::default();
     options.output.clone_from(&arguments.output);
     options.write = arguments.writing.options();
+    options.part = arguments.part;
     options.resume = arguments.resume;
     let changes = &mut options.changes;
     changes.attribute.clone_from(&arguments.attribute);

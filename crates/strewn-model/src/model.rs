@@ -28,6 +28,7 @@ pub struct Model {
     extent: Option<Vec<usize>>,
     task: Option<Task>,
     version: u64,
+    checksum: String,
 }
 
 impl Model {
@@ -51,7 +52,7 @@ impl Model {
     }
 
     fn read(source: &mut dyn Read, len: u64, exec: &dyn Executor) -> Result<Self> {
-        let Contents { version, graph, task, tensors, .. } = format::read(source, len)?;
+        let Contents { version, graph, task, tensors, checksum, .. } = format::read(source, len)?;
         let (mut program, mut matrices) = lower(&graph, &tensors)?;
         drop(tensors);
         if let Some(task) = &task {
@@ -75,12 +76,18 @@ impl Model {
             extent: graph.extent,
             task,
             version,
+            checksum,
         })
     }
 
     /// The format version of its file.
     pub fn format_version(&self) -> u64 {
         self.version
+    }
+
+    /// The checksum of its graph, task and weights, which tells it from other models.
+    pub fn checksum(&self) -> &str {
+        &self.checksum
     }
 
     /// The number of spatial axes.

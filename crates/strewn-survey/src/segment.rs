@@ -1,6 +1,6 @@
 //! Labels files, and writes them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use strewn::exec::Executor;
 use strewn_io::is_same_file;
@@ -9,7 +9,7 @@ use strewn_model::{Model, Task};
 use crate::error::{Result, ensure};
 use crate::inputs::{Inputs, Options, Survey};
 use crate::observer::Observer;
-use crate::outputs::{OutputOptions, PointFiles, Written, destinations};
+use crate::outputs::{OutputOptions, PointFiles, Records, Written, destinations, sample};
 use crate::pipeline::Pipeline;
 
 /// A run that has been checked as far as can be without reading points.
@@ -21,6 +21,7 @@ pub struct Job<'a> {
     pipeline: Pipeline<'a>,
     task: &'a Task,
     writing: &'a OutputOptions,
+    records: Option<Records>,
 }
 
 impl<'a> Job<'a> {
@@ -37,14 +38,22 @@ impl<'a> Job<'a> {
         observer: &'a dyn Observer,
         exec: &dyn Executor,
     ) -> Result<Self> {
-        let OutputOptions { output, write, changes, resume, .. } = writing;
+        let OutputOptions { output, write, changes, attributes, resume, part, .. } = writing;
         changes.check_names()?;
-        let (outputs, is_folder) = destinations::of(inputs, output, write)?;
+        let (outputs, is_folder) = match part {
+            Some(_) => (vec![output.clone(); inputs.files.len()], false),
+            None => destinations::of(inputs, output, write)?,
+        };
         let (mut pipeline, task) =
             Pipeline::of_model(model, options, changes.confidence.is_some())?;
         pipeline.input.ordinary.extend(changes.only.iter().flatten());
         let files = &inputs.files;
         let mut survey = pipeline.survey(files, observer, exec)?;
+        survey.pending.retain(|&file| part.is_none_or(|part| part == file));
+        // The record's list of inputs shows how the files were grouped, and tiles change no label.
+        let reading = Options { tile: None, seamless: false, separate: false, ..options.clone() };
+        let settings = format!("{reading:?} {write:?} {changes:?} {attributes:?}");
+        let records = Records::new(model.checksum(), settings, files.len());
         if *resume {
             for (input, output) in files.iter().zip(&outputs) {
                 ensure!(
@@ -54,15 +63,33 @@ impl<'a> Job<'a> {
                     input.display()
                 );
             }
-            survey
-                .pending
-                .retain(|&file| !is_complete(&files[file], &outputs[file], options, exec));
+            let is_pending = |&file: &usize| !records.is_current(&survey, file, &outputs[file]);
+            survey.pending = (0..files.len()).filter(is_pending).collect();
         }
         if is_folder {
             destinations::prepare(&outputs)?;
         }
         inputs.warn(observer);
-        Ok(Self { survey, outputs, pipeline, task, writing })
+        let records = (is_folder || *resume || part.is_some()).then_some(records);
+        Ok(Self { survey, outputs, pipeline, task, writing, records })
+    }
+
+    /// The [`Written::sample`] of an output that an earlier run finished.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub fn sample(&self, file: usize, exec: &dyn Executor) -> Result<Vec<([f64; 3], u16)>> {
+        const PART_ROWS: usize = 400_000;
+        let mut reader = strewn_io::open(&self.outputs[file], &Default::default(), exec)?;
+        reader.narrow(&[self.writing.changes.target()]);
+        let rows = reader.summary().count;
+        let mut points = Vec::new();
+        let mut first_row = 0;
+        while let Some(part) = reader.next(PART_ROWS, exec)? {
+            points.extend(sample(&part, first_row, rows, self.writing));
+            first_row += part.len();
+        }
+        Ok(points)
     }
 
     /// Labels and writes the pending files. `done` hears of each, as in [`Pipeline::run`].
@@ -74,19 +101,14 @@ impl<'a> Job<'a> {
         done: impl FnMut(usize, Result<Written>) + Send,
         exec: &dyn Executor,
     ) -> Result<()> {
-        let Self { survey, outputs, pipeline, task, writing } = self;
-        let output = PointFiles { survey, options: writing, paths: outputs, task };
+        let Self { survey, outputs, pipeline, task, writing, records } = self;
+        let output = PointFiles {
+            survey,
+            options: writing,
+            paths: outputs,
+            task,
+            records: records.as_ref(),
+        };
         pipeline.run(survey, &output, done, exec)
     }
-}
-
-/// strewn's outputs appear whole, but a copy of one may have been cut short.
-fn is_complete(input: &Path, output: &Path, options: &Options, exec: &dyn Executor) -> bool {
-    let written = output.is_file().then(|| strewn_io::open(output, &Default::default(), exec));
-    let Some(Ok(written)) = written else { return false };
-    let given = strewn_io::open(input, &options.read, exec);
-    given.is_ok_and(|given| {
-        given.summary().count == written.summary().count
-            && written.report().omissions.iter().all(|what| given.report().omissions.contains(what))
-    })
 }

@@ -11,6 +11,8 @@ use strewn_model::Class;
 
 type Colour = [u8; 3];
 
+/// Of a class that a point kept, and that the model does not list.
+const UNLISTED: Colour = [170; 3];
 const BACKGROUND: Colour = [255; 3];
 /// The longer side of the map, in pixels.
 const SIDE: usize = 1200;
@@ -35,13 +37,14 @@ impl Picture {
     }
 
     pub(crate) fn save(&self, path: &Path, classes: &[Class]) -> Result<()> {
-        let mut colours = vec![BACKGROUND; usize::from(u16::MAX) + 1];
+        let mut colours = vec![UNLISTED; usize::from(u16::MAX) + 1];
         for (number, class) in classes.iter().enumerate().rev() {
-            colours[usize::from(class.code)] = colour_of((number, class));
+            class.codes().for_each(|code| colours[usize::from(code)] = colour_of((number, class)));
         }
         let mut canvas = self.map(&colours);
         let present = HashSet::<u16>::from_iter(self.points.iter().map(|&(_, code)| code));
-        let classes = classes.iter().filter(|class| present.contains(&class.code));
+        let classes =
+            classes.iter().filter(|class| class.codes().any(|code| present.contains(&code)));
         legend::append(
             &mut canvas,
             classes.map(|class| (&class.name[..], colours[usize::from(class.code)])),

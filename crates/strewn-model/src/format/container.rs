@@ -48,6 +48,7 @@ pub(crate) struct Contents {
     pub(crate) tensors: Tensors,
     pub(crate) graph_text: String,
     pub(crate) task_text: Option<String>,
+    pub(crate) checksum: String,
 }
 
 impl Values {
@@ -166,14 +167,16 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
         tensors.insert(name, Tensor { shape: info.shape.clone(), values });
     }
     let (graph, task) = (required("graph")?, entry("task"));
+    let checksum = checksum(graph, task, &tensors);
     ensure!(
-        entry("checksum").is_none_or(|stored| stored == checksum(graph, task, &tensors)),
+        entry("checksum").is_none_or(|stored| stored == checksum),
         Format,
         "the model is corrupt: its contents do not match its checksum"
     );
     let (graph_text, task_text) = (graph.into(), task.map(String::from));
     let task = task.map(|text| parse("task", text.as_bytes())).transpose()?;
     Ok(Contents {
+        checksum,
         version,
         graph: parse("graph", graph.as_bytes())?,
         task,

@@ -5,11 +5,13 @@ mod confusion;
 pub(crate) mod destinations;
 mod parts;
 mod points;
+mod records;
 mod scores;
 
 pub use classes::{Changes, Confidence};
 pub use confusion::{Confusion, Scores};
 pub use parts::{Output, Part, Parts};
-pub(crate) use points::PointFiles;
 pub use points::{OutputOptions, Written};
+pub(crate) use points::{PointFiles, sample};
+pub(crate) use records::Records;
 pub(crate) use scores::Scorer;

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use strewn::DType;
 use strewn::exec::Executor;
-use strewn_io::{Attribute, Reader, Report, WriteOptions};
+use strewn_io::{Attribute, Cloud, Reader, Report, WriteOptions};
 use strewn_model::Task;
 
 use super::classes::{Changes, ClassTable};
 use super::parts::{Output, Part, Parts};
+use super::records::Records;
 use crate::error::Result;
-use crate::inputs::Survey;
-use crate::points::{CONFIDENCE, LABEL, as_code};
+use crate::inputs::{Survey, column};
+use crate::points::{CONFIDENCE, LABEL, as_code, is_finite};
 
 /// What is written, and how.
 #[derive(Debug, Clone, Default)]
@@ -26,8 +27,10 @@ pub struct OutputOptions {
     pub changes: Changes,
     /// Further attributes that stages add, which are written under their names as float32.
     pub attributes: Vec<String>,
-    /// Whether an input whose output is complete is passed over.
+    /// Whether an input whose output was made by the same model, options and inputs is passed over.
     pub resume: bool,
+    /// For a cluster's task: the number of the one input that is labelled. `output` is its file.
+    pub part: Option<usize>,
     /// The most points of each file that are kept as its [`Written::sample`].
     pub sample: usize,
 }
@@ -42,7 +45,7 @@ pub struct Written {
     pub points: usize,
     /// How many were given each code. The others kept the class that they had.
     pub counts: BTreeMap<u16, usize>,
-    /// Some of its positions, with their codes.
+    /// Some of its positions, with the codes that they now have.
     pub sample: Vec<([f64; 3], u16)>,
 }
 
@@ -52,6 +55,7 @@ pub(crate) struct PointFiles<'a> {
     pub(crate) options: &'a OutputOptions,
     pub(crate) paths: &'a [PathBuf],
     pub(crate) task: &'a Task,
+    pub(crate) records: Option<&'a Records>,
 }
 
 impl Output for PointFiles<'_> {
@@ -65,18 +69,23 @@ impl Output for PointFiles<'_> {
 
     fn check(&self, file: usize, reader: &Reader) -> Result<()> {
         let OutputOptions { write, changes, .. } = self.options;
+        if let Some(records) = self.records {
+            records.input(self.survey, file);
+        }
         reader.check_output(&self.paths[file], write)?;
         changes.check(&reader.schema(), self.task, write.format_for(&self.paths[file])?)
     }
 
     fn write(&self, parts: Parts<'_>, exec: &dyn Executor) -> Result<Written> {
-        let OutputOptions { write, changes, attributes, sample, .. } = self.options;
-        let input = &self.survey.files[parts.file];
-        let path = &self.paths[parts.file];
+        let OutputOptions { write, changes, attributes, .. } = self.options;
+        let file = parts.file;
+        let input = &self.survey.files[file];
+        let path = &self.paths[file];
+        let is_in_place = strewn_io::is_same_file(input, path);
         let filter = parts.filter.clone();
         let mut written =
             Written { path: path.clone(), points: parts.rows(), ..Written::default() };
-        let step = written.points.div_ceil(*sample.max(&1)).max(1);
+        let mut first_row = 0;
         let mut counts = vec![0; usize::from(u16::MAX) + 1];
         let classes = ClassTable::new(self.task);
         let mut unlabelled = 0;
@@ -95,10 +104,10 @@ impl Output for PointFiles<'_> {
             for name in attributes {
                 cloud.set_attribute(Attribute::from_f64(name, DType::F32, 1, &added[name])?)?;
             }
-            let codes = added[LABEL].iter().map(|&label| as_code(label));
-            codes.clone().flatten().for_each(|code| counts[usize::from(code)] += 1);
-            let sampled = cloud.positions().iter().zip(codes).step_by(step).take(*sample);
-            written.sample.extend(sampled.filter_map(|(&position, code)| Some((position, code?))));
+            let codes = added[LABEL].iter().filter_map(|&label| as_code(label));
+            codes.for_each(|code| counts[usize::from(code)] += 1);
+            written.sample.extend(sample(&cloud, first_row, written.points, self.options));
+            first_row += cloud.len();
             match &mut writer {
                 // A cloud in one piece is not copied by a format that needs all of it.
                 None if is_whole => report = strewn_io::write(path, &cloud, write, exec)?,
@@ -110,6 +119,9 @@ impl Output for PointFiles<'_> {
         if let Some(writer) = writer {
             report = writer.finish(exec)?;
         }
+        if let Some(records) = self.records.filter(|_| !is_in_place) {
+            records.save(self.survey, file, path)?;
+        }
         let note = format!(
             "{unlabelled} points are left unlabelled: they have a value that is not finite, or that \
              stands for no data"
@@ -119,4 +131,20 @@ impl Output for PointFiles<'_> {
         written.counts = (0..=u16::MAX).zip(counts).filter(|(_, count)| *count > 0).collect();
         Ok(written)
     }
+}
+
+/// A part's share of the sample of an output with `rows` points. The part starts at `first_row`.
+pub(crate) fn sample(
+    part: &Cloud<'_>,
+    first_row: usize,
+    rows: usize,
+    options: &OutputOptions,
+) -> Vec<([f64; 3], u16)> {
+    let Some(codes) = column(part, options.changes.target()).filter(|_| options.sample > 0) else {
+        return Vec::new();
+    };
+    let step = rows.div_ceil(options.sample).max(1);
+    let chosen = (first_row.next_multiple_of(step) - first_row..part.len()).step_by(step);
+    let placed = chosen.filter(|&row| is_finite(&part.positions()[row]));
+    placed.filter_map(|row| Some((part.positions()[row], as_code(codes.get(row))?))).collect()
 }
