@@ -119,6 +119,9 @@ pub(crate) struct Evaluate {
     /// Print JSON
     #[arg(long)]
     pub(crate) json: bool,
+    /// The attribute that holds the true classes [default: classification]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) attribute: Option<String>,
     #[command(flatten)]
     pub(crate) tiling: Tiling,
     #[command(flatten)]

@@ -12,12 +12,13 @@ use crate::watcher::Watcher;
 const WORST_FILES: usize = 10;
 
 /// Gives the number of inputs that failed.
-pub(crate) fn run(Evaluate { model, json, tiling, clouds }: &Evaluate) -> Result<usize> {
+pub(crate) fn run(Evaluate { model, json, attribute, tiling, clouds }: &Evaluate) -> Result<usize> {
     let pool = clouds.reading.pool()?;
     let options = tiling.options(clouds);
     let model = model::open(model, options.tile, &pool)?;
     let files = report::find_inputs(&clouds.inputs)?.files;
-    let scores = evaluate(&model, &files, &options, &Watcher::new(&files), &pool)?;
+    let scores =
+        evaluate(&model, &files, attribute.as_deref(), &options, &Watcher::new(&files), &pool)?;
     scores.failures.iter().for_each(|(_, error)| report::error(error));
     match scores.files.len() {
         0 => {}
@@ -48,9 +49,11 @@ fn print_tables(Evaluation { classes, confusion, unscored, files, .. }: &Evaluat
     print_table(&rows)?;
 
     let mut rows = vec![Vec::from_iter(["truth \\ label".into()].into_iter().chain(names()))];
-    rows.extend(names().zip(confusion.rows()).map(|(name, counts)| {
-        [name].into_iter().chain(counts.iter().map(u64::to_string)).collect()
-    }));
+    rows.extend(
+        names().zip(confusion.rows()).chain([("other codes".into(), confusion.others())]).map(
+            |(name, counts)| [name].into_iter().chain(counts.iter().map(u64::to_string)).collect(),
+        ),
+    );
     print("")?;
     print_table(&rows)?;
 
@@ -68,5 +71,8 @@ fn print_tables(Evaluation { classes, confusion, unscored, files, .. }: &Evaluat
     print(format_args!(
         "\nmiou {miou}, accuracy {accuracy}, over {} points; {unscored} others are not scored",
         confusion.points()
-    ))
+    ))?;
+    print(
+        "As in the papers, IoU and accuracy leave out points of other codes. Precision counts them.",
+    )
 }

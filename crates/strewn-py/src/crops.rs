@@ -84,7 +84,8 @@ fn parse_unit(text: &str) -> PyResult<(String, Option<f64>)> {
     Ok((unit.to_string(), unit.metres()))
 }
 
-/// The scores as JSON, from each point's place among the classes. A negative truth is not scored.
+/// The scores as JSON, from each point's place among the classes. A truth of -1 is a code that no
+/// class lists, and a lower one is not scored.
 #[pyfunction]
 fn score_classes(truth: Array<'_>, guess: Array<'_>, names: Vec<String>) -> PyResult<String> {
     let (truth, guess) = (truth.values::<i64>()?, guess.values::<i64>()?);
@@ -92,14 +93,14 @@ fn score_classes(truth: Array<'_>, guess: Array<'_>, names: Vec<String>) -> PyRe
         return Err(PyValueError::new_err("there must be a guess for each true class"));
     }
     let mut confusion = Confusion::new(names.len());
-    for (&truth, &guess) in truth.iter().zip(guess).filter(|(truth, _)| **truth >= 0) {
+    for (&truth, &guess) in truth.iter().zip(guess).filter(|(truth, _)| **truth >= -1) {
         if guess < 0 || truth.max(guess) as usize >= names.len() {
             let count = names.len();
             return Err(PyValueError::new_err(format!(
                 "{truth} or {guess} is none of {count} classes"
             )));
         }
-        confusion.add(truth as usize, guess as usize);
+        confusion.add(truth.try_into().ok(), guess as usize);
     }
     Ok(confusion.to_json(&names).to_string())
 }

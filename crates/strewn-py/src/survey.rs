@@ -81,13 +81,20 @@ fn evaluate_files(
     model: &Model,
     inputs: Vec<PathBuf>,
     reading: InputArguments,
+    attribute: Option<&str>,
 ) -> PyResult<(String, Vec<String>)> {
     let options = reading.options()?;
     watched(py, |observer, exec| {
         let inputs = Inputs::find(&inputs)?;
         inputs.warn(observer);
-        let mut scores =
-            strewn_survey::evaluate(&model.model, &inputs.files, &options, observer, exec)?;
+        let mut scores = strewn_survey::evaluate(
+            &model.model,
+            &inputs.files,
+            attribute,
+            &options,
+            observer,
+            exec,
+        )?;
         let first = scores.failures.drain(..).next();
         first.map_or_else(|| Ok(scores.to_json().to_string()), |(_, error)| Err(error))
     })

@@ -7,10 +7,11 @@ use strewn::exec::Executor;
 use strewn_model::{Class, Model};
 
 use crate::error::{Error, Result, ensure};
-use crate::inputs::Options;
+use crate::inputs::{CLASSIFICATION, Options};
 use crate::observer::Observer;
 use crate::outputs::{Confusion, Scorer};
 use crate::pipeline::Pipeline;
+use crate::stages::Repeats;
 
 /// A confusion matrix of more would not be read by anyone.
 const MOST_CLASSES: usize = 4096;
@@ -45,8 +46,9 @@ pub struct FileScore {
     pub accuracy: Option<f64>,
 }
 
-/// Labels the files as [`Job`](crate::Job) would, and compares with their `classification`. Points
-/// of codes that the model does not list are seen by the network, but not scored.
+/// Labels the files as [`Job`](crate::Job) would, but keeps no class, and compares with the
+/// attribute `truth`, by default `classification`. Points of codes that the model does not list
+/// count only against precision. A point that neighbouring files share counts once.
 ///
 /// # Errors
 /// If the model cannot label clouds, or the observer stops the run. A file's own error is among the
@@ -54,11 +56,13 @@ pub struct FileScore {
 pub fn evaluate(
     model: &Model,
     files: &[PathBuf],
+    truth: Option<&str>,
     options: &Options,
     observer: &dyn Observer,
     exec: &dyn Executor,
 ) -> Result<Evaluation> {
     let (mut pipeline, task) = Pipeline::of_model(model, options, false)?;
+    pipeline.stages.push(Box::new(Repeats));
     let classes = task.classes.clone();
     let count = classes.len();
     ensure!(
@@ -87,7 +91,7 @@ pub fn evaluate(
         }
     };
     let survey = pipeline.survey(files, observer, exec)?;
-    pipeline.run(&survey, &Scorer::new(task), done, exec)?;
+    pipeline.run(&survey, &Scorer::new(task, truth.unwrap_or(CLASSIFICATION)), done, exec)?;
     ensure!(
         all.confusion.points() > 0 || !all.failures.is_empty(),
         "no point can be scored: none that got a label has one of the model's codes, {:?}",

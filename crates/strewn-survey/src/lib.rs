@@ -14,7 +14,7 @@
 //! let pool = ThreadPool::new(4)?;
 //! let model = Model::open("model.safetensors", &pool)?;
 //! let inputs = Inputs::find(&["tiles"])?;
-//! let scores = evaluate(&model, &inputs.files, &Options::default(), &Silent, &pool)?;
+//! let scores = evaluate(&model, &inputs.files, None, &Options::default(), &Silent, &pool)?;
 //! println!("{:?}", scores.confusion.miou());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -26,7 +26,7 @@ const GRID: Grid = Grid { cell: 1.0, cells: [16; 2] };
 
 /// A row of stages, through which any number of files or clouds can go.
 pub struct Pipeline<'a> {
-    stages: Vec<Box<dyn Stage + 'a>>,
+    pub(crate) stages: Vec<Box<dyn Stage + 'a>>,
     pub(crate) input: InputOptions,
 }
 

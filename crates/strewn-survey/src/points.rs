@@ -11,6 +11,8 @@ use crate::error::Result;
 pub const LABEL: &str = "label";
 /// The attribute in which a network puts the softmax of each label.
 pub const CONFIDENCE: &str = "confidence";
+/// The attribute that marks the points which an earlier file holds too.
+pub(crate) const REPEATED: &str = "repeated";
 
 /// One number for each point under each name. NaN stands for no value.
 pub type Attributes = BTreeMap<String, Vec<f64>>;

@@ -8,7 +8,7 @@ from .model import Model
 _Inputs = Sequence[str | os.PathLike[str]]
 
 def evaluate_files(
-    model: Model, inputs: _Inputs, reading: Mapping[str, Any]
+    model: Model, inputs: _Inputs, reading: Mapping[str, Any], attribute: str | None
 ) -> tuple[str, list[str]]: ...
 def segment_files(
     model: Model, inputs: _Inputs, reading: Mapping[str, Any], writing: Mapping[str, Any]

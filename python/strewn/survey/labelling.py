@@ -20,6 +20,7 @@ def evaluate(
     separate: bool = False,
     units: str | None = None,
     ignore_class: Sequence[int] = (),
+    attribute: str | None = None,
     tile: float | None = None,
     **read: Any,
 ) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def evaluate(
     Raises OSError or ValueError if any file cannot be scored.
     """
     reading = _input_options(seamless, separate, units, ignore_class, tile, read)
-    scores, messages = _native.evaluate_files(_opened(model), _listed(inputs), reading)
+    scores, messages = _native.evaluate_files(_opened(model), _listed(inputs), reading, attribute)
     io._warn(messages)
     return json.loads(scores)
 

@@ -72,7 +72,7 @@ def _table(headings: Iterable[str], rows: Iterable[str]) -> str:
 
 def _classes(metrics: Mapping[str, Any], colours: Mapping[str, str]) -> str:
     rows = []
-    for (name, codes), counts in zip(metrics["codes"].items(), metrics["confusion"], strict=True):
+    for (name, codes), counts in zip(metrics["codes"].items(), metrics["confusion"], strict=False):
         ratios = (metrics[key][name] for key in ("iou", "precision", "recall"))
         cells = [
             ", ".join(map(str, codes)),
@@ -88,7 +88,7 @@ def _classes(metrics: Mapping[str, Any], colours: Mapping[str, str]) -> str:
 def _confusion(matrix: Sequence[Sequence[int]], colours: Mapping[str, str]) -> str:
     keys, rows = [_key(*pair) for pair in colours.items()], []
     for true, counts in enumerate(matrix):
-        row = f"<th>{keys[true]}</th>"
+        row = f"<th>{[*keys, 'Other codes'][true]}</th>"
         for predicted, count in enumerate(counts):
             share, tint = (
                 count / max(sum(counts), 1),

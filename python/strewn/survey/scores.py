@@ -12,7 +12,7 @@ from strewn import _native
 def score(truth: np.ndarray, guess: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
     """What `strewn evaluate --json` gives, from each point's place among the classes.
 
-    Points with a negative truth are not scored.
+    A truth of -1 is a code that no class lists, which counts only against precision.
     """
     truth, guess = (np.require(each, np.int64, ["C", "A"]) for each in (truth, guess))
     scores = json.loads(_native.score_classes(truth, guess, list(names)))

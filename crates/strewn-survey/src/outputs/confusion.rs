@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-/// For each true class, how many of its points were given each class.
+/// For each true class, how many of its points were given each class. A last row does the same for
+/// the points of all other codes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Confusion {
     classes: usize,
@@ -15,9 +16,10 @@ pub struct Confusion {
 pub struct Scores {
     /// The points that truly have the class.
     pub points: u64,
-    /// Of the points that have it or were given it, the share for which both hold.
+    /// Of the points that have it or were given it, the share for which both hold. As in the papers,
+    /// points of other codes do not count.
     pub iou: Option<f64>,
-    /// Of the points that were given it, the share that have it.
+    /// Of all points that were given it, whatever their code, the share that have it.
     pub precision: Option<f64>,
     /// Of the points that have it, the share that were given it.
     pub recall: Option<f64>,
@@ -30,15 +32,15 @@ fn share(part: u64, whole: u64) -> Option<f64> {
 impl Confusion {
     /// No points yet.
     pub fn new(classes: usize) -> Self {
-        Self { classes, counts: vec![0; classes * classes] }
+        Self { classes, counts: vec![0; (classes + 1) * classes] }
     }
 
-    /// Counts one point.
+    /// Counts one point. One with no `truth` has a code that no class lists.
     ///
     /// # Panics
     /// If there is no such class.
-    pub fn add(&mut self, truth: usize, label: usize) {
-        self.counts[truth * self.classes..][..self.classes][label] += 1;
+    pub fn add(&mut self, truth: Option<usize>, label: usize) {
+        self.counts[truth.unwrap_or(self.classes) * self.classes..][..self.classes][label] += 1;
     }
 
     /// Adds the points of another with the same classes.
@@ -48,21 +50,28 @@ impl Confusion {
 
     /// A row for each true class.
     pub fn rows(&self) -> impl Iterator<Item = &[u64]> {
-        self.counts.chunks_exact(self.classes.max(1))
+        self.counts.chunks_exact(self.classes.max(1)).take(self.classes)
     }
 
-    /// The number of points.
+    /// The row of the other codes.
+    pub fn others(&self) -> &[u64] {
+        &self.counts[self.classes * self.classes..]
+    }
+
+    /// The number of points that have one of the classes.
     pub fn points(&self) -> u64 {
-        self.counts.iter().sum()
+        self.rows().flatten().sum()
     }
 
     /// Each class's scores.
     pub fn scores(&self) -> impl Iterator<Item = Scores> {
         self.rows().enumerate().map(|(class, row)| {
             let given: u64 = self.rows().map(|other| other[class]).sum();
-            let (points, right) = (row.iter().sum(), row[class]);
+            let points = row.iter().sum();
+            let right = row[class];
             let iou = share(right, points + given - right);
-            Scores { points, iou, precision: share(right, given), recall: share(right, points) }
+            let precision = share(right, given + self.others()[class]);
+            Scores { points, iou, precision, recall: share(right, points) }
         })
     }
 
@@ -91,7 +100,7 @@ impl Confusion {
             "precision": by_name(|scores| scores.precision.into()),
             "recall": by_name(|scores| scores.recall.into()),
             "support": by_name(|scores| scores.points.into()),
-            "confusion": Vec::from_iter(self.rows()),
+            "confusion": Vec::from_iter(self.rows().chain([self.others()])),
         })
     }
 }

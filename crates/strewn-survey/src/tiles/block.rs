@@ -24,6 +24,8 @@ pub struct Block {
     pub wanted: Vec<bool>,
     /// The points that later stages must not see, such as noise that an earlier one found.
     pub hidden: Vec<bool>,
+    /// How many of the points, from the start, come from earlier files.
+    pub(crate) earlier: usize,
     /// The file's own points in the box.
     pub(super) is_core: Vec<bool>,
     pub(super) pages: Vec<PageRows>,
@@ -100,6 +102,7 @@ impl Neighbourhood {
             let [x, y, _] = points.positions[at];
             is_core[at] = core.holds(own.grid.bin([x, y]));
         }
-        Ok(Block { points, area, wanted: none()?, hidden: none()?, is_core, pages })
+        let earlier = pages.first().map_or(0, |page| page.start);
+        Ok(Block { points, area, earlier, wanted: none()?, hidden: none()?, is_core, pages })
     }
 }
