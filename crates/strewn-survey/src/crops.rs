@@ -186,7 +186,7 @@ impl Crops {
         exec: &dyn Executor,
     ) -> Result<(Points, Vec<Option<u16>>)> {
         ensure!(file < self.files.len(), "there is no file {file} among {}", self.files.len());
-        let mut points = self.files[file].bins.within(area, exec)?;
+        let mut points = self.files[file].bins.within(area, |_| true, exec)?;
         let codes = points.attributes.remove(&self.truth).unwrap_or_default();
         Ok((points, codes.into_iter().map(as_code).collect()))
     }

@@ -1,5 +1,6 @@
 //! Calibrates a model for eight bits on pieces of some files.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::error::{Error, Result, at, ensure};
 use crate::inputs::{InputOptions, Options, Source};
 use crate::observer::{Observer, Phase};
 use crate::pipeline::Pipeline;
-use crate::points::{Area, Points};
+use crate::points::{Area, Points, collect};
 use crate::tiles::{Grid, Scratch, Tile};
 
 /// Of more files than this, so many are taken at even steps.
@@ -110,16 +111,22 @@ fn read(
     Ok(tile)
 }
 
-/// A file's visible points, or squares from all over it that hold about `budget` of them.
+/// A file's visible points, or squares from all over it that share no point, and hold about `budget` of them.
 fn cut(tile: &Tile, budget: usize, exec: &dyn Executor) -> Result<Vec<Points>> {
     let bins = Vec::from_iter(tile.bins.bins());
     let total: usize = bins.iter().map(|bin| bin.1).sum();
     if total <= 2 * PIECE_POINTS.min(budget) {
-        return Ok(vec![tile.bins.within(&[[f64::NEG_INFINITY; 2], [f64::INFINITY; 2]], exec)?]);
+        return Ok(vec![tile.bins.within(
+            &[[f64::NEG_INFINITY; 2], [f64::INFINITY; 2]],
+            |_| true,
+            exec,
+        )?]);
     }
     let count = budget.min(total).div_ceil(PIECE_POINTS);
     let side = tile.bins.grid.sides()[0];
-    let squares = (0..count).map(|number| {
+    let mut taken = HashSet::new();
+    let mut pieces = Vec::new();
+    for number in 0..count {
         // Steps of the golden ratio do not fall in with the columns of bins.
         let centre =
             bins[((0.5 + number as f64 * 0.618_034).fract() * bins.len() as f64) as usize].0;
@@ -134,7 +141,34 @@ fn cut(tile: &Tile, budget: usize, exec: &dyn Executor) -> Result<Vec<Points>> {
         let reach = fitting.last().map_or(0.0, |ring| ring.0 as f64);
         let area: Area =
             [-reach, reach + 1.0].map(|edge| centre.map(|at| (at as f64 + edge) * side));
-        tile.bins.within(&area, exec)
-    });
-    squares.collect()
+        let is_free = |bin| ring(bin) as f64 <= reach && !taken.contains(&bin);
+        let piece = tile.bins.within(&area, is_free, exec)?;
+        taken.extend(bins.iter().map(|bin| bin.0).filter(|&bin| ring(bin) as f64 <= reach));
+        if !piece.positions.is_empty() {
+            pieces.push(cropped(piece)?);
+        }
+    }
+    Ok(pieces)
+}
+
+/// One bin of a dense scan may hold many times a piece's points. This keeps those around one.
+fn cropped(mut piece: Points) -> Result<Points> {
+    const MOST: usize = 2 * PIECE_POINTS;
+    if piece.positions.len() <= MOST {
+        return Ok(piece);
+    }
+    let centre = piece.positions[piece.positions.len() / 2];
+    let distance = |&row: &usize| {
+        let [x, y, _] = piece.positions[row];
+        (x - centre[0]).abs().max((y - centre[1]).abs())
+    };
+    let mut rows = collect(0..piece.positions.len())?;
+    rows.select_nth_unstable_by(MOST, |a, b| distance(a).total_cmp(&distance(b)).then(a.cmp(b)));
+    rows.truncate(MOST);
+    rows.sort_unstable();
+    piece.positions = collect(rows.iter().map(|&row| piece.positions[row]))?;
+    for values in piece.attributes.values_mut() {
+        *values = collect(rows.iter().map(|&row| values[row]))?;
+    }
+    Ok(piece)
 }

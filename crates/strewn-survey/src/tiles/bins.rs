@@ -174,9 +174,14 @@ impl Bins {
         })
     }
 
-    /// The points in a box, its edges included, in the file's order.
-    pub(crate) fn within(&self, area: &Area, exec: &dyn Executor) -> Result<Points> {
-        join(&self.slices(area, |_| true, exec)?, &self.filter.fields, exec)
+    /// The points in a box, its edges included, in the file's order. `keep` chooses the bins.
+    pub(crate) fn within(
+        &self,
+        area: &Area,
+        keep: impl Fn(Bin) -> bool,
+        exec: &dyn Executor,
+    ) -> Result<Points> {
+        join(&self.slices(area, keep, exec)?, &self.filter.fields, exec)
     }
 
     /// The points in a box, from the bins that `keep` accepts.
