@@ -215,7 +215,7 @@ const AMBIGUOUS: &str = "For an input that is ambiguous";
 // What every subcommand takes.
 #[derive(Args)]
 pub(crate) struct Reading {
-    /// The number of threads [default: all cores]
+    /// The number of threads [default: OMP_NUM_THREADS, or all cores]
     #[arg(long, value_name = "N", value_parser = thread_counts())]
     threads: Option<usize>,
     #[arg(long, value_name = "NAME", help_heading = AMBIGUOUS)]
@@ -248,9 +248,15 @@ impl Reading {
     }
 
     pub(crate) fn pool(&self) -> strewn::Result<ThreadPool> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        ThreadPool::new(self.threads.unwrap_or_else(cores).min(ThreadPool::MAX_THREADS))
+        ThreadPool::new(self.threads.unwrap_or_else(default_threads))
     }
+}
+
+/// The number in `OMP_NUM_THREADS`, or else that of the cores.
+pub fn default_threads() -> usize {
+    let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|count| count.trim().parse().ok());
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    asked.filter(|&count| count > 0).unwrap_or_else(cores).min(ThreadPool::MAX_THREADS)
 }
 
 fn thread_counts() -> RangedU64ValueParser<usize> {

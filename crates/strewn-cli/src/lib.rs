@@ -19,6 +19,7 @@ use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, bail};
+pub use arguments::default_threads;
 use arguments::{Cli, Command};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 pub use cluster::{Cluster, TaskResult};

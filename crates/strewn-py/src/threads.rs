@@ -68,11 +68,7 @@ fn thread_pool_name() -> &'static str {
 
 fn default_count() -> usize {
     static COUNT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-    *COUNT.get_or_init(|| {
-        let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|count| count.parse().ok());
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        asked.filter(|&count| count > 0).unwrap_or_else(cores).min(ThreadPool::MAX_THREADS)
-    })
+    *COUNT.get_or_init(strewn_cli::default_threads)
 }
 
 fn host_pool() -> Option<HostPool> {
