@@ -17,7 +17,7 @@ from strewn.ops.scatter import axis, messages
 from strewn.scatter import _arrays as _array_module
 
 _arrays: Any = _array_module
-"""Its results are arrays, though the signatures here must tell TorchScript that they are tensors."""
+"""Its results are arrays, though these signatures must tell TorchScript that they are tensors."""
 
 
 def _is_direct(src: Any, index: Any, out: Any) -> bool:
