@@ -1,0 +1,194 @@
+//! The stage that finds the terrain, describes each point by it, and takes out plain noise.
+
+use std::collections::BTreeMap;
+
+use strewn::exec::{self, Executor};
+use strewn::memory;
+use strewn_model::{Model, Progress, no_progress};
+
+use super::coarse::{self, Chances};
+use super::stage::Stage;
+use crate::error::Result;
+use crate::inputs::Statistics;
+use crate::points::{Area, HIGH_NOISE, LABEL, LOW_NOISE, Points, collect};
+use crate::terrain::{ATTRIBUTES, CELL, Cells, Noise, Returns, Surface, Window};
+use crate::tiles::{Bin, Block, Overview, Tile};
+
+/// The feature that is a point's height above the terrain, in metres.
+pub const HEIGHT: &str = "height_above_terrain";
+/// Points that span more cells than this are described in several groups.
+const GROUP: i64 = 520;
+const CHUNK: usize = 1 << 14;
+
+/// Adds the features [`HEIGHT`] and [`ATTRIBUTES`]. Noise gets its [`LABEL`], and is hidden.
+///
+/// It reads only the overview, so no point needs a buffer.
+#[derive(Debug)]
+pub struct Terrain<'a> {
+    network: &'a Model,
+    reach: i64,
+    /// Those of the current file.
+    chances: Option<Chances>,
+}
+
+/// One task's share of the results.
+struct Chunk<'a> {
+    /// [`ATTRIBUTES`], and then the heights.
+    features: Vec<&'a mut [f32]>,
+    noise: &'a mut [Option<Noise>],
+}
+
+impl<'a> Terrain<'a> {
+    /// Takes a model's [terrain network](Model::terrain).
+    ///
+    /// # Errors
+    /// If that is not a network for cells.
+    pub fn new(network: &'a Model) -> Result<Self> {
+        Ok(Self { network, reach: coarse::reach(network)?, chances: None })
+    }
+}
+
+impl Stage for Terrain<'_> {
+    fn buffer(&self) -> f64 {
+        0.0
+    }
+
+    fn overview_buffer(&self) -> f64 {
+        (Surface::REACH + self.reach + 1) as f64 * CELL
+    }
+
+    fn reads(&self) -> Vec<String> {
+        Returns::ATTRIBUTES.map(String::from).into()
+    }
+
+    fn adds(&self) -> Vec<String> {
+        ATTRIBUTES.into_iter().chain([HEIGHT, LABEL]).map(String::from).collect()
+    }
+
+    fn begin(&mut self, _: &[String], _: &Statistics) -> Result<()> {
+        self.chances = None;
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        block: &mut Block,
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<()> {
+        let overviews =
+            Vec::from_iter(block.tiles.iter().filter_map(|tile| tile.overview.as_ref()));
+        let chances = self.chances.get_or_insert_with(|| {
+            // The file, and as much around it as its blocks may reach.
+            let own = block.tiles[block.own].overview.as_ref().and_then(|own| own.window);
+            let margin = Surface::REACH + (block.buffer / CELL).min(GROUP as f64) as i64 + 1;
+            let near = own.unwrap_or(Window::of([0; 2])).grown(margin);
+            let parts = overviews.iter().filter_map(|each| each.window?.intersection(near));
+            Chances::new(parts.reduce(Window::union).unwrap_or(near))
+        });
+        let noise = describe(&mut block.points, self.network, chances, &overviews, progress, exec)?;
+        let labels = noise.iter().zip(&mut block.hidden).map(|(noise, is_hidden)| {
+            *is_hidden |= noise.is_some();
+            match noise {
+                Some(Noise::Low) => LOW_NOISE.into(),
+                Some(Noise::High) => HIGH_NOISE.into(),
+                None => f64::NAN,
+            }
+        });
+        block.points.attributes.insert(LABEL.into(), collect(labels)?);
+        Ok(())
+    }
+}
+
+/// Reads squares of one file with the terrain's features, for training and calibration.
+#[derive(Debug)]
+pub(crate) struct Squares {
+    pub(crate) tile: Tile,
+    chances: Option<Chances>,
+}
+
+impl Squares {
+    pub(crate) fn new(tile: Tile) -> Self {
+        Self { chances: tile.overview.as_ref().and_then(|own| own.window).map(Chances::new), tile }
+    }
+
+    /// The points in a box, from the bins that `keep` accepts, as the fine network sees them after
+    /// this terrain `network`, if any.
+    pub(crate) fn within(
+        &mut self,
+        area: &Area,
+        keep: impl Fn(Bin) -> bool,
+        network: Option<&Model>,
+        exec: &dyn Executor,
+    ) -> Result<Points> {
+        let mut points = self.tile.bins.within(area, keep, exec)?;
+        if let (Some(network), Some(chances)) = (network, &mut self.chances) {
+            let overviews = Vec::from_iter(&self.tile.overview);
+            let noise =
+                describe(&mut points, network, chances, &overviews, &mut no_progress, exec)?;
+            points.retain(&collect(noise.iter().map(Option::is_none))?);
+        }
+        Ok(points)
+    }
+}
+
+/// Gives points of these overviews their features, and says which are noise.
+fn describe(
+    points: &mut Points,
+    network: &Model,
+    chances: &mut Chances,
+    overviews: &[&Overview],
+    progress: &mut Progress<'_>,
+    exec: &dyn Executor,
+) -> Result<Vec<Option<Noise>>> {
+    let positions = &points.positions;
+    let [numbers, counts] = Returns::ATTRIBUTES.map(|name| points.attributes.get(name));
+    let returns = numbers.zip(counts);
+    let mut noise = collect(std::iter::repeat_n(None, positions.len()))?;
+    let columns = (0..=ATTRIBUTES.len()).map(|_| memory::zeros::<f32>(positions.len()));
+    let mut columns: Vec<_> = columns.collect::<Result<_, _>>()?;
+    let mut pieces = Vec::from_iter(columns.iter_mut().map(|column| column.chunks_mut(CHUNK)));
+    let mut chunks = Vec::from_iter(noise.chunks_mut(CHUNK).map(|noise| Chunk {
+        features: pieces.iter_mut().filter_map(Iterator::next).collect(),
+        noise,
+    }));
+
+    for (window, rows) in groups(positions)? {
+        let near = window.grown(Surface::REACH);
+        let cells = coarse::cells(overviews, near.grown(Cells::REACH), exec)?;
+        let chances = chances.of(&cells.indices(), near, network, overviews, progress, exec)?;
+        let surface = Surface::new(&cells, &chances, exec)?;
+        exec::for_each_chunk_mut(exec, &mut chunks, 1, |number, chunk| {
+            let Chunk { features, noise } = &mut chunk[0];
+            let before = |chunk: usize| rows.partition_point(|&row| (row as usize) < chunk * CHUNK);
+            for row in rows[before(number)..before(number + 1)].iter().map(|&row| row as usize) {
+                let returns = returns.map(|(number, count)| Returns::new(number[row], count[row]));
+                let point = surface.describe(positions[row], returns.unwrap_or_default());
+                let values = point.attributes.into_iter().chain([point.height]);
+                features.iter_mut().zip(values).for_each(|(all, value)| all[row % CHUNK] = value);
+                noise[row % CHUNK] = point.noise;
+            }
+        });
+    }
+    let names = ATTRIBUTES.into_iter().chain([HEIGHT]).map(String::from);
+    points.features.extend(names.zip(columns));
+    Ok(noise)
+}
+
+/// The rows in each square of [`GROUP`] cells, with the box around them.
+fn groups(positions: &[[f64; 3]]) -> Result<Vec<(Window, Vec<u32>)>> {
+    let cell = |&[x, y, _]: &[f64; 3]| Window::around([[x, y]; 2]);
+    let Some(all) = positions.iter().map(cell).reduce(Window::union) else { return Ok(Vec::new()) };
+    if all.size().iter().all(|&cells| cells <= GROUP) {
+        return Ok(vec![(all, collect(0..positions.len() as u32)?)]);
+    }
+    let mut groups = BTreeMap::new();
+    for (row, own) in (0..).zip(positions.iter().map(cell)) {
+        let key = [0, 1].map(|axis| (own.low[axis] - all.low[axis]) / GROUP);
+        let (window, rows) = groups.entry(key).or_insert((own, Vec::new()));
+        *window = own.union(*window);
+        memory::reserve(rows, 1)?;
+        rows.push(row);
+    }
+    Ok(groups.into_values().collect())
+}
