@@ -12,15 +12,15 @@ CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io > stre
 MODULES = {
     "strewn": """conv norm sphere points attention boxes > gemm coords > segment strided
         > element rows > simd > exec > memory > dtype error""",
-    "strewn-io": """reader writer > meaning > origin > formats > records colours notes > cloud > attribute names
-        > options output report source stream system > error numbers""",
-    "strewn-model": """quantize segment > model > runtime > program > ops > sites plans > format
-        > features > tiling > progress > error""",
+    "strewn-io": """reader writer > meaning > origin > formats > records colours notes > cloud
+        > attribute names > options output report source stream system > error numbers""",
+    "strewn-model": """quantize segment > model > ready runtime > program > ops > sites plans
+        > format > features > tiling > progress > error""",
     "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
-        > tiles > inputs > observer points > error""",
+        > tiles > inputs simulate terrain > observer points > error""",
     "strewn-cli": """evaluate info quantize segment voxelize > cluster model picture watcher
         > arguments > report wildcards""",
-    "strewn-py": """attention boxes crops quantize survey
+    "strewn-py": """attention boxes crops quantize survey terrain
         > command conv io model norm points segment sphere strided
         > coords gemm signals > arena arrays threads > errors""",
 }

@@ -106,31 +106,37 @@ class PointUNet(nn.Module):
     """A small U-Net between two networks on single points: the one that `strewn train` uses.
 
     Points of one voxel can get different scores, as ground and low vegetation must. `planes` are
-    the channels of each level, the finest first; the points have as many as the finest.
+    the channels of each level, the finest first; the points have as many as the finest. A `planar`
+    one convolves along x and y alone, as the terrain's does.
     """
 
     def __init__(
-        self, in_channels: int, out_channels: int, planes: Sequence[int] = (16, 24, 32, 48)
+        self,
+        in_channels: int,
+        out_channels: int,
+        planes: Sequence[int] = (16, 24, 32, 48),
+        planar: bool = False,
     ) -> None:
         super().__init__()
         if not planes or min(planes) < 1:
             raise ValueError(f"expected one or more positive planes, not {planes}")
         width, levels = planes[0], list(pairwise(planes))
+        size, step = ((3, 3, 1), (2, 2, 1)) if planar else ((3, 3, 3), (2, 2, 2))
         # `--init` finds the layers of saved models by these names.
         self.points = nn.Sequential(
             _normed(me.MinkowskiLinear(in_channels, width, bias=False), width),
             _normed(me.MinkowskiLinear(width, width, bias=False), width),
         )
-        self.stem = _normed(me.MinkowskiConvolution(width, width, 3, dimension=3), width)
+        self.stem = _normed(me.MinkowskiConvolution(width, width, size, dimension=3), width)
         self.downs = nn.ModuleList(
             nn.Sequential(
-                _normed(me.MinkowskiConvolution(fine, coarse, 2, 2, dimension=3), coarse),
-                _Residual(coarse),
+                _normed(me.MinkowskiConvolution(fine, coarse, step, step, dimension=3), coarse),
+                _Residual(coarse, size),
             )
             for fine, coarse in levels
         )
-        self.bottom = _Residual(planes[-1])
-        self.ups = nn.ModuleList(_Up(coarse, fine) for fine, coarse in reversed(levels))
+        self.bottom = _Residual(planes[-1], size)
+        self.ups = nn.ModuleList(_Up(coarse, fine, size, step) for fine, coarse in reversed(levels))
         self.from_voxel = me.MinkowskiLinear(width, width, bias=False)
         self.from_point = me.MinkowskiLinear(width, width)
         self.head = nn.Sequential(
@@ -158,9 +164,9 @@ def _normed(layer: nn.Module, channels: int) -> nn.Sequential:
 
 
 class _Residual(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, size: Sequence[int]) -> None:
         super().__init__()
-        self.conv = me.MinkowskiConvolution(channels, channels, 3, dimension=3)
+        self.conv = me.MinkowskiConvolution(channels, channels, size, dimension=3)
         self.norm, self.relu = me.MinkowskiBatchNorm(channels), me.MinkowskiReLU(inplace=True)
 
     def forward(self, x: me.SparseTensor) -> me.SparseTensor:
@@ -170,11 +176,11 @@ class _Residual(nn.Module):
 class _Up(nn.Module):
     """Adds a level to the finer one's skip, which costs less than joining their channels."""
 
-    def __init__(self, coarse: int, fine: int) -> None:
+    def __init__(self, coarse: int, fine: int, size: Sequence[int], step: Sequence[int]) -> None:
         super().__init__()
-        self.conv = me.MinkowskiConvolutionTranspose(coarse, fine, 2, 2, dimension=3)
+        self.conv = me.MinkowskiConvolutionTranspose(coarse, fine, step, step, dimension=3)
         self.norm, self.relu = me.MinkowskiBatchNorm(fine), me.MinkowskiReLU(inplace=True)
-        self.block = _Residual(fine)
+        self.block = _Residual(fine, size)
 
     def forward(self, x: me.SparseTensor, skip: me.SparseTensor) -> me.SparseTensor:
         return self.block(self.relu(self.norm(self.conv(x, skip)) + skip))

@@ -7,6 +7,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use strewn::exec::ThreadPool;
 use strewn_io::{Encoding, Format, ReadOptions, WriteOptions};
+use strewn_model::AIRBORNE;
 use strewn_survey::{Options, Units};
 
 /// Inspect, thin, label and score point clouds
@@ -19,6 +20,11 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Label airborne LiDAR with the ready model: ground, vegetation, buildings and noise
+    #[command(mut_arg("model", |model| {
+        model.long("model").hide(true).required(false).default_value(AIRBORNE)
+    }))]
+    Classify(Segment),
     /// Describe clouds or a model: points, fields, bounds, units, density and classes
     Info(Info),
     /// Keep one averaged point for each voxel, with its most frequent class
@@ -92,6 +98,9 @@ pub(crate) struct Segment {
     /// Add each label's softmax as an attribute [default name: confidence]
     #[arg(long, value_name = "NAME", require_equals = true)]
     pub(crate) confidence: Option<Option<String>>,
+    /// The metres at which vegetation becomes medium (4) and high (5) [ready model: 0.5,1.5]
+    #[arg(long, value_name = "MEDIUM,HIGH", value_parser = two_numbers)]
+    pub(crate) vegetation_heights: Option<[f64; 2]>,
     /// Pass over the inputs whose output this model, these options and these inputs made
     #[arg(long)]
     pub(crate) resume: bool,
@@ -139,7 +148,7 @@ pub(crate) struct Quantize {
     pub(crate) clouds: Clouds,
 }
 
-const MODEL: &str = "A .safetensors file from strewn train or strewn.export";
+const MODEL: &str = "A .safetensors file from strewn train or strewn.export, or airborne";
 const UNITS: &str =
     "metre, foot, us-foot, cm or mm, whatever the files state; or two, for x,y and for z";
 
@@ -266,6 +275,12 @@ fn thread_counts() -> RangedU64ValueParser<usize> {
 fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite());
     number.ok_or("it must be a positive number")
+}
+
+fn two_numbers(text: &str) -> Result<[f64; 2], &'static str> {
+    let number = |word: &str| word.trim().parse().ok();
+    let numbers = text.split_once(',').and_then(|(a, b)| Some([number(a)?, number(b)?]));
+    numbers.ok_or("it must be two numbers, such as 0.5,2")
 }
 
 fn character(text: &str) -> Result<char, &'static str> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf, absolute};
 use anyhow::{Result, anyhow, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
+use strewn_model::AIRBORNE;
 use strewn_survey::{Job, Survey};
 
 use crate::arguments::Segment;
@@ -64,11 +65,13 @@ pub(crate) fn run(
     let shared = passed_on(matches);
     // A worker's current folder is not this one.
     let whole = |path: &Path| absolute(path).map(PathBuf::into_os_string);
+    let is_ready = arguments.model.as_os_str() == AIRBORNE;
+    let model = if is_ready { AIRBORNE.into() } else { whole(&arguments.model)? };
     let mut commands = Vec::new();
     for &file in pending {
         let needed = job.survey.needed_by(file);
         let part = needed.partition_point(|&other| other < file);
-        let mut words = vec!["segment".into(), whole(&arguments.model)?];
+        let mut words = vec!["segment".into(), model.clone()];
         for other in needed {
             words.push(whole(&files[other])?);
         }

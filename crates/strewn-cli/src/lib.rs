@@ -1,4 +1,4 @@
-//! The `strewn` command: `info`, `voxelize`, `segment`, `evaluate` and `quantize`.
+//! The `strewn` command: `classify`, `info`, `voxelize`, `segment`, `evaluate` and `quantize`.
 //!
 //! It is a library so that the binary and the Python wheel's script are the same code.
 
@@ -59,7 +59,9 @@ fn execute(matches: &ArgMatches, cluster: Option<&mut dyn Cluster>) -> Result<us
     match Cli::from_arg_matches(matches)?.command {
         Command::Info(arguments) => info::run(&arguments),
         Command::Voxelize(arguments) => voxelize::run(&arguments).map(|()| 0),
-        Command::Segment(arguments) => segment::run(&arguments, own, cluster),
+        Command::Classify(arguments) | Command::Segment(arguments) => {
+            segment::run(&arguments, own, cluster)
+        }
         Command::Evaluate(arguments) => evaluate::run(&arguments),
         Command::Quantize(arguments) => quantize::run(&arguments).map(|()| 0),
         Command::Train { .. } => {

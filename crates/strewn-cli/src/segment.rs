@@ -1,4 +1,4 @@
-//! `strewn segment`.
+//! `strewn segment`, and `strewn classify`, which is that with the ready model.
 
 use std::path::PathBuf;
 
@@ -21,7 +21,8 @@ pub(crate) fn run(
     cluster: Option<&mut dyn Cluster>,
 ) -> Result<usize> {
     let pool = arguments.clouds.reading.pool()?;
-    let options = arguments.tiling.options(&arguments.clouds);
+    let mut options = arguments.tiling.options(&arguments.clouds);
+    options.vegetation_heights = arguments.vegetation_heights;
     let model = model::open(&arguments.model, options.tile, &pool)?;
     let inputs = Inputs::find(&arguments.clouds.inputs)?.without(&arguments.output)?;
     let mut writing = output_options(arguments);

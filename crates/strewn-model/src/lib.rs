@@ -33,15 +33,19 @@ mod plans;
 mod program;
 mod progress;
 mod quantize;
+mod ready;
 mod runtime;
 mod segment;
 mod sites;
 mod tiling;
 
 pub use error::{Error, FORMAT_VERSION, Result};
-pub use format::{Class, Task, Tensor, Tensors, Training, Unit, Values, encode, layer_tensors};
+pub use format::{
+    Class, Task, Tensor, Tensors, Training, Unit, Values, encode, layer_tensors, terrain_file,
+};
 pub use model::Model;
 pub use progress::{Progress, no_progress};
 pub use quantize::Calibration;
+pub use ready::{AIRBORNE, read_model};
 pub use runtime::{Output, Workspace};
 pub use segment::{Labels, Request, Segmenter, Tiles};

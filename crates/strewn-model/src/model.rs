@@ -1,6 +1,5 @@
 //! A network that is ready to run.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -12,6 +11,7 @@ use crate::format::{self, Contents, Dense, Task};
 use crate::ops::{Matrices, Packed, Role};
 use crate::program::{Schedule, fuse, lower};
 use crate::progress::Progress;
+use crate::ready::open;
 use crate::runtime::{Input, Network, Output, Workspace};
 use crate::sites::Points;
 use crate::tiling::Core;
@@ -27,20 +27,19 @@ pub struct Model {
     grids: Vec<Option<Dense>>,
     extent: Option<Vec<usize>>,
     task: Option<Task>,
+    terrain: Option<Box<Self>>,
     version: u64,
     checksum: String,
 }
 
 impl Model {
-    /// Opens a file that `strewn.export` wrote.
+    /// Opens a file that `strewn.export` wrote, or the ready model by its name, [`AIRBORNE`](crate::AIRBORNE).
     ///
     /// # Errors
     /// If the file cannot be read, is not a model, is damaged, or is of a later format version.
     pub fn open(path: impl AsRef<Path>, exec: &dyn Executor) -> Result<Self> {
-        let mut file = File::open(path)?;
-        let metadata = file.metadata()?;
-        ensure!(metadata.is_file(), Format, "this is not a file");
-        Self::read(&mut file, metadata.len(), exec)
+        let (mut source, len) = open(path.as_ref())?;
+        Self::read(&mut source, len, exec)
     }
 
     /// As [`Model::open`], from the contents of a file.
@@ -52,7 +51,13 @@ impl Model {
     }
 
     fn read(source: &mut dyn Read, len: u64, exec: &dyn Executor) -> Result<Self> {
-        let Contents { version, graph, task, tensors, checksum, .. } = format::read(source, len)?;
+        Self::new(format::read(source, len)?, exec)
+    }
+
+    fn new(contents: Contents, exec: &dyn Executor) -> Result<Self> {
+        let terrain =
+            contents.terrain()?.map(|bytes| Self::read_terrain(bytes, exec)).transpose()?;
+        let Contents { version, graph, task, tensors, checksum, .. } = contents;
         let (mut program, mut matrices) = lower(&graph, &tensors)?;
         drop(tensors);
         if let Some(task) = &task {
@@ -75,9 +80,22 @@ impl Model {
             grids,
             extent: graph.extent,
             task,
+            terrain,
             version,
             checksum,
         })
+    }
+
+    fn read_terrain(mut bytes: &[u8], exec: &dyn Executor) -> Result<Box<Self>> {
+        let len = bytes.len() as u64;
+        let contents = format::read(&mut bytes, len)?;
+        ensure!(contents.terrain()?.is_none(), Format, "the terrain network has one of its own");
+        Self::new(contents, exec).map(Box::new)
+    }
+
+    /// The coarse network that finds the terrain, if this one reads heights above that.
+    pub fn terrain(&self) -> Option<&Self> {
+        self.terrain.as_deref()
     }
 
     /// The format version of its file.

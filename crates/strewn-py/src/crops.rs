@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use strewn_survey::{Area, Confusion, Inputs, Units};
+use strewn_survey::{Area, Confusion, Inputs, Options, Units};
 
 use crate::arrays::{Array, Indices};
 use crate::errors::{Raise, parse};
@@ -28,15 +28,23 @@ struct Crops(strewn_survey::Crops);
 #[pymethods]
 impl Crops {
     #[new]
-    #[pyo3(signature = (attributes, codes, units, bin, attribute = "classification"))]
+    #[pyo3(signature = (attributes, codes, units, ignore, bin, attribute = "classification"))]
     fn new(
         attributes: Vec<String>,
         codes: Vec<u16>,
         units: Option<&str>,
+        ignore: Vec<u16>,
         bin: f64,
         attribute: &str,
     ) -> PyResult<Self> {
-        Ok(Self(strewn_survey::Crops::new(&attributes, &codes, attribute, parse(units)?, bin)))
+        let mut options = Options::default();
+        options.units = parse(units)?;
+        options.ignore = ignore;
+        Ok(Self(strewn_survey::Crops::new(&attributes, &codes, attribute, &options, bin)))
+    }
+
+    fn set_terrain(&mut self, py: Python<'_>, contents: &[u8]) -> PyResult<()> {
+        run(py, |exec| self.0.set_terrain(strewn_model::Model::from_bytes(contents, exec)?))
     }
 
     fn add(&mut self, py: Python<'_>, path: PathBuf, read: Reading) -> PyResult<FileSummary> {
@@ -56,13 +64,16 @@ impl Crops {
         )
     }
 
-    fn within<'py>(&self, py: Python<'py>, file: usize, area: Area) -> PyResult<Crop<'py>> {
+    fn within<'py>(&mut self, py: Python<'py>, file: usize, area: Area) -> PyResult<Crop<'py>> {
         let (points, codes) = run(py, |exec| self.0.within(file, &area, exec))?;
+        let widened =
+            |(name, values): (_, Vec<f32>)| (name, values.into_iter().map(f64::from).collect());
+        let features = points.features.into_iter().map(widened);
         let lent = |(name, values)| (name, PyArray1::from_vec(py, values));
         Ok((
             PyArray1::from_vec(py, points.positions.into_flattened()),
             PyArray1::from_iter(py, codes.into_iter().map(|code| code.map_or(-1, i32::from))),
-            points.attributes.into_iter().map(lent).collect(),
+            points.attributes.into_iter().chain(features).map(lent).collect(),
         ))
     }
 }

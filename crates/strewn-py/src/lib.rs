@@ -20,6 +20,7 @@ mod signals;
 mod sphere;
 mod strided;
 mod survey;
+mod terrain;
 mod threads;
 
 use pyo3::prelude::*;
@@ -56,6 +57,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     sphere::register(module)?;
     strided::register(module)?;
     survey::register(module)?;
+    terrain::register(module)?;
     threads::register(module)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use numpy::PyArray1;
@@ -21,8 +21,8 @@ use crate::signals::run_interruptibly;
 use crate::threads::run;
 
 crate::exports!(
-    compute_features, encode_model, feature_text, parse_feature, read_weights, save_model,
-    voxel_coordinates; Model
+    compute_features, encode_model, feature_text, parse_feature, read_model, read_weights, save_model,
+    terrain_file, voxel_coordinates; Model
 );
 
 type Floats<'py> = Bound<'py, PyArray1<f32>>;
@@ -40,15 +40,7 @@ pub(crate) struct Model {
 impl Model {
     #[staticmethod]
     fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        let with_path = |error| {
-            let cause = match error {
-                Error::Io(cause) => cause.into(),
-                Error::Kernel(cause) => cause.into(),
-                other => strewn_io::Cause::Format(other.to_string()),
-            };
-            strewn_io::Error::new(&path, cause)
-        };
-        run(py, |exec| strewn_model::Model::open(&path, exec).map_err(with_path)).map(Self::new)
+        run(py, |exec| strewn_model::Model::open(&path, exec).map_err(about(&path))).map(Self::new)
     }
 
     #[staticmethod]
@@ -75,6 +67,7 @@ impl Model {
             "features": task.features,
             "codes": Vec::from_iter(codes),
             "unit": task.unit.as_ref().map(|unit| (&unit.name, unit.metres)),
+            "vegetation_heights": task.vegetation_heights,
             "density": task.training.as_ref().map(|training| training.density),
             "density_range": task.training.as_ref().map(|training| training.density_range()),
             "ranges": task.training.as_ref().map(|training| &training.ranges),
@@ -151,6 +144,17 @@ impl Model {
     }
 }
 
+fn about(path: &Path) -> impl Fn(Error) -> strewn_io::Error {
+    move |error| {
+        let cause = match error {
+            Error::Io(cause) => cause.into(),
+            Error::Kernel(cause) => cause.into(),
+            other => strewn_io::Cause::Format(other.to_string()),
+        };
+        strewn_io::Error::new(path, cause)
+    }
+}
+
 fn as_json(feature: &Feature) -> String {
     serde_json::to_string(feature).expect("a feature is only strings and numbers")
 }
@@ -178,12 +182,24 @@ fn encode_model<'py>(
     let copies = tensors.into_iter().map(|(name, array)| {
         let values = match array.dtype {
             DType::I32 => memory::copied(array.values()?).map(Values::I32),
+            DType::I8 => memory::copied(array.values()?).map(Values::I8),
             _ => memory::copied(array.values()?).map(Values::F32),
         };
         Ok((name, Tensor { shape: array.shape().to_vec(), values: values.map_err(Raise::raise)? }))
     });
     let contents = strewn_model::encode(graph, task, &copies.collect::<PyResult<_>>()?);
     Ok(PyBytes::new(py, &contents.map_err(Raise::raise)?))
+}
+
+/// The contents of a model's file, or of the ready model.
+#[pyfunction]
+fn read_model(py: Python<'_>, path: PathBuf) -> PyResult<Vec<u8>> {
+    run(py, |_| strewn_model::read_model(&path).map_err(about(&path)))
+}
+
+#[pyfunction]
+fn terrain_file(contents: &[u8]) -> PyResult<Option<Vec<u8>>> {
+    strewn_model::terrain_file(contents).map_err(Raise::raise)
 }
 
 /// Each tensor of weights, flat and with its shape, under the name `LAYER.FIELD`.

@@ -19,6 +19,7 @@ struct InputArguments {
     read: Reading,
     units: Option<String>,
     ignore: Vec<u16>,
+    vegetation_heights: Option<[f64; 2]>,
     tile: Option<f64>,
     seamless: bool,
     separate: bool,
@@ -30,6 +31,7 @@ impl InputArguments {
         options.read = self.read.options()?;
         options.units = parse(self.units.as_deref())?;
         options.ignore = self.ignore;
+        options.vegetation_heights = self.vegetation_heights;
         options.tile = self.tile;
         options.seamless = self.seamless;
         options.separate = self.separate;

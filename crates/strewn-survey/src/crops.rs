@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use strewn::exec::Executor;
 use strewn_io::{Cloud, ReadOptions};
+use strewn_model::Model;
 
 use crate::error::{Result, ensure};
-use crate::inputs::{InputOptions, Options, PointFilter, Source, Units, column};
+use crate::inputs::{InputOptions, Options, PointFilter, Source, column};
 use crate::observer::{Observer, Phase};
 use crate::points::{Area, Points, as_code, is_finite};
+use crate::stages::{Squares, Stage, Terrain};
 use crate::tiles::{Grid, Scratch, Tile};
 
 const BYTES_IN_MEMORY: usize = 128 << 20;
@@ -26,7 +28,9 @@ pub struct Crops {
     truth: String,
     grid: Grid,
     scratch: Arc<Scratch>,
-    files: Vec<Tile>,
+    files: Vec<Squares>,
+    /// The network whose features crops get.
+    terrain: Option<Model>,
     /// For each code that is learnt, its points with the lowest random keys: a fair sample of all files.
     samples: BTreeMap<u16, BinaryHeap<Drawn>>,
     drawn: u64,
@@ -63,16 +67,15 @@ pub struct FileSummary {
 
 impl Crops {
     /// No files yet. `attributes` are those that the features read, `codes` those that are learnt,
-    /// `truth` holds the true classes, and `units` overrides the files' own. Points are kept in
-    /// squares with the side `bin`.
+    /// and `truth` holds the true classes. Points are kept in squares with the side `bin`.
     pub fn new(
         attributes: &[String],
         codes: &[u16],
         truth: &str,
-        units: Option<Units>,
+        options: &Options,
         bin: f64,
     ) -> Self {
-        let mut options = InputOptions::new(&Options { units, ..Options::default() });
+        let mut options = InputOptions::new(options);
         options.attributes = [&[truth.to_owned()], attributes].concat();
         options.ordinary = codes.to_vec();
         Self {
@@ -81,9 +84,26 @@ impl Crops {
             grid: Grid { cell: bin, cells: [1; 2] },
             scratch: Arc::new(Scratch::new(BYTES_IN_MEMORY)),
             files: Vec::new(),
+            terrain: None,
             samples: codes.iter().map(|&code| (code, BinaryHeap::new())).collect(),
             drawn: 0,
         }
+    }
+
+    /// Gives the crops of the files that follow the features of this terrain network, and leaves
+    /// out the noise that it finds.
+    ///
+    /// # Errors
+    /// If it is not a network for cells.
+    pub fn set_terrain(&mut self, network: Model) -> Result<()> {
+        let stage = Terrain::new(&network)?;
+        self.options.overview_buffer = stage.overview_buffer();
+        self.options
+            .attributes
+            .retain(|name| !stage.adds().contains(name) && !stage.reads().contains(name));
+        self.options.attributes.extend(stage.reads());
+        self.terrain = Some(network);
+        Ok(())
     }
 
     /// Reads one more file.
@@ -132,7 +152,7 @@ impl Crops {
             counts,
             highest: statistics.highest().skip(1).collect(),
         };
-        self.files.push(tile);
+        self.files.push(Squares::new(tile));
         Ok(summary)
     }
 
@@ -180,13 +200,13 @@ impl Crops {
     /// # Errors
     /// If there is no such file, memory runs out, or the temporary file cannot be read.
     pub fn within(
-        &self,
+        &mut self,
         file: usize,
         area: &Area,
         exec: &dyn Executor,
     ) -> Result<(Points, Vec<Option<u16>>)> {
         ensure!(file < self.files.len(), "there is no file {file} among {}", self.files.len());
-        let mut points = self.files[file].bins.within(area, |_| true, exec)?;
+        let mut points = self.files[file].within(area, |_| true, self.terrain.as_ref(), exec)?;
         let codes = points.attributes.remove(&self.truth).unwrap_or_default();
         Ok((points, codes.into_iter().map(as_code).collect()))
     }

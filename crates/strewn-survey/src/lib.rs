@@ -31,7 +31,9 @@ mod pipeline;
 mod points;
 mod quantize;
 mod segment;
+pub mod simulate;
 mod stages;
+pub mod terrain;
 mod tiles;
 
 pub use cloud::{CloudCodes, label_cloud};
@@ -47,5 +49,5 @@ pub use pipeline::Pipeline;
 pub use points::{Area, Attributes, CONFIDENCE, LABEL, Points};
 pub use quantize::{Quantized, quantize};
 pub use segment::Job;
-pub use stages::{Network, Stage};
+pub use stages::{HEIGHT, Network, Stage, Terrain, Vegetation};
 pub use tiles::{Block, Grid};

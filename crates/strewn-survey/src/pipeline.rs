@@ -11,12 +11,12 @@ use strewn::exec::{Executor, ThreadPool};
 use strewn_io::{Cloud, Reader};
 use strewn_model::{Model, Progress, Task};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::inputs::{InputOptions, Options, PointFilter, Survey};
 use crate::observer::{Observer, Phase};
 use crate::outputs::{Output, Parts};
-use crate::points::Attributes;
-use crate::stages::{Network, Stage};
+use crate::points::{Attributes, VEGETATION};
+use crate::stages::{Network, Stage, Terrain, Vegetation};
 use crate::tiles::{Grid, Loaded, Loader, Neighbourhood, ReorderBuffer, Scratch, Tile};
 
 /// While a file with more points than this is held whole, the next is not opened.
@@ -50,6 +50,7 @@ impl<'a> Pipeline<'a> {
                 }
             }
             known.extend(stage.adds());
+            input.overview_buffer = input.overview_buffer.max(stage.overview_buffer());
         }
         Self { stages, input }
     }
@@ -65,7 +66,20 @@ impl<'a> Pipeline<'a> {
     ) -> Result<(Self, &'a Task)> {
         let network = Network::new(model, options.tile, confidence)?;
         let task = network.task();
-        let mut pipeline = Self::new(vec![Box::new(network)], options);
+        let mut stages: Vec<Box<dyn Stage + 'a>> = vec![Box::new(network)];
+        if let Some(terrain) = model.terrain() {
+            stages.insert(0, Box::new(Terrain::new(terrain)?));
+        }
+        if let Some(heights) = options.vegetation_heights.or(task.vegetation_heights) {
+            ensure!(
+                model.terrain().is_some()
+                    && VEGETATION.map(|code| task.class_of(code)) == [task.class_of(5); 3],
+                "vegetation heights need a model that finds the terrain, and has one class for the \
+                 codes 5, 3 and 4"
+            );
+            stages.push(Box::new(Vegetation::new(heights)?));
+        }
+        let mut pipeline = Self::new(stages, options);
         let input = &mut pipeline.input;
         // A model that records no unit is taken to be in metres once the user gives the files'.
         let implied = options.units.as_ref().map(|_| 1.0);
@@ -76,9 +90,14 @@ impl<'a> Pipeline<'a> {
         Ok((pipeline, task))
     }
 
-    /// How far from a point another may change its results. Each stage adds to those after it.
+    /// How far around a block the stages need every point. Each adds to those after it.
     pub fn buffer(&self) -> f64 {
         buffer_of(&self.stages)
+    }
+
+    /// How far from a point another may change its results.
+    pub fn reach(&self) -> f64 {
+        self.buffer() + self.input.overview_buffer
     }
 
     pub(crate) fn grid(&self) -> Grid {
@@ -95,7 +114,7 @@ impl<'a> Pipeline<'a> {
         observer: &'s dyn Observer,
         exec: &dyn Executor,
     ) -> Result<Survey<'s>> {
-        Survey::new(files, self.input.clone(), self.buffer(), observer, exec)
+        Survey::new(files, self.input.clone(), self.reach(), observer, exec)
     }
 
     /// Takes the survey's pending files through the stages to `output`. `done` hears of each, in
@@ -205,6 +224,7 @@ impl<'a> Pipeline<'a> {
         let in_memory = Arc::new(Scratch::new(usize::MAX));
         let mut tile = Tile::new(filter, &self.input, self.grid(), in_memory);
         tile.add(cloud, hidden, exec)?;
+        tile.finish()?;
         let (mut reorder, mut queue) = ReorderBuffer::open(&tile, names);
         let alone = Neighbourhood { tiles: vec![Arc::new(tile)], own: 0 };
         let warnings = self.run_blocks(&alone, &mut reorder, progress, exec)?;

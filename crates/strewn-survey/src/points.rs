@@ -14,6 +14,13 @@ pub const CONFIDENCE: &str = "confidence";
 /// The attribute that marks the points which an earlier file holds too.
 pub(crate) const REPEATED: &str = "repeated";
 
+// ASPRS codes.
+pub(crate) const GROUND: u16 = 2;
+/// Low, medium and high.
+pub(crate) const VEGETATION: [u16; 3] = [3, 4, 5];
+pub(crate) const LOW_NOISE: u16 = 7;
+pub(crate) const HIGH_NOISE: u16 = 18;
+
 /// One number for each point under each name. NaN stands for no value.
 pub type Attributes = BTreeMap<String, Vec<f64>>;
 /// The lowest x and y of a box, and the highest.
@@ -29,12 +36,27 @@ pub struct Points {
     pub positions: Vec<[f64; 3]>,
     /// The attributes that stages read from the file, and those that they have added.
     pub attributes: Attributes,
+    /// What stages have added only for later stages to read, in half the memory.
+    pub features: BTreeMap<String, Vec<f32>>,
 }
 
 impl Points {
-    /// The attributes, as a model's functions take them.
+    /// The attributes and features, as a model's functions take them.
     pub fn columns(&self) -> Vec<Column<'_>> {
-        self.attributes.iter().map(|(name, values)| Column::new(name, values)).collect()
+        let attributes = self.attributes.iter().map(|(name, values)| Column::new(name, values));
+        let features = self.features.iter().map(|(name, values)| Column::new(name, values));
+        attributes.chain(features).collect()
+    }
+
+    /// Keeps the rows that a mask marks.
+    pub(crate) fn retain(&mut self, is_kept: &[bool]) {
+        fn retain<T>(values: &mut Vec<T>, is_kept: &[bool]) {
+            let mut marks = is_kept.iter();
+            values.retain(|_| marks.next() == Some(&true));
+        }
+        retain(&mut self.positions, is_kept);
+        self.attributes.values_mut().for_each(|values| retain(values, is_kept));
+        self.features.values_mut().for_each(|values| retain(values, is_kept));
     }
 }
 

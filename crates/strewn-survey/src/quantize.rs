@@ -7,13 +7,14 @@ use std::sync::Arc;
 use strewn::exec::Executor;
 use strewn_io::{check_writable, is_same_file, write_atomically};
 use strewn_model::features::Cloud;
-use strewn_model::{Calibration, Model, Request, Segmenter, Tiles};
+use strewn_model::{Calibration, Model, Request, Segmenter, Tiles, read_model};
 
-use crate::error::{Error, Result, at, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::inputs::{InputOptions, Options, Source};
 use crate::observer::{Observer, Phase};
 use crate::pipeline::Pipeline;
 use crate::points::{Area, Points, collect};
+use crate::stages::Squares;
 use crate::tiles::{Grid, Scratch, Tile};
 
 /// Of more files than this, so many are taken at even steps.
@@ -56,7 +57,7 @@ pub fn quantize(
     let original = Model::open(model, exec).map_err(about_model)?;
     let mut before = Segmenter::new(&original, Tiles::Automatic).map_err(about_model)?;
     let mut calibration =
-        Calibration::new(std::fs::read(model).map_err(at(model))?, exec).map_err(about_model)?;
+        Calibration::new(read_model(model).map_err(about_model)?, exec).map_err(about_model)?;
 
     let (mut pipeline, task) = Pipeline::of_model(&original, options, false)?;
     let grid = Grid { cell: task.voxel_size, cells: [BIN_VOXELS; 2] };
@@ -66,7 +67,7 @@ pub fn quantize(
         let tile = read(&files[file], file, &pipeline.input, grid, observer, exec);
         let cut = tile.and_then(|tile| {
             pipeline.begin(&tile)?;
-            cut(&tile, ALL_POINTS / chosen, exec)
+            cut(tile, ALL_POINTS / chosen, original.terrain(), exec)
         });
         for piece in cut.map_err(|error| error.about(&files[file]))? {
             let cloud = Cloud { positions: &piece.positions, columns: &piece.columns() };
@@ -111,19 +112,27 @@ fn read(
     Ok(tile)
 }
 
-/// A file's visible points, or squares from all over it that share no point, and hold about `budget` of them.
-fn cut(tile: &Tile, budget: usize, exec: &dyn Executor) -> Result<Vec<Points>> {
+/// A file's visible points, or squares from all over it that share no point, and hold about
+/// `budget` of them.
+fn cut(
+    tile: Tile,
+    budget: usize,
+    terrain: Option<&Model>,
+    exec: &dyn Executor,
+) -> Result<Vec<Points>> {
     let bins = Vec::from_iter(tile.bins.bins());
+    let side = tile.bins.grid.sides()[0];
+    let mut file = Squares::new(tile);
     let total: usize = bins.iter().map(|bin| bin.1).sum();
     if total <= 2 * PIECE_POINTS.min(budget) {
-        return Ok(vec![tile.bins.within(
+        return Ok(vec![file.within(
             &[[f64::NEG_INFINITY; 2], [f64::INFINITY; 2]],
             |_| true,
+            terrain,
             exec,
         )?]);
     }
     let count = budget.min(total).div_ceil(PIECE_POINTS);
-    let side = tile.bins.grid.sides()[0];
     let mut taken = HashSet::new();
     let mut pieces = Vec::new();
     for number in 0..count {
@@ -142,7 +151,7 @@ fn cut(tile: &Tile, budget: usize, exec: &dyn Executor) -> Result<Vec<Points>> {
         let area: Area =
             [-reach, reach + 1.0].map(|edge| centre.map(|at| (at as f64 + edge) * side));
         let is_free = |bin| ring(bin) as f64 <= reach && !taken.contains(&bin);
-        let piece = tile.bins.within(&area, is_free, exec)?;
+        let piece = file.within(&area, is_free, terrain, exec)?;
         taken.extend(bins.iter().map(|bin| bin.0).filter(|&bin| ring(bin) as f64 <= reach));
         if !piece.positions.is_empty() {
             pieces.push(cropped(piece)?);
@@ -164,11 +173,8 @@ fn cropped(mut piece: Points) -> Result<Points> {
     };
     let mut rows = collect(0..piece.positions.len())?;
     rows.select_nth_unstable_by(MOST, |a, b| distance(a).total_cmp(&distance(b)).then(a.cmp(b)));
-    rows.truncate(MOST);
-    rows.sort_unstable();
-    piece.positions = collect(rows.iter().map(|&row| piece.positions[row]))?;
-    for values in piece.attributes.values_mut() {
-        *values = collect(rows.iter().map(|&row| values[row]))?;
-    }
+    let mut is_kept = collect(std::iter::repeat_n(false, rows.len()))?;
+    rows[..MOST].iter().for_each(|&row| is_kept[row] = true);
+    piece.retain(&is_kept);
     Ok(piece)
 }

@@ -21,6 +21,8 @@ from strewn._sparse.sites import Carrier
 from strewn._sparse.trace import as_array
 from strewn.features import Feature
 
+_TERRAIN = "terrain network"
+
 
 def export(
     model: torch.nn.Module,
@@ -34,6 +36,8 @@ def export(
     density: float | None = None,
     density_range: tuple[float, float] | None = None,
     ranges: ArrayLike | None = None,
+    terrain: str | os.PathLike[str] | bytes | None = None,
+    vegetation_heights: tuple[float, float] | None = None,
     keep_codes: bool = True,
     quantization_mode: int | None = None,
 ) -> None:
@@ -53,6 +57,9 @@ def export(
     - `density` and `ranges`: the training data's points on a square metre, and the `(low, high)`
       of each feature, with which a cloud is compared before it is labelled;
     - `density_range`: the densities of the sparsest and the densest training file;
+    - `terrain`: a model, such as "airborne", or its bytes. Its terrain network is saved with this
+      one, takes out noise, and supplies features such as "terrain_height";
+    - `vegetation_heights`: the metres above that terrain at which class 5 is split into 3, 4 and 5;
     - `keep_codes` has no effect: every code is stored.
 
     Rows in one voxel are merged as the example's were; the voxels of a field count as averaged.
@@ -73,6 +80,15 @@ def export(
     if not len(sites) or not all(sites.stride):
         raise ValueError("the example needs at least one row, and a positive tensor stride")
     task = describe_task(voxel_size, features, classes, unit, density, density_range, ranges)
+    embedded = {}
+    if terrain is not None:
+        source = terrain if isinstance(terrain, bytes) else _native.read_model(terrain)
+        embedded[_TERRAIN] = np.frombuffer(_native.terrain_file(source) or source, np.int8)
+    if embedded or vegetation_heights:
+        if not task:
+            raise ValueError("with a terrain, the model needs voxel_size, features and classes")
+        fields = {"terrain": next(iter(embedded), None), "vegetation_heights": vegetation_heights}
+        task = json.dumps(json.loads(task) | fields)
     with _evaluating(model, sites.device):
         sample = Sample.of(example, quantization_mode)
         graph, tensors = record(model, sample)
@@ -82,7 +98,7 @@ def export(
                 raise ValueError(
                     "to label clouds, it must end on the input's grid, and use none finer"
                 )
-            contents = _native.encode_model(graph, task, tensors)
+            contents = _native.encode_model(graph, task, tensors | embedded)
             saved = Model(_native.Model.from_bytes(contents))
         except ValueError as error:
             raise ExportError(f"cannot export {type(model).__name__}: {error}") from None

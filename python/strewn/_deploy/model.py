@@ -12,6 +12,7 @@ from strewn import _native, io
 from strewn.features import Feature, _borrowed, _columns, _from_fields, _mask, _positions
 
 SINGLE_OUTPUT = "output"
+AIRBORNE = "airborne"
 
 
 class Output(NamedTuple):
@@ -52,6 +53,8 @@ class Model:
     """The density of its sparsest training file and of its densest."""
     ranges: list[tuple[float, float]] | None = None
     """The range of each feature in its training data, if it records that."""
+    vegetation_heights: tuple[float, float] | None = None
+    """The metres at which it calls vegetation medium and high, if it tells those apart."""
 
     def __init__(self, native: _native.Model) -> None:
         self._native, self.is_quantized = native, native.is_quantized()
@@ -64,6 +67,8 @@ class Model:
             self.classes = {name: codes[0] for name, codes in task["codes"]}
             self.unit = task["unit"] and tuple(task["unit"])
             self.density_range = task["density_range"] and tuple(task["density_range"])
+            heights = task["vegetation_heights"]
+            self.vegetation_heights = heights and tuple(heights)
             self.ranges = task["ranges"] and [(low, high) for low, high in task["ranges"]]
 
     def run(self, features: ArrayLike, coordinates: ArrayLike) -> dict[str, Output]:
@@ -143,7 +148,9 @@ def _matrix(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a file that `strewn.export` wrote. This needs no PyTorch, and runs no code from it.
+    """Open a file that `strewn.export` wrote, or the ready model by its name, "airborne".
+
+    This needs no PyTorch, and runs no code from the file.
 
     Raises OSError if the file cannot be read, and ValueError if it is not a model, is damaged, or
     is of a later format version.

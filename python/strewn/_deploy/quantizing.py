@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +53,7 @@ def quantize(
     if not all(isinstance(each, tuple | list) and len(each) == 2 for each in given):
         raise TypeError("the inputs must be files, or pairs of features and coordinates")
     original = load(model)
-    if os.path.exists(output) and os.path.samefile(model, output):
+    if os.path.exists(output) and os.path.exists(model) and os.path.samefile(model, output):
         raise ValueError(f"{output}: the output would replace the model, which holds more")
     samples = [
         (
@@ -63,7 +62,7 @@ def quantize(
         )
         for features, coordinates in given
     ]
-    _native.quantize_on_samples(Path(model).read_bytes(), samples, output)
+    _native.quantize_on_samples(_native.read_model(model), samples, output)
     quantized = load(output)
     changes = [
         _changes(exact.features, rounded.features)

@@ -17,6 +17,7 @@ from strewn._native.segment import *
 from strewn._native.sphere import *
 from strewn._native.strided import *
 from strewn._native.survey import *
+from strewn._native.terrain import *
 from strewn._native.threads import *
 
 __version__: str

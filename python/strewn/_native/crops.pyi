@@ -15,9 +15,11 @@ class Crops:
         attributes: list[str],
         codes: list[int],
         units: str | None,
+        ignore: list[int],
         bin: float,
         attribute: str = ...,
     ) -> None: ...
+    def set_terrain(self, contents: bytes) -> None: ...
     def add(
         self, path: str | os.PathLike[str], read: dict[str, Any]
     ) -> tuple[float, list[list[float]], dict[int, int], list[tuple[str, float]], list[str]]: ...

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from strewn import _native, io
-from strewn._deploy.model import Model, load
+from strewn._deploy.model import AIRBORNE, Model, load
 
 _Path = str | os.PathLike[str]
 
@@ -52,6 +52,7 @@ def segment(
     relabel: bool = False,
     attribute: str | None = None,
     confidence: bool | str = False,
+    vegetation_heights: tuple[float, float] | None = None,
     resume: bool = False,
     tile: float | None = None,
     encoding: str | None = None,
@@ -78,6 +79,7 @@ def segment(
         "relabel": relabel,
     }
     reading = _input_options(seamless, separate, units, ignore_class, tile, read)
+    reading["vegetation_heights"] = vegetation_heights
     outputs, errors, messages = _native.segment_files(
         _opened(model), _listed(inputs), reading, writing
     )
@@ -85,6 +87,11 @@ def segment(
     if errors:
         raise errors[0]
     return outputs
+
+
+def classify(inputs: _Path | Iterable[_Path], output: _Path, **options: Any) -> list[Path]:
+    """Label airborne LiDAR as `strewn classify` does: `segment` with the ready model."""
+    return segment(AIRBORNE, inputs, output, **options)
 
 
 def _opened(model: Model | _Path) -> _native.Model:
@@ -107,6 +114,7 @@ def _input_options(
         "read": io._reading(**read),
         "units": units,
         "ignore": list(ignore_class),
+        "vegetation_heights": None,
         "tile": tile,
         "seamless": bool(seamless),
         "separate": separate or seamless is False,

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 use strewn::exec::Executor;
-use strewn_model::Model;
+use strewn_model::{AIRBORNE, Model};
 use strewn_survey::Options;
 
 use crate::arguments::Info;
@@ -58,7 +58,8 @@ pub(crate) fn run(arguments: &Info) -> Result<usize> {
 }
 
 fn facts(path: &Path, options: &Options, exec: &dyn Executor) -> Result<Facts> {
-    let is_model = path.extension().is_some_and(|name| name.eq_ignore_ascii_case("safetensors"));
+    let is_model = path.extension().is_some_and(|name| name.eq_ignore_ascii_case("safetensors"))
+        || path.as_os_str() == AIRBORNE;
     if is_model && options.read.format.is_none() {
         return Ok(model::facts(&Model::open(path, exec).map_err(about(path))?));
     }

@@ -1,7 +1,8 @@
 //! What `strewn info` says of a model.
 
 use serde_json::{Map, json};
-use strewn_model::{Model, Segmenter, Tiles};
+use strewn_model::Model;
+use strewn_survey::{Options, Pipeline};
 
 use super::Facts;
 
@@ -20,17 +21,19 @@ pub(super) fn facts(model: &Model) -> Facts {
         ),
         ("outputs", model.output_names().to_vec()),
     ];
-    let Ok(segmenter) = Segmenter::new(model, Tiles::Automatic) else {
+    let Ok((pipeline, task)) = Pipeline::of_model(model, &Options::default(), false) else {
         return Facts { json, lines };
     };
 
-    let (task, context) = (segmenter.task(), segmenter.context());
+    let context = Some(pipeline.reach()).filter(|reach| reach.is_finite());
     let (unit, training) = (task.unit.as_ref().map(|unit| &unit.name), task.training.as_ref());
     let features = Vec::from_iter(task.features.iter().map(ToString::to_string));
     let codes = task.classes.iter().map(|class| (&class.name, Vec::from_iter(class.codes())));
     json["voxel_size"] = json!(task.voxel_size);
     json["units"] = json!(unit);
     json["context"] = json!(context);
+    json["terrain"] = json!(model.terrain().is_some());
+    json["vegetation_heights"] = json!(task.vegetation_heights);
     json["density"] = json!(training.map(|training| training.density));
     json["features"] = json!(features);
     json["ranges"] = json!(training.map(|training| &training.ranges));

@@ -51,6 +51,19 @@ pub(crate) struct Contents {
     pub(crate) checksum: String,
 }
 
+impl Contents {
+    /// The file of the terrain network, which the task names among the tensors.
+    pub(crate) fn terrain(&self) -> Result<Option<&[u8]>> {
+        let Some(name) = self.task.as_ref().and_then(|task| task.terrain.as_ref()) else {
+            return Ok(None);
+        };
+        match self.tensors.get(name).map(|tensor| &tensor.values) {
+            Some(Values::I8(bytes)) => Ok(Some(bytemuck::cast_slice(bytes))),
+            _ => Err(Error::Format(format!("the terrain network {name:?} is not an I8 tensor"))),
+        }
+    }
+}
+
 impl Values {
     fn native(&self) -> (&'static str, &[u8]) {
         match self {
@@ -202,6 +215,14 @@ pub fn layer_tensors(bytes: &[u8]) -> Result<Tensors> {
         }
     }
     Ok(named)
+}
+
+/// The file of a model's terrain network, if it has one.
+///
+/// # Errors
+/// If `bytes` is not an intact model of a known version.
+pub fn terrain_file(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+    Ok(read(&mut &*bytes, bytes.len() as u64)?.terrain()?.map(memory::copied).transpose()?)
 }
 
 /// The header, and the number of bytes after it.

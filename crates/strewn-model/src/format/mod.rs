@@ -5,6 +5,6 @@ mod graph;
 mod task;
 
 pub(crate) use container::{Contents, parse, read};
-pub use container::{Tensor, Tensors, Values, encode, layer_tensors};
+pub use container::{Tensor, Tensors, Values, encode, layer_tensors, terrain_file};
 pub(crate) use graph::{Dense, Graph, NamedOutput, Reduction};
 pub use task::{Class, Task, Training, Unit};

@@ -23,6 +23,10 @@ pub struct Task {
     pub unit: Option<Unit>,
     /// What the training data was like, if that was recorded.
     pub training: Option<Training>,
+    /// The tensor that holds the file of the [terrain network](crate::Model::terrain), if any.
+    pub(crate) terrain: Option<String>,
+    /// The heights in metres at which vegetation (5) is split into low (3), medium (4) and high.
+    pub vegetation_heights: Option<[f64; 2]>,
 }
 
 /// A unit of length.
@@ -145,6 +149,16 @@ impl Task {
                     "a feature's range runs backward, from {low} to {high}"
                 );
             }
+        }
+        let is_in_metres = self.unit.as_ref().is_some_and(|unit| unit.metres == 1.0);
+        ensure!(
+            self.terrain.is_none() || is_in_metres,
+            Format,
+            "a model with a terrain network must have the metre as its unit"
+        );
+        if let Some([low, high]) = self.vegetation_heights {
+            ensure!(self.terrain.is_some(), Format, "vegetation heights need a terrain network");
+            ensure!(low <= high, Format, "the vegetation heights {low} and {high} do not ascend");
         }
         let checked = self.features.iter().try_for_each(Feature::check);
         checked.map_err(|cause| Error::Format(cause.to_string()))

@@ -148,11 +148,15 @@ impl Calibration {
     pub fn finish(&self) -> Result<Vec<u8>> {
         ensure!(self.rows > 0, Input, "there is no point with finite features to calibrate on");
         self.check_coverage()?;
-        let contents = format::read(&mut &self.file[..], self.file.len() as u64)?;
+        let mut contents = format::read(&mut &self.file[..], self.file.len() as u64)?;
         let (mut program, mut matrices) = lower(&contents.graph, &contents.tensors)?;
         fuse(&mut program, &mut matrices);
         let limits = |id: Id| self.ranges.get(&id).map_or_else(Vec::new, Ranges::limits);
-        let (graph, tensors) = rewrite::in_int8(&contents, &program, &matrices, &limits)?;
+        let (graph, mut tensors) = rewrite::in_int8(&contents, &program, &matrices, &limits)?;
+        // The terrain network sees few points, so it stays as it is.
+        if let Some(name) = contents.task.and_then(|task| task.terrain) {
+            tensors.extend(contents.tensors.remove_entry(&name));
+        }
         encode(&graph, contents.task_text.as_deref(), &tensors)
     }
 }

@@ -8,7 +8,7 @@ use strewn::exec::Executor;
 use strewn::{Rows, memory};
 
 use crate::error::{Error, Result, ensure};
-use crate::features::{Cloud, Feature, VoxelGrid};
+use crate::features::{self, Cloud, Feature, VoxelGrid};
 use crate::format::Task;
 use crate::model::Model;
 use crate::program::{POINTS, Schedule};
@@ -162,19 +162,37 @@ impl<'a> Segmenter<'a> {
     pub fn label(
         &mut self,
         cloud: Cloud<'_>,
+        request: Request<'_>,
+        progress: &mut Progress<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Labels> {
+        let features = &self.task.features;
+        let values =
+            features::compute(features, cloud, request.hidden, &mut |_| progress(0.0), exec)?;
+        let values = Rows::new(&values, cloud.positions.len(), features.len())?;
+        self.label_rows(cloud.positions, values, request, progress, exec)
+    }
+
+    /// Labels points whose features are known, with a row of them for each.
+    ///
+    /// # Errors
+    /// As for [`Segmenter::label`], and if the features have another shape than the model takes.
+    pub fn label_rows(
+        &mut self,
+        positions: &[[f64; 3]],
+        features: Rows<'_, f32>,
         Request { hidden, wanted, confidence }: Request<'_>,
         progress: &mut Progress<'_>,
         exec: &dyn Executor,
     ) -> Result<Labels> {
         let Self { model, task, whole, tiled, period, workspace } = self;
-        let positions = cloud.positions;
+        let cloud = Cloud { positions, columns: &[] };
         let count = positions.len();
+        model.check_input(features, count, 4)?;
         cloud.check_mask("wanted", wanted)?;
         let mut rows = cloud.visible(hidden)?;
         let seen = rows.iter().map(|&row| positions[row as usize]);
         let grid = VoxelGrid::aligned(seen, task.voxel_size, *period)?;
-        let features = cloud.features(&task.features, &rows, &mut |_| progress(0.0), exec)?;
-        let features = Rows::new(&features, count, model.channels())?;
         rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));
         let cells = cells_of(positions, |position| grid.place(position), exec)?;
         let own = || rows.iter().filter(|&&row| wanted.is_none_or(|mask| mask[row as usize]));

@@ -10,12 +10,12 @@ use super::marks::true_range;
 use super::options::InputOptions;
 use super::units::Units;
 use crate::error::{Error, Result, ensure};
-use crate::points::{collect, is_among, is_finite};
+use crate::points::{HIGH_NOISE, LOW_NOISE, collect, is_among, is_finite};
 
 pub(crate) const CLASSIFICATION: &str = "classification";
 const WITHHELD: &str = "withheld";
 /// LAS's classes for low and for high noise.
-const NOISE: [u16; 2] = [7, 18];
+const NOISE: [u16; 2] = [LOW_NOISE, HIGH_NOISE];
 /// The only record of overlap in the point formats that have no flag for it.
 const OVERLAP: u16 = 12;
 /// The first point format with an overlap flag, and with classes above 31.
@@ -40,6 +40,8 @@ pub(crate) struct PointFilter {
     hidden_classes: Vec<u16>,
     /// A class that is seen, but never changed.
     pub(crate) kept_class: Option<u16>,
+    /// Whether the user's heights decide the codes of vegetation, whatever they were.
+    pub(crate) splits_vegetation: bool,
 }
 
 /// An attribute of a file that a stage reads.
@@ -114,6 +116,7 @@ impl PointFilter {
             hidden_classes: noise.chain(options.user.ignore.iter().copied()).collect(),
             kept_class: Some(OVERLAP)
                 .filter(|code| is_reserved(code) && format < Some(FIRST_WIDE_FORMAT)),
+            splits_vegetation: options.user.vegetation_heights.is_some(),
         })
     }
 

@@ -14,6 +14,8 @@ pub struct Options {
     pub units: Option<Units>,
     /// Classes whose points are hidden from the stages, and keep their class.
     pub ignore: Vec<u16>,
+    /// The heights at which vegetation becomes medium and high, in place of the model's.
+    pub vegetation_heights: Option<[f64; 2]>,
     /// The side of the blocks and of the network's tiles, unless memory sets it. It changes no label.
     pub tile: Option<f64>,
     /// Whether all files are one survey, and get the labels that they would get merged in order.
@@ -29,6 +31,8 @@ pub(crate) struct InputOptions {
     pub(crate) user: Options,
     /// The stages' unit of length in metres. Without it, positions stay as they are.
     pub(crate) metres: Option<f64>,
+    /// How far the stages look in the overview, beyond their buffer. With zero, none is kept.
+    pub(crate) overview_buffer: f64,
     /// The attributes that the stages read.
     pub(crate) attributes: Vec<String>,
     /// Classes that are ordinary to the stages, even if LAS reserves them for noise or overlap.
@@ -45,6 +49,7 @@ impl InputOptions {
         Self {
             user: user.clone(),
             metres: Some(1.0),
+            overview_buffer: 0.0,
             attributes: Vec::new(),
             ordinary: Vec::new(),
             assumed_system: None,

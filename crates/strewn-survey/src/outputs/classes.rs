@@ -6,7 +6,7 @@ use strewn_model::Task;
 
 use crate::error::{Result, ensure};
 use crate::inputs::{CLASSIFICATION, FIRST_WIDE_FORMAT, PointFilter, column};
-use crate::points::{Attributes, CONFIDENCE, LABEL, as_code, collect, is_among};
+use crate::points::{Attributes, CONFIDENCE, LABEL, VEGETATION, as_code, collect, is_among};
 
 /// What labelling may change.
 #[derive(Debug, Clone, Default)]
@@ -147,7 +147,8 @@ impl Changes {
                 *label = f64::NAN;
             }
             let Some(old) = replaced.map(|codes| codes.get(row)) else { continue };
-            if classes.is_unclassified(old) {
+            let is_split_anew = filter.splits_vegetation && is_among(old, &VEGETATION);
+            if classes.is_unclassified(old) || is_split_anew {
                 continue;
             }
             match classes.place(old) {

@@ -16,6 +16,12 @@ pub trait Stage {
     /// infinite, a file is one block.
     fn buffer(&self) -> f64;
 
+    /// How much further it looks in the overview, which has the lowest and highest points of each
+    /// [terrain cell](crate::terrain). With zero, none is kept.
+    fn overview_buffer(&self) -> f64 {
+        0.0
+    }
+
     /// The attributes that it reads, from the file or from an earlier stage. Only these are decoded
     /// and binned. One that the file lacks is missing from the blocks.
     fn reads(&self) -> Vec<String>;

@@ -12,7 +12,7 @@ use strewn_model::features::Column;
 use super::scratch::{Extent, Scratch};
 use crate::error::Result;
 use crate::inputs::{Field, PointFilter};
-use crate::points::{Area, Attributes, Points, collect, contains, floor, is_finite};
+use crate::points::{Area, Points, collect, contains, floor, is_finite};
 
 /// The most rows of a page: the piece of a file that one task sorts, or reads back.
 const PAGE: usize = 1 << 16;
@@ -255,7 +255,7 @@ impl Slice<'_> {
 /// The points of these slices, one after another.
 pub(crate) fn join(slices: &[Slice<'_>], fields: &[Field], exec: &dyn Executor) -> Result<Points> {
     let count = slices.iter().map(|slice| slice.order.len()).sum();
-    let mut points = Points { positions: memory::zeros(count)?, attributes: Attributes::new() };
+    let mut points = Points { positions: memory::zeros(count)?, ..Points::default() };
     for field in fields {
         points.attributes.insert(field.name.clone(), memory::zeros(count)?);
     }

@@ -26,6 +26,11 @@ pub struct Block {
     pub hidden: Vec<bool>,
     /// How many of the points, from the start, come from earlier files.
     pub(crate) earlier: usize,
+    /// How far around the box its points reach.
+    pub(crate) buffer: f64,
+    /// The file and its neighbours, for their overviews, and the file's place among them.
+    pub(crate) tiles: Vec<Arc<Tile>>,
+    pub(crate) own: usize,
     /// The file's own points in the box.
     pub(super) is_core: Vec<bool>,
     pub(super) pages: Vec<PageRows>,
@@ -102,7 +107,17 @@ impl Neighbourhood {
             let [x, y, _] = points.positions[at];
             is_core[at] = core.holds(own.grid.bin([x, y]));
         }
-        let earlier = pages.first().map_or(0, |page| page.start);
-        Ok(Block { points, area, earlier, wanted: none()?, hidden: none()?, is_core, pages })
+        Ok(Block {
+            points,
+            area,
+            wanted: none()?,
+            hidden: none()?,
+            earlier: pages.first().map_or(0, |page| page.start),
+            buffer,
+            tiles: self.tiles.clone(),
+            own: self.own,
+            is_core,
+            pages,
+        })
     }
 }

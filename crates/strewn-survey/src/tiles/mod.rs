@@ -3,15 +3,18 @@
 mod bins;
 mod block;
 mod loader;
+mod overview;
 mod plan;
 mod reorder;
 mod scratch;
 mod tile;
 
+pub(crate) use bins::Bin;
 pub use bins::Grid;
 pub use block::Block;
 pub(crate) use block::Neighbourhood;
 pub(crate) use loader::{Loaded, Loader};
+pub(crate) use overview::Overview;
 pub(crate) use reorder::{Queue, ReorderBuffer};
 pub(crate) use scratch::Scratch;
 pub(crate) use tile::Tile;

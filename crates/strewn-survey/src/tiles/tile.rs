@@ -6,17 +6,21 @@ use strewn::exec::Executor;
 use strewn_io::Cloud;
 
 use super::bins::{Bins, Grid};
+use super::overview::Overview;
 use super::scratch::Scratch;
 use crate::error::Result;
 use crate::inputs::{InputOptions, PointFilter, Source, Statistics};
-use crate::points::Area;
+use crate::points::{Area, grown};
 
 /// The visible points of a file or a cloud in bins, and their statistics.
 #[derive(Debug)]
 pub(crate) struct Tile {
     pub(crate) bins: Bins,
     pub(crate) statistics: Statistics,
-    /// If there are any, only the points in these boxes are binned.
+    pub(crate) overview: Option<Overview>,
+    overview_buffer: f64,
+    /// If there are any, only the points in these boxes are kept: in their outer
+    /// `overview_buffer`, only in the overview.
     pub(crate) areas: Option<Vec<Area>>,
 }
 
@@ -28,7 +32,13 @@ impl Tile {
         scratch: Arc<Scratch>,
     ) -> Self {
         let statistics = Statistics::new(filter, options);
-        Self { bins: Bins::new(grid, filter.clone(), scratch), statistics, areas: None }
+        Self {
+            bins: Bins::new(grid, filter.clone(), scratch),
+            statistics,
+            overview: (options.overview_buffer > 0.0).then(Overview::new),
+            overview_buffer: options.overview_buffer,
+            areas: None,
+        }
     }
 
     pub(crate) fn add(
@@ -38,8 +48,18 @@ impl Tile {
         exec: &dyn Executor,
     ) -> Result<()> {
         let hidden = &self.bins.filter.hide_marked(part, hidden)?;
-        self.bins.add(part, hidden, self.areas.as_deref(), exec)?;
+        if let Some(overview) = &mut self.overview {
+            overview.add(part, &self.bins.filter, hidden, self.areas.as_deref(), exec)?;
+        }
+        let inner = |area: &Area| grown(*area, -self.overview_buffer);
+        let inner = self.areas.as_ref().map(|areas| Vec::from_iter(areas.iter().map(inner)));
+        self.bins.add(part, hidden, inner.as_deref(), exec)?;
         self.statistics.add(part, hidden, exec)
+    }
+
+    /// Must follow the last part.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        self.overview.as_mut().map_or(Ok(()), Overview::store)
     }
 
     /// Adds all of a file. `each` gets every part, with the share of the file that has been read.
@@ -53,6 +73,6 @@ impl Tile {
             self.add(&part, &source.filter.hidden(&part)?, exec)?;
             each(part, source.share_read())?;
         }
-        Ok(())
+        self.finish()
     }
 }
