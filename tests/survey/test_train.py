@@ -77,7 +77,7 @@ def test_the_saved_model_scores_what_the_metrics_say(run, tiles):
     labels = model.segment(cloud)
     truths = [np.isin(cloud["classification"], codes) for codes in CLASSES.values()]
     confusion = np.array([[(truth & (labels == c)).sum() for c in (2, 5, 6)] for truth in truths])
-    assert np.abs(confusion - metrics["confusion"]).sum() <= 4
+    assert np.abs(confusion - metrics["confusion"][:3]).sum() <= 4
     right = confusion.diagonal()
     miou = np.mean(right / (confusion.sum(0) + confusion.sum(1) - right))
     assert metrics["miou"] == pytest.approx(miou, abs=2e-3)
@@ -85,8 +85,9 @@ def test_the_saved_model_scores_what_the_metrics_say(run, tiles):
     assert metrics["inputs"] == [str(tile) for tile in tiles[:2]]
 
 
-def test_the_model_records_its_training_data(run, tiles):
-    model = strewn.load(run / "model.safetensors")
+def test_the_model_records_its_training_data(tiles, tmp_path):
+    train(tiles[:2], tmp_path, init="none")
+    model = strewn.load(tmp_path / "model.safetensors")
     assert (model.codes, model.unit) == (CLASSES, ("metre", 1.0))
     assert model.density == pytest.approx(5000 / 1600, rel=0.05)
     values = np.vstack([features.compute(model.features, io.read(tile)) for tile in tiles[:2]])
@@ -96,7 +97,7 @@ def test_the_model_records_its_training_data(run, tiles):
 def test_the_model_labels_a_cloud_of_bare_positions(run):
     model, cloud = strewn.load(run / "model.safetensors"), scene(7)
     zeros = {name: values * (name == "positions") for name, values in cloud.items()}
-    with pytest.warns(UserWarning, match="default value"):
+    with pytest.warns(UserWarning, match="has no intensity"):
         labels = model.segment({"positions": cloud["positions"]})
     np.testing.assert_array_equal(labels, model.segment(zeros))
     assert (labels[cloud["classification"] == 2] == 2).mean() > 0.9
@@ -195,8 +196,8 @@ def test_labels_in_the_areas_set_aside_are_not_learnt(tmp_path):
 
     cloud = scene(0) | {"row": np.arange(5000, dtype=np.float32)}
     files = [(str(written(tmp_path / name, cloud)), "") for name in ("line1.ply", "line2.ply")]
-    settings = Settings(CLASSES, 1, 0.5, None, 0, None, {}, 1, files, [], [])
-    data = Labelled([name for name, _ in files], ["row"], settings)
+    settings = Settings(CLASSES, 1, 0.5, None, 0, None, [], [], {}, 1, files, [], [])
+    data = Labelled([name for name, _ in files], ["row"], settings, None)
     areas = choose_areas(data, 0.5)
     pieces = cut_pieces(data, areas, ["row"], 0.5)
     scored = {row for piece in pieces for row in piece.features[piece.labels >= 0, 0]}
@@ -217,7 +218,7 @@ def test_a_class_in_one_small_place_is_validated(tiles, tmp_path, validate):
     wide = scene(1) | {"positions": scene(1)["positions"] * [10, 10, 1]}
     inputs = [written(tmp_path / "pond.laz", cloud), written(tmp_path / "wide.laz", wide)]
     options = {"classes": CLASSES | {"water": 9}, "validate": tiles[2:] if validate else ()}
-    metrics = train(inputs, tmp_path / "run", **options)
+    metrics = train(inputs, tmp_path / "run", init="none", **options)
     assert is_pond.sum() / 20 <= metrics["support"]["water"] <= is_pond.sum() / 2
     densities = strewn.load(tmp_path / "run" / "model.safetensors").density_range
     assert densities == pytest.approx((5000 / 160_000, 5000 / 1600), rel=0.2)
@@ -242,11 +243,53 @@ def test_other_units_and_hidden_points_change_no_weight(tmp_path):
 def test_attributes_that_no_file_has_are_left_out(tiles, tmp_path):
     cloud = {name: scene(5)[name] for name in ("positions", "classification")}
     bare = [written(tmp_path / name, cloud) for name in ("zeros.las", "absent.ply")]
-    assert all(text.startswith("height") for text in train(bare, tmp_path / "a")["features"])
+    ready = [features.text(feature) for feature in strewn.load("airborne").features]
+    assert train(bare, tmp_path / "a")["features"] == ready
+    afresh = train(bare, tmp_path / "afresh", init="none")["features"]
+    assert all(text.startswith("height") for text in afresh)
     dim = scene(6) | {"intensity": scene(6)["intensity"] // 32}
     with pytest.warns(UserWarning, match="on two scales"):
         metrics = train([*bare, tiles[0], written(tmp_path / "dim.las", dim)], tmp_path / "b")
     assert any(text.startswith("intensity") for text in metrics["features"])
+
+
+def test_a_model_from_the_ready_one_keeps_its_terrain_and_its_noise(run):
+    cloud = scene(8)
+    cloud["positions"][:3, 2] += [-9, -15, 900]
+    labels = strewn.load(run / "model.safetensors").segment(cloud)
+    assert labels[:3].tolist() == [7, 7, 18]
+    # No training tile had a roof half as wide.
+    hall = scene(9, 40_000) | {"number_of_returns": np.ones(40_000, np.uint8)}
+    xy = np.random.default_rng(0).uniform(0, 120, (40_000, 2))
+    is_roof = (abs(xy - 60) < 35).all(1)
+    hall["positions"] = np.column_stack([xy, 8.0 * is_roof])
+    labels = strewn.load(run / "model.safetensors").segment(hall)
+    assert (labels == np.where(is_roof, 6, 2)).mean() > 0.97
+
+
+def test_colours_are_learnt_where_the_files_have_them(tmp_path):
+    def lawns(seed):
+        cloud = scene(seed)
+        is_lawn = (cloud["classification"] == 2) & (cloud["positions"][:, 0] % 7 < 3)
+        cloud["classification"][is_lawn] = 20
+        grey = np.full(5000, 30_000, np.uint16)
+        return cloud | {"red": grey, "green": np.where(is_lawn, 2 * grey, grey), "blue": grey}
+
+    files = [written(tmp_path / f"{seed}.laz", lawns(seed)) for seed in range(2)]
+    options = {"classes": {"lawn": 20, "road": 2}, "validate": files[1], "steps": 60}
+    # By shape alone, it could not pass 0.4.
+    assert train(files, tmp_path / "run", **options)["miou"] > 0.7
+
+
+def test_an_ignored_class_changes_no_weight(tmp_path):
+    cloud = scene(0)
+    more = {name: np.concatenate([values, values[:50]]) for name, values in cloud.items()}
+    more["positions"][5000:, 2] += 1
+    more["classification"][5000:] = 66
+    train(written(tmp_path / "clean.ply", cloud), tmp_path / "clean")
+    arguments = [written(tmp_path / "more.ply", more), *WORDS, "--ignore-class", 66, "--steps", 1]
+    assert main([*map(str, arguments), "-o", str(tmp_path / "more")]) == 0
+    assert model_bytes(tmp_path / "more") == model_bytes(tmp_path / "clean")
 
 
 def test_fine_tuning_starts_from_the_saved_scores(run, tiles, tmp_path):

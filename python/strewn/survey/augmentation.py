@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from strewn.survey.labelled import Points, select
-from strewn.survey.recipe import INTENSITY, RETURNS
+from strewn.survey.labelled import HEIGHT, Points, select
+from strewn.survey.recipe import COLOURS, INTENSITY, RETURNS
 from strewn.survey.settings import LABELS
 
 # How often each change is made.
 _THINNED, _RESIZED, _SLOPED, _LOW_OUTLIERS = 0.5, 0.5, 0.4, 0.3
-_NO_INTENSITY, _NO_RETURNS = 0.08, 0.05
+_NO_INTENSITY, _NO_RETURNS, _NO_COLOURS = 0.08, 0.05, 0.25
+_RETURN_KIND = "return_kind"
 
 
 def augment(points: Points, voxel_size: float, random: np.random.Generator) -> Points:
@@ -18,9 +19,10 @@ def augment(points: Points, voxel_size: float, random: np.random.Generator) -> P
         points = select(points, np.flatnonzero(kept))
     if not len(points[LABELS]):
         return points
-    if random.random() < _RESIZED:
+    # The terrain's features were computed before, and would not follow these two changes.
+    if HEIGHT not in points and random.random() < _RESIZED:
         points = points | {"positions": _taller_or_lower(points["positions"], voxel_size, random)}
-    if random.random() < _LOW_OUTLIERS:
+    if HEIGHT not in points and random.random() < _LOW_OUTLIERS:
         points = _with_low_points(points, voxel_size, random)
     positions = points["positions"]
     level = np.array([0, 0, positions[0, 2]])  # Kept, for a feature that reads z.
@@ -34,6 +36,11 @@ def augment(points: Points, voxel_size: float, random: np.random.Generator) -> P
         points[INTENSITY] = points[INTENSITY] * gain
     if random.random() < _NO_RETURNS:
         points |= {name: np.ones(len(moved)) for name in RETURNS if name in points}
+        if _RETURN_KIND in points:
+            points[_RETURN_KIND] = np.zeros(len(moved))
+    if colours := [name for name in COLOURS if name in points]:
+        light = 0 if random.random() < _NO_COLOURS else np.exp(random.normal(0, 0.2))
+        points |= {name: points[name] * light * np.exp(random.normal(0, 0.05)) for name in colours}
     return points
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from strewn.survey.augmentation import augment
-from strewn.survey.labelled import Labelled, featured, square
+from strewn.survey.labelled import HEIGHT, NOT_GROUND, UNLABELLED, Labelled, featured, square
 from strewn.survey.settings import LABELS
 from strewn.survey.validation import Areas
 
@@ -15,6 +15,8 @@ _STEP_POINTS, _MOST_CROPS = 15_000, 64
 _CROP_POINTS, _NARROWEST, _WIDEST, _MOST_POINTS = 7_000, 40, 120, 60_000
 # A code's weight in the loss is its count to the power of minus this, up to a limit.
 _RARITY, _HEAVIEST = 0.5, 8.0
+# The metres above the terrain from which a point is taken not to be ground.
+_CLEAR = 0.3
 
 
 class Batch(NamedTuple):
@@ -26,6 +28,12 @@ class Batch(NamedTuple):
     labels: np.ndarray
     weights: np.ndarray
 
+    def joined(self, other: "Batch") -> "Batch":
+        """The crops of both."""
+        shift = np.array([self.coordinates[:, 0].max(initial=-1) + 1, 0, 0, 0], np.float32)
+        other = other._replace(coordinates=other.coordinates + shift)
+        return Batch(*map(np.concatenate, zip(self, other, strict=True)))
+
 
 class Batches:
     """Draws crops around rare codes more often, and gives those codes more weight.
@@ -35,8 +43,15 @@ class Batches:
     """
 
     def __init__(
-        self, data: Labelled, aside: Areas, features: Sequence[str], voxel_size: float
+        self,
+        data: Labelled,
+        aside: Areas,
+        features: Sequence[str],
+        voxel_size: float,
+        share: float = 1.0,
     ) -> None:
+        """Steps and crops have this `share` of their usual points."""
+        self._share = share
         self._data, self._aside = data, aside
         self._features, self._voxel_size = features, voxel_size
         self._anchors = anchors = data.anchors.select(~aside.hold(data.anchors.places))
@@ -53,7 +68,10 @@ class Batches:
     def draw(self, random: np.random.Generator) -> Batch:
         """The crops of one step, which depend on nothing but `random`."""
         crops: list[Batch] = []
-        while sum(len(crop.labels) for crop in crops) < _STEP_POINTS and len(crops) < _MOST_CROPS:
+        while (
+            sum(len(crop.labels) for crop in crops) < self._share * _STEP_POINTS
+            and len(crops) < _MOST_CROPS
+        ):
             crops.append(self._crop(len(crops), random))
         return Batch(*map(np.concatenate, zip(*crops, strict=True)))
 
@@ -61,7 +79,7 @@ class Batches:
         data, size = self._data, self._voxel_size
         row = np.searchsorted(self._ends, random.random() * self._ends[-1])
         file = self._anchors.files[row]
-        side = np.sqrt(_CROP_POINTS / data.files[file].density)
+        side = np.sqrt(self._share * _CROP_POINTS / data.files[file].density)
         side = np.clip(side, _NARROWEST * size, _WIDEST * size)
         centre = self._anchors.places[row] + random.uniform(-side / 4, side / 4, 2)
         points = data.within(file, square(centre, side), _MOST_POINTS, random)
@@ -73,6 +91,9 @@ class Batches:
             number,
             voxels - voxels[:1] + random.uniform(0, 64, 3),
         )
-        return Batch(
-            values, coordinates, data.labels(codes), self._weights[codes].astype(np.float32)
-        )
+        labels = data.labels(codes)
+        if HEIGHT in points:
+            # Cars and fences are in no class of many runs, and must not be left to become ground.
+            labels[(labels == UNLABELLED) & (codes >= 0) & (points[HEIGHT] > _CLEAR)] = NOT_GROUND
+        weights = np.where(labels >= 0, self._weights[codes], 1).astype(np.float32)
+        return Batch(values, coordinates, labels, weights)

@@ -57,6 +57,8 @@ def _load(path: Path) -> dict[str, Any]:
     if isinstance(state, dict) and state.get("format") == "strewn-checkpoint-1":
         # Such a run has learnt from all but its first areas, so it cannot set aside more.
         state["settings"] |= {"covers_classes": False, "attribute": "classification"}
+        state["settings"] |= {"ignore_class": [], "planes": [16, 24, 32, 48]}
+        state["start"] = None
         state["format"] = _FORMAT
     if not isinstance(state, dict) or state.get("format") != _FORMAT:
         raise ValueError(f"{path} is damaged, or is not a checkpoint of this version of strewn")

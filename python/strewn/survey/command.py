@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from strewn.survey.settings import STEPS, VOXEL_SIZE
+from strewn.survey.settings import READY_STEPS, STEPS, VOXEL_SIZE
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,10 +39,32 @@ def _parser() -> _Parser:
     )
     add("--attribute", metavar="NAME", help="holds the true classes (default classification)")
     add_list("--validate", "INPUT", "files to score on (default: areas of the inputs, set aside)")
-    add("--steps", type=int, metavar="N", help=f"default {STEPS}")
-    add("--voxel-size", type=float, metavar="METRES", help=f"default {VOXEL_SIZE}")
-    add_list("--features", "FEATURE", "default: four heights, and any intensity and returns")
-    add("--init", metavar="MODEL", help="fine-tune the model.safetensors of an earlier run")
+    add(
+        "--steps",
+        type=int,
+        metavar="N",
+        help=f"default {READY_STEPS} from airborne, or else {STEPS}",
+    )
+    add(
+        "--voxel-size",
+        type=float,
+        metavar="METRES",
+        help=f"default: the initial model's, or {VOXEL_SIZE}",
+    )
+    add_list("--features", "FEATURE", "default: the initial model's, and any intensity and colours")
+    add(
+        "--init",
+        metavar="MODEL",
+        help="start from airborne (default), an earlier run's model, or none",
+    )
+    add(
+        "--ignore-class",
+        nargs="+",
+        action="extend",
+        type=_codes,
+        metavar="CODES",
+        help="classes that are hidden from the network",
+    )
     add("--resume", action="store_true", help="go on from RUN's checkpoint, if it has one")
     add("--overwrite", action="store_true", help="replace the run that RUN holds")
     add("--units", help="of the files, whatever they state: metre, foot, us-foot, or XY,Z")
@@ -57,6 +79,10 @@ def _parser() -> _Parser:
     add("--columns", metavar="NAMES", help="as in x,y,z,_,classification; _ is left out")
     add("--skip", type=int, metavar="N", help="the lines to ignore at the top of text")
     return parser
+
+
+def _codes(text: str) -> list[int]:
+    return [int(code) for code in text.split(",")]
 
 
 def _mark(text: str) -> str:
@@ -74,6 +100,8 @@ def main(arguments: Sequence[str]) -> int:
     options = vars(parser.parse_intermixed_args(arguments))
     if not options.keys() & {"classes", "init", "resume"}:
         parser.error("--classes is required, such as --classes ground=2 building=6")
+    if "ignore_class" in options:
+        options["ignore_class"] = [code for codes in options["ignore_class"] for code in codes]
     if (threads := options.pop("threads", None)) is not None and not 0 < threads <= 1024:
         parser.error(f"--threads is {threads}, but must be from 1 to 1024")
     if not importlib.util.find_spec("torch"):

@@ -1,42 +1,52 @@
 """Starts a network from a saved model, for fine-tuning."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from itertools import chain, count, takewhile
 from typing import Any
 
 import torch
 from torch import nn
 
-import strewn
 import strewn.minkowski as me
 from strewn import _native
-from strewn.survey.settings import StrPath
+from strewn._deploy.model import Model
+from strewn.survey.settings import PLANES, checked_features
 
 
 class Initial:
-    """A model that an earlier run wrote."""
+    """The ready model, or one that an earlier run wrote."""
 
-    def __init__(self, path: StrPath) -> None:
+    def __init__(self, name: str, contents: bytes) -> None:
         self._refusal = ValueError(
-            f"{path}: this is not the network that `strewn train` makes, so a run cannot start "
+            f"{name}: this is not the network that `strewn train` makes, so a run cannot start "
             "from it"
         )
-        model = strewn.load(path)
+        try:
+            self.model = model = Model(_native.Model.from_bytes(contents))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
         if not (model.features and model.codes and model.voxel_size and model.unit):
             raise self._refusal
-        self.features, self.classes = model.features, model.codes
+        self.name, self.contents, self.terrain = name, contents, _native.terrain_file(contents)
+        self.features, self.classes = checked_features(model.features), model.codes
         self.voxel_size = model.voxel_size * model.unit[1]
         self._weights = {
-            name: torch.from_numpy(values).view(shape)
-            for name, (values, shape) in _native.read_weights(Path(path).read_bytes()).items()
+            key: torch.from_numpy(values).view(shape)
+            for key, (values, shape) in _native.read_weights(contents).items()
         }
+
+    def planes(self) -> list[int]:
+        """The channels of its levels, if it is a `PointUNet`."""
+        names = chain(["stem.0.weight"], (f"downs.{level}.0.0.weight" for level in count()))
+        kernels = (self._weights[name] for name in takewhile(self._weights.__contains__, names))
+        return [kernel.shape[-1] for kernel in kernels] or PLANES
 
     @torch.no_grad()
     def fill(self, network: nn.Module, classes: Mapping[str, Sequence[int]]) -> None:
         """Give each layer the weights that were saved under its name.
 
-        The last layer gives the scores. A class that is new, by name and by first code, keeps its
-        fresh weights there.
+        The first layer gives further features no weight yet. The last gives the scores: a class
+        that is new, by name and by first code, keeps its fresh weights there.
         """
         unused = dict(self._weights)
         parameters = list(_parameters(network))
@@ -45,6 +55,8 @@ class Initial:
             name = f"{layer}.{field}"
             name = name if name in unused else f"{layer.rpartition('.')[0]}.{field}"
             saved = unused.pop(name, None)
+            if saved is not None and target is parameters[0][2] and saved.ndim == 2:
+                saved = nn.functional.pad(saved, (0, 0, 0, len(target) - len(saved)))
             if saved is not None and layer == parameters[-1][0]:
                 saved = self._for_classes(saved, target, classes)
             if saved is None or saved.shape != target.shape:

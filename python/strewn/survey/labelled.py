@@ -12,7 +12,8 @@ from strewn.survey.settings import LABELS, Settings
 
 Points = dict[str, np.ndarray]
 
-UNLABELLED = -1
+UNLABELLED, NOT_GROUND = -1, -2
+HEIGHT = "height_above_terrain"
 # In voxels.
 _BIN = 16
 
@@ -64,7 +65,14 @@ class Anchors:
 class Labelled:
     """Files with true classes, as a network sees them: in metres, and with no hidden points."""
 
-    def __init__(self, paths: Iterable[str], attributes: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self,
+        paths: Iterable[str],
+        attributes: Sequence[str],
+        settings: Settings,
+        terrain: bytes | None,
+    ) -> None:
+        """With the file of a `terrain` network, points also have its features."""
         self.classes = settings.classes
         self._numbers = np.full(1 << 16, UNLABELLED)
         for number, codes in enumerate(self.classes.values()):
@@ -72,8 +80,16 @@ class Labelled:
         listed = np.flatnonzero(self._numbers != UNLABELLED).tolist()
         side = _BIN * settings.voxel_size
         self._crops = _native.Crops(
-            list(attributes), listed, settings.units, side, settings.attribute
+            list(attributes),
+            listed,
+            settings.units,
+            settings.ignore_class,
+            side,
+            settings.attribute,
         )
+        self._added = [*_native.Terrain.ATTRIBUTES, HEIGHT] if terrain else []
+        if terrain:
+            self._crops.set_terrain(terrain)
         self.files: list[File] = []
         self.counts: Counter[int] = Counter()
         self.warnings: list[str] = []
@@ -109,7 +125,9 @@ class Labelled:
     def check_features(self, features: Sequence[str]) -> None:
         """Raises ValueError if a file lacks an attribute for which a feature has no fallback."""
         for file in self.files:
-            empty = {"positions": np.zeros((0, 3))} | dict.fromkeys(file.highest, np.zeros(0))
+            empty = {"positions": np.zeros((0, 3))} | dict.fromkeys(
+                [*file.highest, *self._added], np.zeros(0)
+            )
             try:
                 ft.compute(features, empty)
             except ValueError:

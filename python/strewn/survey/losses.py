@@ -17,6 +17,13 @@ def segmentation_loss(
     return entropy + lovasz(logarithms.exp(), truth)
 
 
+def exclusion_loss(scores: torch.Tensor, is_excluded: torch.Tensor, column: int) -> torch.Tensor:
+    """Cross-entropy for points of which only one thing is known: that they are not of one class."""
+    logarithms = scores[is_excluded].T.contiguous().log_softmax(0)
+    others = torch.cat([logarithms[:column], logarithms[column + 1 :]])
+    return -others.logsumexp(0).sum() / max(len(scores), 1)
+
+
 def lovasz(chances: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     """The Lovász extension of 1 - IoU, averaged over the classes that are present.
 

@@ -4,31 +4,45 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from strewn.survey.labelled import Labelled, Points, featured, square
-from strewn.survey.settings import attributes_read, checked_features
+from strewn.survey.labelled import HEIGHT, Labelled, Points, featured, square
+from strewn.survey.settings import GROUND, LABELS, attributes_read, checked_features
 
 INTENSITY, RETURNS = "intensity", ("return_number", "number_of_returns")
-ATTRIBUTES = (INTENSITY, *RETURNS)
+COLOURS = ("red", "green", "blue")
+ATTRIBUTES = (INTENSITY, *RETURNS, *COLOURS)
 
 # Each distance, and the height at which it is clamped. A stray low point then only makes the
 # heights around it read as "high", and a tall tree cannot be taken for a building by its height.
 _HEIGHTS = ((0.4, 0.6), (1.5, 1.5), (5, 3), (15, 4))
 _SAMPLES, _SAMPLE_VOXELS, _SAMPLE_POINTS = 16, 80, 50_000
 _OTHER_SCALE = 16
+_NEAR_TERRAIN = 0.5
 
 
-def default_features(data: Labelled, voxel_size: float) -> list[str]:
-    """Heights, and the intensity and returns if the files have any."""
-    features = [f"height:{distance}:{1 / top:.3g}:max=1" for distance, top in _HEIGHTS]
+def default_features(data: Labelled, voxel_size: float, ready: Sequence[str]) -> list[str]:
+    """The `ready` model's features or else heights and returns, and any intensity and colours."""
+    features = [*ready] or [f"height:{distance}:{1 / top:.3g}:max=1" for distance, top in _HEIGHTS]
     if lit := _intensities(data):
         values = np.concatenate([p.get(INTENSITY, []) for p in _samples(data, voxel_size)])
         usual = np.percentile(values[values > 0], 99) if (values > 0).any() else max(lit.values())
         features.append(f"{INTENSITY}:{1 / usual:.3g}:min=0:max=1.5:fallback=0")
     for name in RETURNS:
-        if any(file.highest.get(name, 0) > 1 for file in data.files):
+        if not ready and any(file.highest.get(name, 0) > 1 for file in data.files):
             # A file that has no returns, or zeros for them, reads as one of single returns.
             features.append(f"{name}:0.25:min=0.25:max=1:fallback=0.25")
+    if brightest := max(file.highest.get(name, 0) for file in data.files for name in COLOURS):
+        white = next((white for white in (1, 255) if brightest <= white), 65_535)
+        features += [f"{name}:{1 / white:.3g}:min=0:max=1:fallback=0" for name in COLOURS]
     return checked_features(features)
+
+
+def lies_on_terrain(data: Labelled, voxel_size: float) -> bool:
+    """Whether the code of ground means that in these files, as it does in airborne surveys."""
+    if not any(GROUND in codes for codes in data.classes.values()):
+        return False
+    heights = [points[HEIGHT][points[LABELS] == GROUND] for points in _samples(data, voxel_size)]
+    is_near = abs(np.concatenate(heights)) < _NEAR_TERRAIN
+    return bool(2 * is_near.sum() > len(is_near))
 
 
 def intensity_warnings(data: Labelled, features: Sequence[str]) -> list[str]:

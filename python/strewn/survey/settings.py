@@ -15,8 +15,10 @@ from strewn import features as ft
 StrPath = str | os.PathLike[str]
 Classes = Mapping[str, int | Sequence[int]] | Sequence[str] | str
 
-STEPS = 3000
-VOXEL_SIZE = 0.4
+# For a run that starts afresh. One that starts from a model has its voxels and planes.
+STEPS, VOXEL_SIZE, PLANES = 3000, 0.4, [16, 24, 32, 48]
+READY_STEPS = 1500
+GROUND = 2
 LABELS = "classification"
 
 
@@ -30,6 +32,8 @@ class Settings:
     features: list[str] | None
     seed: int
     units: str | None
+    ignore_class: list[int]
+    planes: list[int]
     read: dict[str, Any]
     processes: int
     inputs: list[tuple[str, str]]
@@ -45,6 +49,12 @@ class Settings:
         self.voxel_size = float(self.voxel_size)
         if self.attribute.lower() in map(str.lower, attributes_read(self.features or [])):
             raise ValueError(f"'{self.attribute}' holds the answers, so it cannot be a feature")
+        self.ignore_class = sorted(set(map(operator.index, self.ignore_class)))
+        for code in self.ignore_class:
+            if not 0 <= code < 1 << 16:
+                raise ValueError(f"the class {code} to ignore is not in 0..65535")
+            if any(code in codes for codes in self.classes.values()):
+                raise ValueError(f"the code {code} is both ignored and in a class")
         if self.steps < 1:
             raise ValueError(f"the number of steps is {self.steps}, but must be at least 1")
         if not 0 <= self.seed < 2**63:
@@ -53,6 +63,10 @@ class Settings:
             raise ValueError(
                 f"the voxel size is {self.voxel_size}, but must be positive and finite"
             )
+
+    def ground_class(self) -> int | None:
+        """The place of the class that has the code of ground."""
+        return next((n for n, codes in enumerate(self.classes.values()) if GROUND in codes), None)
 
     def difference(self, earlier: Mapping[str, Any]) -> str | None:
         """The first way in which a checkpoint's settings differ. Files may have moved."""

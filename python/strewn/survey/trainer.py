@@ -12,7 +12,8 @@ from torch import nn
 
 import strewn.minkowski as me
 from strewn.survey.batches import Batch
-from strewn.survey.losses import segmentation_loss
+from strewn.survey.labelled import NOT_GROUND
+from strewn.survey.losses import exclusion_loss, segmentation_loss
 from strewn.survey.optimizer import Optimizer, schedule
 from strewn.survey.processes import Processes
 from strewn.survey.scores import score
@@ -22,6 +23,8 @@ from strewn.survey.validation import Piece
 # Scores on a few areas swing by about this much, so only a larger lead shows better weights.
 _NOISE = 0.02
 _FINE_TUNING_RATE = 0.3
+# False ground spoils the terrain more than any other error.
+_EXCLUSION_WEIGHT = 3.0
 # Batch statistics of a few crops differ from the running ones that labelling uses. So after this
 # share of the steps, batch norm is frozen.
 _FREEZE_NORMS_AFTER = 0.4
@@ -76,8 +79,8 @@ class Trainer:
         CUDA tensor would load on the sender's card."""
         self.network.load_state_dict(self.processes.on_first(self._weights))
 
-    def learn(self, batch: Batch) -> None:
-        """Take one step."""
+    def learn(self, batch: Batch, ground: int | None) -> None:
+        """Take one step. Points labelled `NOT_GROUND` are kept from the class `ground`, if any."""
         if self.step == self._frozen_from:
             self.share_weights()
         self.network.train()
@@ -86,6 +89,9 @@ class Trainer:
         with seeded(int(self.random().integers(2**63))):  # For a network with dropout.
             scores = self.network(self.field(batch.features, batch.coordinates)).F
         loss = segmentation_loss(scores, self._tensor(batch.labels), self._tensor(batch.weights))
+        if ground is not None:
+            is_excluded = self._tensor(batch.labels == NOT_GROUND)
+            loss = loss + _EXCLUSION_WEIGHT * exclusion_loss(scores, is_excluded, ground)
         loss.backward()
         gradients = [each.grad for each in self.optimizer.parameters if each.grad is not None]
         self.processes.average([loss := loss.detach(), *gradients])

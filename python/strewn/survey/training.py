@@ -2,6 +2,7 @@
 
 from strewn._torch import torch  # isort: skip
 
+import hashlib
 import json
 import os
 import sys
@@ -16,15 +17,19 @@ from tqdm import tqdm
 
 import strewn
 from strewn import _native, io
+from strewn._deploy.model import AIRBORNE, Model
 from strewn.features import Feature
 from strewn.models import PointUNet
 from strewn.survey import checkpoint, recipe, report, validation
-from strewn.survey.batches import Batches
+from strewn.survey.batches import Batch, Batches
 from strewn.survey.initial import Initial, restore_statistics
 from strewn.survey.labelled import Labelled
 from strewn.survey.processes import joined
+from strewn.survey.replay import Replay
 from strewn.survey.settings import (
     LABELS,
+    PLANES,
+    READY_STEPS,
     STEPS,
     VOXEL_SIZE,
     Classes,
@@ -37,6 +42,7 @@ from strewn.survey.settings import (
 )
 from strewn.survey.trainer import Trainer, seeded
 
+_AFRESH = "none"
 _VALIDATIONS, _FEWEST_STEPS_BETWEEN = 10, 10
 _CHECKPOINT_SECONDS = 10.0
 _LOSS_POINTS = 100
@@ -55,6 +61,7 @@ def train(
     features: Sequence[Feature | str] | None = None,
     seed: int | None = None,
     units: str | None = None,
+    ignore_class: Sequence[int] | None = None,
     init: StrPath | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -76,7 +83,9 @@ def train(
     - `steps`, `voxel_size` (in metres), `features`, `seed`: what is left out comes from the
       checkpoint that is resumed, then from `init`, and then from the default recipe;
     - `units`: those of the files, whatever they state, such as "foot";
-    - `init`: the model of an earlier run, to fine-tune;
+    - `ignore_class`: codes whose points are hidden from the network;
+    - `init`: what to start from: "airborne", an earlier run's model, or "none". It is "airborne"
+      unless `features` or `network` is given;
     - `resume`: go on from the checkpoint, if there is one. `overwrite`: replace an earlier run;
     - `network`: your own in place of `PointUNet`, from a `TensorField` of the features to one of
       scores. It is left with the chosen weights;
@@ -88,7 +97,9 @@ def train(
     folder = Path(output)
     with joined(device) as processes:
         state = processes.on_first(lambda: checkpoint.open_run(folder, resume, overwrite))
-        initial = None if init is None else Initial(init)
+        if init is None and not state:
+            init = AIRBORNE if features is None and network is None else _AFRESH
+        initial = _initial(init, state)
         given: dict[str, Any] = {
             "classes": classes,
             "attribute": attribute,
@@ -99,30 +110,46 @@ def train(
         given |= {
             "features": features,
             "units": units,
+            "ignore_class": ignore_class,
+            "planes": None,
             "covers_classes": None,
             "read": io._reading(**read) if read else None,
         }
         chosen = _chosen(given, state, initial)
         # Each process hashes the files, since waiting for the first could outlast a collective.
-        files = _files(inputs, validate, init)
+        files = _files(inputs, validate)
+        files["init"] = (
+            [(initial.name, hashlib.sha256(initial.contents).hexdigest())] if initial else []
+        )
+        if state and init is None:
+            files["init"] = state["settings"]["init"]
         settings = Settings(**chosen, **files, processes=processes.count)
         if state and (difference := settings.difference(state["settings"])):
             raise ValueError(f"cannot resume the run in {folder}: {difference}")
 
-        run = _Run(folder, settings, allow_empty, quiet or processes.rank > 0)
+        run = _Run(folder, settings, initial, allow_empty, quiet or processes.rank > 0)
         if network is None:
             with seeded(settings.seed):
-                network = PointUNet(len(run.features), len(settings.classes))
+                network = PointUNet(len(run.features), len(settings.classes), settings.planes)
         trainer = Trainer(network, settings, processes)
         if initial and not state:
             initial.fill(network, settings.classes)
-            restore_statistics(network, trainer.field(*run.batches.draw(trainer.random())[:2]))
+            restore_statistics(network, trainer.field(*run.draw(trainer.random())[:2]))
         if state:
             trainer.load_state_dict(state)
         else:
             trainer.share_weights()
         run.fit(trainer)
         return run.finish(trainer) if processes.rank == 0 else None
+
+
+def _initial(init: StrPath | None, state: Mapping[str, Any] | None) -> Initial | None:
+    """The model that is named, or else the one that the checkpoint started from."""
+    if init is not None:
+        return None if init == _AFRESH else Initial(os.fspath(init), _native.read_model(init))
+    if state and state["start"] is not None:
+        return Initial(state["settings"]["init"][0][0], state["start"].numpy().tobytes())
+    return None
 
 
 def _chosen(
@@ -135,11 +162,15 @@ def _chosen(
         "voxel_size": VOXEL_SIZE,
         "seed": 0,
         "read": {},
+        "ignore_class": [],
+        "planes": PLANES,
         "covers_classes": True,
         "attribute": LABELS,
     }
     if initial:
-        chosen |= {key: getattr(initial, key) for key in ("classes", "voxel_size", "features")}
+        chosen |= {"voxel_size": initial.voxel_size, "planes": initial.planes()}
+        own = {"classes": initial.classes, "features": initial.features}
+        chosen |= {"steps": READY_STEPS} if initial.name == AIRBORNE else own
     if state:
         chosen = {key: state["settings"][key] for key in given}
     chosen |= {key: value for key, value in given.items() if value is not None}
@@ -148,13 +179,14 @@ def _chosen(
     chosen["classes"] = checked_classes(chosen["classes"])
     if chosen["features"] is not None:
         chosen["features"] = checked_features(chosen["features"])
-    if initial and chosen["features"] != (own := checked_features(initial.features)):
-        raise ValueError(f"the model to start from has other features: {' '.join(own)}")
+        if initial and chosen["features"][: len(initial.features)] != initial.features:
+            listed = " ".join(initial.features)
+            raise ValueError(f"the model to start from has other features: {listed}")
     return chosen
 
 
 def _files(
-    inputs: StrPath | Sequence[StrPath], validate: StrPath | Sequence[StrPath], init: StrPath | None
+    inputs: StrPath | Sequence[StrPath], validate: StrPath | Sequence[StrPath]
 ) -> dict[str, Any]:
     """The distinct files. One that is given for validation is never trained on."""
 
@@ -173,22 +205,38 @@ def _files(
     return {
         "inputs": [(name, digest) for digest, name in trained.items() if digest not in scored],
         "validate": [(name, digest) for digest, name in scored.items()],
-        "init": fingerprints([] if init is None else [init]),
     }
 
 
 class _Run:
     """The data of a run, once it is known to be fit, and the files that the run writes."""
 
-    def __init__(self, folder: Path, settings: Settings, allow_empty: bool, quiet: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        initial: Initial | None,
+        allow_empty: bool,
+        quiet: bool,
+    ) -> None:
+        self.initial, self.terrain = initial, initial.terrain if initial else None
         self.folder, self.settings, self.quiet = folder, settings, quiet
         size, given = settings.voxel_size, settings.features
         wanted = attributes_read(given) if given else recipe.ATTRIBUTES
         self.data = data = self._read(settings.inputs, wanted)
         data.check_classes("the inputs", allow_empty)
-        self.features = settings.features = given or recipe.default_features(data, size)
+        inherited = initial.features if initial else []
+        self.features = settings.features = given or recipe.default_features(data, size, inherited)
         data.check_features(self.features)
-        self.ranges = recipe.feature_ranges(data, self.features, size)
+        self.ranges = np.array(recipe.feature_ranges(data, self.features, size))
+        self.density_range = data.density_range()
+        self.ground, self.replay = None, None
+        if initial and initial.terrain and recipe.lies_on_terrain(data, size):
+            self.ground = settings.ground_class()
+            if Replay.suits(self.features):
+                self.replay = Replay(data, settings, initial.terrain)
+        if initial and initial.terrain:
+            self._inherit_ranges(initial.model)
 
         self.warnings = data.warnings + recipe.intensity_warnings(data, self.features)
         self.pieces: list[validation.Piece] = []
@@ -209,6 +257,26 @@ class _Run:
         self.batches = Batches(data, aside, self.features, size)
         self.scored_on = " and ".join(sources)
         self.aside = aside.boxes.tolist()
+
+    def _inherit_ranges(self, model: Model) -> None:
+        """Add what the initial model had seen. Only simulated scenes keep up its densities."""
+        if model.ranges:
+            known = self.ranges[: len(model.ranges)]
+            known[:] = np.sort(np.hstack([known, model.ranges]))[:, [0, -1]]
+        if self.replay and model.density_range:
+            densities = [*self.density_range, *model.density_range]
+            self.density_range = min(densities), max(densities)
+
+    def draw(self, random: np.random.Generator) -> Batch:
+        batch = self.batches.draw(random)
+        return batch.joined(self.replay.draw(random)) if self.replay else batch
+
+    def _save(self, trainer: Trainer) -> None:
+        # With its own copy of the model, a run resumes after the ready one has been improved.
+        start = self.initial and torch.frombuffer(
+            bytearray(self.initial.contents), dtype=torch.uint8
+        )
+        checkpoint.save_checkpoint(self.folder, trainer.state_dict() | {"start": start})
 
     def _validate_on(self, scored: Labelled) -> str:
         """Cut the validation files into pieces, and say which."""
@@ -235,7 +303,7 @@ class _Run:
 
     def _read(self, files: list[tuple[str, str]], attributes: Sequence[str]) -> Labelled:
         with self._bar([name for name, _ in files], desc="reading", unit="file") as names:
-            return Labelled(names, attributes, self.settings)
+            return Labelled(names, attributes, self.settings, self.terrain)
 
     def fit(self, trainer: Trainer) -> None:
         """Take the remaining steps."""
@@ -247,14 +315,14 @@ class _Run:
                 warnings.warn(text, stacklevel=3)
             if self.settings.init and not record.history:
                 trainer.validate(self.pieces)
-            checkpoint.save_checkpoint(self.folder, trainer.state_dict())
+            self._save(trainer)
         start = f"resuming at step {trainer.step}" if trainer.step else "training"
         points = sum(self.data.class_counts().values())
         self._say(f"{start} on {points:,} labelled points; validating on {self.scored_on}")
         saved, origin = record.seconds, time.monotonic() - record.seconds
         with self._bar(range(trainer.step, steps), initial=trainer.step, total=steps) as bar:
             for _ in bar:
-                trainer.learn(self.batches.draw(trainer.random()))
+                trainer.learn(self.draw(trainer.random()), self.ground)
                 record.seconds = time.monotonic() - origin
                 loss = f"loss {np.mean(record.losses[-20:]):.3f}"
                 bar.set_postfix_str(loss, refresh=False)
@@ -265,7 +333,7 @@ class _Run:
                         f"step {trainer.step}/{steps}, {loss}, validation mean IoU {miou:.3f}"
                     )
                 if is_first and (is_due or record.seconds - saved > _CHECKPOINT_SECONDS):
-                    checkpoint.save_checkpoint(self.folder, trainer.state_dict())
+                    self._save(trainer)
                     saved = record.seconds
 
     def finish(self, trainer: Trainer) -> dict[str, Any]:
@@ -282,8 +350,9 @@ class _Run:
             classes=settings.classes,
             unit="metre",
             density=self.data.density(),
-            density_range=self.data.density_range(),
+            density_range=self.density_range,
             ranges=self.ranges,
+            terrain=self.terrain,
         )
         runs = np.array_split(np.arange(settings.steps), min(settings.steps, _LOSS_POINTS))
         losses = np.array(record.losses)
