@@ -1,0 +1,1 @@
+"""Trains the ready model, from the simulator and a few real tiles."""

@@ -1,0 +1,155 @@
+"""The fine network, which gives each point its class."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from airborne import coarse, loop, scenes
+from airborne.scenes import BUILDING, CLASSES, GROUND, OTHER, VEGETATION, Scene
+from strewn import _native, features
+from strewn.models import PointUNet
+
+VOXEL_SIZE = 0.5
+_LOCAL_HEIGHT = "height:0.5:2:max=1.5"
+FEATURES = [*_native.Terrain.ATTRIBUTES, _LOCAL_HEIGHT]
+DENSITIES = (0.15, 100.0)
+_PLANES = (24, 32, 48, 48)
+_STEP_POINTS, _CROP_POINTS = 16_000, 6_000
+_REAL_SHARE = 0.35
+_RECENT, _STEPS_PER_SCENE = 60, 2
+# By label. The rarer classes weigh more.
+_WEIGHTS = np.ones(scenes.ANY + 1, np.float32)
+_WEIGHTS[[1 << BUILDING, 1 << scenes.LOW_NOISE, 1 << scenes.HIGH_NOISE, scenes.ANY]] = 1.5, 2, 2, 0
+
+
+class Sample(NamedTuple):
+    """A row for each point."""
+
+    features: np.ndarray
+    positions: np.ndarray
+    labels: np.ndarray
+    costs: np.ndarray
+    """What it costs the terrain to be wrong about whether the point is ground."""
+
+    def select(self, rows: np.ndarray) -> "Sample":
+        return Sample(*(column.take(rows, axis=0) for column in self))
+
+
+def _described(scene: Scene, terrain_network: PointUNet) -> Sample:
+    """The scene as labelling would show it to the network, without the plain noise."""
+    terrain, rows = scene.terrain(), np.arange(len(scene), dtype=np.int32)
+    cell_features, coordinates, lowest = coarse.cells(terrain)
+    chances = coarse.chances(terrain_network, cell_features, coordinates)
+    found, is_noise, attributes = terrain.describe(chances, rows)
+    heights, labels = scenes.true_heights(scene, terrain, lowest, rows), scene.labels.copy()
+    # Producers leave water and points near the ground unclassified, whatever they are.
+    is_unclear = (labels >> OTHER & 1 == 1) & (heights < 0.15)
+    labels[is_unclear] |= 1 << GROUND | 1 << VEGETATION
+    costs = abs(np.where(labels == 1 << GROUND, found, heights)).clip(max=4) / 2
+    attributes = attributes.reshape(len(rows), -1)
+    return Sample(attributes, scene.positions, labels, costs).select(np.flatnonzero(~is_noise))
+
+
+def _completed(sample: Sample) -> Sample:
+    """With the feature that reads the points nearby, and with positions in voxels."""
+    height = features.compute([_LOCAL_HEIGHT], {"positions": sample.positions})
+    voxels = (sample.positions / VOXEL_SIZE).astype(np.float32)
+    return sample._replace(features=np.hstack([sample.features, height]), positions=voxels)
+
+
+def whole(scene: Scene, terrain_network: PointUNet) -> Sample:
+    """All of a scene as the network takes it."""
+    return _completed(_described(scene, terrain_network))
+
+
+def _crop(sample: Sample, density: float, random: np.random.Generator) -> Sample:
+    """A turned square, which is more often around a building or a hard point."""
+    tried = random.integers(len(sample.labels), size=random.choice([1, 1, 4, 12]))
+    is_built = sample.labels[tried] == 1 << BUILDING
+    is_lost = (sample.labels[tried] == 1 << GROUND) & (sample.costs[tried] > 0.25)
+    side = np.clip(np.sqrt(_CROP_POINTS / density), 15, 100)
+    centre = sample.positions[tried[np.argmax(is_built | is_lost)], :2]
+    centre = centre + side * random.uniform(-0.3, 0.3, 2)
+    crop = sample.select(scenes.rows_within(sample.positions, centre, np.full(2, side)))
+    positions = (crop.positions - crop.positions[0]) @ scenes.rotation(random)
+    return _completed(crop._replace(positions=positions + random.uniform(0, 16, 3)))
+
+
+def _loss(scores: torch.Tensor, labels: np.ndarray, costs: np.ndarray) -> torch.Tensor:
+    """Cross-entropy of each point's set of classes, and of ground against the rest by its cost."""
+    chances = scores.T.contiguous().softmax(0) + 1e-7
+    is_allowed = labels >> np.arange(len(CLASSES), dtype=np.uint8)[:, None] & 1
+    entropy = -(chances * torch.from_numpy(is_allowed.astype(np.float32))).sum(0).log()
+    is_ground = torch.from_numpy(labels == 1 << GROUND)
+    right = torch.where(is_ground, chances[GROUND], chances.sum(0) - chances[GROUND] + 1e-7)
+    costs = np.where((is_allowed[GROUND] == 0) | is_ground.numpy(), costs, 0)
+    weighted = entropy * torch.from_numpy(_WEIGHTS[labels]) - right.log() * torch.from_numpy(costs)
+    return weighted.mean()
+
+
+@torch.no_grad()
+def _scores(network: PointUNet, samples: Sequence[Sample]) -> str:
+    """The IoU of the main classes, over the points whose class is certain."""
+    fields = (loop.field([each.features], [each.positions]) for each in samples)
+    found = np.concatenate([network(field).F.argmax(1).numpy() for field in fields])
+    labels = np.concatenate([each.labels for each in samples])
+    is_certain, words = labels & (labels - 1) == 0, []
+    for number, name in enumerate(list(CLASSES)[:4]):
+        ours, true = found[is_certain] == number, labels[is_certain] == 1 << number
+        words.append(f"{name} {(ours & true).sum() / max((ours | true).sum(), 1):.3f}")
+    return ", ".join(words)
+
+
+def train(
+    terrain_network: PointUNet,
+    tiles: Sequence[Scene],
+    aside: Sequence[Scene],
+    steps: int,
+    folder: Path,
+) -> PointUNet:
+    torch.manual_seed(0)
+    network = PointUNet(len(FEATURES), len(CLASSES), _PLANES)
+
+    # A larger tile shows more, but a place of its own counts too.
+    shares = np.array([np.ptp(tile.positions[:, :2], axis=0).prod() ** 0.25 for tile in tiles])
+    shares /= shares.sum()
+
+    @functools.lru_cache(_RECENT + 1)
+    def source(number: int) -> tuple[Sample, float]:
+        random = np.random.default_rng([2, number])
+        if tiles and random.random() < _REAL_SHARE:
+            scene = scenes.resurveyed(tiles[random.choice(len(tiles), p=shares)], 60_000, random)
+        else:
+            highest = DENSITIES[1] if random.random() < 0.2 else 25
+            density = np.exp(random.uniform(np.log(DENSITIES[0]), np.log(highest)))
+            scene = scenes.simulated(2**30 + number, density, 50_000, 220)
+        return _described(scenes.turned(scene, random), terrain_network), scene.density()
+
+    def loss(step: int) -> torch.Tensor:
+        random = np.random.default_rng([3, step])
+        crops: list[Sample] = []
+        while sum(len(crop.labels) for crop in crops) < _STEP_POINTS:
+            crops.append(
+                _crop(*source(step // _STEPS_PER_SCENE + int(random.integers(_RECENT))), random)
+            )
+        values, voxels, labels, costs = zip(*crops, strict=True)
+        scores = network(loop.field(values, voxels)).F
+        return _loss(scores, np.concatenate(labels), np.concatenate(costs))
+
+    @functools.cache
+    def held_out() -> dict[str, list[Sample]]:
+        unseen = (scenes.simulated(2**50 + n, 0.3 * 2 ** (n % 7), 20_000, 200) for n in range(21))
+        return {
+            name: [whole(scene, terrain_network) for scene in group]
+            for name, group in (("simulated", unseen), ("real", aside))
+        }
+
+    def validate() -> str:
+        return "; ".join(f"{name} {_scores(network, each)}" for name, each in held_out().items())
+
+    loop.fit(network, loss, validate, steps, folder / "fine.pt")
+    return network

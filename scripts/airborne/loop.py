@@ -1,0 +1,67 @@
+"""Training that can be stopped and resumed."""
+
+import io
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+import strewn.minkowski as me
+from strewn.survey.checkpoint import write_whole
+from strewn.survey.optimizer import Optimizer, schedule
+
+# After this share of the steps the norms keep their statistics, as they must in labelling.
+_MEASURING = 0.6
+# Of `strewn train`'s learning rate: these runs are longer, and their scenes differ more.
+_RATE = 0.6
+_REPORT_STEPS, _VALIDATION_STEPS = 100, 1000
+
+
+def field(features: Sequence[np.ndarray], coordinates: Sequence[np.ndarray]) -> me.TensorField:
+    """One batch of several clouds, whose coordinates are in voxels."""
+    batched = me.utils.batched_coordinates(coordinates, dtype=torch.float32)
+    return me.TensorField(torch.from_numpy(np.concatenate(features)), batched)
+
+
+def fit(
+    network: nn.Module,
+    loss: Callable[[int], torch.Tensor],
+    validate: Callable[[], str],
+    steps: int,
+    checkpoint: Path,
+) -> None:
+    """Take the steps that the checkpoint lacks. `loss` depends on nothing but the step."""
+    optimizer, first = Optimizer(network), 0
+    if checkpoint.exists():
+        state = torch.load(checkpoint, weights_only=True)
+        network.load_state_dict(state["network"])
+        optimizer.load_state_dict(state["optimizer"])
+        first = state["step"]
+    norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm1d)]
+    losses, start = [], time.process_time()
+    for step in range(first, steps):
+        network.train()
+        for norm in norms:
+            norm.momentum = 0.01
+            norm.train(step < _MEASURING * steps)
+        value = loss(step)
+        value.backward()
+        optimizer.step(_RATE * schedule(step, steps))
+        losses.append(value.item())
+        done = step + 1
+        if done % _REPORT_STEPS and done < steps:
+            continue
+        contents = io.BytesIO()
+        state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": done}
+        torch.save(state, contents)
+        write_whole(checkpoint, contents.getvalue())
+        line = f"{checkpoint.stem} {done}/{steps}, loss {np.mean(losses[-_REPORT_STEPS:]):.4f}"
+        line += f", {(time.process_time() - start) / 60:.1f} CPU minutes"
+        if done % _VALIDATION_STEPS == 0 or done == steps:
+            network.eval()
+            line += "; " + validate()
+        print(line, flush=True)
+    network.eval()

@@ -1,0 +1,143 @@
+"""Labelled scans to learn from: simulated ones, and real tiles with random changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from strewn import _native, io, survey
+
+OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, HIGH_NOISE = range(6)
+CLASSES = {
+    "other": [1],
+    "ground": [2],
+    "vegetation": [5, 3, 4],
+    "building": [6],
+    "low noise": [7],
+    "high noise": [18],
+}
+
+# A label is a set of classes, as bits, since a producer's code may stand for several.
+ANY = 0b111111
+_LABELS = np.full(256, ANY, np.uint8)
+_LABELS[[2, 9]] = 1 << GROUND  # Water is part of the terrain.
+_LABELS[[1, 14, 17, 26]] = 1 << OTHER  # 26 is the Dutch survey's bridge.
+_LABELS[[3, 4, 5]] = 1 << VEGETATION
+_LABELS[6] = 1 << BUILDING
+_LABELS[7] = 1 << LOW_NOISE
+_LABELS[18] = 1 << HIGH_NOISE
+_SYNTHETIC = 66  # IGN's points that no pulse hit.
+# The share of a tile that is set aside, and the metres beside it that are seen but not scored.
+_SET_ASIDE, _CONTEXT = 0.12, 15
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A row for each point."""
+
+    positions: np.ndarray
+    labels: np.ndarray
+    return_numbers: np.ndarray
+    return_counts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, rows: np.ndarray) -> "Scene":
+        return Scene(*(column.take(rows, axis=0) for column in vars(self).values()))
+
+    def terrain(self) -> _native.Terrain:
+        return _native.Terrain(self.positions, self.return_numbers, self.return_counts)
+
+    def density(self) -> float:
+        """Points on a square metre of the ground that they cover."""
+        squares = (self.positions[:: len(self) // 4000 + 1, :2] // 8) @ [1e6, 1]
+        return len(self) / (64 * len(np.unique(squares)))
+
+
+def _scene(cloud: dict[str, np.ndarray] | io.Cloud) -> Scene:
+    returns = (cloud[name].astype(np.uint8) for name in ("return_number", "number_of_returns"))
+    return Scene(cloud["positions"], _LABELS[cloud["classification"]], *returns)
+
+
+def simulated(seed: int, density: float, pulses: int, widest: float) -> Scene:
+    """As wide as about this many pulses cover. Few cuts leave too little, and are drawn again."""
+    side = float(np.clip(np.sqrt(pulses / density), 45, widest))
+    scene = _scene(survey.simulate(seed, side=side, density=density))
+    return scene if len(scene) > 500 else simulated(seed + 2**40, density, pulses, widest)
+
+
+def read_tiles(paths: Sequence[Path]) -> tuple[list[Scene], list[Scene]]:
+    """Each file without its eastern strip, to learn from, and with labels only there, to score."""
+    learnt, aside = [], []
+    for path in paths:
+        cloud = io.read(path)
+        codes, scene = cloud["classification"], _scene(cloud)
+        if not np.isin(codes, (3, 4, 5)).any():
+            scene.labels[codes == 1] |= 1 << VEGETATION
+        scene = replace(scene, positions=scene.positions - np.median(scene.positions, 0))
+        x = scene.positions[:, 0]
+        is_aside = x > np.quantile(x, 1 - _SET_ASIDE)
+        learnt.append(scene.select(np.flatnonzero(~is_aside & (codes != _SYNTHETIC))))
+        scene.labels[~is_aside] = ANY
+        is_near = x > np.quantile(x, 1 - _SET_ASIDE) - _CONTEXT
+        aside.append(scene.select(np.flatnonzero(is_near & (codes != _SYNTHETIC))))
+    return learnt, aside
+
+
+def resurveyed(tile: Scene, most: int, random: np.random.Generator) -> Scene:
+    """A real tile, perhaps thinned, on hills, with false low echoes or with no returns."""
+    density = tile.density()
+    if density > 1 and random.random() < 0.6:
+        wanted = np.exp(random.uniform(np.log(0.4), np.log(density)))
+        tile = tile.select(np.flatnonzero(random.random(len(tile), np.float32) < wanted / density))
+        density = wanted
+    tile = cut(tile, np.full(2, min(np.sqrt(most / density), 400)), random)
+    positions, labels = tile.positions.copy(), tile.labels.copy()
+    if random.random() < 0.5:
+        slope = np.exp(random.uniform(np.log(0.03), np.log(0.45)))
+        for wavelength in (600, 150, 50):
+            wave = random.normal(0, 1, 2) * 4.4 / wavelength
+            phases = (positions[:, :2] @ wave + random.uniform(0, 7)).astype(np.float32)
+            positions[:, 2] += slope * wavelength**0.85 / 4 * np.sin(phases)
+    ground = np.flatnonzero(labels == 1 << GROUND)
+    if len(ground) and random.random() < 0.2:
+        sunk = random.choice(ground, 1 + int(len(ground) * 10 ** random.uniform(-4, -2)))
+        positions[sunk, 2] -= np.exp(random.uniform(0, 3.5, len(sunk)))
+        labels[sunk] = 1 << LOW_NOISE
+    if random.random() < 0.3:
+        return Scene(positions, labels, *np.ones((2, len(labels)), np.uint8))
+    return replace(tile, positions=positions, labels=labels)
+
+
+def rotation(random: np.random.Generator) -> np.ndarray:
+    """A matrix that turns rows of positions about z, and may mirror them."""
+    angle, mirror = random.uniform(0, 2 * np.pi), random.choice([-1, 1])
+    cosine, sine = np.cos(angle), np.sin(angle)
+    return np.array([[cosine * mirror, sine, 0], [-sine * mirror, cosine, 0], [0, 0, 1]])
+
+
+def turned(scene: Scene, random: np.random.Generator) -> Scene:
+    """Turned, stretched a little, and moved off the grid."""
+    matrix = rotation(random) * np.exp(random.uniform(-0.15, 0.15, 3))
+    return replace(scene, positions=scene.positions @ matrix + random.uniform(0, 64, 3))
+
+
+def cut(scene: Scene, sides: np.ndarray, random: np.random.Generator) -> Scene:
+    """A box with these sides, somewhere around one of the points."""
+    centre = scene.positions[random.integers(len(scene)), :2] + sides * random.uniform(-0.2, 0.2, 2)
+    return scene.select(rows_within(scene.positions, centre, sides))
+
+
+def rows_within(positions: np.ndarray, centre: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(abs(positions[:, 0] - centre[0]) < sides[0] / 2)
+    return rows[abs(positions[rows, 1] - centre[1]) < sides[1] / 2]
+
+
+def true_heights(
+    scene: Scene, terrain: _native.Terrain, lowest: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """The heights of some rows above the labelled ground, given each cell's `lowest` row."""
+    is_ground = scene.labels[lowest] == 1 << GROUND
+    return terrain.describe(is_ground.astype(np.float32), rows.astype(np.int32))[0]
