@@ -3,7 +3,8 @@ VENV := .venv
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := $(VENV)/$(SCRIPTS)
 DEMO := runs/demo
-SOURCES := Cargo.toml Cargo.lock $(shell find crates -name '*.rs' -o -name Cargo.toml)
+READY := crates/strewn-model/models/airborne.safetensors
+SOURCES := Cargo.toml Cargo.lock $(READY) $(shell find crates -name '*.rs' -o -name Cargo.toml)
 # The oldest supported release, the newest, and none.
 TORCH_VERSIONS ?= torch==2.6.* torch none
 
@@ -15,20 +16,25 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 
 .PHONY: demo test test-rust test-python test-kernels test-torch-versions test-installs test-valgrind
-.PHONY: lint lint-rust lint-python bench
+.PHONY: lint lint-rust lint-python bench model
 
 # With ARGS, it runs the example that has a network of its own.
 demo: $(VENV)/built
 ifdef ARGS
 	$(BIN)/python examples/segment_lidar.py $(ARGS)
 else
-	$(BIN)/python examples/generated_town.py $(patsubst %,$(DEMO)/%.laz,labelled/1 labelled/2 labelled/3 new)
-	$(BIN)/strewn train $(DEMO)/labelled --classes ground=2 vegetation=5 building=6 --steps 300 \
+	$(BIN)/python examples/generated_town.py --raw $(DEMO)/raw.laz \
+		$(patsubst %,$(DEMO)/%.laz,labelled/1 labelled/2 labelled/3 new)
+	$(BIN)/strewn classify $(DEMO)/raw.laz -o $(DEMO)/delivery.laz --picture $(DEMO)/delivery.png
+	$(BIN)/strewn train $(DEMO)/labelled --classes ground=2 vegetation=5 building=6 --steps 100 \
 		-o $(DEMO)/run --overwrite
 	$(BIN)/strewn evaluate $(DEMO)/run/model.safetensors $(DEMO)/new.laz
-	$(BIN)/strewn segment $(DEMO)/run/model.safetensors $(DEMO)/new.laz -o $(DEMO)/delivery.laz \
-		--picture $(DEMO)/delivery.png
 endif
+
+# Trains the ready model anew, or goes on from the checkpoints in runs/airborne.
+model: $(VENV)/built
+	$(if $(TILES),,$(error name the classified tiles, as in: make model TILES=tiles/))
+	PYTHONPATH=scripts $(BIN)/python -m airborne $(TILES) --run runs/airborne --output $(READY)
 
 test: test-python test-rust
 
