@@ -35,6 +35,8 @@ _SUBMODULES = (
     "io",
     "minkowski",
     "models",
+    "onnx",
+    "operators",
     "points",
     "scatter",
     "spconv",

@@ -1,11 +1,36 @@
-"""Keeps `torch.compile` and `torch.jit.trace` out of host code, without importing PyTorch."""
+"""Keeps the tracers of PyTorch out of host code, without importing it."""
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""What `torch.export` follows in place of each `exportable` function."""
+
+
+def is_exporting() -> bool:
+    """Whether `torch.export` is running. It has then imported its internals."""
+    if "torch._export" not in sys.modules:
+        return False
+    return getattr(sys.modules["torch"].compiler, "is_exporting", bool)()
+
+
+def exportable(function: _Function) -> _Function:
+    """Marks a function that reads data on the host, and has a stand-in in `strewn.operators`."""
+    loaded = sys.modules
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if "torch._export" in loaded and is_exporting():
+            importlib.import_module("strewn.operators")
+            return STAND_INS[function](*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return cast(_Function, call)
 
 
 def refuse_tracing() -> None:

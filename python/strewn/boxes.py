@@ -12,7 +12,7 @@ import numpy as np
 from strewn import _native
 from strewn._clouds import output
 from strewn._dispatch import Values, are_tensors, real_array
-from strewn._eager import uncompiled
+from strewn._eager import exportable, uncompiled
 
 __all__ = ["first_box", "iou_3d", "iou_bev", "nms", "overlap_3d", "overlap_bev", "points_in_boxes"]
 
@@ -46,6 +46,7 @@ def _like(result: np.ndarray, *operands: Values) -> Values:
 
 
 @uncompiled
+@exportable
 def _compare(a: Values, b: Values, paired: bool, has_height: bool, is_iou: bool) -> Values:
     first = _on_host(a)
     second = _on_host(b)
@@ -85,6 +86,7 @@ def iou_3d(a: Values, b: Values, *, paired: bool = False) -> Values:
 
 
 @uncompiled
+@exportable
 def nms(boxes: Values, scores: Values, threshold: Any, *, bev: bool = True) -> Values:
     """The int64 rows that non-maximum suppression keeps, best first.
 
@@ -106,6 +108,7 @@ def nms(boxes: Values, scores: Values, threshold: Any, *, bev: bool = True) -> V
 
 
 @uncompiled
+@exportable
 def points_in_boxes(points: Values, boxes: Values, margin: float = 0.0) -> Values:
     """Whether each box holds each point, as (boxes, points). A point on a face is inside.
 
@@ -119,6 +122,7 @@ def points_in_boxes(points: Values, boxes: Values, margin: float = 0.0) -> Value
 
 
 @uncompiled
+@exportable
 def first_box(points: Values, boxes: Values, margin: float = 0.0) -> Values:
     """The int64 row of the first box that holds each point, or -1. See `points_in_boxes`."""
     xyz = _rows("points", _on_host(points), 3)

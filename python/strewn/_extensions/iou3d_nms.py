@@ -31,8 +31,8 @@ def boxes_iou_bev_gpu(a: Tensor, b: Tensor, out: Tensor) -> None:
 
 def nms_gpu(sorted_boxes: Tensor, keep: Tensor, threshold: float) -> int:
     kept = boxes.nms(sorted_boxes, None, threshold)
-    fill(keep[: len(kept)], kept)
-    return len(kept)
+    fill(keep[: kept.shape[0]], kept)
+    return kept.shape[0]
 
 
 def nms_normal_gpu(sorted_boxes: Tensor, keep: Tensor, threshold: float) -> int:

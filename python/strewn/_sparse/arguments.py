@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable, is_exporting
 from strewn.backends import select
 
 PerAxis = int | Sequence[int] | np.ndarray | Tensor
@@ -48,6 +49,22 @@ def per_axis(value: PerAxis, dimension: int, name: str, least: int = 1) -> tuple
     return integers
 
 
+def whole(size: Any) -> int:
+    """`int(size)`, but a size that an export does not know yet stays a symbol."""
+    if type(size) is int or not is_exporting():
+        return int(size)
+    known = size.item() if isinstance(size, Tensor) else size
+    return known if isinstance(known, torch.SymInt) else int(known)  # type: ignore[return-value]
+
+
+def differ(size: int, other: int) -> bool:
+    """`size != other`. An export takes sizes that it does not know for equal, and checks later."""
+    if (answer := size != other) is False or answer is True:
+        return answer
+    torch._check(size == other)
+    return False
+
+
 def as_tensor(values: Any) -> Tensor:
     """A tensor, also from an array that PyTorch cannot wrap: reversed, swapped or read-only."""
     if isinstance(values, Tensor):
@@ -65,6 +82,7 @@ def as_matrix(values: Any, name: str) -> Tensor:
 
 
 @torch.compiler.disable
+@exportable
 def as_int32(coordinates: Any) -> Tensor:
     """Coordinates as an int32 matrix. Floats are floored; what does not fit is refused."""
     matrix = as_matrix(coordinates, "coordinates")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._native import Region
 from strewn._sparse import plans
 from strewn._sparse.arguments import as_points
@@ -45,6 +46,7 @@ def attach(x: Tensor, sites: Sites) -> Tensor:
     return traced(lambda: x, lambda trace: trace.value(x, sites))
 
 
+@exportable
 def linear(x: Tensor, sites: Sites, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ weight.T + bias`."""
 
@@ -55,6 +57,7 @@ def linear(x: Tensor, sites: Sites, weight: Tensor, bias: Tensor | None) -> Tens
     return traced(lambda: convolution.linear(x, weight, bias), describe)
 
 
+@exportable
 def affine(x: Tensor, sites: Sites, scale: Tensor | None, shift: Tensor | None) -> Tensor:
     """`x * scale + shift`, with one of each for every channel."""
 
@@ -65,6 +68,7 @@ def affine(x: Tensor, sites: Sites, scale: Tensor | None, shift: Tensor | None) 
     return traced(lambda: scale_channels(x, scale, shift), describe)
 
 
+@exportable
 def convolve(
     x: Tensor, window: Window | Sites | None, weight: Tensor, bias: Tensor | None, groups: int = 1
 ) -> Tensor:
@@ -95,6 +99,7 @@ def convolve(
     return traced(compute, describe)
 
 
+@exportable
 def convolve_later(
     x: Features,
     window: Window | Sites | None,
@@ -120,6 +125,7 @@ def convolve_later(
     return Features(convolve(rows, window, weight, bias, groups), True)
 
 
+@exportable
 def convolve_repeats(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`convolve` from some sites to themselves, in which each repeat of a site is its own centre.
 
@@ -132,6 +138,7 @@ def convolve_repeats(x: Tensor, window: Window, weight: Tensor, bias: Tensor | N
     return elementwise.add(convolve(x, window._replace(region=around), outer, None), own)
 
 
+@exportable
 def channelwise(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`out[u] = bias + sum(x[u + offset[k]] * weight[k])`."""
 
@@ -145,6 +152,7 @@ def channelwise(x: Tensor, window: Window, weight: Tensor, bias: Tensor | None) 
     return sums if bias is None else affine(sums, window.target, None, bias)
 
 
+@exportable
 def pool(x: Tensor, window: Window, how: str, lowest: bool = False) -> Tensor:
     """The "sum", "mean" or "max" of each window.
 
@@ -158,6 +166,7 @@ def pool(x: Tensor, window: Window, how: str, lowest: bool = False) -> Tensor:
     return traced(lambda: window.edges(how == "max").reduce(x, how, lowest=lowest), describe)
 
 
+@exportable
 def reduce(x: Tensor, fine: Sites, coarse: Sites, how: str, lowest: bool = False) -> Tensor:
     """As `pool`, over the sites in each cell of `coarse`. `how` may also be "first"."""
 
@@ -170,6 +179,7 @@ def reduce(x: Tensor, fine: Sites, coarse: Sites, how: str, lowest: bool = False
     return traced(compute, _moved("reduce", x, fine, coarse, **_reduction(how, lowest)))
 
 
+@exportable
 def gather(x: Tensor, coarse: Sites, fine: Sites) -> Tensor:
     """For each of the fine sites, the row whose cell holds it, or zeros."""
 
@@ -182,6 +192,7 @@ def gather(x: Tensor, coarse: Sites, fine: Sites) -> Tensor:
     return traced(compute, _moved("gather", x, coarse, fine))
 
 
+@exportable
 def reduce_batches(x: Tensor, sites: Sites, batches: Sites, how: str) -> Tensor:
     """The "sum", "mean" or "max" of each batch, on the one row of `batches` that it must have."""
 
@@ -194,6 +205,7 @@ def reduce_batches(x: Tensor, sites: Sites, batches: Sites, how: str) -> Tensor:
     return traced(compute, _moved("reduce", x, sites, batches, **_reduction(how, True)))
 
 
+@exportable
 def broadcast(x: Tensor, batches: Sites, sites: Sites, times: Tensor | None = None) -> Tensor:
     """Each site's copy of the one row that its batch must have, times its own row of `times`."""
 
@@ -210,6 +222,7 @@ def broadcast(x: Tensor, batches: Sites, sites: Sites, times: Tensor | None = No
     return traced(compute, describe)
 
 
+@exportable
 def merge(x: Tensor, insertion: Insertion, how: str) -> Tensor:
     """The "first", "sum" or "mean" of the inserted rows of each voxel, in new memory."""
     sites, unique, inverse = insertion
@@ -240,6 +253,7 @@ def unmerge(x: Tensor, sites: Sites, coordinates: Tensor, inverse: Tensor) -> tu
     return traced(lambda: (gather_rows(x, inverse), coordinates[inverse]), describe)
 
 
+@exportable
 def prune(x: Tensor, sites: Sites, mask: Tensor) -> tuple[Tensor, Sites]:
     """The features and voxels where `mask` is true."""
 
@@ -261,6 +275,7 @@ def _on_union(trace: Trace, x: Tensor, part: Sites, whole: Sites, absent: float 
     return _moved("pool", x, part, whole, offsets=here, **fields)(trace)
 
 
+@exportable
 def overlay(parts: Sequence[tuple[Tensor, Sites]], whole: Sites) -> Tensor:
     """The sum of some features, on the union of their voxels."""
 
@@ -275,6 +290,7 @@ def overlay(parts: Sequence[tuple[Tensor, Sites]], whole: Sites) -> Tensor:
     return traced(compute, describe)
 
 
+@exportable
 def combine(
     function: Callable, x: Tensor, x_sites: Sites, y: Tensor, y_sites: Sites, whole: Sites
 ) -> Tensor:
@@ -303,6 +319,7 @@ def combine(
     return traced(compute, describe)
 
 
+@exportable
 def interpolation(sites: Sites, coordinates: Tensor) -> Interpolation:
     """The terms of a multilinear interpolation of voxels at continuous coordinates."""
     return traced(lambda: Interpolation.of(sites.map, as_points(coordinates)))

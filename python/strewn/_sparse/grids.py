@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._sparse.arguments import INT32, PerAxis, per_axis
 from strewn._sparse.graph import Grid
 from strewn._sparse.sites import Sites, cell_indices, insert
@@ -31,6 +32,7 @@ def fill(
     return grid
 
 
+@exportable
 def dense(x: Tensor, sites: Sites, extent: list[int], channels_first: bool) -> Tensor:
     """`fill`, at the voxels counted in their own stride."""
 

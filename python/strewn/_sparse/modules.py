@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from strewn._eager import exportable
 from strewn._sparse import trace
 from strewn._sparse.pending import Features, may_wait, records
 from strewn.ops.normalization import Norm, Statistics, measure
@@ -36,6 +37,7 @@ def is_hooked(module: nn.Module) -> bool:
 
 
 @torch.compiler.disable
+@exportable
 def batch_norm(x: Features, bn: Any, group: "dist.ProcessGroup | None" = None) -> Features:
     """What the `BatchNorm1d` gives, on the rows of all processes if there is a `group`."""
     # Test-time adaptation deletes the running statistics, with or without clearing the flag.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._native import Region
 from strewn._sparse.sites import Sites
 from strewn.backends import select
@@ -67,6 +68,7 @@ def same_rows(part: Sites, whole: Sites) -> Tensor:
     return part.plan("same rows", whole, lambda: whole.map.find(part.map.coordinates()))
 
 
+@exportable
 def cell_rows(fine: Sites, coarse: Sites) -> Tensor:
     """For each of the fine sites, the row of `coarse` whose cell holds it, or -1."""
 

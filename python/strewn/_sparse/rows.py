@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._eager import is_exporting
 from strewn._sparse import functions
 from strewn._sparse import sites as core
 from strewn._sparse.sites import Sites
@@ -26,7 +27,14 @@ class Rows:
         return Rows, (self.indices,)
 
     def __len__(self) -> int:
-        return len(self._sites or ()) if self._indices is None else len(self._indices)
+        return self.count
+
+    @property
+    def count(self) -> int:
+        """`len`, which under `torch.export` may be a symbol."""
+        if self._indices is not None:
+            return self._indices.shape[0]
+        return 0 if self._sites is None else self._sites.count
 
     @property
     def indices(self) -> Tensor:
@@ -51,7 +59,7 @@ class Rows:
 
     def _take_snapshot(self) -> None:
         # A version misses a write through NumPy or `.data`, but comparing would wait for a GPU.
-        is_compared = self._indices.is_cpu or self._indices.is_inference()
+        is_compared = (self._indices.is_cpu or self._indices.is_inference()) and not is_exporting()
         self._snapshot = self._indices.clone() if is_compared else self._indices._version
 
     def _is_unchanged(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._native import Region
 from strewn._sparse.arguments import as_int32, as_points, as_tensor
 from strewn._sparse.graph import Place
@@ -38,11 +39,14 @@ class Sites:
             self.points = rows
         else:
             self.map, self.stride = rows, rows.tensor_stride
-        self.device, self.serial, self._rows = rows.device, next(_SERIALS), len(rows)
+        self.device = rows.device
+        self.serial = next(_SERIALS)
+        self.count = rows.shape[0] if isinstance(rows, Tensor) else len(rows)
+        """The rows. Under `torch.export` it is a symbol, which `len` cannot return."""
         self._plans: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
-        return self._rows
+        return self.count
 
     def coordinates(self) -> Tensor:
         """A copy of the coordinates, batch first."""
@@ -92,6 +96,7 @@ class Insertion(NamedTuple):
     inverse: Tensor
 
 
+@exportable
 def insert(coordinates: Tensor, stride: Stride, keep_rows: bool = False) -> Insertion:
     """The distinct coordinates, floored, in order of first occurrence; or else every row."""
 
@@ -107,6 +112,7 @@ def insert(coordinates: Tensor, stride: Stride, keep_rows: bool = False) -> Inse
     return traced(compute, describe)
 
 
+@exportable
 def points(coordinates: Tensor) -> Sites:
     """Continuous coordinates, which must be finite."""
 
@@ -124,6 +130,7 @@ def points(coordinates: Tensor) -> Sites:
     return traced(compute, lambda trace: trace.place_of(coordinates))
 
 
+@exportable
 def voxels(fine: Sites, factors: Stride) -> Sites:
     """The occupied cells of a grid `factors` times as coarse. Points count as the finest grid."""
 
@@ -143,11 +150,13 @@ def voxels(fine: Sites, factors: Stride) -> Sites:
     return traced(compute, describe)
 
 
+@exportable
 def batches(sites: Sites) -> Sites:
     """One row for each batch that has a site, ascending."""
     return traced(lambda: Sites(sites.batching()[0]), lambda trace: trace.place(sites).batches())
 
 
+@exportable
 def expand(sites: Sites, region: Region, stride: Stride, transposed: bool = False) -> Sites:
     """Every multiple of `stride` that a window of this region connects with a site."""
 
@@ -158,6 +167,7 @@ def expand(sites: Sites, region: Region, stride: Stride, transposed: bool = Fals
     return traced(lambda: Sites(sites.map.expand(region, stride, transposed)), describe)
 
 
+@exportable
 def expand_within(
     sites: Sites,
     region: Region,
@@ -199,6 +209,7 @@ def expand_within(
     return traced(compute, describe)
 
 
+@exportable
 def cell_indices(sites: Sites) -> Tensor:
     """The coordinates, counted in the voxels' own stride."""
 
@@ -212,6 +223,7 @@ def cell_indices(sites: Sites) -> Tensor:
     return traced(compute, lambda trace: trace.place(sites).rescaled([1] * len(sites.stride)))
 
 
+@exportable
 def rescale(sites: Sites, stride: Stride) -> Sites:
     """The same voxels in the same order, on a grid of this stride."""
 
@@ -229,6 +241,7 @@ def offsets_read(region: Region, transposed: bool) -> np.ndarray:
     return region.offsets().reshape(region.volume, -1) * (-1 if transposed else 1)
 
 
+@exportable
 def corners(sites: Sites) -> Sites:
     """Every corner of every point's cell on the finest grid."""
 
@@ -239,6 +252,7 @@ def corners(sites: Sites) -> Sites:
     return traced(lambda: Sites(backend.splat_sites(sites.points)), describe)
 
 
+@exportable
 def union(parts: Sequence[Sites]) -> Sites:
     """Every voxel of every part, at each axis's least stride."""
 

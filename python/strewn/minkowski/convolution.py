@@ -9,8 +9,7 @@ from torch import nn
 
 from strewn._sparse import functions as core
 from strewn._sparse.arguments import PerAxis
-from strewn._sparse.trace import traced
-from strewn.minkowski.enums import ConvolutionMode
+from strewn.minkowski.enums import ConvolutionMode, RegionType
 from strewn.minkowski.functions import Composite, on_key, place_window
 from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey
@@ -120,7 +119,9 @@ class MinkowskiConvolutionBase(KernelLayer):
         # Programs swap or slice the kernel without telling `in_channels`.
         check_width(self, input, kernel.shape[1] * self.groups)
         is_product = self.use_mm and coordinates is None
-        if is_product and not traced(lambda: any(generator.region_offsets.flatten().tolist())):
+        if is_product and not (
+            generator.region_type == RegionType.CUSTOM and generator._steps().any()
+        ):
             generator._check_input(input.tensor_stride)
             features = core.convolve_later(
                 input._lazy(), input._sites, kernel, self.bias, self.groups

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._native import Region
 from strewn._sparse.arguments import PerAxis, as_int32, check_dimension, per_axis
 from strewn._sparse.trace import traced
@@ -90,12 +91,17 @@ class KernelGenerator:
                 f"but its input has dimension {len(tensor_stride)}"
             )
 
+    @exportable
+    def _steps(self) -> np.ndarray:
+        """`region_offsets`, which no export takes for data."""
+        return traced(self.region_offsets.numpy)
+
     def region(self, tensor_stride: Sequence[int]) -> Region:
         """The offsets on a grid with this tensor stride."""
         self._check_input(tensor_stride)
         grid = tuple(self.kernel_dilation), tuple(tensor_stride)
         if self.region_type == RegionType.CUSTOM:
-            return Region.explicit(traced(self.region_offsets.numpy), _spacing(*grid))
+            return Region.explicit(self._steps(), _spacing(*grid))
         return _regular(self.region_type == RegionType.HYPER_CUBE, tuple(self.kernel_size), *grid)
 
     def get_kernel(

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from strewn._eager import is_exporting
 from strewn._sparse import functions as core
 from strewn._sparse import plans, sites
 from strewn._sparse.arguments import (
@@ -71,7 +72,9 @@ class CoordinateManager:
             )
         stride = per_axis(tensor_stride, self.D, "tensor_stride", 0)
         # A global pooling's output has stride zero, and programs rebuild it from its parts.
-        if not any(stride) and not traced(lambda: bool(coordinates[:, 1:].any())):
+        if not any(stride) and (
+            is_exporting() or not traced(lambda: bool(coordinates[:, 1:].any()))
+        ):
             return stride
         return per_axis(tensor_stride, self.D, "tensor_stride")
 
@@ -175,7 +178,7 @@ class CoordinateManager:
     @torch.compiler.disable
     def size(self, coordinate_map_key: Key) -> int:
         """The number of rows of a map."""
-        return len(self.store[coordinate_map_key.name])
+        return self.store.sites(coordinate_map_key.name).count
 
     @torch.compiler.disable
     def get_coordinates(self, coords_key_or_tensor_strides: Key | PerAxis) -> Tensor:

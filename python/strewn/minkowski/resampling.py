@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from strewn._sparse import functions as core
+from strewn._sparse.arguments import differ
 from strewn._sparse.trace import traced
 from strewn.minkowski.functions import Composite, fill_key, on_key
 from strewn.minkowski.keys import CoordinateMapKey
@@ -22,7 +23,10 @@ def prune(input: SparseTensor, mask: torch.Tensor) -> SparseTensor:
     if not isinstance(mask, torch.Tensor) or mask.dtype not in (torch.bool, torch.uint8):
         kind = getattr(mask, "dtype", type(mask).__name__)
         raise TypeError(f"the mask must be a boolean tensor, not {kind}: compare it to a threshold")
-    if mask.numel() != len(input) or mask.squeeze().dim() > 1:
+    if (
+        differ(mask.numel(), input.shape[0])
+        or sum(not (type(side) is int and side == 1) for side in mask.shape) > 1
+    ):
         raise ValueError(
             f"the mask has shape {tuple(mask.shape)}, but needs one value for each of the input's "
             f"{len(input)} rows: compute it from a tensor with the same coordinates"

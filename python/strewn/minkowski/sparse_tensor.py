@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from strewn._eager import exportable
 from strewn._sparse import functions as core
 from strewn._sparse import grids, sites
-from strewn._sparse.arguments import PerAxis
+from strewn._sparse.arguments import PerAxis, differ
 from strewn._sparse.pending import Features
 from strewn._sparse.trace import traced, unsaved
 from strewn.minkowski.enums import SparseTensorQuantizationMode as Mode
@@ -97,7 +98,7 @@ class SparseTensor(Tensor):
     @coordinate_map_key.setter
     def coordinate_map_key(self, key: CoordinateMapKey) -> None:
         rows = self._manager.size(key)
-        if rows != len(self):
+        if differ(rows, self.shape[0]):
             raise ValueError(f"the features have {len(self)} rows, but the coordinates {rows}")
         self._key, self._C = key, None
 
@@ -116,7 +117,7 @@ class SparseTensor(Tensor):
     @torch.compiler.disable
     def _insertion_rows(self, which: int) -> torch.Tensor:
         if (given := self._insertion) is None:
-            return torch.arange(len(self), device=self.device)
+            return torch.arange(self.shape[0], device=self.device)
         return traced(lambda: given[which].to(torch.int64, copy=True))
 
     @cached_property
@@ -203,6 +204,7 @@ class SparseTensor(Tensor):
         return core.interpolate(*self._parts(), query_coordinates)
 
     @unsaved
+    @exportable
     def dense(
         self,
         shape: torch.Size | None = None,

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from strewn._eager import exportable
 from strewn._native import Region
 from strewn._sparse import sites
 from strewn._sparse.arguments import per_axis
@@ -160,5 +161,6 @@ class MapStore:
         return pair
 
 
+@exportable
 def _are_same(first: Sites, second: Sites) -> bool:
     return traced(lambda: first.coordinates().equal(second.coordinates()))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeGuard, TypeVar
 import torch
 
 from strewn._sparse import functions as core
-from strewn._sparse.arguments import as_matrix
+from strewn._sparse.arguments import as_matrix, differ
 from strewn._sparse.pending import Features, Holder
 from strewn._sparse.plans import by_batch
 from strewn._sparse.sites import Sites
@@ -59,13 +59,13 @@ class Tensor(Holder):
         if coordinates is not None:
             coordinates = as_matrix(coordinates, "coordinates").to(self._F.device)
             self._manager = manager or default_manager(coordinates.shape[1] - 1)
-            rows = len(coordinates)
+            rows = coordinates.shape[0]
         elif key is not None and manager is not None:
             self._key, self._manager = key, manager
-            rows = len(self._sites)
+            rows = self._sites.count
         else:
             raise ValueError("give coordinates, or a coordinate map key and its coordinate_manager")
-        if rows != len(features):
+        if differ(rows, features.shape[0]):
             raise ValueError(f"the features have {len(features)} rows, but the coordinates {rows}")
         if coordinates is None:
             core.attach(*self._parts())

@@ -64,7 +64,7 @@ class _Relu(torch.autograd.Function):
 
 def add(left: Tensor, right: Tensor) -> Tensor:
     """`left + right`."""
-    is_plain = left.shape != right.shape or not _gains(left, right)
+    is_plain = not _gains(left, right) or left.shape != right.shape
     return left + right if is_plain else _Add.apply(left, right)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn.backends import select
 
 
@@ -39,11 +40,13 @@ def divide_by_counts(rows: Tensor, counts: Tensor) -> Tensor:
     return (rows / divisors[:, None]).to(rows.dtype)
 
 
+@exportable
 def gather_rows(features: Tensor, index: Tensor) -> Tensor:
     """`features[index]`."""
     return _Gather.apply(features, index)
 
 
+@exportable
 def scatter_rows(features: Tensor, index: Tensor, size: int, mean: bool = False) -> Tensor:
     """The sum or mean of the rows that share an index, as `size` rows."""
     return _Scatter.apply(features, index, size, mean)

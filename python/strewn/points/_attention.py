@@ -4,11 +4,12 @@ from typing import Any
 
 from strewn._clouds import Bounds
 from strewn._dispatch import Values
-from strewn._eager import uncompiled
+from strewn._eager import exportable, uncompiled
 from strewn.points._kinds import kind_of
 
 
 @uncompiled
+@exportable
 def window_attention(
     q: Values, k: Values, v: Values, ptr: Any, key_ptr: Any = None, scale: float | None = None
 ) -> Values:

@@ -8,7 +8,7 @@ import numpy as np
 
 from strewn._clouds import Curve
 from strewn._dispatch import Values
-from strewn._eager import uncompiled
+from strewn._eager import exportable, uncompiled
 from strewn.points._kinds import kind_of
 
 _ORDERS = ("z", "z-trans", "hilbert", "hilbert-trans")
@@ -16,6 +16,7 @@ _MOST_DEPTH = 21
 
 
 @uncompiled
+@exportable
 def curve_codes(cells: Values, order: str, depth: int, batch: Values = None) -> Values:
     """`batch << 3 * depth | code` for integer cells (rows, 3) from 0 to below `2 ** depth`.
 
@@ -43,6 +44,7 @@ def curve_codes(cells: Values, order: str, depth: int, batch: Values = None) -> 
 
 
 @uncompiled
+@exportable
 def grid_cluster(points: Values, size: Any, start: Any = None, end: Any = None) -> Values:
     """The number of each point's cell, `trunc((point - start) / size)`, first axis fastest.
 

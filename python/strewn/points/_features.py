@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from strewn._dispatch import Values
-from strewn._eager import uncompiled
+from strewn._eager import exportable, uncompiled
 from strewn.points._kinds import kind_of
 from strewn.points._search import knn
 
@@ -28,6 +30,7 @@ def _sources(kind: Any, features: Values, rows: Values) -> tuple[Values, Values,
 
 
 @uncompiled
+@exportable
 def group(features: Values, rows: Values) -> Values:
     """`features[rows]`, with zeros where a row is -1. It is differentiable."""
     kind = kind_of(features, rows)
@@ -37,6 +40,7 @@ def group(features: Values, rows: Values) -> Values:
 
 
 @uncompiled
+@exportable
 def weighted_sum(features: Values, rows: Values, weights: Values) -> Values:
     """The sum of `features[rows] * weights` for each query, without the gathered copy.
 
@@ -71,7 +75,7 @@ def interpolate(
     """
     kind = kind_of(points, queries, features)
     rows, squares = knn(points, queries, k, ptr, query_ptr)
-    if (features := kind.given(features)).shape[:1] != (len(points),):
+    if (features := kind.given(features)).shape[:1] != np.shape(points)[:1]:
         raise ValueError(
             f"the features have shape {tuple(features.shape)}, but there are {len(points)} points"
         )

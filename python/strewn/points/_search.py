@@ -7,7 +7,7 @@ import numpy as np
 
 from strewn._clouds import Bounds, whole_numbers
 from strewn._dispatch import Values
-from strewn._eager import uncompiled
+from strewn._eager import exportable, uncompiled
 from strewn.points._kinds import kind_of
 
 
@@ -35,6 +35,7 @@ def _count(name: str, value: int) -> int:
 class _Clouds:
     """Points, arranged for searching in the type `dtype`."""
 
+    @exportable
     def __init__(self, points: Values, ptr: Any, dtype: str | None = None) -> None:
         self._kind = kind = kind_of(points)
         points = _matrix(kind, "points", points)
@@ -58,6 +59,7 @@ class _Clouds:
         return self._kernels.index(self._kind.converted(queries, self._dtype), bounds)
 
     @uncompiled
+    @exportable
     def knn(self, queries: Values, k: int, query_ptr: Any = None) -> tuple[Values, Values]:
         """As the function `knn`. With None for `queries`, they are the points themselves."""
         return self._kernels.nearest(
@@ -65,6 +67,7 @@ class _Clouds:
         )
 
     @uncompiled
+    @exportable
     def radius(
         self, queries: Values, r: float, query_ptr: Any = None, limit: int | None = None
     ) -> tuple[Values, Values]:
@@ -77,6 +80,7 @@ class _Clouds:
         )
 
     @uncompiled
+    @exportable
     def farthest(self, count: Any, start: Any = 0) -> Values:
         """As the function `farthest`."""
         sizes = self._bounds.sizes
@@ -114,6 +118,7 @@ class Index(_Clouds):
         return type(self), (self._points, self._bounds.pointers)
 
 
+@exportable
 def _paired(
     points: Values, queries: Values, ptr: Any, query_ptr: Any
 ) -> tuple[_Clouds, Values, Any]:

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from strewn._sparse.arguments import PerAxis, check_dimension, per_axis
+from strewn._eager import is_exporting
+from strewn._sparse.arguments import PerAxis, check_dimension, differ, per_axis
 from strewn._sparse.kernels import Kernel, undone
 from strewn._sparse.plans import Window
 from strewn._sparse.rows import Rows, check_indices
@@ -83,7 +84,7 @@ class Sliding(SparseModule):
                 raise ValueError(f"{self._title}: the key belongs to a {known._kind} layer")
             self._expect("kernel size", self.kernel_size, known.ksize)
             self._expect("dilation", self.dilation, known.dilation)
-            self._expect_input(input, known.spatial_shape, len(known._window.source))
+            self._expect_input(input, known.spatial_shape, known._window.source.count)
             return known._window, input._moved(known._out_rows, input.spatial_shape)
         if not all(side % 2 for side in self.kernel_size):
             raise ValueError(f"{self._title}: its kernel size {self.kernel_size} must be odd")
@@ -110,13 +111,13 @@ class Sliding(SparseModule):
         else:
             kind = "transposed"
             extent = get_deconv_output_size(input._extent, *kernel, output_padding)
-        if min(extent) < 1:
+        if any(type(side) is int and side < 1 for side in extent):
             raise ValueError(
                 f"{self._title}: the spatial shape {input._extent} would become {extent}, which "
                 "has no cells"
             )
         window = (kernel.coarsen if output_padding is None else kernel.refine)(sites, extent)
-        if (count := self.get_max_num_voxels()) is not None:
+        if (count := self.get_max_num_voxels()) is not None and not is_exporting():
             traced(lambda: count.clamp_(min=len(window.target)).shape)
         return self._recorded(
             kernel, window, input, input._moved(Rows(sites=window.target), extent), kind
@@ -132,7 +133,7 @@ class Sliding(SparseModule):
                 f"before it have only the keys {keys}"
             )
         self._expect("kernel size", self.kernel_size, known.ksize)
-        self._expect_input(input, known.out_spatial_shape, len(known._window.target))
+        self._expect_input(input, known.out_spatial_shape, known._window.target.count)
         return undone(known._window), input._moved(known._rows, known.spatial_shape)
 
     def _recorded(
@@ -151,7 +152,8 @@ class Sliding(SparseModule):
 
     def _expect_input(self, input: SparseConvTensor, extent: list[int], rows: int) -> None:
         self._expect("input's spatial shape", input._extent, extent)
-        self._expect("input's number of rows", len(input._rows), rows)
+        if differ(input._rows.count, rows):
+            self._expect("input's number of rows", input._rows.count, rows)
         if input._rows._indices is not None:
             check_indices(input._rows._indices, self._title)
         input._check_rows(self._title, rows)

@@ -107,7 +107,7 @@ class SparseConvolution(Sliding):
                 f"{self._title} takes {weight.shape[-1]} channels, but the input has {x.shape[1]}"
             )
         if self.conv1x1:
-            input._check_rows(self._title, len(input._rows))
+            input._check_rows(self._title, input._rows.count)
             matrix = weight.reshape(1, weight.shape[-1], weight.shape[0])
             return input.replace_feature(core.convolve_later(x, None, matrix, bias, 1, is_guarded))
         if self.inverse or self.subm:

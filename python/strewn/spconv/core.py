@@ -11,6 +11,7 @@ from torch import Tensor
 
 from strewn._sparse import grids
 from strewn._sparse import sites as core
+from strewn._sparse.arguments import differ, whole
 from strewn._sparse.kernels import Kernel
 from strewn._sparse.pending import Features, Holder
 from strewn._sparse.plans import Window
@@ -146,7 +147,7 @@ class SparseConvTensor(Holder):
             )
             raise ValueError(f"SparseConvTensor: the features must be a matrix, not {found}")
         self._features, self._rows = features, Rows(indices)
-        self.spatial_shape = [int(side) for side in spatial_shape]
+        self.spatial_shape = [whole(side) for side in spatial_shape]
         if len(self.spatial_shape) != indices.shape[1] - 1:
             raise ValueError(
                 f"SparseConvTensor: the spatial shape is {self.spatial_shape}, but the indices "
@@ -232,7 +233,7 @@ class SparseConvTensor(Holder):
     @torch.compiler.disable
     def dense(self, channels_first: bool = True) -> Tensor:
         """A (batch, channels, ...) tensor, or one with its channels last, of zeros elsewhere."""
-        extent = [int(self.batch_size), *self._extent]
+        extent = [self._batches, *self._extent]
         return grids.dense(self.features, self._checked_sites("dense"), extent, channels_first)
 
     def __repr__(self) -> str:
@@ -245,12 +246,12 @@ class SparseConvTensor(Holder):
             raise ValueError(
                 f"{user}: the features must be a matrix, but have shape {tuple(shape)}"
             )
-        if shape[0] != count:
+        if differ(shape[0], count):
             raise ValueError(f"{user}: the features have {shape[0]} rows, but the indices {count}")
 
     def _checked_sites(self, user: str) -> Sites:
         sites = self._rows.sites(user)
-        self._check_rows(user, len(sites))
+        self._check_rows(user, sites.count)
         if len(sites.stride) != len(self.spatial_shape):
             raise ValueError(
                 f"{user}: the spatial shape is {self._extent}, but the indices have "
@@ -265,11 +266,15 @@ class SparseConvTensor(Holder):
         other.indice_dict = dict(self.indice_dict)
         return other
 
+    @property
+    def _batches(self) -> int:
+        return whole(self.batch_size)
+
     # What export reads.
 
     @property
     def _extent(self) -> list[int]:
-        return [int(side) for side in self.spatial_shape]
+        return [whole(side) for side in self.spatial_shape]
 
     def _parts(self) -> tuple[Tensor, Sites]:
         sites = self._checked_sites("export")

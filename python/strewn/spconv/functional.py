@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
+from strewn._eager import exportable
 from strewn._native import Region
 from strewn._sparse import functions, sites
+from strewn._sparse.arguments import differ
 from strewn._sparse.plans import same_rows
 from strewn._sparse.rows import Rows
 from strewn._sparse.trace import traced
@@ -16,9 +18,12 @@ __all__ = ["sparse_add", "sparse_add_hash_based"]
 
 def check_alike(user: str, tensors: Sequence[SparseConvTensor]) -> None:
     """Refuse tensors that are not on one grid."""
-    if len(grids := {(int(each.batch_size), *each._extent) for each in tensors}) != 1:
+    grids = [(each._batches, *each._extent) for each in tensors]
+    if not grids or any(
+        len(grid) != len(grids[0]) or any(map(differ, grid, grids[0])) for grid in grids
+    ):
         raise ValueError(
-            f"{user} needs tensors with one batch size and spatial shape, but got {sorted(grids)}"
+            f"{user} needs tensors with one batch size and spatial shape, but got {grids}"
         )
 
 
@@ -36,8 +41,19 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     owns = [sites.rescale(own, stride) for own in owns]
     union = sites.union(owns)
     whole = sites.expand_within(union, Region.cube(ones, ones), stride, extent)
+    return _summed(tens, owns, union, whole)
+
+
+@exportable
+def _summed(
+    tens: Sequence[SparseConvTensor],
+    owns: list[sites.Sites],
+    union: sites.Sites,
+    whole: sites.Sites,
+) -> SparseConvTensor:
+    extent = tens[0]._extent
     if len(whole) != len(union):
-        raise ValueError(f"sparse_add: a site lies outside the spatial shape {list(extent)}")
+        raise ValueError(f"sparse_add: a site lies outside the spatial shape {extent}")
     parts = [(each.features, own) for each, own in zip(tens, owns, strict=True)]
     out = tens[0]._moved(Rows(sites=whole), extent).replace_feature(functions.overlay(parts, whole))
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._sparse import functions as core
 from strewn._sparse import sites
 from strewn._sparse.arguments import PerAxis
@@ -96,6 +97,7 @@ class SparseGlobalMaxOrAvgPool(SparseModule):
         self.is_mean = is_mean
 
     @torch.compiler.disable
+    @exportable
     def forward(self, input: SparseConvTensor) -> Tensor:
         """Pool over each batch."""
         title, count = type(self).__name__, int(input.batch_size)

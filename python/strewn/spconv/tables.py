@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import nn
 
+from strewn._sparse.arguments import differ
 from strewn.ops.elementwise import concatenate
 from strewn.spconv.core import SparseConvTensor
 from strewn.spconv.functional import check_alike, sparse_add
@@ -18,9 +19,10 @@ __all__ = ["AddTable", "AddTableMisaligned", "ConcatTable", "JoinTable"]
 class _Table(SparseModule):
     def _check(self, input: Sequence[SparseConvTensor]) -> None:
         check_alike(type(self).__name__, input)
-        if len(counts := {len(each._rows) for each in input}) > 1:
+        counts = [each._rows.count for each in input]
+        if any(differ(count, counts[0]) for count in counts):
             raise ValueError(
-                f"{type(self).__name__} works row by row, but got {sorted(counts)} rows"
+                f"{type(self).__name__} works row by row, but got {sorted(set(counts))} rows"
             )
 
     def input_spatial_size(self, out_size: Any) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from strewn import _native
+from strewn._eager import exportable
 from strewn.backends.tensors import packed
 
 __all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
@@ -69,19 +70,23 @@ class PointToVoxel:
         """The voxels' points, padded with zeros or their mean; their cells; and their counts."""
         return self.generate_voxel_with_id(pc, clear_voxels, empty_mean)[:3]
 
+    def _box(self, pc: Tensor) -> tuple[Any, Any, Any]:
+        """The origin, the voxel's size and the extent as x, y, z, if the points fit."""
+        width = self.num_point_features
+        if pc.dim() != 2 or pc.shape[1] != width:
+            raise ValueError(
+                f"the points have shape {tuple(pc.shape)}, but need {width} features each"
+            )
+        return self.coors_range[: self.ndim][::-1], self.vsize[::-1], self.grid_size[::-1]
+
     @torch.compiler.disable
+    @exportable
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, ...]:
         """The same, and each point's voxel or -1."""
         width, capacity = self.num_point_features, self.max_num_points_per_voxel
-        if pc.dim() != 2 or pc.shape[1] != width:
-            raise ValueError(
-                f"the points have shape {tuple(pc.shape)}, but need {width} features each"
-            )
-        origin, size, extent = (
-            each[: self.ndim][::-1] for each in (self.coors_range, self.vsize, self.grid_size)
-        )
+        origin, size, extent = self._box(pc)
         points, (cells, counts, numbers) = _native.voxelize(
             packed(pc.detach().to("cpu", torch.float32)),
             origin,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from strewn._sparse import grids
 from strewn._sparse import sites as core
+from strewn._sparse.arguments import differ, whole
 from strewn._sparse.pending import Features, Holder
 from strewn._sparse.rows import Rows, count_batches, merged_example
 from strewn._sparse.sites import Sites
@@ -126,7 +127,7 @@ class SparseTensor(Holder, _Movable):
         """A (batches, x, y, z, channels) tensor, of zeros where there is no row."""
         if self.spatial_range is None:
             raise ValueError("dense needs the tensor's spatial_range")
-        extent = [int(side) for side in self.spatial_range]
+        extent = [whole(side) for side in self.spatial_range]
         return grids.dense(self.feats, self._sites("dense"), extent, False)
 
     def _with(self, feats: Any) -> "SparseTensor":
@@ -147,7 +148,7 @@ class SparseTensor(Holder, _Movable):
         sites = self._rows.sites(user)
         if len(sites.stride) != 3:
             raise ValueError(f"{user}: the coordinates need 4 columns: the batch, x, y and z")
-        if len(shape := self._outline().shape) != 2 or shape[0] != len(sites):
+        if len(shape := self._outline().shape) != 2 or differ(shape[0], sites.count):
             raise ValueError(
                 f"{user}: the features have shape {tuple(shape)}, but must be a matrix with a row "
                 f"for each of {len(sites)} coordinates"

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from strewn import points
+from strewn._sparse.arguments import differ
 from strewn._sparse.trace import unsaved
 
 __all__ = ["calc_ti_weights", "spdevoxelize"]
@@ -15,7 +16,7 @@ def calc_ti_weights(coords: Tensor, idx_query: Tensor, scale: float = 1) -> Tens
 
     Those of the corners that `idx_query` has sum to one.
     """
-    if idx_query.shape != (len(coords), 8):
+    if idx_query.shape[1:] != (8,) or differ(idx_query.shape[0], coords.shape[0]):
         raise ValueError(
             f"idx_query has shape {tuple(idx_query.shape)}, but needs ({len(coords)}, 8)"
         )

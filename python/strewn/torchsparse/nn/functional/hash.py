@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._sparse.arguments import as_int32
 from strewn._sparse.trace import unsaved
 
@@ -31,6 +32,7 @@ def sphash(coords: Tensor, offsets: Tensor | None = None) -> Tensor:
 
 
 @unsaved
+@exportable
 def sphashquery(queries: Tensor, references: Tensor) -> Tensor:
     """For each query, the first row of `references` that equals it, or -1."""
     if not len(references):

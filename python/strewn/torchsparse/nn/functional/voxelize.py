@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from strewn._eager import exportable
 from strewn._sparse.trace import unsaved
 from strewn.backends.checks import check_indices
 from strewn.ops.rows import divide_by_counts, scatter_rows
@@ -16,12 +17,14 @@ def _shifted(index: Tensor, size: int) -> Tensor:
 
 
 @unsaved
+@exportable
 def spcount(coords: Tensor, num: int) -> Tensor:
     """How often each of `num` voxels is named, as int32."""
     return _shifted(coords, int(num)).bincount(minlength=int(num) + 1)[1:].int()
 
 
 @unsaved
+@exportable
 def spvoxelize(feats: Tensor, coords: Tensor, counts: Tensor) -> Tensor:
     """The sum of the rows that name each voxel, over its count, or zeros where that is zero."""
     sums = scatter_rows(feats, _shifted(coords, len(counts)), len(counts) + 1)[1:]
