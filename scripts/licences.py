@@ -17,8 +17,8 @@ TARGETS = [
     for system in ("unknown-linux-gnu", "apple-darwin", "pc-windows-msvc")
 ]
 HEADING = """\
-strewn's extension module and command link the crates below, whose licences follow. They also link
-Rust's standard library, which is used under the Apache License 2.0, given below as well.
+strewn's extension module, command and ONNX library link the crates below, whose licences follow.
+They also link Rust's standard library, under the Apache License 2.0, given below as well.
 
 Written by scripts/licences.py.
 """

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io > strewn"
+CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io strewn-onnx > strewn"
 MODULES = {
     "strewn": """conv norm sphere points attention boxes > gemm coords > segment strided
         > element rows > simd > exec > memory > dtype error""",
@@ -16,6 +16,7 @@ MODULES = {
         > attribute names > options output report source stream system > error numbers""",
     "strewn-model": """quantize segment > model > ready runtime > program > ops > sites plans
         > format > features > tiling > progress > error""",
+    "strewn-onnx": "ops > operator > context node plans > tensor > api",
     "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
         > tiles > inputs simulate terrain > observer points > error""",
     "strewn-cli": """evaluate info quantize segment voxelize > cluster model picture watcher
