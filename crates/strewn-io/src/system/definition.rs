@@ -226,6 +226,11 @@ impl Definition {
             }
     }
 
+    /// Whether it names a projection but gives no parameters, so that only its name says which map it is.
+    pub(super) fn is_abridged(&self) -> bool {
+        self.projection.as_ref().is_some_and(|projection| projection.parameters.is_empty())
+    }
+
     /// The scale of a Mercator map at a northing. The Earth is taken for a sphere.
     pub(super) fn mercator_scale(&self, northing: f64) -> Option<f64> {
         let map =

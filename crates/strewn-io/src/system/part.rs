@@ -1,6 +1,6 @@
 //! The horizontal and the vertical half of a system.
 
-use super::definition::Definition;
+use super::definition::{Definition, letters};
 use super::unit::Unit;
 
 /// What one description of a system says.
@@ -43,6 +43,9 @@ impl Part {
             return own == other;
         }
         let is_defined_alike = match (&self.definition, &other.definition) {
+            (Some(own), Some(second)) if own.is_abridged() && second.is_abridged() => {
+                own.is_same_as(second) && letters(&self.name) == letters(&other.name)
+            }
             (Some(own), Some(other)) => own.is_same_as(other),
             _ => !self.is_identified() && !other.is_identified(),
         };
