@@ -10,31 +10,44 @@ const MARKS: [f64; 11] = [
 const HUGE: f64 = 1e15;
 /// A mark lies at least this far from all true values.
 const GAP: f64 = 100.0;
+/// Any height is a mark if a few points share it, and it lies this far from all others. So is the
+/// height of one point that is ten times as far.
+const WIDE_GAP: f64 = 1000.0;
 
 /// The range of a column's true values, if it also holds marks, which are the values outside it.
-/// With `is_height`, a few zeros far from all other values are marks too.
 pub(super) fn true_range(
     values: impl ExactSizeIterator<Item = f64> + Clone,
     is_height: bool,
 ) -> Option<RangeInclusive<f64>> {
-    // Some writers round -9999 to their scale, and some write -9999.99.
-    let is_listed = |value: f64| {
-        MARKS.iter().any(|mark| (-0.01..1.0).contains(&((value - mark) * mark.signum())))
-    };
-    let is_suspect = |value: f64| value.abs() >= HUGE || is_listed(value);
     let finite = values.clone().filter(|value| value.is_finite());
     let [least, most] = range_of(finite.clone());
-    let has_zero = is_height && (least == 0.0 || most == 0.0);
-    if least > most || !(is_suspect(least) || is_suspect(most) || has_zero) {
+    let is_wide = is_height && most - least > GAP;
+    if least > most || !(is_listed(least) || is_listed(most) || is_wide) {
         return None;
     }
-    let is_zero_rare =
-        is_height && finite.clone().filter(|&value| value == 0.0).count() * 10 < values.len();
-    let [low, high] =
-        range_of(finite.filter(|&value| !is_suspect(value) && (value != 0.0 || !is_zero_rare)));
+    let unlisted = finite.filter(|&value| !is_listed(value));
+    let is_apart = |&end: &f64| {
+        let count = unlisted.clone().filter(|&value| value == end).count();
+        let [low, high] = range_of(unlisted.clone().filter(|&value| value != end));
+        let gap = (low - end).max(end - high);
+        let enough = match count {
+            _ if end == 0.0 => GAP,
+            1 => 10.0 * WIDE_GAP,
+            _ => WIDE_GAP,
+        };
+        count * 10 < values.len() && gap > enough
+    };
+    let ends = range_of(unlisted.clone()).map(|end| Some(end).filter(|_| is_wide).filter(is_apart));
+    let [low, high] = range_of(unlisted.filter(|&value| !ends.contains(&Some(value))));
     // A high value may be a sensor's limit, so it has to stand further apart.
     let range = low - GAP..=high + GAP.max(4.0 * (high - low));
     (!range.contains(&least) || !range.contains(&most)).then_some(range)
+}
+
+fn is_listed(value: f64) -> bool {
+    // Some writers round -9999 to their scale, and some write -9999.99.
+    let is_near = |mark: &f64| (-0.01..1.0).contains(&((value - mark) * mark.signum()));
+    value.abs() >= HUGE || (value.abs() > 998.0 && MARKS.iter().any(is_near))
 }
 
 fn range_of(values: impl Iterator<Item = f64>) -> [f64; 2] {

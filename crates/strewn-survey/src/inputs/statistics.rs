@@ -111,7 +111,7 @@ impl Statistics {
         /// The distances from the Earth's centre of its surface, with room for a large survey.
         const RADII: std::ops::Range<f64> = 6.33e6..6.45e6;
         /// No height in metres or feet is greater.
-        const HIGHEST: f64 = 1e5;
+        const HIGHEST: f64 = 3e4;
         let Some([low, high]) = self.coverage.bounds() else { return Ok(()) };
         let farthest = [0, 1, 2].map(|axis| low[axis].abs().max(high[axis].abs()));
         let radius = farthest.iter().map(|value| value * value).sum::<f64>().sqrt();
@@ -119,7 +119,8 @@ impl Statistics {
         let is_geocentric = self.filter.is_geocentric || (is_unstated && farthest[2] > HIGHEST);
         ensure!(
             !(is_geocentric && RADII.contains(&radius)),
-            "its coordinates are geocentric, so z is not a height: reproject it to a map"
+            "its coordinates are geocentric, so z is not a height: reproject it to a map{}",
+            if is_unstated { ", or set `units` if they are on one" } else { "" }
         );
 
         let [across, along, up] = [0, 1, 2].map(|axis| (high[axis] - low[axis]) / self.metres);
