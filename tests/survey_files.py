@@ -90,4 +90,5 @@ def write_quarters(cloud, folder, **options):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    """The bytes of each file in a folder, without the records that a resumed run reads."""
+    return {path.name: path.read_bytes() for path in sorted(Path(folder).glob("[!.]*"))}

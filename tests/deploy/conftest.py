@@ -15,5 +15,5 @@ def survey():
     return {
         "positions": positions.round(3),
         "intensity": random.integers(0, 100, count, np.uint16),
-        "classification": random.choice(np.array([1, 9, 17], np.uint8), count),
+        "classification": random.choice(np.array([0, 1, 2], np.uint8), count),
     }

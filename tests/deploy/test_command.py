@@ -100,7 +100,7 @@ def test_several_inputs_go_to_a_folder_and_a_bad_one_stops_no_other(
     np.ones((5, 4), "<f4").tofile("c.bin")
     arguments = ["a.laz", "b.laz", "c.bin", "-o", "out", "--picture", "all.png"]
     _, (error,) = command("segment", model_path, *arguments, status=1)
-    assert "b.laz" in error and sorted(os.listdir("out")) == ["a.laz", "c.ply"]
+    assert "b.laz" in error and sorted(os.listdir("out")) == [".strewn", "a.laz", "c.ply"]
     assert (tmp_path / "all.png").read_bytes().startswith(b"\x89PNG")
 
 

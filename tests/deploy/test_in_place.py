@@ -29,7 +29,7 @@ def test_a_file_keeps_all_that_it_held_or_is_refused(tmp_path, capfd, model_path
         suffix, file, *mended = make(random.Random(seed))
         path = tmp_path / f"{seed}.{suffix}"
         path.write_bytes(file)
-        arguments = ["strewn", "segment", model_path, path, "-o", path, "--threads", 1]
+        arguments = ["strewn", "segment", model_path, path, "-o", path, "--threads=1", "--relabel"]
         status = _native.run_command(list(map(str, arguments)))
         complaints = capfd.readouterr().err
         if status == 0:

@@ -113,7 +113,7 @@ def test_a_far_stray_costs_no_empty_tiles(model, survey):
     survey = {name: np.concatenate([values, values[:1]]) for name, values in survey.items()}
     survey["positions"][-1] = 0
     np.testing.assert_array_equal(model.segment(survey, tile=10)[:-1], codes)
-    survey["positions"][-1] = 1e30
+    survey["positions"][-1, :2] = 1e30
     with pytest.raises(ValueError, match=r"x runs from .* to 1e30"):
         model.segment(survey)
 

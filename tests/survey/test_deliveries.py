@@ -1,6 +1,7 @@
 """Many files, large files, and their edges."""
 
 import os
+import shutil
 import struct
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import strewn
 from strewn import io, survey
 from survey_files import (
+    CORNER,
     METRE,
     column,
     contents,
@@ -23,10 +25,11 @@ from survey_files import (
 )
 
 CLOUD = terrain()
+FAR = CLOUD | {"positions": np.add(CLOUD["positions"], [0, 500, 0])}
 
 
 def joined(folder, name="classification"):
-    return np.concatenate([column(path, name) for path in sorted(Path(folder).iterdir())])
+    return np.concatenate([column(path, name) for path in sorted(Path(folder).glob("[!.]*"))])
 
 
 @pytest.mark.parametrize("suffix", ["las", "laz"])
@@ -36,19 +39,9 @@ def test_a_file_in_many_parts_and_blocks_gets_the_whole_clouds_labels(command, m
     cloud = rows_of(cloud, np.r_[np.argsort(cloud["positions"][:225_000, 0]), 225_000:450_000])
     cloud["classification"][::1000] = 7
     name = write_tile(f"in.{suffix}", cloud)
-    command(
-        "segment",
-        model_path,
-        name,
-        "-o",
-        f"a.{suffix}",
-        "--tile",
-        50,
-        "--threads",
-        3,
-        "--confidence",
-    )
-    command("segment", model_path, name, "-o", f"b.{suffix}", "--threads", 1, "--confidence")
+    arguments = "segment", model_path, name, "--confidence", "-o"
+    command(*arguments, f"a.{suffix}", "--tile", 50, "--threads", 3)
+    command(*arguments, f"b.{suffix}", "--threads", 1)
     assert Path(f"a.{suffix}").read_bytes() == Path(f"b.{suffix}").read_bytes()
     before, after = laspy.read(name), laspy.read(f"a.{suffix}")
     before.classification = strewn.load(model_path).segment(io.read(name))
@@ -56,20 +49,80 @@ def test_a_file_in_many_parts_and_blocks_gets_the_whole_clouds_labels(command, m
         assert (before.points.array[field] == after.points.array[field]).all()
 
 
-@pytest.mark.parametrize("options", ["--threads 1", "--threads 2 --tile 12"])
-def test_seamless_tiles_get_the_merged_files_labels(command, model_path, options):
-    rows = write_quarters(CLOUD, "tiles")
+@pytest.mark.parametrize("system", [None, projected("Site")])
+@pytest.mark.parametrize("options", ["--threads 1", "--threads 2 --tile 12", "--seamless"])
+def test_adjacent_tiles_get_the_merged_files_labels(command, model_path, options, system):
+    rows = write_quarters(CLOUD, "tiles", system=system)
     write_tile("merged.laz", rows_of(CLOUD, np.concatenate(rows)))
     command("segment", model_path, "merged.laz", "-o", "whole.laz", "--confidence")
-    command("segment", model_path, "tiles", "-o", "apart")
     _, lines = command(
-        "segment", model_path, "tiles", "-o", "one", "--seamless", "--confidence", *options.split()
+        "segment", model_path, "tiles", "-o", "one", "--confidence", *options.split()
     )
     assert (joined("one") == column("whole.laz")).all() and not lines
-    np.testing.assert_allclose(
-        joined("one", "confidence"), column("whole.laz", "confidence"), atol=1e-6
-    )
-    assert (joined("apart") != column("whole.laz")).any()
+    assert (joined("one", "confidence") == column("whole.laz", "confidence")).all()
+
+
+IS_WEST = CLOUD["positions"][:, 0] < CORNER[0] + 17.3
+LOCAL = CLOUD | {"positions": CLOUD["positions"] - CORNER}
+
+
+@pytest.mark.parametrize(
+    ("cloud", "is_first", "systems", "options"),
+    [
+        (CLOUD, IS_WEST, ["Site", "Site"], ["--separate"]),
+        (CLOUD, IS_WEST, ["North", "South"], []),
+        (CLOUD, np.arange(6000) < 3000, ["Site", "Site"], []),
+        (LOCAL, IS_WEST, [None, None], []),
+    ],
+    ids=["asked", "two systems", "two scans of one place", "a scanner's own frame"],
+)
+def test_files_that_are_no_survey_are_labelled_alone(
+    command, model_path, cloud, is_first, systems, options
+):
+    alone = []
+    for name, rows, system in zip("ab", [is_first, ~is_first], systems, strict=True):
+        write_tile(f"{name}.las", rows_of(cloud, rows), system=system and projected(system))
+        alone.extend(strewn.load(model_path).segment(io.read(f"{name}.las")))
+    command("segment", model_path, "a.las", "b.las", "-o", "out", *options)
+    assert joined("out").tolist() == alone
+
+
+def test_each_file_keeps_the_unit_of_its_heights(command):
+    model = model_with("own.safetensors", unit=METRE)
+    heights = 'VERT_CS["Up",VERT_DATUM["Sea",2005],UNIT["foot",0.3048]]'
+    feet = CLOUD | {"positions": CLOUD["positions"] / [1, 1, 0.3048]}
+    both = f'COMPD_CS["Both",{projected("Site")},{heights}]'
+    write_tile("a.las", rows_of(CLOUD, IS_WEST), system=projected("Site"))
+    write_tile("b.las", rows_of(feet, ~IS_WEST), system=both, scale=1e-6)
+    command("segment", model, "a.las", "b.las", "-o", "out")
+    merged = strewn.load(model).segment(rows_of(CLOUD, np.argsort(~IS_WEST, stable=True)))
+    assert (joined("out") != merged).mean() < 0.001
+
+
+def test_a_stray_point_or_a_slant_makes_no_false_neighbour_and_no_seam(command, model_path):
+    x, y, _ = LOCAL["positions"].T
+    strips = [rows_of(CLOUD, (x + y) // 18 == strip) for strip in range(4)]
+    strips[0]["positions"][0] = 0
+    os.mkdir("strips")
+    for number, strip in enumerate(strips):
+        write_tile(f"strips/{number}.las", strip, scale=0.005)
+    command("segment", model_path, "strips", "-o", "out")
+    clouds = [io.read(f"strips/{number}.las") for number in range(4)]
+    merged = {name: np.concatenate([cloud[name] for cloud in clouds]) for name in CLOUD}
+    assert (joined("out") == strewn.load(model_path).segment(merged)).all()
+
+
+def test_subfolders_are_mirrored_and_other_files_are_named(command, model_path):
+    os.makedirs("site/north")
+    write_tile("site/north/a.las", rows_of(CLOUD, IS_WEST))
+    write_tile("site/a.las", rows_of(CLOUD, ~IS_WEST))
+    Path("site/north/facade.E57").touch()
+    Path("site/a.lax").touch()
+    for _ in range(2):
+        _, (line,) = command("segment", model_path, "site", "-o", "site/out")
+        assert "facade.E57" in line and "lax" not in line
+    written = {path.as_posix() for path in Path("site/out").rglob("*.las")}
+    assert written == {"site/out/a.las", "site/out/north/a.las"}
 
 
 def test_seamless_files_may_overlap_lack_a_header_or_be_replaced(command, model_path):
@@ -95,16 +148,18 @@ def test_a_tile_with_no_coordinate_system_takes_the_surveys_units(command):
     assert (column("out/a.las") != strewn.load(model).segment(CLOUD)[is_west]).mean() < 0.001
 
 
-@pytest.mark.parametrize(("bounds", "is_reported"), [([0] * 6, False), ([2, 1] * 3, True)])
-def test_wrong_bounds_in_a_header_leave_no_silent_seam(command, model_path, bounds, is_reported):
+@pytest.mark.parametrize(
+    ("bounds", "status"), [([0] * 6, 0), ([2, 1] * 3, 0), ([770_505, 770_500, 7e6, 6e6, 30, 0], 1)]
+)
+def test_wrong_bounds_in_a_header_leave_no_silent_seam(command, model_path, bounds, status):
     write_quarters(CLOUD, "tiles")
-    command("segment", model_path, "tiles", "-o", "right", "--seamless")
+    command("segment", model_path, "tiles", "-o", "right")
     tile = bytearray(Path("tiles/1.laz").read_bytes())
     struct.pack_into("<6d", tile, 179, *bounds)
     Path("tiles/1.laz").write_bytes(tile)
-    _, lines = command("segment", model_path, "tiles", "-o", "out", "--seamless")
-    assert any("1.laz" in line and "seam" in line for line in lines) == is_reported
-    assert is_reported or (joined("out") == joined("right")).all()
+    _, lines = command("segment", model_path, "tiles", "-o", "out", status=status)
+    assert [("1.laz" in line and "seam" in line) for line in lines] == [True] * status
+    assert status or (joined("out") == joined("right")).all()
 
 
 def test_mixed_coordinate_systems_are_refused_before_the_work(command, model_path):
@@ -118,7 +173,7 @@ def test_mixed_coordinate_systems_are_refused_before_the_work(command, model_pat
 
 
 @pytest.mark.parametrize("options", [["--threads", 1], ["--threads", 2, "--seamless"]])
-def test_a_bad_file_stops_no_other_and_the_run_can_be_resumed(command, model_path, options):
+def test_a_bad_file_stops_no_other_and_its_repair_leaves_no_seam(command, model_path, options):
     write_quarters(CLOUD, "tiles")
     arguments = "segment", model_path, "tiles", *options, "-o"
     command(*arguments, "right")
@@ -127,15 +182,40 @@ def test_a_bad_file_stops_no_other_and_the_run_can_be_resumed(command, model_pat
     out, lines = command(*arguments, "out", status=1)
     assert ["2.laz" in line for line in lines if "error" in line] == [True]
     assert "3 of 4 files" in out and "1 failed" in out and "2.laz" in out.splitlines()[-1]
-    assert sorted(os.listdir("out")) == ["0.laz", "1.laz", "3.laz"]
-
+    assert list(contents("out")) == ["0.laz", "1.laz", "3.laz"]
     Path("tiles/2.laz").write_bytes(whole)
-    Path("out/3.laz").write_bytes(Path("out/3.laz").read_bytes()[:-3000])
-    stamps = [os.stat(f"out/{number}.laz").st_ino for number in (0, 1)]
-    out, _ = command(*arguments, "out", "--resume")
-    assert "2 of 4 files labelled, 2 already finished" in out
-    assert stamps == [os.stat(f"out/{number}.laz").st_ino for number in (0, 1)]
-    assert all(contents("out")[name] == contents("right")[name] for name in ("2.laz", "3.laz"))
+    command(*arguments, "out", "--resume")
+    assert contents("out") == contents("right")
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "redone"),
+    [
+        (lambda: None, ["--threads", 2, "--tile", 30], 0),
+        (lambda: os.remove("out/3.laz"), [], 1),
+        (lambda: os.truncate("out/3.laz", 3000), [], 1),
+        (lambda: shutil.copy("tiles/3.laz", "out"), [], 1),
+        (lambda: write_tile("tiles/far.laz", FAR | {"intensity": FAR["intensity"] // 2}), [], 1),
+        (lambda: shutil.copy("out/3.laz", "tiles"), [], 4),
+        (lambda: os.remove("tiles/3.laz"), [], 3),
+        (lambda: None, ["--separate"], 4),
+        (lambda: None, ["--confidence"], 5),
+        (lambda: None, ["--keep-class", 2], 5),
+        (lambda: None, ["--units", "ft"], 5),
+        (lambda: model_with("model", voxel_size=1), [], 5),
+    ],
+)
+def test_resuming_redoes_what_would_now_differ(command, change, options, redone):
+    write_quarters(CLOUD, "tiles")
+    write_tile("tiles/far.laz", FAR)
+    command("segment", model_with("model"), "tiles", "-o", "out")
+    change()
+    arguments = "segment", "model", "tiles", *options, "--picture"
+    out, _ = command(*arguments, "resumed.png", "-o", "out", "--resume")
+    command(*arguments, "afresh.png", "-o", "afresh")
+    assert out.splitlines()[-1].startswith(f"{redone} of ")
+    assert contents("afresh").items() <= contents("out").items()
+    assert Path("resumed.png").read_bytes() == Path("afresh.png").read_bytes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -145,7 +225,7 @@ def test_a_list_is_read_as_people_save_it(command, model_path, encoding):
     Path("forêt/list.txt").write_bytes("\r\n".join(lines).encode(encoding))
     command("segment", model_path, "@forêt/list.txt", "-o", "listed")
     command("segment", model_path, "forêt", "-o", "all")
-    assert sorted(os.listdir("listed")) == ["1.laz", "3.laz"] and len(os.listdir("all")) == 4
+    assert list(contents("listed")) == ["1.laz", "3.laz"] and len(contents("all")) == 4
 
 
 @pytest.mark.parametrize(
@@ -189,7 +269,7 @@ def test_python_writes_what_the_command_writes(command, model_path):
         "segment", model_path, "tiles", "-o", "a", "--seamless", "--confidence", "--keep-class", 6
     )
     paths = survey.segment(model_path, "tiles", "b", seamless=True, confidence=True, keep_class=[6])
-    assert contents("a") == contents("b") and paths == sorted(Path("b").iterdir())
+    assert contents("a") == contents("b") and paths == sorted(Path("b").glob("*.laz"))
     with pytest.raises(FileNotFoundError, match=r"absent\.laz"):
         survey.segment(strewn.load(model_path), ["absent.laz", "tiles/0.laz"], "c")
-    assert os.listdir("c") == ["0.laz"]
+    assert list(contents("c")) == ["0.laz"]

@@ -1,4 +1,4 @@
-"""Which points a network sees, which may change, and what is said of a doubtful file."""
+"""Which points a network sees, and which may change."""
 
 import os
 
@@ -7,33 +7,9 @@ import pytest
 
 import strewn
 from strewn import io
-from survey_files import (
-    CORNER,
-    DEGREES,
-    METRE,
-    column,
-    laspy,
-    model_with,
-    projected,
-    rows_of,
-    terrain,
-    write_tile,
-)
+from survey_files import column, model_with, rows_of, terrain, write_tile
 
 CLOUD = terrain()
-
-
-@pytest.fixture
-def label(command, model_path):
-    """Labels a tile: its classes, and the lines of complaint."""
-
-    def run(cloud, *options, model=model_path, **tile):
-        _, lines = command(
-            "segment", model, write_tile("in.las", cloud, **tile), "-o", "out.las", *options
-        )
-        return column("out.las"), lines
-
-    return run
 
 
 def with_low_points(code, withheld=0):
@@ -71,14 +47,16 @@ def test_python_gives_a_cloud_the_codes_of_its_file(label, model_path):
 
 def test_other_formats_reserve_no_class(command, model_path):
     io.write("in.ply", with_low_points(7, 1)[0])
-    command("segment", model_path, "in.ply", "-o", "out.ply")
-    assert set(io.read("out.ply")["classification"]) == {2, 5, 6}
+    command("segment", model_path, "in.ply", "-o", "out.ply", "--relabel")
+    expected = strewn.load(model_path).segment(with_low_points(1)[0])
+    assert (io.read("out.ply")["classification"] == expected).all()
 
 
 @pytest.mark.parametrize(("point_format", "is_kept"), [(0, True), (3, True), (6, False)])
 def test_overlap_is_seen_and_keeps_its_class_where_it_has_no_flag(label, point_format, is_kept):
     cloud, low = with_low_points(12)
-    codes, expected = label(cloud, point_format=point_format)[0], label(with_low_points(1)[0])[0]
+    codes, _ = label(cloud, "--relabel", point_format=point_format)
+    expected, _ = label(with_low_points(1)[0])
     assert (codes == np.where(low & is_kept, 12, expected)).all()
 
 
@@ -87,7 +65,7 @@ def test_a_reserved_class_is_ordinary_to_a_model_or_a_user_who_names_it(label, c
     cloud, low = with_low_points(code)
     expected = label(with_low_points(1)[0])[0]
     model = model_with("own.safetensors", {"a": [2], "b": [code], "c": [6]})
-    codes, _ = label(cloud, model=model, point_format=3)
+    codes, _ = label(cloud, "--relabel", model=model, point_format=3)
     assert (codes == np.where(expected == 5, code, expected)).all()
     codes, _ = label(cloud, "--only-class", code, point_format=3)
     assert (codes == np.where(low, expected, cloud["classification"])).all()
@@ -106,6 +84,37 @@ def test_kept_classes_are_seen_but_not_changed(label, options, fixed):
     old = CLOUD["classification"]
     expected = np.where(np.isin(old, fixed), old, label(CLOUD)[0])
     assert (label(CLOUD, *options.split())[0] == expected).all()
+
+
+EVERY_CODE = np.resize(np.array([0, 1, 2, 3, 4, 5, 6, 9, 14, 17, 64], np.uint8), 6000)
+FINER = {"ground": [2], "vegetation": [5, 3, 4], "building": [6]}
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"),
+    [("a.laz", "classification"), ("a.csv", "classification"), ("a.ply", "sem_class")],
+)
+def test_unlisted_and_finer_codes_survive_in_place(command, name, attribute):
+    model = model_with("own.safetensors", FINER)
+    io.write(name, CLOUD | {attribute: EVERY_CODE})
+    predicted = strewn.load(model).segment(io.read(name))
+    out, lines = command("segment", model, name, "-o", name, "--attribute", attribute)
+    is_unlisted = EVERY_CODE > 6
+    is_finer = np.isin(EVERY_CODE, [3, 4]) & (predicted == 5)
+    expected = np.where(is_unlisted | is_finer, EVERY_CODE, predicted)
+    assert (io.read(name)[attribute] == expected).all() and is_finer.any()
+    assert f"{is_unlisted.sum()} kept their class" in out and not lines
+
+
+def test_all_may_be_relabelled_and_a_code_may_be_forbidden(label):
+    model = model_with("own.safetensors", FINER)
+    predicted, _ = label(CLOUD, model=model)
+    cloud = CLOUD | {"classification": EVERY_CODE}
+    assert (label(cloud, "--relabel", model=model)[0] == predicted).all()
+    codes, _ = label(cloud, "--relabel", "--never-class", 6, model=model)
+    assert (codes == np.where(predicted == 6, EVERY_CODE, predicted)).all()
+    codes, _ = label(cloud, "--only-class", 9, model=model)
+    assert (codes == np.where(EVERY_CODE == 9, predicted, EVERY_CODE)).all()
 
 
 def test_codes_and_confidence_go_to_attributes_of_their_own(label, model_path):
@@ -127,11 +136,10 @@ def test_codes_and_confidence_go_to_attributes_of_their_own(label, model_path):
 def test_a_scanners_own_confidence_is_not_lost_unasked(command, model_path):
     io.write("in.ply", CLOUD | {"confidence": CLOUD["intensity"]})
     arguments = "segment", model_path, "in.ply", "-o"
-    assert (
-        "'confidence' would be lost"
-        in command(*arguments, "in.ply", "--confidence", status=1)[1][0]
-    )
-    assert "is replaced" in command(*arguments, "out.ply", "--confidence")[1][0]
+    for name in ("in.ply", "out.ply"):
+        _, (line,) = command(*arguments, name, "--confidence", status=1)
+        assert "'confidence' would be lost" in line
+    command(*arguments, "out.ply", "--confidence=confidence")
     command(*arguments, "in.ply", "--confidence=sure")
     assert (io.read("in.ply")["confidence"] == CLOUD["intensity"]).all()
     assert (io.read("in.ply")["sure"] == io.read("out.ply")["confidence"]).all()
@@ -147,81 +155,3 @@ def test_a_code_that_the_output_cannot_hold_is_refused(command, point_format, co
     assert "wire" in line and limit in line and not os.path.exists("out.las")
     command(*arguments, "--attribute", "guess")
     assert code in column("out.las", "guess")
-
-
-@pytest.mark.parametrize(
-    ("system", "options", "scale"),
-    [
-        (projected("Site", "foot", 0.3048), [], 0.3048),
-        (projected("Site", "US survey foot", 1200 / 3937), [], 1200 / 3937),
-        (None, ["--units", "ft"], 0.3048),
-        (projected("Site"), ["--units", "m,feet"], [1, 1, 0.3048]),
-        (DEGREES, ["--units", "0.5"], 0.5),
-    ],
-)
-def test_positions_are_converted_to_the_models_unit(label, system, options, scale):
-    model, moved = model_with("own.safetensors", unit=METRE), CLOUD["positions"] / scale
-    codes, lines = label(
-        CLOUD | {"positions": moved}, *options, model=model, system=system, scale=1e-6
-    )
-    assert (codes != label(CLOUD)[0]).mean() < 0.001 and not lines
-
-
-def test_an_older_model_converts_nothing_and_says_so(label):
-    codes, (line,) = label(CLOUD, system=projected("Site", "foot", 0.3048))
-    assert "foot" in line and "nothing is converted" in line
-    assert (codes == label(CLOUD)[0]).all() and not label(CLOUD, system=projected("Site"))[1]
-
-
-def test_degrees_are_refused_if_stated_and_reported_if_not(command, model_path):
-    cloud = CLOUD | {"positions": (CLOUD["positions"] - CORNER) / [8e4, 1.1e5, 1] + [3.8, 43.5, 0]}
-    write_tile("stated.las", cloud, system=DEGREES, scale=1e-7)
-    io.write("bare.csv", cloud)
-    for name, status in [("stated.las", 1), ("bare.csv", 0)]:
-        _, (line,) = command("segment", model_path, name, "-o", "out.csv", status=status)
-        assert "degrees" in line and name in line
-
-
-@pytest.mark.parametrize("mark", [-9999, 65535, -3.4e38, 1e20])
-def test_a_value_for_no_data_is_reported(command, model_path, mark):
-    intensity = CLOUD["intensity"].astype(np.float32)
-    intensity[[5, 900]] = mark
-    io.write("in.ply", CLOUD | {"intensity": intensity})
-    _, (line, *_) = command("segment", model_path, "in.ply", "-o", "out.ply")
-    assert "'intensity'" in line and "at 2 of its points" in line and "no data" in line
-    with pytest.warns(io.FileWarning, match="no data"):
-        strewn.load(model_path).segment(io.read("in.ply"))
-
-
-def test_a_declared_value_for_no_data_hides_its_point(label, model_path):
-    features = [
-        {"kind": "attribute", "name": name, "scale": 0.01} for name in ("echo", "intensity")
-    ]
-    model = model_with("own.safetensors", features=[*features, {"kind": "constant", "value": 1}])
-    extra = [laspy.ExtraBytesParams("echo", "i2", no_data=[-1])]
-    cloud = CLOUD | {"echo": np.arange(6000, dtype=np.int16) % 100 - 1}
-    known = cloud["echo"] >= 0
-    codes, (line,) = label(cloud, model=model, extra=extra)
-    assert "60 points" in line and (codes[~known] == cloud["classification"][~known]).all()
-    assert (
-        strewn.load(model).segment(io.read("in.las")) == np.where(known, codes.astype(int), -1)
-    ).all()
-    assert (codes[known] == label(rows_of(cloud, known), model=model, extra=extra)[0]).all()
-
-
-@pytest.mark.parametrize(
-    ("cloud", "word"),
-    [
-        (CLOUD, None),
-        (rows_of(CLOUD, slice(1500)), "density"),
-        (terrain(size=(20, 15)), "density"),
-        (CLOUD | {"intensity": CLOUD["intensity"] * 256}, "intensity"),
-        (CLOUD | {"intensity": CLOUD["intensity"] // 30}, "intensity"),
-        (CLOUD | {"positions": (CLOUD["positions"] - CORNER) * [1, 1, 9]}, "height"),
-    ],
-)
-def test_a_file_unlike_the_training_data_is_reported(label, cloud, word):
-    training = {"density": 5, "ranges": [[0, 0.75], [0, 1], [0.5, 0.5]]}
-    _, lines = label(cloud, model=model_with("own.safetensors", unit=METRE, training=training))
-    assert bool(lines) == bool(word)
-    assert all("unlike the training data" in line and word in line for line in lines)

@@ -7,7 +7,7 @@ import pytest
 
 import strewn
 from strewn import io, survey
-from survey_files import METRE, model_with, projected, rows_of, terrain, write_tile
+from survey_files import CORNER, METRE, model_with, projected, rows_of, terrain, write_tile
 
 CLASSES = {"ground": [2], "vegetation": [5, 3, 4], "building": [6]}
 
@@ -20,23 +20,35 @@ def test_scores_match_a_count_by_hand(command):
         label = strewn.load(model).segment(io.read(write_tile(name, cloud)))
         truth = np.r_[np.random.default_rng(0).integers(1, 7, spoiled), label[spoiled:]]
         write_tile(name, cloud | {"classification": truth})
-        is_scored = (truth != 1) & ~cloud["withheld"]
-        truths += np.where(np.isin(truth, [3, 4]), 5, truth)[is_scored].tolist()
-        labels += label[is_scored].tolist()
+        truths += np.where(np.isin(truth, [3, 4]), 5, truth)[~cloud["withheld"]].tolist()
+        labels += label[~cloud["withheld"]].tolist()
     pairs = list(zip(truths, labels, strict=True))
-    confusion = np.array([[pairs.count((a, b)) for b in (2, 5, 6)] for a in (2, 5, 6)])
-    right, has, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    confusion = np.array([[pairs.count((a, b)) for b in (2, 5, 6)] for a in (2, 5, 6, 1)])
+    right, has, given = confusion.diagonal(), confusion[:3].sum(1), confusion[:3].sum(0)
 
     scores = json.loads(command("evaluate", model, "good.laz", "bad.las", "--json")[0])
     assert scores == survey.evaluate(model, ["good.laz", "bad.las"])
     assert scores["confusion"] == confusion.tolist() and scores["classes"] == list(CLASSES)
-    assert (scores["points"], scores["unscored"]) == (len(pairs), 12_000 - len(pairs))
-    for key, whole in {"iou": has + given - right, "precision": given, "recall": has}.items():
+    assert (scores["points"], scores["unscored"]) == (has.sum(), 12_000 - has.sum())
+    wholes = {"iou": has + given - right, "precision": confusion.sum(0), "recall": has}
+    for key, whole in wholes.items():
         assert scores[key] == pytest.approx(dict(zip(CLASSES, right / whole, strict=True)))
     assert scores["miou"] == pytest.approx((right / (has + given - right)).mean())
     assert [file["file"] for file in scores["files"]] == ["bad.las", "good.laz"]
     text, _ = command("evaluate", model, "good.laz", "bad.las")
     assert f"miou {scores['miou']:.3f}" in text and text.index("bad.las") < text.index("good.laz")
+
+
+def test_buffers_are_scored_once_and_the_truth_may_be_any_attribute(command, model_path):
+    cloud = terrain()
+    y = cloud["positions"][:, 1] - CORNER[1]
+    moved = cloud | {"user_data": cloud["classification"], "classification": np.full(6000, 9)}
+    write_tile("south.laz", rows_of(moved, y < 18))
+    write_tile("north.laz", rows_of(moved, y > 12))
+    scores = survey.evaluate(model_path, ["south.laz", "north.laz"], attribute="user_data")
+    expected = [(cloud["classification"] == code).sum() for code in (2, 5, 6, 1)]
+    assert np.sum(scores["confusion"], 1).tolist() == expected
+    assert scores["points"] + scores["unscored"] == 6000
 
 
 def test_a_file_with_no_truth_is_named(command, model_path):
