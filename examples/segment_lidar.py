@@ -119,7 +119,7 @@ def draw(
     """The prediction beside the truth, seen obliquely from above."""
     order = np.argsort(voxels[:, 2])
     x, y, z = voxels[order].T
-    palette = np.array([*class_colours(len(names)), "#d8d8d8"])
+    palette = np.array([*class_colours(names), "#d8d8d8"])
     figure = Figure(figsize=(11, 5), layout="constrained")
     for axes, (heading, labels) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         axes.scatter(x + 0.25 * y, 0.7 * y + 0.6 * z, c=palette[labels[order]], s=1.5, linewidths=0)

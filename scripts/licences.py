@@ -39,11 +39,14 @@ def linked_crates() -> list[dict[str, Any]]:
     return [each for each in crates if each["source"] and (each["name"], each["version"]) in linked]
 
 
-def licence_files(crate: dict[str, Any]) -> list[Path]:
-    """All that a crate ships. Where it offers MIT as a choice, only that and its notices."""
+def licence_files(crates: list[dict[str, Any]]) -> list[Path]:
+    """All that the first crate with any ships. If MIT is a choice, only that and the notices."""
+    crate = crates[0]
     files = sorted(Path(crate["manifest_path"]).parent.iterdir(), key=lambda path: path.name)
     texts = [file for file in files if re.match(r"(?i)(un)?licen[cs]e|copying", file.name)]
     notices = [file for file in files if re.match(r"(?i)notice|copyright", file.name)]
+    if not texts and crates[1:]:
+        return licence_files(crates[1:])
     if not texts:
         sys.exit(f"{crate['name']} {crate['version']} ships no licence text")
     mit = [file for file in texts if "MIT" in file.name.upper()]
@@ -52,8 +55,11 @@ def licence_files(crate: dict[str, Any]) -> list[Path]:
 
 def contents() -> str:
     users = defaultdict(list)
-    for crate in sorted(linked_crates(), key=lambda each: (each["name"], each["version"])):
-        for file in licence_files(crate):
+    crates = sorted(linked_crates(), key=lambda each: (each["name"], each["version"]))
+    for crate in crates:
+        # A repository may ship its licence with only one of its crates.
+        siblings = [each for each in crates if each["repository"] == (crate["repository"] or "")]
+        for file in licence_files([crate, *siblings]):
             lines = file.read_text("utf-8").strip("\n").splitlines()
             text = "\n".join(line.rstrip() for line in lines)
             users[text].append(f"{crate['name']} {crate['version']} ({crate['license']})")

@@ -18,11 +18,11 @@ MODULES = {
         > format > features > tiling > progress > error""",
     "strewn-onnx": "ops > operator > context node plans > tensor > api",
     "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
-        > tiles > inputs simulate terrain > observer points > error""",
-    "strewn-cli": """evaluate info quantize segment voxelize > cluster model picture watcher
+        > tiles > inputs simulate terrain > observer picture points > error""",
+    "strewn-cli": """evaluate info quantize segment voxelize > cluster model watcher
         > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain
-        > command conv io model norm points segment sphere strided
+        > command conv io model norm picture points segment sphere strided
         > coords gemm signals > arena arrays threads > errors""",
 }
 

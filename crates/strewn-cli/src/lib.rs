@@ -7,7 +7,6 @@ mod cluster;
 mod evaluate;
 mod info;
 mod model;
-mod picture;
 mod quantize;
 mod report;
 mod segment;

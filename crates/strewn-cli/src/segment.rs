@@ -1,16 +1,16 @@
 //! `strewn segment`, and `strewn classify`, which is that with the ready model.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
 use strewn_model::Class;
-use strewn_survey::{Confidence, Inputs, Job, OutputOptions, Written};
+use strewn_survey::{Confidence, Inputs, Job, OutputOptions, Picture, Written};
 
 use crate::arguments::Segment;
 use crate::cluster::{self, Cluster};
 use crate::model;
-use crate::picture::{self, Picture};
 use crate::report::{self, WHEEL, print, printable};
 use crate::watcher::Watcher;
 
@@ -29,7 +29,7 @@ pub(crate) fn run(
     if let Some(path) = &arguments.picture {
         let is_png = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png"));
         ensure!(is_png, "{}: a picture's name must end in .png", path.display());
-        writing.sample = picture::MOST_POINTS.div_ceil(inputs.files.len());
+        writing.sample = Picture::MOST_POINTS.div_ceil(inputs.files.len());
     }
     let cluster = arguments.scheduler.as_ref().map(|address| {
         let advice = || format!("--scheduler needs Dask, so it {WHEEL} pip install \".[cluster]\"");
@@ -47,18 +47,18 @@ pub(crate) fn run(
     let pending = job.survey.pending.len();
 
     let classes = model.task().map_or(&[][..], |task| &task.classes);
-    let mut picture = Picture::default();
+    let mut sample = Vec::new();
     if arguments.picture.is_some() {
         for file in
             (0..inputs.files.len()).filter(|file| job.survey.pending.binary_search(file).is_err())
         {
-            picture.add(&job.sample(file, &pool)?);
+            sample.extend(job.sample(file, &pool)?);
         }
     }
     let mut failed = Vec::new();
     let done = |file, outcome: strewn_survey::Result<Written>| {
         let printed = outcome.map_err(anyhow::Error::from).and_then(|written| {
-            picture.add(&written.sample);
+            sample.extend(&written.sample);
             watcher.bar.aside(|| print(printable(counts(&written, classes))))
         });
         if let Err(error) = printed {
@@ -73,7 +73,8 @@ pub(crate) fn run(
     drop(job);
     drop(watcher);
     if let Some(path) = arguments.picture.as_ref().filter(|_| failed.len() < inputs.files.len()) {
-        picture.save(path, classes)?;
+        let png = Picture::of_classes(&sample, classes).png();
+        strewn_io::write_atomically(path, |file| file.write_all(&png))?;
     }
     if arguments.part.is_none() && (!inputs.is_single || pending == 0) {
         print(printable(summary(&inputs.files, pending, &failed)))?;

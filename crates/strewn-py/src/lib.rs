@@ -13,6 +13,7 @@ mod gemm;
 mod io;
 mod model;
 mod norm;
+mod picture;
 mod points;
 mod quantize;
 mod segment;
@@ -51,6 +52,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     io::register(module)?;
     model::register(module)?;
     norm::register(module)?;
+    picture::register(module)?;
     points::register(module)?;
     quantize::register(module)?;
     segment::register(module)?;

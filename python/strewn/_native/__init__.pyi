@@ -11,6 +11,7 @@ from strewn._native.gemm import *
 from strewn._native.io import *
 from strewn._native.model import *
 from strewn._native.norm import *
+from strewn._native.picture import *
 from strewn._native.points import *
 from strewn._native.quantize import *
 from strewn._native.segment import *

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from strewn.survey.pictures import View, class_colours
+from strewn.survey.pictures import class_colours, png
 from strewn.survey.validation import Piece
 
 _MOST_PICTURES = 6
@@ -34,7 +34,7 @@ def render(
     name: str, metrics: Mapping[str, Any], pieces: Sequence[Piece], guesses: Sequence[np.ndarray]
 ) -> bytes:
     """The page for a finished run. `guesses` are the classes predicted for each piece."""
-    colours = dict(zip(metrics["classes"], class_colours(len(metrics["classes"])), strict=True))
+    colours = dict(zip(metrics["classes"], class_colours(metrics["classes"]), strict=True))
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
@@ -161,17 +161,18 @@ def _pictures(
     for number in sorted(range(len(pieces)), key=errors, reverse=True)[:_MOST_PICTURES]:
         piece = pieces[number]
         truth, guess = piece.labels[piece.inside], guesses[number][piece.inside]
-        view, is_wrong = View(piece.voxels[piece.inside]), (truth != guess) & (truth >= 0)
+        positions = piece.voxels[piece.inside]
+        is_wrong = (truth != guess) & (truth >= 0)
         wrong = f"Errors: {is_wrong.sum():,} of {(truth >= 0).sum():,} points"
         panels = {
-            "Truth": view.png(truth, palette),
-            "Prediction": view.png(guess, palette),
-            wrong: view.png(is_wrong.astype(int), [_RIGHT, _WRONG]),
+            "Truth": png(positions, truth, palette),
+            "Prediction": png(positions, guess, palette),
+            wrong: png(positions, is_wrong, [_RIGHT, _WRONG]),
         }
         figures = "".join(
             f'<figure><img alt="{caption}" src="data:image/png;base64,'
-            f'{base64.b64encode(png).decode()}"><figcaption>{caption}</figcaption></figure>'
-            for caption, png in panels.items()
+            f'{base64.b64encode(image).decode()}"><figcaption>{caption}</figcaption></figure>'
+            for caption, image in panels.items()
         )
         parts.append(f'<h3>{escape(piece.name)}</h3><div class="row">{figures}</div>')
     return "".join(parts)

@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+def class_colour(place: int, name: str) -> bytes: ...
+def draw_points(positions: np.ndarray, numbers: np.ndarray, colours: Sequence[bytes]) -> bytes: ...
