@@ -19,7 +19,7 @@ MODULES = {
     "strewn-onnx": "ops > operator > context node plans > tensor > api",
     "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
         > tiles > inputs simulate terrain > observer picture points > error""",
-    "strewn-cli": """evaluate info quantize segment voxelize > cluster model watcher
+    "strewn-cli": """evaluate info quantize segment train voxelize > cluster model watcher
         > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain
         > command conv io model norm picture points segment sphere strided

@@ -7,6 +7,7 @@ import sys
 
 from strewn import _native
 from strewn.survey.cluster import Cluster
+from strewn.survey.command import train
 
 
 def main() -> int:
@@ -14,15 +15,8 @@ def main() -> int:
     # Python would hold an interrupt back until the command had finished.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    arguments = sys.argv[1:]
-    if arguments[:2] == ["help", "train"]:
-        arguments = ["train", "--help"]
-    if arguments[:1] == ["train"]:
-        from strewn.survey.command import main as train
-
-        return train(arguments[1:])
     with contextlib.closing(Cluster()) as cluster:
-        return _native.run_command(["strewn", *arguments], cluster)
+        return _native.run_command(["strewn", *sys.argv[1:]], cluster, train)
 
 
 if __name__ == "__main__":

@@ -260,7 +260,7 @@ def test_far_outliers_are_labelled_alone(command, model_path):
 
 
 def test_the_binary_says_where_training_is(command):
-    assert "pip install" in command("train", "a.laz", "--classes", "a=1", "-h", status=1)[1][0]
+    assert "pip install" in command("train", "a.laz", "--classes", "a=1", "-o", "b", status=1)[1][0]
 
 
 def test_python_writes_what_the_command_writes(command, model_path):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import strewn
-from strewn import features, io, survey
-from strewn.survey.command import main
+from strewn import _native, features, io, survey
+from strewn.survey import command, settings
 
 torch = pytest.importorskip("torch")
 
@@ -65,8 +65,12 @@ def model_bytes(folder):
     return (folder / "model.safetensors").read_bytes()
 
 
+def main(arguments):
+    return _native.run_command(["strewn", "train", *map(str, arguments)], None, command.train)
+
+
 def refusal(capsys, *arguments):
-    assert main([str(each) for each in arguments]) == 1
+    assert main(arguments) == 1
     (line,) = capsys.readouterr().err.splitlines()
     return line
 
@@ -158,11 +162,9 @@ def test_resuming_names_a_changed_file_and_a_damaged_checkpoint(tmp_path, capsys
         (["--classes", "ground=2"], "two classes"),
         ([*WORDS, "--steps", 0], "at least 1"),
         ([*WORDS, "--seed", -1], "seed"),
-        ([*WORDS, "--voxel-size", "nan"], "voxel size"),
         ([*WORDS, "--features", "wetness"], "tile0.laz: it lacks 'wetness'"),
         ([*WORDS, "--features", "Classification"], "cannot be a feature"),
         ([*WORDS, "--device", "abacus"], "the device 'abacus'"),
-        ([*WORDS, "--units", "cubits"], "cubits"),
         ([*WORDS, "--validate", "absent.laz"], "absent.laz"),
         (["--init", "absent.safetensors"], "absent.safetensors"),
     ],
@@ -170,6 +172,20 @@ def test_resuming_names_a_changed_file_and_a_damaged_checkpoint(tmp_path, capsys
 def test_bad_input_ends_in_one_line_and_writes_nothing(tiles, tmp_path, capsys, arguments, cause):
     assert cause in refusal(capsys, tiles[0], "-o", tmp_path / "run", *arguments)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options", [[], [*WORDS, "--voxel-size", "nan"], [*WORDS, "--units", "cubits"]]
+)
+def test_a_senseless_option_is_a_usage_error(tmp_path, options):
+    assert main(["a.laz", "-o", tmp_path, *options]) == 2
+
+
+def test_the_help_states_the_recipes_defaults(capfd):
+    assert main(["--help"]) == 0
+    text = capfd.readouterr().out
+    assert f"{settings.READY_STEPS} from airborne, or else {settings.STEPS}]" in text
+    assert f"or {settings.VOXEL_SIZE}]" in text
 
 
 def test_a_file_with_no_classes_is_named(tmp_path, capsys):
@@ -184,7 +200,7 @@ def test_the_true_classes_may_be_in_another_attribute(tmp_path, capsys):
     arguments = [written(tmp_path / "moved.ply", moved), *WORDS, "--attribute", "sem_class"]
     arguments += ["--steps", 1, "-o", tmp_path / "moved"]
     assert "cannot be a feature" in refusal(capsys, *arguments, "--features", "Sem_Class")
-    assert main(list(map(str, arguments))) == 0
+    assert main(arguments) == 0
     assert model_bytes(tmp_path / "moved") == model_bytes(tmp_path / "plain")
 
 
@@ -196,8 +212,8 @@ def test_labels_in_the_areas_set_aside_are_not_learnt(tmp_path):
 
     cloud = scene(0) | {"row": np.arange(5000, dtype=np.float32)}
     files = [(str(written(tmp_path / name, cloud)), "") for name in ("line1.ply", "line2.ply")]
-    settings = Settings(CLASSES, 1, 0.5, None, 0, None, [], [], {}, 1, files, [], [])
-    data = Labelled([name for name, _ in files], ["row"], settings, None)
+    chosen = Settings(CLASSES, 1, 0.5, None, 0, None, [], [], {}, 1, files, [], [])
+    data = Labelled([name for name, _ in files], ["row"], chosen, None)
     areas = choose_areas(data, 0.5)
     pieces = cut_pieces(data, areas, ["row"], 0.5)
     scored = {row for piece in pieces for row in piece.features[piece.labels >= 0, 0]}

@@ -36,11 +36,10 @@ pub(crate) enum Command {
     /// Write a model that multiplies in eight bits, calibrated on typical files
     Quantize(Quantize),
     /// Train a network on labelled files (in the Python package's command)
-    #[command(disable_help_flag = true)]
-    Train {
-        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
-        rest: Vec<OsString>,
-    },
+    #[command(
+        after_help = "RUN gets model.safetensors, checkpoint.pt, metrics.json and report.html."
+    )]
+    Train(Train),
 }
 
 #[derive(Args)]
@@ -148,6 +147,53 @@ pub(crate) struct Quantize {
     pub(crate) clouds: Clouds,
 }
 
+#[derive(Args)]
+pub(crate) struct Train {
+    /// The folder for the results
+    #[arg(short, long, value_name = "RUN")]
+    pub(crate) output: OsString,
+    /// Such as ground=2 vegetation=5,3,4 building=6. A class's first code is the one written;
+    /// points of other codes are seen, but not learnt
+    #[arg(long, value_name = "NAME=CODES", num_args = 1..)]
+    #[arg(required_unless_present_any = ["init", "resume"])]
+    pub(crate) classes: Option<Vec<String>>,
+    /// The attribute that holds the true classes [default: classification]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) attribute: Option<String>,
+    /// Files to score on [default: areas of the inputs, set aside]
+    #[arg(long, value_name = "INPUT", num_args = 1..)]
+    pub(crate) validate: Vec<OsString>,
+    /// Start from an earlier run's model, or from none [default: airborne]
+    #[arg(long, value_name = "MODEL")]
+    pub(crate) init: Option<OsString>,
+    /// How long to train [default: 1500 from airborne, or else 3000]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub(crate) steps: Option<i64>,
+    /// The side of a voxel [default: the initial model's, or 0.4]
+    #[arg(long, value_name = "METRES", value_parser = positive, allow_negative_numbers = true)]
+    pub(crate) voxel_size: Option<f64>,
+    /// The network's inputs [default: the initial model's, and any intensity and colours]
+    #[arg(long, value_name = "FEATURE", num_args = 1..)]
+    pub(crate) features: Option<Vec<String>>,
+    /// Go on from RUN's checkpoint, if it has one
+    #[arg(long)]
+    pub(crate) resume: bool,
+    /// Replace the run that RUN holds
+    #[arg(long)]
+    pub(crate) overwrite: bool,
+    /// A PyTorch device, such as cuda [default: cpu]
+    #[arg(long)]
+    pub(crate) device: Option<String>,
+    /// Of the crops and the first weights [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub(crate) seed: Option<i64>,
+    /// Show no progress
+    #[arg(long)]
+    pub(crate) quiet: bool,
+    #[command(flatten)]
+    pub(crate) clouds: Clouds,
+}
+
 const MODEL: &str = "A .safetensors file from strewn train or strewn.export, or airborne";
 const UNITS: &str =
     "metre, foot, us-foot, cm or mm, whatever the files state; or two, for x,y and for z";
@@ -162,7 +208,7 @@ pub(crate) struct Clouds {
     units: Option<Units>,
     /// Classes that are hidden from the network, and stay as they are
     #[arg(long, value_name = "CODES", num_args = 1.., value_delimiter = ',')]
-    ignore_class: Vec<u16>,
+    pub(crate) ignore_class: Vec<u16>,
     #[command(flatten)]
     pub(crate) reading: Reading,
 }
@@ -226,22 +272,22 @@ const AMBIGUOUS: &str = "For an input that is ambiguous";
 pub(crate) struct Reading {
     /// The number of threads [default: OMP_NUM_THREADS, or all cores]
     #[arg(long, value_name = "N", value_parser = thread_counts())]
-    threads: Option<usize>,
+    pub(crate) threads: Option<usize>,
     #[arg(long, value_name = "NAME", help_heading = AMBIGUOUS)]
     #[arg(help = format!("One of {}", Format::NAMES.join(", ")))]
     format: Option<Format>,
     /// What separates columns of text; 'tab' and 'space' work too
     #[arg(long, value_name = "CHAR", value_parser = character, help_heading = AMBIGUOUS)]
-    delimiter: Option<char>,
+    pub(crate) delimiter: Option<char>,
     /// The decimal mark of text, '.' or ','
     #[arg(long, value_name = "CHAR", value_parser = character, help_heading = AMBIGUOUS)]
-    decimal: Option<char>,
+    pub(crate) decimal: Option<char>,
     /// The name of each column, as in x,y,z,_,intensity; _ is left out
     #[arg(long, value_name = "NAMES", help_heading = AMBIGUOUS)]
-    columns: Option<String>,
+    pub(crate) columns: Option<String>,
     /// The lines to ignore at the top of text
     #[arg(long, value_name = "N", help_heading = AMBIGUOUS)]
-    skip: Option<usize>,
+    pub(crate) skip: Option<usize>,
 }
 
 impl Reading {

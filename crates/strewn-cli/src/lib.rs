@@ -10,6 +10,7 @@ mod model;
 mod quantize;
 mod report;
 mod segment;
+mod train;
 mod voxelize;
 mod watcher;
 mod wildcards;
@@ -17,26 +18,32 @@ mod wildcards;
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 pub use arguments::default_threads;
 use arguments::{Cli, Command};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 pub use cluster::{Cluster, TaskResult};
-use report::WHEEL;
+pub use train::{Trainer, Training};
 
 const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
 
 /// Runs the command on `arguments`, of which the first is the program's name.
 ///
-/// On Windows it expands their wildcards, as other systems' shells do. `cluster` serves `--scheduler`.
+/// On Windows it expands their wildcards, as other systems' shells do. `cluster` serves `--scheduler`,
+/// and `trainer` serves `train`.
 ///
 /// Returns the exit status: 0 for success, 1 for a failure, and 2 for arguments that make no sense.
-pub fn run(arguments: impl IntoIterator<Item = OsString>, cluster: Option<&mut dyn Cluster>) -> u8 {
+pub fn run(
+    arguments: impl IntoIterator<Item = OsString>,
+    cluster: Option<&mut dyn Cluster>,
+    trainer: Option<&mut Trainer<'_>>,
+) -> u8 {
     let expanded = |word| if cfg!(windows) { wildcards::expand(word) } else { vec![word] };
     let arguments = arguments.into_iter().flat_map(expanded);
     match Cli::command().try_get_matches_from(arguments) {
-        Ok(matches) => match catch_unwind(AssertUnwindSafe(|| execute(&matches, cluster))) {
+        Ok(matches) => match catch_unwind(AssertUnwindSafe(|| execute(&matches, cluster, trainer)))
+        {
             Ok(Ok(0)) => 0,
             Ok(Err(error)) => {
                 report::error(&error);
@@ -53,7 +60,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, cluster: Option<&mut d
 }
 
 /// The number of inputs that failed, each of which has been reported and has stopped no other.
-fn execute(matches: &ArgMatches, cluster: Option<&mut dyn Cluster>) -> Result<usize> {
+fn execute(
+    matches: &ArgMatches,
+    cluster: Option<&mut dyn Cluster>,
+    trainer: Option<&mut Trainer<'_>>,
+) -> Result<usize> {
     let (_, own) = matches.subcommand().expect("the parser requires a subcommand");
     match Cli::from_arg_matches(matches)?.command {
         Command::Info(arguments) => info::run(&arguments),
@@ -63,8 +74,6 @@ fn execute(matches: &ArgMatches, cluster: Option<&mut dyn Cluster>) -> Result<us
         }
         Command::Evaluate(arguments) => evaluate::run(&arguments),
         Command::Quantize(arguments) => quantize::run(&arguments).map(|()| 0),
-        Command::Train { .. } => {
-            bail!("training needs PyTorch, so it {WHEEL} pip install \".[torch]\"")
-        }
+        Command::Train(arguments) => train::run(arguments, own, trainer),
     }
 }

@@ -9,5 +9,5 @@ fn main() -> ExitCode {
     unsafe {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
-    strewn_cli::run(std::env::args_os(), None).into()
+    strewn_cli::run(std::env::args_os(), None, None).into()
 }

@@ -1,9 +1,9 @@
-//! The `strewn` command, with Python's help for a cluster.
+//! The `strewn` command, with Python's help for a cluster and for training.
 
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
-use strewn_cli::{Cluster, TaskResult};
+use strewn_cli::{Cluster, TaskResult, Trainer, Training};
 
 crate::exports!(run_command);
 
@@ -34,10 +34,28 @@ impl Cluster for Borrowed {
     }
 }
 
-/// Runs the `strewn` command, and returns its exit status.
+/// Runs the `strewn` command, and returns its exit status. `train` is like `strewn.survey.command.train`.
 #[pyfunction]
-#[pyo3(signature = (arguments, cluster = None))]
-fn run_command(py: Python<'_>, arguments: Vec<OsString>, cluster: Option<Py<PyAny>>) -> u8 {
+#[pyo3(signature = (arguments, cluster = None, train = None))]
+fn run_command(
+    py: Python<'_>,
+    arguments: Vec<OsString>,
+    cluster: Option<Py<PyAny>>,
+    train: Option<Py<PyAny>>,
+) -> PyResult<u8> {
     let mut cluster = cluster.map(Borrowed);
-    py.detach(|| strewn_cli::run(arguments, cluster.as_mut().map(|own| own as &mut dyn Cluster)))
+    let mut raised = None;
+    let slot = &mut raised;
+    let mut trainer = train.map(|train| {
+        move |Training { inputs, validate, output, init, options }| {
+            let given = (inputs, validate, output, init, options);
+            let outcome = Python::attach(|py| train.call1(py, given)?.is_truthy(py));
+            outcome.map_err(|error| *slot = Some(error)).unwrap_or(false)
+        }
+    });
+    let status = py.detach(move || {
+        let cluster = cluster.as_mut().map(|own| own as &mut dyn Cluster);
+        strewn_cli::run(arguments, cluster, trainer.as_mut().map(|own| own as &mut Trainer<'_>))
+    });
+    raised.map_or(Ok(status), Err)
 }
