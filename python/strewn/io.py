@@ -128,6 +128,7 @@ def write(
     format: str | None = None,
     encoding: str | None = None,
     raw_values: bool = False,
+    point_format: int | None = None,
 ) -> None:
     """Write `"positions"` and every other column, in the format that the extension names.
 
@@ -139,7 +140,8 @@ def write(
     - `encoding`: binary or ascii, big_endian for PLY, or compressed for PCD. The default is binary,
       but ascii for a PCD whose positions need float64. A file that is replaced keeps its own;
     - `raw_values`: leave colours and scan angles their numbers. By default those that were read
-      from another format are rescaled, to mean the same in this one.
+      from another format are rescaled, to mean the same in this one;
+    - `point_format`: 6, 7 or 8 for LAS or LAZ, in place of the source's.
 
     Raises OSError if it cannot be written, and ValueError if its format cannot hold the cloud.
     """
@@ -147,7 +149,8 @@ def write(
     columns = [_column(name, np.asarray(cloud[name])) for name in cloud if name != "positions"]
     metadata = cloud.metadata if isinstance(cloud, Cloud) else {}
     flat = positions.reshape(-1)
-    _warn(_native.write_cloud(path, flat, columns, metadata, format, encoding, raw_values))
+    options = format, encoding, raw_values, point_format
+    _warn(_native.write_cloud(path, flat, columns, metadata, *options))
 
 
 def _warn(messages: list[str]) -> None:

@@ -234,7 +234,7 @@ def test_public_files_have_their_listed_counts_and_convert(tmp_path, sample_data
             assert_holds(through(tmp_path, cloud, suffix, None), cloud, 1e-6 * (suffix == "laz"))
 
 
-def test_copc_is_written_as_plain_laz(tmp_path, sample_data):
+def test_copc_keeps_its_rows_and_its_index(tmp_path, sample_data):
     cloud = io.read(sample_data / "formats" / "laspy_simple.copc.laz")
     assert_holds(through(tmp_path, cloud, "laz", None), cloud)
-    assert b"copc\0" not in (tmp_path / "cloud.laz").read_bytes()
+    assert (tmp_path / "cloud.laz").read_bytes()[377:381] == b"copc"

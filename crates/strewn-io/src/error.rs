@@ -54,6 +54,13 @@ macro_rules! ensure {
 }
 pub(crate) use {ensure, malformed};
 
+/// The fault of a temporary file, which lies elsewhere than the file that the message names.
+pub(crate) fn in_temporary_file(error: std::io::Error) -> Cause {
+    let folder = std::env::temp_dir();
+    let message = format!("a temporary file in {}, which TMPDIR sets: {error}", folder.display());
+    std::io::Error::new(error.kind(), message).into()
+}
+
 /// A piece of a file as a message can show it: quoted, short, and on one line.
 pub(crate) fn excerpt(text: &str) -> String {
     const SHOWN: usize = 40;

@@ -35,6 +35,15 @@ pub struct WriteOptions {
     pub encoding: Option<Encoding>,
     /// Leaves colours and scan angles their numbers, where another format would rescale them.
     pub raw_values: bool,
+    /// The point format of LAS or LAZ, 6, 7 or 8, in place of the source's. An older file becomes
+    /// LAS 1.4. Values that the format has no field for become extra bytes.
+    pub point_format: Option<u8>,
+    /// Whether the file is named as COPC.
+    pub(crate) is_copc: bool,
+}
+
+fn is_named_copc(path: &Path) -> bool {
+    path.to_string_lossy().to_lowercase().ends_with(".copc.laz")
 }
 
 impl WriteOptions {
@@ -46,11 +55,34 @@ impl WriteOptions {
     pub fn format_for(&self, path: impl AsRef<Path>) -> Result<Format, Error> {
         let path = path.as_ref();
         Format::given_or_named(self.format, path)
-            .and_then(|format| self.check_encoding(format).map(|()| format))
+            .and_then(|format| self.check(format).map(|()| format))
             .map_err(|cause| Error::new(path, cause))
     }
 
-    fn check_encoding(&self, format: Format) -> Result<(), Cause> {
+    /// Whether a file at `path` is LAS of a point format from 6 on, whatever its source's is.
+    pub fn upgrades(&self, path: &Path) -> bool {
+        self.point_format.is_some() || is_named_copc(path)
+    }
+
+    /// These options with what the name of the file says.
+    pub(crate) fn settled_for(&self, path: &Path) -> Result<Self, Error> {
+        let format = self.format_for(path)?;
+        let is_copc = is_named_copc(path);
+        if is_copc && format != Format::Laz {
+            return Err(Error::new(
+                path,
+                malformed!("it is named as COPC, so it cannot be {format}"),
+            ));
+        }
+        Ok(Self { format: Some(format), is_copc, ..self.clone() })
+    }
+
+    fn check(&self, format: Format) -> Result<(), Cause> {
+        if let Some(number) = self.point_format {
+            ensure!((6..=8).contains(&number), "the `point_format` is {number}, not 6, 7 or 8");
+            let is_las = matches!(format, Format::Las | Format::Laz);
+            ensure!(is_las, "the `point_format` option is for LAS and LAZ, not {format}");
+        }
         let Some(encoding) = self.encoding else { return Ok(()) };
         let exists = match format {
             Format::Ply => encoding != Encoding::Compressed,
@@ -105,7 +137,7 @@ named! {
     Format, "format" {
         /// LAS 1.0 to 1.5.
         Las "las",
-        /// Compressed LAS. COPC is read as this.
+        /// Compressed LAS, and COPC.
         Laz "laz",
         /// The polygon file format.
         Ply "ply",

@@ -79,11 +79,47 @@ impl Reader {
         let format = options.format_for(path)?;
         if self.origin.is_at(path) {
             let mut report = self.report();
-            codec(format).report_early(path, &self.schema().metadata, &mut report);
+            codec(format).report_early(&self.schema().metadata, &mut report);
             let outcome = self.origin.check_replacement(format, &report.omissions);
             outcome.map_err(|cause| Error::new(path, cause))?;
         }
         check_writable(path)
+    }
+
+    /// Says, before [`narrow`](Self::narrow), that all its points will be written to `path` in their
+    /// order, with new values in only the `changed` attributes.
+    ///
+    /// # Errors
+    /// If `path` and the options name no format.
+    pub fn prepare_rewrite(
+        &mut self,
+        path: impl AsRef<Path>,
+        options: &WriteOptions,
+        changed: &[&str],
+    ) -> Result<(), Error> {
+        self.decoder.prepare_rewrite(&options.settled_for(path.as_ref())?, changed);
+        Ok(())
+    }
+
+    /// Whether the rewrite that was prepared copies LAZ layers: those of point formats 6 to 10, if
+    /// only the classes change or attributes are added. Narrowed parts then make a whole file.
+    pub fn copies_layers(&self) -> bool {
+        self.decoder.copies_layers()
+    }
+
+    /// Says, after [`narrow`](Self::narrow), that it will be [rewound](Self::rewind). LAZ then keeps
+    /// what it decodes in a temporary file. False if it must be opened again, as when no
+    /// rewrite was prepared.
+    ///
+    /// # Errors
+    /// If no temporary file can be made.
+    pub fn expect_second_pass(&mut self) -> Result<bool, Error> {
+        self.decoder.expect_second_pass().map_err(|cause| Error::new(&self.path, cause))
+    }
+
+    /// Starts again, after the last part. From here on, parts have all that a rewrite needs.
+    pub fn rewind(&mut self) {
+        self.decoder.rewind();
     }
 
     /// About `rows` more points with the file's metadata, or none after the last. The first call

@@ -40,7 +40,7 @@ struct Losses {
 impl Losses {
     fn enter(&mut self, cloud: &Cloud<'_>, path: &Path) -> Result<(), Cause> {
         foreign_to(self.format, &cloud.metadata).for_each(|what| self.report.omit(what));
-        codec(self.format).report_early(path, &cloud.metadata, &mut self.report);
+        codec(self.format).report_early(&cloud.metadata, &mut self.report);
         if self.sidecar.is_none() {
             self.sidecar = codec(self.format).sidecar(&cloud.metadata);
         }
@@ -76,6 +76,7 @@ fn copy_beside(sidecar: &Path, path: &Path) -> Result<(), Cause> {
 pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Writer, Error> {
     let path = path.as_ref().to_owned();
     let format = options.format_for(&path)?;
+    let options = &options.settled_for(&path)?;
     let output = Output::create(&path).map_err(|cause| Error::new(&path, cause.into()))?;
     let losses = Losses { format, report: Report::default(), replaced: None, sidecar: None };
     Ok(Writer {

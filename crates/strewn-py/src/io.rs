@@ -83,6 +83,7 @@ fn read_cloud<'py>(py: Python<'py>, path: PathBuf, reading: Reading) -> PyResult
 }
 
 #[pyfunction]
+#[allow(clippy::too_many_arguments)]
 fn write_cloud(
     path: PathBuf,
     positions: PyReadonlyArray1<'_, f64>,
@@ -91,10 +92,12 @@ fn write_cloud(
     format: Option<&str>,
     encoding: Option<&str>,
     raw_values: bool,
+    point_format: Option<u8>,
 ) -> PyResult<Vec<String>> {
     let mut options = WriteOptions::default();
     (options.format, options.encoding) = (parse(format)?, parse(encoding)?);
     options.raw_values = raw_values;
+    options.point_format = point_format;
     let points: &[[f64; 3]] = bytemuck::try_cast_slice(positions.as_slice()?)
         .map_err(|_| PyValueError::new_err("positions must have three values for each point"))?;
     let mut cloud = Cloud::new(points);

@@ -18,4 +18,5 @@ def write_cloud(
     format: str | None,
     encoding: str | None,
     raw_values: bool,
+    point_format: int | None,
 ) -> list[str]: ...

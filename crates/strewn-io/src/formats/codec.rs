@@ -1,7 +1,7 @@
 //! What a format has to provide.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use strewn::exec::Executor;
 
@@ -42,8 +42,8 @@ pub(crate) trait Codec {
     /// What its reader put in the metadata that a user would miss in another format.
     fn carried(&self, metadata: &Metadata) -> Vec<String>;
 
-    /// Reports what is known before any point is written to `path`, from a cloud with `metadata`.
-    fn report_early(&self, _path: &Path, _metadata: &Metadata, _report: &mut Report) {}
+    /// Reports what is known before any point is written from a cloud with `metadata`.
+    fn report_early(&self, _metadata: &Metadata, _report: &mut Report) {}
 
     /// A file beside the source of a cloud with `metadata`, which an output needs a copy of.
     fn sidecar(&self, _metadata: &Metadata) -> Option<PathBuf> {
@@ -63,6 +63,21 @@ pub(crate) trait Decoder: Send {
 
     /// Allows later parts to lack all attributes but these.
     fn narrow(&mut self, _names: &[&str]) {}
+
+    /// See [`Reader::prepare_rewrite`](crate::Reader::prepare_rewrite).
+    fn prepare_rewrite(&mut self, _options: &WriteOptions, _changed: &[&str]) {}
+
+    /// Whether parts that lack attributes can be written whole all the same.
+    fn copies_layers(&self) -> bool {
+        false
+    }
+
+    /// Readies it for [`Self::rewind`], and tells whether it can be.
+    fn expect_second_pass(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn rewind(&mut self) {}
 
     /// About `rows` more points, with the file's metadata. The first call always gives a cloud.
     fn next(&mut self, rows: usize, exec: &dyn Executor) -> Result<Option<Cloud<'static>>>;

@@ -33,6 +33,8 @@ const METHODS: &str = "Transverse_Mercator Transverse_Mercator_Modified_Alaska \
     Oblique_Stereographic Equirectangular Cassini_Soldner Gnomonic Miller_Cylindrical \
     Orthographic Polyconic Robinson Sinusoidal VanDerGrinten New_Zealand_Map_Grid \
     Transverse_Mercator_South_Orientated Cylindrical_Equal_Area";
+/// With its number, the name of any other method.
+pub(super) const UNKNOWN_METHOD: &str = "GeoTIFF_";
 /// GDAL gives this method its EPSG code.
 const HOTINE_AT_CENTRE: u32 = 9815;
 /// The name in WKT 1 of each parameter, from this key on.
@@ -112,7 +114,7 @@ impl Keys<'_> {
         let method = match METHODS.split(' ').nth(code as usize - 1) {
             _ if code == HOTINE_AT_CENTRE => "Hotine_Oblique_Mercator_Azimuth_Center".to_owned(),
             Some(name) => name.to_owned(),
-            None => format!("GeoTIFF_{code}"),
+            None => format!("{UNKNOWN_METHOD}{code}"),
         };
         let parameters = PARAMETERS.split(' ').zip(FIRST_PARAMETER..).filter_map(|(name, key)| {
             let size = unit.metres().filter(|_| Quantity::of(name) == Quantity::Length);
@@ -173,4 +175,51 @@ pub(super) fn parse(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<Par
     let is_stated = is_geocentric || says_something(&horizontal) || says_something(&vertical);
     let name = CITATIONS.iter().find_map(|&key| keys.citation(key)).unwrap_or_default();
     is_stated.then_some(Parts { name, horizontal, vertical })
+}
+
+/// The directory of keys for a system, and their text.
+///
+/// A system that EPSG's codes do not describe goes into a citation as WKT, as ESRI's programs have it.
+pub(super) fn write(across: &Part, up: &Part, wkt: &str) -> (Vec<u16>, String) {
+    const PROJECTED_MODEL: u16 = 1;
+    const RASTER_TYPE: u16 = 1025;
+    const CELLS_ARE_AREAS: u16 = 1;
+    let code_of = |part: &Part, known: fn(u32) -> Part| {
+        let code = part.code.filter(|&code| known(code).unit.agrees_with(&part.unit))?;
+        u16::try_from(code).ok().filter(|&code| code < USER_DEFINED)
+    };
+    let mut keys = vec![[RASTER_TYPE, 0, 1, CELLS_ARE_AREAS]];
+    let mut add = |key: u16, value: u16| keys.push([key, 0, 1, value]);
+    let mut text = String::new();
+    match code_of(across, epsg::horizontal) {
+        Some(code) if across.unit == Unit::Degrees => {
+            add(MODEL_TYPE, GEOGRAPHIC_MODEL as u16);
+            add(GEOGRAPHIC_SYSTEM, code);
+        }
+        Some(code) => {
+            add(MODEL_TYPE, PROJECTED_MODEL);
+            add(PROJECTED_SYSTEM, code);
+        }
+        None => {
+            add(MODEL_TYPE, USER_DEFINED);
+            let is_odd = |letter: char| letter == '|' || !letter.is_ascii_graphic();
+            text = format!("ESRI PE String = {}|", wkt.replace(is_odd, " "));
+        }
+    }
+    let datum = up.definition.as_ref().and_then(|own| u16::try_from(own.datum.code?).ok());
+    let unit = up.unit.metres().and_then(epsg::unit_code);
+    match (code_of(up, epsg::vertical), unit) {
+        _ if !text.is_empty() => {}
+        (Some(code), _) => add(VERTICAL_SYSTEM, code),
+        (None, Some(unit)) if datum.is_some() || up.unit != across.unit => {
+            add(VERTICAL_SYSTEM, USER_DEFINED);
+            add(VERTICAL_DATUM, datum.unwrap_or(USER_DEFINED));
+            add(VERTICAL_UNIT, unit as u16);
+        }
+        _ => {}
+    }
+    keys.extend((!text.is_empty()).then_some([CITATIONS[0], IN_TEXT, text.len() as u16, 0]));
+    keys.sort_unstable();
+    // From GeoTIFF 1.1 on, GDAL heeds the vertical system.
+    ([&[1, 1, 1, keys.len() as u16], keys.as_flattened()].concat(), text)
 }

@@ -83,6 +83,29 @@ impl CoordinateSystem {
         Some(Self { name: horizontal.name.clone(), horizontal, vertical, text: None })
     }
 
+    /// The directory of its GeoTIFF keys, and their text.
+    pub(crate) fn to_geotiff(&self) -> (Vec<u16>, String) {
+        // GDAL reads no more than 2,400 bytes of a citation, which a file's own WKT 2 may pass.
+        let wkt = wkt_writer::write(&self.name, &self.horizontal, &self.vertical);
+        geotiff::write(&self.horizontal, &self.vertical, &wkt)
+    }
+
+    /// The same, for heights that count from the ground: in its unit of z, but from no datum.
+    #[must_use]
+    pub fn without_vertical_datum(&self) -> Self {
+        let vertical = Part { unit: self.vertical.unit.clone(), ..Part::default() };
+        let horizontal = self.horizontal.clone();
+        Self { name: horizontal.name.clone(), horizontal, vertical, text: None }
+    }
+
+    /// Whether its ellipsoid and its projection are known.
+    pub(crate) fn is_defined(&self) -> bool {
+        self.horizontal.definition.as_ref().is_some_and(|definition| {
+            let method = definition.projection.as_ref().map_or("", |known| &known.method);
+            definition.datum.radius > 0.0 && !method.starts_with(geotiff::UNKNOWN_METHOD)
+        })
+    }
+
     /// Whether x, y and z are stated to run from the Earth's centre, so that z is no height.
     pub fn is_geocentric(&self) -> bool {
         self.horizontal.is_geocentric

@@ -29,7 +29,9 @@ fn datum(datum: &Datum) -> String {
     let ellipsoid = node("SPHEROID", &datum.ellipsoid, &shape, None);
     let meridian = if datum.meridian == 0.0 { "Greenwich" } else { "" };
     let meridian = node("PRIMEM", meridian, &[datum.meridian.to_string()], None);
-    format!("{},{meridian}", node("DATUM", &datum.name, &[ellipsoid], datum.code))
+    // PROJ compares datums by name, and does not know ESRI's without their prefix.
+    let name = datum.code.and_then(epsg::datum).map_or(datum.name.clone(), |known| known.name);
+    format!("{},{meridian}", node("DATUM", &name, &[ellipsoid], datum.code))
 }
 
 /// The name and the code of a part, or none of EPSG's if the file changed its unit.

@@ -25,6 +25,10 @@ use crate::report::Report;
 const LASPY_NAMES: [&str; 6] =
     ["X", "Y", "Z", "bit_fields", "raw_classification", "classification_flags"];
 
+const DEGREES_PER_STEP: f64 = 0.006;
+/// The last point format that COPC allows.
+const LAST_COPC_FORMAT: usize = 8;
+
 /// A field, and the first lane of the attribute that fills it.
 pub(super) struct Slot {
     pub(super) field: Field,
@@ -58,7 +62,8 @@ pub(super) fn arrange(
     let expects = |note: &str, name: &str| {
         !is_whole && old.iter().any(|old| old.field.name.starts_with(name) && old.note() == note)
     };
-    let format = point_format(container, &old, cloud)?;
+    let was_legacy = container.header.point_format() < FIRST_EXTENDED_FORMAT;
+    let format = point_format(container, &old, cloud, options)?;
     let (standard, mut len) = fields::standard(format)?;
     let mut names = Taken::default();
     let mut placed = HashSet::<Column>::new();
@@ -67,7 +72,12 @@ pub(super) fn arrange(
     let narrow = if options.raw_values { None } else { narrow_colours(cloud)? };
     for mut field in standard {
         names.claim(&field.name, NAME_BYTES);
-        let Some(index) = scalar(cloud, &field.name) else { continue };
+        let mut index = scalar(cloud, &field.name);
+        if index.is_none() && was_legacy && field.name == "scan_angle" {
+            index = scalar(cloud, "scan_angle_rank");
+            field.units = vec![Units { scale: DEGREES_PER_STEP, offset: 0.0 }];
+        }
+        let Some(index) = index else { continue };
         let attribute = &cloud.attributes()[index];
         let exact = format!("{EXACT_PREFIX}{}", field.name);
         let widened = narrow
@@ -76,10 +86,11 @@ pub(super) fn arrange(
         field
             .units
             .extend(widened.map(|colours| Units { scale: colours.full / 65535.0, offset: 0.0 }));
+        let is_rank = attribute.name() != field.name && attribute.dtype() == DType::I8;
         let is_copied = field.name != "classification"
             && (widened.is_some()
                 || expects(EXACT_NOTE, &exact)
-                || !holds(&field, attribute, 0, is_whole));
+                || !(is_rank || holds(&field, attribute, 0, is_whole)));
         if is_copied {
             let name = names.claim(&exact, NAME_BYTES);
             added.push((Extra::new(&name, attribute.dtype(), EXACT_NOTE), Some((index, 0))));
@@ -132,6 +143,36 @@ pub(super) fn arrange(
     container.header.set(POINT_FORMAT, format);
     container.header.set(POINT_LEN, len);
     Ok(Arrangement { slots, unplaced, len })
+}
+
+/// Makes the container's records longer by extra bytes for these attributes.
+pub(super) fn add_extras(
+    container: &mut Container,
+    cloud: &Cloud<'_>,
+    added: &[&str],
+    report: &mut Report,
+) -> Result<Vec<Slot>> {
+    let old = fields::extras(container, &mut Report::default())?;
+    let standard = fields::standard_of(&container.header)?.0;
+    let mut names = Taken::default();
+    for field in standard.iter().chain(old.iter().map(|extra| &extra.field)) {
+        names.claim(&field.name, usize::MAX);
+    }
+    let others = cloud.attributes().iter().enumerate().filter(|one| !added.contains(&one.1.name()));
+    let placed = others.flat_map(|(index, one)| (0..one.width()).map(move |lane| (index, lane)));
+    let mut descriptors: Vec<_> = old.iter().filter_map(|extra| extra.descriptor).collect();
+    let mut slots = Vec::new();
+    for (extra, column) in new_extras(cloud, &placed.collect(), &mut names, report)? {
+        let Some((attribute, lane)) = column else { continue };
+        let field = Field { start: container.header.get(POINT_LEN), ..extra.field };
+        container.header.set(POINT_LEN, field.end());
+        descriptors.extend(extra.descriptor);
+        slots.push(Slot { field, attribute, lane, is_copied: false });
+    }
+    if !slots.is_empty() {
+        describe(container, &descriptors)?;
+    }
+    Ok(slots)
 }
 
 /// A program's colours of bytes or floats, which other readers would show as black.
@@ -224,17 +265,30 @@ fn holds(field: &Field, attribute: &Attribute<'_>, first: usize, is_whole: bool)
     })
 }
 
-/// The header's point format, or the first of its kind and version that adds a field for more of
-/// the cloud's attributes, such as its colours.
-fn point_format(container: &Container, old: &[Extra], cloud: &Cloud<'_>) -> Result<usize> {
-    let own = container.header.point_format();
+/// The point format that is asked for. Else the header's, or the first of its kind and version that
+/// adds a field for more of the cloud's attributes, such as its colours.
+fn point_format(
+    container: &Container,
+    old: &[Extra],
+    cloud: &Cloud<'_>,
+    options: &WriteOptions,
+) -> Result<usize> {
+    if let Some(format) = options.point_format {
+        return Ok(format.into());
+    }
+    let mut own = container.header.point_format();
     let minor = container.header.get(MINOR_VERSION);
+    let mut last =
+        if own < FIRST_EXTENDED_FORMAT { FIRST_EXTENDED_FORMAT } else { MINOR_VERSIONS.len() };
+    if options.is_copc {
+        last = LAST_COPC_FORMAT + 1;
+        own =
+            if (FIRST_EXTENDED_FORMAT..last).contains(&own) { own } else { FIRST_EXTENDED_FORMAT };
+    }
     let own_fields = fields::standard(own)?.0;
     let is_new = |field: &&Field| {
         scalar(cloud, &field.name).is_some() && old.iter().all(|old| old.field.name != field.name)
     };
-    let last =
-        if own < FIRST_EXTENDED_FORMAT { FIRST_EXTENDED_FORMAT } else { MINOR_VERSIONS.len() };
     let mut best = own;
     let mut most = own_fields.iter().filter(is_new).count();
     for format in (own + 1..last).filter(|&format| MINOR_VERSIONS[format] <= minor) {

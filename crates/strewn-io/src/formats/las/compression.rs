@@ -11,7 +11,9 @@ use laz::record::{
     LayeredPointRecordCompressor, LayeredPointRecordDecompressor, RecordCompressor,
     RecordDecompressor, SequentialPointRecordCompressor, SequentialPointRecordDecompressor,
 };
-use laz::{DecompressionSelection, LazItem, LazItemRecordBuilder, LazItemType, LazVlr};
+use laz::{
+    DecompressionSelection, LazItem, LazItemRecordBuilder, LazItemType, LazVlr, LazVlrBuilder,
+};
 
 use super::container::Container;
 use super::header::{FIRST_EXTENDED_FORMAT, Header, POINT_LEN, unsigned};
@@ -30,6 +32,12 @@ const MAX_RECORD_BYTES: usize = 4096;
 /// Points that can be read without any others.
 pub(super) struct Chunk {
     pub(super) bytes: Range<usize>,
+    pub(super) count: usize,
+}
+
+/// The bytes and the points of a chunk that was written.
+pub(super) struct ChunkSize {
+    pub(super) len: usize,
     pub(super) count: usize,
 }
 
@@ -65,6 +73,7 @@ impl Layers {
 }
 
 /// How the records of one file are compressed.
+#[derive(Clone)]
 pub(super) struct Codec {
     record: LazVlr,
     record_len: usize,
@@ -106,6 +115,21 @@ impl Codec {
             "the LAZ record does not match the header's point format: the file is corrupt"
         );
         Ok(Self { record, is_chunked: !bytes.starts_with(&[1, 0]), ..usual })
+    }
+
+    /// The same, with this many points in every chunk but the last, or else any number.
+    pub(super) fn with_chunk_size(self, size: Option<usize>) -> Self {
+        let builder = LazVlrBuilder::new(self.record.items().clone());
+        let builder = match size {
+            Some(size) => builder.with_fixed_chunk_size(size as u32),
+            None => builder.with_variable_chunk_size(),
+        };
+        Self { record: builder.build(), ..self }
+    }
+
+    /// Whether it codes each field in the version that [`Self::new`] does.
+    pub(super) fn has_usual_versions(&self, header: &Header) -> bool {
+        Self::new(header).is_ok_and(|usual| usual.record.items() == self.record.items())
     }
 
     /// Gives a container this codec's record, with the version number of the one it had.
@@ -169,6 +193,14 @@ impl Codec {
         Ok(is_credible.then(|| Chunk { bytes: area.start..area.start + len, count }))
     }
 
+    /// A layered chunk with no byte after its layers, which states the points that are read of it.
+    pub(super) fn copy_of(&self, source: &Source, chunk: &Chunk) -> Result<Vec<u8>> {
+        let exact = self.layered_chunk(source, &chunk.bytes)?.ok_or_else(|| damaged(chunk))?;
+        let mut bytes = source.read(exact.bytes)?;
+        bytes[self.record_len..][..4].copy_from_slice(&(chunk.count as u32).to_le_bytes());
+        Ok(bytes)
+    }
+
     /// The most points that a chunk in these bytes can hold.
     pub(super) fn room(&self, source: &Source, bytes: &Range<usize>) -> Result<usize> {
         if self.is_layered {
@@ -192,7 +224,7 @@ impl Codec {
         let most = count.saturating_mul(2 * self.record_len).saturating_add(64);
         let bytes = area.start..area.start + area.len().min(most);
         let mut chunk = Chunk { bytes, count };
-        match self.decode(source, &chunk, Layers::all(), |_| ()) {
+        match self.decode(source, &chunk, Layers::all(), |_| Ok(())) {
             Ok(unread) if count > 0 => chunk.bytes.end -= unread,
             Ok(_) | Err(Cause::Format(_)) => return Ok(None),
             Err(other) => return Err(other),
@@ -236,7 +268,7 @@ impl Codec {
         source: &Source,
         chunk: &Chunk,
         layers: Layers,
-        mut take: impl FnMut(&mut [u8]),
+        mut take: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<usize> {
         let bytes = source.read(chunk.bytes.clone())?;
         let mut decoder = self.decoder(&bytes)?;
@@ -246,7 +278,7 @@ impl Codec {
         for first in (0..chunk.count).step_by(step) {
             let records = &mut records[..step.min(chunk.count - first) * self.record_len];
             guarded(|| decoder.decompress_many(records).ok()).ok_or_else(|| damaged(chunk))?;
-            take(records);
+            take(records)?;
         }
         Ok(bytes.len().saturating_sub(decoder.get().position() as usize))
     }
@@ -265,11 +297,11 @@ impl Codec {
     }
 
     /// The table of chunks of these sizes.
-    pub(super) fn table(&self, sizes: &[usize]) -> Result<Vec<u8>> {
+    pub(super) fn table(&self, sizes: &[ChunkSize]) -> Result<Vec<u8>> {
         let mut table = ChunkTable::default();
         let mut bytes = Vec::new();
-        for &size in sizes {
-            table.push(ChunkTableEntry { point_count: 0, byte_count: size as u64 });
+        for &ChunkSize { len, count } in sizes {
+            table.push(ChunkTableEntry { point_count: count as u64, byte_count: len as u64 });
         }
         table.write_to(&mut bytes, &self.record)?;
         Ok(bytes)

@@ -135,6 +135,17 @@ impl Container {
         self.records.insert(index, record);
     }
 
+    pub(super) fn insert_first(&mut self, kind: Kind, description: &str, data: Vec<u8>) {
+        let mut record = Record::new(kind, description);
+        record.data = data;
+        self.records.insert(0, record);
+    }
+
+    /// Makes it LAS 1.4. What its writer added to the header goes between the records and the points.
+    pub(super) fn make_version_1_4(&mut self) {
+        self.padding.extend(self.header.make_version_1_4());
+    }
+
     /// Leaves one record of this kind, which is the last extended one.
     pub(super) fn replace_extended(&mut self, kind: Kind, description: &str, data: Vec<u8>) {
         self.remove(|record| record.is(kind));

@@ -27,6 +27,7 @@ const TIMES: Range<usize> = 375..391;
 
 /// The size of the header of each version.
 const SIZES: [usize; 6] = [227, 227, 227, 235, 375, 393];
+pub(super) const VERSION_1_4_BYTES: usize = SIZES[4];
 /// No header is longer.
 pub(super) const MAX_SIZE: usize = u16::MAX as usize;
 pub(super) const COMPRESSED: usize = 0x80;
@@ -36,6 +37,8 @@ pub(super) const INTERNAL_WAVEFORMS: usize = 0x02;
 pub(super) const EXTERNAL_WAVEFORMS: usize = 0x04;
 pub(super) const SYNTHETIC_RETURNS: usize = 0x08;
 pub(super) const USES_WKT: usize = 0x10;
+/// Times in LAS 1.5 may count from a date that its header states.
+pub(super) const TIME_OFFSET: usize = 0x40;
 /// Formats from this one on have the wider fields of LAS 1.4.
 pub(super) const FIRST_EXTENDED_FORMAT: usize = 6;
 
@@ -87,6 +90,19 @@ impl Header {
 
     pub(super) fn bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    /// Gives it the version and size of LAS 1.4, and returns the bytes that its version did not define.
+    pub(super) fn make_version_1_4(&mut self) -> Vec<u8> {
+        let minor = self.get(MINOR_VERSION);
+        let own = self.0.split_off(SIZES[minor].min(self.0.len()));
+        self.0.resize(VERSION_1_4_BYTES, 0);
+        self.set(MINOR_VERSION, 4);
+        self.set(HEADER_SIZE, VERSION_1_4_BYTES);
+        if minor < 2 {
+            self.set(GLOBAL_ENCODING, 0);
+        }
+        own
     }
 
     /// Whether this version has the field.

@@ -4,11 +4,17 @@ mod arrange;
 mod chunks;
 mod compression;
 mod container;
+mod copc;
+mod copy;
 mod fields;
+mod file;
 mod grid;
 mod header;
+mod layers;
+mod octree;
 mod plan;
 mod read;
+mod spool;
 mod statistics;
 mod stored;
 mod system;
@@ -46,8 +52,8 @@ impl Codec for Las {
         Ok(Box::new(read::LasDecoder::open(source, format)?))
     }
 
-    fn create(&self, format: Format, options: &WriteOptions) -> Box<dyn Encoder> {
-        Box::new(write::LasEncoder::new(format, options))
+    fn create(&self, _: Format, options: &WriteOptions) -> Box<dyn Encoder> {
+        Box::new(write::LasEncoder::new(options))
     }
 
     fn carried(&self, metadata: &Metadata) -> Vec<String> {
@@ -56,14 +62,8 @@ impl Codec for Las {
         waveforms.into_iter().chain(stored::carried(metadata)).collect()
     }
 
-    fn report_early(&self, path: &Path, metadata: &Metadata, report: &mut Report) {
-        let own = Container::kept_in(metadata).ok().flatten().unwrap_or_else(Container::new);
-        if own.records().any(vlr::Record::is_copc) {
-            report.omit("the COPC index");
-        }
-        if path.to_string_lossy().to_lowercase().ends_with(".copc.laz") {
-            report.remark("it is named as COPC, but is plain LAZ with no index");
-        }
+    fn report_early(&self, metadata: &Metadata, report: &mut Report) {
+        let Ok(Some(own)) = Container::kept_in(metadata) else { return };
         if has_external_waveforms(&own) && self.sidecar(metadata).is_none() {
             report.remark("its header points to waveforms, but the source has no .wdp file");
         }

@@ -182,6 +182,12 @@ impl Ranges {
         }
     }
 
+    /// The earliest time and the latest.
+    pub(super) fn times(&self) -> [f64; 2] {
+        let time = self.fields.iter().find(|range| range.descriptor.is_none());
+        times(time.map_or(NO_VALUES, |time| time.span))
+    }
+
     pub(super) fn keep_in(&self, metadata: &mut Metadata) {
         metadata.extend(self.fields.iter().map(|range| (range.key(), range.span_bytes())));
     }

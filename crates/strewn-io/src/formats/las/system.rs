@@ -55,6 +55,21 @@ pub(super) fn container_for(notes: &Notes) -> Container {
     container
 }
 
+/// Turns GeoTIFF keys into WKT, as point formats from 6 on demand.
+pub(super) fn upgrade(container: &mut Container) {
+    let system = of(container);
+    container.header.set(GLOBAL_ENCODING, container.header.get(GLOBAL_ENCODING) | USES_WKT);
+    let Some(system) = system else { return };
+    if container.find(WKT2).next().is_none() {
+        state_as_wkt(container, &system);
+    }
+    // Keys that WKT does not wholly repeat stay, for the readers that know more of them.
+    if system.is_defined() {
+        let keys = [GEOTIFF_KEYS, GEOTIFF_DOUBLES, GEOTIFF_TEXT];
+        container.remove(|record| keys.iter().any(|&kind| record.is(kind)));
+    }
+}
+
 fn state_as_wkt(container: &mut Container, system: &CoordinateSystem) {
     container.replace(WKT, "OGC WKT", [system.to_wkt().as_bytes(), b"\0"].concat());
 }

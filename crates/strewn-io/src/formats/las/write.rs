@@ -1,17 +1,19 @@
 //! Writes LAS and LAZ, some chunks at a time.
 
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use strewn::exec::Executor;
 
-use super::compression::{CODEC, Codec};
+use super::compression::Codec;
 use super::container::Container;
-use super::header::{COMPRESSED, POINT_FORMAT};
+use super::copc::{self, Index};
+use super::copy::{CHUNKS, Copier};
+use super::file::Frame;
+use super::header::{GLOBAL_ENCODING, MINOR_VERSION, TIME_OFFSET};
+use super::octree::{self, Records};
 use super::plan::Plan;
 use super::statistics::{PointStats, Ranges, SPAN_KEY};
-use super::vlr::Record;
 use super::{fields, grid, system};
 use crate::cloud::{Cloud, Metadata};
 use crate::error::{Result, ensure};
@@ -31,8 +33,8 @@ pub(super) struct LasEncoder {
 }
 
 impl LasEncoder {
-    pub(super) fn new(format: Format, options: &WriteOptions) -> Self {
-        Self { options: WriteOptions { format: Some(format), ..options.clone() }, parts: None }
+    pub(super) fn new(options: &WriteOptions) -> Self {
+        Self { options: options.clone(), parts: None }
     }
 }
 
@@ -48,6 +50,9 @@ impl Encoder for LasEncoder {
         let parts = match &mut self.parts {
             Some(parts) => parts,
             none => none.insert(match Container::kept_in(&cloud.metadata)? {
+                _ if cloud.metadata.contains_key(CHUNKS) => {
+                    Box::new(Copier::begin(file, cloud, report)?)
+                }
                 Some(own) if grid::is_on(cloud, own.header.units()) => {
                     Box::new(Draft::begin(file, Some(own), cloud, &options, false, report)?)
                 }
@@ -80,6 +85,14 @@ fn write(
     report: &mut Report,
     exec: &dyn Executor,
 ) -> Result<()> {
+    if cloud.metadata.contains_key(CHUNKS) {
+        return Box::new(Copier::begin(file, cloud, report)?).finish(
+            file,
+            Some(cloud),
+            report,
+            exec,
+        );
+    }
     let own = Container::kept_in(&cloud.metadata)?;
     let draft = Draft::begin(file, own, cloud, options, true, report)?;
     Box::new(draft).finish(file, Some(cloud), report, exec)
@@ -87,18 +100,38 @@ fn write(
 
 /// A file whose header is not yet final.
 struct Draft {
-    container: Container,
+    frame: Frame,
     plan: Plan,
-    codec: Option<Codec>,
+    /// For a file that may be COPC, whose chunks are known only when all records are.
+    gathered: Option<Gathered>,
     /// The number of points that were given.
     count: usize,
     /// Records that wait for their chunk to fill, or for a chunk for every thread.
     waiting: Vec<u8>,
-    sizes: Vec<usize>,
-    stats: PointStats,
     ranges: Ranges,
     /// The ranges that the source had.
     read: Metadata,
+}
+
+struct Gathered {
+    records: Records,
+    old: Option<Index>,
+    must_be_copc: bool,
+}
+
+/// Gives the container the version and the kind of system that the point formats from 6 on need.
+fn upgrade(container: &mut Container, is_copc: bool) -> Result<()> {
+    let minor = container.header.get(MINOR_VERSION);
+    let has_offset = minor == 5 && container.header.get(GLOBAL_ENCODING) & TIME_OFFSET != 0;
+    ensure!(
+        !(is_copc && has_offset),
+        "its times have an offset, which COPC's LAS 1.4 cannot state: write plain LAZ"
+    );
+    if is_copc || minor < 4 {
+        container.make_version_1_4();
+    }
+    system::upgrade(container);
+    Ok(())
 }
 
 impl Draft {
@@ -111,8 +144,6 @@ impl Draft {
         is_whole: bool,
         report: &mut Report,
     ) -> Result<Self> {
-        // The header is finished last, so a pipe would get a file that claims the wrong points.
-        ensure!(file.stream_position().is_ok(), "LAS and LAZ cannot be written to a pipe");
         let own_header = own.as_ref().map(|own| &own.header);
         let (units, corner) = match own_header {
             Some(own) if !is_whole => (own.units(), own.bounds().unwrap_or_default()[0]),
@@ -121,41 +152,31 @@ impl Draft {
         let mut container =
             own.unwrap_or_else(|| system::container_for(&Notes::kept_in(&cloud.metadata)));
         container.header.set_units(units);
-        // COPC's index describes chunks that are not written again.
-        container.remove(Record::is_copc);
+        let is_compressed = options.format == Some(Format::Laz);
+        let old = Index::of(&container);
+        let must_be_copc = options.is_copc || (old.is_some() && report.is_in_place);
+        if must_be_copc && !is_compressed {
+            report.omit("the COPC index");
+        }
+        copc::remove_index(&mut container, report);
+        if options.is_copc || options.point_format.is_some() {
+            upgrade(&mut container, options.is_copc)?;
+        }
 
         let plan = Plan::new(&mut container, cloud, corner, is_whole, options, report)?;
-        let is_compressed = options.format == Some(Format::Laz);
-        let codec = is_compressed.then(|| Codec::new(&container.header)).transpose()?;
-        if let Some(codec) = &codec {
-            codec.describe(&mut container)?;
-            container.header.set(POINT_FORMAT, container.header.point_format() | COMPRESSED);
-        } else {
-            container.remove(|record| record.is(CODEC));
-        }
         let extras = fields::extras(&container, &mut Report::default())?;
         let ranges = Ranges::new(&container.header, &extras)?;
-        let (waiting, sizes, read) = Default::default();
-        let mut draft = Self {
-            container,
-            plan,
-            codec,
-            count: 0,
-            waiting,
-            sizes,
-            stats: PointStats::EMPTY,
-            ranges,
-            read,
-        };
-        file.write_all(&draft.head(0))?;
-        Ok(draft)
-    }
-
-    /// What comes before the first chunk. In LAZ it ends with the position of the chunk table.
-    fn head(&mut self, table: usize) -> Vec<u8> {
-        let mut head = self.container.head();
-        head.extend(self.codec.iter().flat_map(|_| (table as u64).to_le_bytes()));
-        head
+        let codec = is_compressed.then(|| Codec::new(&container.header)).transpose()?;
+        let mut frame = Frame::new(container);
+        let mut gathered = None;
+        if is_compressed && (must_be_copc || old.is_some()) {
+            gathered =
+                Some(Gathered { records: Records::new(plan.record_len()), old, must_be_copc });
+        } else {
+            frame.start(file, codec)?;
+        }
+        let waiting = Vec::new();
+        Ok(Self { frame, plan, gathered, count: 0, waiting, ranges, read: Metadata::new() })
     }
 
     fn add(
@@ -167,14 +188,16 @@ impl Draft {
         exec: &dyn Executor,
     ) -> Result<()> {
         let part = cloud.map(|cloud| self.plan.bind(cloud, self.count, report)).transpose()?;
-        let (len, rows) = (self.plan.record_len(), cloud.map_or(0, Cloud::len));
+        let len = self.plan.record_len();
+        let rows = cloud.map_or(0, Cloud::len);
         let held = self.waiting.len() / len;
         // Rows are counted from the first that waits.
         let pack = |rows: Range<usize>| match &part {
             Some(part) => part.pack(rows.start.saturating_sub(held)..rows.end.saturating_sub(held)),
             None => Ok(vec![]),
         };
-        let block = self.codec.as_ref().and_then(Codec::chunk_size).unwrap_or((1 << 20) / len);
+        let codec = self.frame.codec.clone();
+        let block = codec.as_ref().and_then(Codec::chunk_size).unwrap_or((1 << 20) / len);
         let ready = match held + rows {
             all if is_last => all,
             all if all >= block * exec.threads() => all / block * block,
@@ -182,7 +205,7 @@ impl Draft {
         };
 
         let known = self.ranges.clone();
-        let header = &self.container.header;
+        let header = &self.frame.container.header.clone();
         let encode = |rows: Range<usize>| {
             let waiting = &self.waiting[rows.start.min(held) * len..rows.end.min(held) * len];
             let mut records = pack(rows)?;
@@ -190,15 +213,16 @@ impl Draft {
             records.splice(..0, waiting.iter().copied());
             ranges.take(&records);
             let stats = PointStats::of(&records, header);
-            let bytes =
-                if let Some(codec) = &self.codec { codec.encode(&records)? } else { records };
+            let bytes = if let Some(codec) = &codec { codec.encode(&records)? } else { records };
             Ok((stats, ranges, bytes))
         };
         stream(ready, block, exec, encode, |(stats, ranges, bytes)| {
-            self.stats.add(&stats);
+            self.frame.stats.add(&stats);
             self.ranges.add(&ranges);
-            self.sizes.push(bytes.len());
-            Ok(file.write_all(&bytes)?)
+            match &mut self.gathered {
+                Some(gathered) => gathered.records.push(&bytes),
+                None => self.frame.push(file, &bytes, stats.returns.iter().sum()),
+            }
         })?;
         self.waiting.drain(..ready.min(held) * len);
         self.waiting.append(&mut pack(ready..held + rows)?);
@@ -231,17 +255,10 @@ impl Encoder for Draft {
         exec: &dyn Executor,
     ) -> Result<()> {
         self.add(file, last, true, report, exec)?;
-        let PointStats { low, high, returns } = &self.stats;
-        self.container.header.set_counts(returns)?;
-        self.container.header.set_bounds((self.count > 0).then_some([*low, *high]));
-        self.ranges.state_in(&mut self.container, &self.read);
-
-        let points_end = self.head(0).len() + self.sizes.iter().sum::<usize>();
-        let table = self.codec.as_ref().map(|codec| codec.table(&self.sizes)).transpose()?;
-        let table = table.unwrap_or_default();
-        file.write_all(&table)?;
-        file.write_all(&self.container.tail(points_end + table.len()))?;
-        file.seek(SeekFrom::Start(0))?;
-        Ok(file.write_all(&self.head(points_end))?)
+        self.ranges.state_in(&mut self.frame.container, &self.read);
+        let Some(Gathered { records, old, must_be_copc }) = self.gathered else {
+            return self.frame.finish(file, None);
+        };
+        octree::write(file, self.frame, records, old, must_be_copc, self.ranges.times(), exec)
     }
 }
