@@ -130,7 +130,7 @@ impl<'a> Pipeline<'a> {
         exec: &dyn Executor,
     ) -> Result<()> {
         let names = output.reads();
-        let check = |file, reader: &Reader| output.check(file, reader);
+        let check = |file, reader: &mut Reader| output.check(file, reader);
         let mut loader = Loader::new(survey, self.grid(), &check);
         let mut finish = |file: usize, parts: Result<Parts<'_>>, exec: &dyn Executor| {
             match parts.and_then(|parts| output.write(parts, exec)) {
@@ -158,8 +158,7 @@ impl<'a> Pipeline<'a> {
             scope.spawn(move || {
                 for &file in &survey.pending {
                     let loaded = loader.load(file, &readers);
-                    let held = loaded.iter().flat_map(|each| each.held.iter().flatten());
-                    let is_large = held.map(Cloud::len).sum::<usize>() > LARGE;
+                    let is_large = loaded.as_ref().is_ok_and(|each| each.again.held() > LARGE);
                     let (alive, dropped) = channel();
                     if to_stages.send(Turn { file, loaded, alive }).is_err() {
                         break;
@@ -195,13 +194,13 @@ impl<'a> Pipeline<'a> {
         pass_on: impl FnOnce(Result<Parts<'s>>),
         exec: &dyn Executor,
     ) {
-        let Loaded { neighbourhood, held } = match loaded {
+        let Loaded { neighbourhood, again } = match loaded {
             Ok(loaded) => loaded,
             Err(error) => return pass_on(Err(error)),
         };
         let (mut reorder, queue) = ReorderBuffer::open(neighbourhood.own(), names);
         let filter = neighbourhood.own().bins.filter.clone();
-        pass_on(Ok(Parts { survey, file, filter, held, queue, _alive: alive }));
+        pass_on(Ok(Parts { survey, file, filter, again, queue, _alive: alive }));
         let mut progress = |share| survey.observer.progress(Phase::Labelling, file, share);
         let warnings = self.run_blocks(&neighbourhood, &mut reorder, &mut progress, exec);
         reorder.close(warnings.and_then(|warnings| {

@@ -77,11 +77,16 @@ impl Changes {
         self.attribute.as_deref().unwrap_or(CLASSIFICATION)
     }
 
+    /// The attributes that get new values.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        [self.target()].into_iter().chain(self.confidence.as_ref().map(Confidence::name))
+    }
+
     /// Refuses names that no cloud can take.
     pub(crate) fn check_names(&self) -> Result<()> {
         let target = self.target();
         let confidence = self.confidence.as_ref().map(Confidence::name);
-        for name in confidence.into_iter().chain([target]) {
+        for name in self.names() {
             Cloud::default().set_attribute(Attribute::zeros(name, DType::U8, 0, 1)?)?;
         }
         ensure!(
@@ -92,7 +97,13 @@ impl Changes {
     }
 
     /// Refuses a file whose output, in `format`, could not take the labels.
-    pub(crate) fn check(&self, schema: &Cloud<'_>, task: &Task, format: Format) -> Result<()> {
+    pub(crate) fn check(
+        &self,
+        schema: &Cloud<'_>,
+        task: &Task,
+        format: Format,
+        is_upgraded: bool,
+    ) -> Result<()> {
         let target = self.target();
         ensure!(
             schema.attribute(target).is_none() || column(schema, target).is_some(),
@@ -103,16 +114,19 @@ impl Changes {
             "only some classes may change, but it has no classification"
         );
         if target == CLASSIFICATION && matches!(format, Format::Las | Format::Laz) {
-            let narrow = schema.las_point_format().filter(|&number| number < FIRST_WIDE_FORMAT);
+            let narrow = schema
+                .las_point_format()
+                .filter(|&number| number < FIRST_WIDE_FORMAT && !is_upgraded);
             let (highest, holder) = narrow
                 .map_or((255, "LAS".into()), |number| (31, format!("its point format, {number},")));
             for class in task.classes.iter().filter(|class| !self.never.contains(&class.code)) {
                 ensure!(
                     class.code <= highest,
                     "the class {:?} has the code {}, but {holder} holds classes from 0 to \
-                     {highest}: set `attribute` to write the codes beside them",
+                     {highest}: set `attribute` to write the codes beside them{}",
                     class.name,
-                    class.code
+                    class.code,
+                    if class.code <= 255 { ", or `point_format`" } else { "" }
                 );
             }
         }

@@ -1,6 +1,5 @@
 //! What an output has to provide, and what it gets: a file's points again, with their results.
 
-use std::collections::VecDeque;
 use std::sync::mpsc::Sender;
 
 use strewn::exec::Executor;
@@ -10,7 +9,7 @@ use crate::error::Result;
 use crate::inputs::{PointFilter, Survey};
 use crate::observer::Phase;
 use crate::points::Attributes;
-use crate::tiles::Queue;
+use crate::tiles::{Again, Queue};
 
 /// Turns one file at a time, with the attributes that stages gave it, into a result.
 pub trait Output: Sync {
@@ -20,11 +19,12 @@ pub trait Output: Sync {
     /// The attributes that it takes from the stages.
     fn reads(&self) -> Vec<String>;
 
-    /// Is called when the input with this number has been opened, before any work on it.
+    /// Is called when the input with this number has been opened, before any work on it. If it
+    /// [prepares a rewrite](Reader::prepare_rewrite), the file is decoded only once.
     ///
     /// # Errors
     /// To refuse the file.
-    fn check(&self, _file: usize, _reader: &Reader) -> Result<()> {
+    fn check(&self, _file: usize, _reader: &mut Reader) -> Result<()> {
         Ok(())
     }
 
@@ -42,7 +42,7 @@ pub struct Parts<'a> {
     /// The file's number among them.
     pub file: usize,
     pub(crate) filter: PointFilter,
-    pub(crate) held: Option<VecDeque<Cloud<'static>>>,
+    pub(crate) again: Again,
     pub(crate) queue: Queue,
     /// The reading thread may wait for this to be dropped.
     pub(crate) _alive: Sender<()>,
@@ -75,16 +75,17 @@ impl Parts<'_> {
         exec: &dyn Executor,
         mut take: impl FnMut(Part) -> Result<()>,
     ) -> Result<()> {
-        let mut source = None;
-        if self.held.is_none() {
-            let source = source.insert(self.survey.open(self.file, exec)?);
+        if let Again::Reopened = self.again {
+            let mut source = self.survey.open(self.file, exec)?;
             only.into_iter().for_each(|names| source.reader.narrow(names));
+            self.again = Again::Rewound(Box::new(source));
         }
-        let is_whole = self.held.as_ref().is_some_and(|held| held.len() == 1);
+        let is_whole = matches!(&self.again, Again::Held(parts) if parts.len() == 1);
         loop {
-            let cloud = match &mut source {
-                Some(source) => source.next(exec)?,
-                None => self.held.as_mut().and_then(VecDeque::pop_front),
+            let cloud = match &mut self.again {
+                Again::Held(parts) => parts.pop_front(),
+                Again::Rewound(source) => source.next(exec)?,
+                Again::Reopened => None,
             };
             let Some(cloud) = cloud else { return self.queue.finish() };
             let added = self.queue.take(cloud.len())?;

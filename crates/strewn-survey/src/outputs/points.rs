@@ -67,13 +67,21 @@ impl Output for PointFiles<'_> {
         [names, self.options.attributes.clone()].concat()
     }
 
-    fn check(&self, file: usize, reader: &Reader) -> Result<()> {
-        let OutputOptions { write, changes, .. } = self.options;
+    fn check(&self, file: usize, reader: &mut Reader) -> Result<()> {
+        let OutputOptions { write, changes, attributes, .. } = self.options;
         if let Some(records) = self.records {
             records.input(self.survey, file);
         }
-        reader.check_output(&self.paths[file], write)?;
-        changes.check(&reader.schema(), self.task, write.format_for(&self.paths[file])?)
+        let path = &self.paths[file];
+        reader.check_output(path, write)?;
+        changes.check(
+            &reader.schema(),
+            self.task,
+            write.format_for(path)?,
+            write.upgrades(path),
+        )?;
+        let changed = Vec::from_iter(changes.names().chain(attributes.iter().map(String::as_str)));
+        Ok(reader.prepare_rewrite(path, write, &changed)?)
     }
 
     fn write(&self, parts: Parts<'_>, exec: &dyn Executor) -> Result<Written> {

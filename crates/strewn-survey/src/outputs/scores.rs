@@ -33,7 +33,7 @@ impl Output for Scorer<'_> {
         vec![LABEL.into(), REPEATED.into()]
     }
 
-    fn check(&self, _: usize, reader: &Reader) -> Result<()> {
+    fn check(&self, _: usize, reader: &mut Reader) -> Result<()> {
         let has_truth = column(&reader.schema(), self.truth).is_some();
         ensure!(has_truth, "it has no {} to compare the labels with", self.truth);
         Ok(())

@@ -23,12 +23,27 @@ const SHARED_BYTES: u64 = 256 << 20;
 /// A file that is ready for the stages.
 pub(crate) struct Loaded {
     pub(crate) neighbourhood: Neighbourhood,
-    /// All its parts, unless it is to be read again.
-    pub(crate) held: Option<VecDeque<Cloud<'static>>>,
+    pub(crate) again: Again,
+}
+
+/// How the output gets a file's points.
+pub(crate) enum Again {
+    /// It is small, or does not stream, so all its parts were kept.
+    Held(VecDeque<Cloud<'static>>),
+    /// Its reader is at the start.
+    Rewound(Box<Source>),
+    Reopened,
+}
+
+impl Again {
+    /// The points that it keeps in memory.
+    pub(crate) fn held(&self) -> usize {
+        if let Self::Held(parts) = self { parts.iter().map(Cloud::len).sum() } else { 0 }
+    }
 }
 
 /// Refuses a file before its points are read.
-pub(crate) type Check<'a> = dyn Fn(usize, &Reader) -> Result<()> + Sync + 'a;
+pub(crate) type Check<'a> = dyn Fn(usize, &mut Reader) -> Result<()> + Sync + 'a;
 
 pub(crate) struct Loader<'a> {
     survey: &'a Survey<'a>,
@@ -54,11 +69,12 @@ impl<'a> Loader<'a> {
     pub(crate) fn load(&mut self, file: usize, exec: &dyn Executor) -> Result<Loaded> {
         let Survey { files, pending, observer, options, catalog } = self.survey;
         let mut source = self.survey.open(file, exec)?;
-        (self.check)(file, &source.reader)?;
+        (self.check)(file, &mut source.reader)?;
         let mut held = source.part_rows.is_none().then(VecDeque::new);
-        if held.is_none() {
+        if held.is_none() || source.reader.copies_layers() {
             source.narrow();
         }
+        let rewinds = held.is_none() && source.reader.expect_second_pass()?;
         let scratch = Arc::new(Scratch::new(OWN_BYTES));
         let mut tile = Tile::new(&source.filter, options, self.grid, scratch);
         let each = |part, share| {
@@ -97,7 +113,15 @@ impl<'a> Loader<'a> {
         self.kept.retain(|&kept, _| catalog.neighbours[kept].iter().any(is_to_come));
         let own = neighbours.partition_point(|&other| other < file);
         tiles.insert(own, Arc::new(tile));
-        Ok(Loaded { neighbourhood: Neighbourhood { tiles, own }, held })
+        let again = match held {
+            Some(parts) => Again::Held(parts),
+            None if rewinds => {
+                source.reader.rewind();
+                Again::Rewound(Box::new(source))
+            }
+            None => Again::Reopened,
+        };
+        Ok(Loaded { neighbourhood: Neighbourhood { tiles, own }, again })
     }
 
     /// The points of `other` that any of its neighbours needs, so that it is read once for all.
