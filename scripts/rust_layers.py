@@ -12,14 +12,14 @@ CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io strewn
 MODULES = {
     "strewn": """conv norm sphere points attention boxes > gemm coords > segment strided
         > element rows > simd > exec > memory > dtype error""",
-    "strewn-io": """reader writer > meaning > origin > formats > records colours notes > cloud
+    "strewn-io": """raster reader writer > meaning > origin > formats > records colours notes > cloud
         > attribute names > options output report source stream system > error numbers""",
     "strewn-model": """quantize segment > model > ready runtime > program > ops > sites plans
         > format > features > tiling > progress > error""",
     "strewn-onnx": "ops > operator > context node plans > tensor > api",
     "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
-        > tiles > inputs simulate terrain > observer picture points > error""",
-    "strewn-cli": """evaluate info quantize segment train voxelize > cluster model watcher
+        > surface > tiles > inputs simulate terrain > observer picture points > error""",
+    "strewn-cli": """evaluate info quantize raster segment train voxelize > cluster > model watcher
         > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain
         > command conv io model norm picture points segment sphere strided

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use strewn::exec::ThreadPool;
 use strewn_io::{Encoding, Format, ReadOptions, WriteOptions};
 use strewn_model::AIRBORNE;
-use strewn_survey::{Options, Units};
+use strewn_survey::{Options, RasterKind, Units};
 
 /// Inspect, thin, label and score point clouds
 #[derive(Parser)]
@@ -31,6 +31,8 @@ pub(crate) enum Command {
     Voxelize(Voxelize),
     /// Label every point with a trained network
     Segment(Segment),
+    /// Make a GeoTIFF of the terrain, the surface or the canopy from classified files
+    Raster(Raster),
     /// Score a trained network against the classes that files already have
     Evaluate(Evaluate),
     /// Write a model that multiplies in eight bits, calibrated on typical files
@@ -116,6 +118,36 @@ pub(crate) struct Segment {
     pub(crate) writing: Writing,
     #[command(flatten)]
     pub(crate) tiling: Tiling,
+    #[command(flatten)]
+    pub(crate) clouds: Clouds,
+}
+
+#[derive(Args)]
+pub(crate) struct Raster {
+    /// A .tif file for all inputs, or a folder with one for each
+    #[arg(short, long, value_name = "OUT")]
+    pub(crate) output: PathBuf,
+    /// The side of a cell, in the inputs' units
+    #[arg(long, value_name = "SIZE", value_parser = positive, allow_negative_numbers = true)]
+    pub(crate) cell: f64,
+    /// dtm for the terrain, dsm for the highest points, or chm for their height above it
+    #[arg(long, default_value = "dtm")]
+    pub(crate) kind: RasterKind,
+    /// Holes in the points that are wider than this get no data [default: 150 m]
+    #[arg(long, value_name = "SIZE", value_parser = positive, allow_negative_numbers = true)]
+    pub(crate) gap: Option<f64>,
+    /// The classes of the ground [default: 2,8]
+    #[arg(long, value_name = "CODES", num_args = 1.., value_delimiter = ',')]
+    pub(crate) ground_class: Option<Vec<u16>>,
+    /// The attribute that holds the classes [default: classification]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) attribute: Option<String>,
+    /// Run a task for each file on this Dask cluster
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) scheduler: Option<String>,
+    /// A cluster's task: only the input with this number gets a raster
+    #[arg(long, hide = true)]
+    pub(crate) part: Option<usize>,
     #[command(flatten)]
     pub(crate) clouds: Clouds,
 }
@@ -254,6 +286,9 @@ pub(crate) struct Writing {
     /// Do not rescale colours and scan angles for another format
     #[arg(long)]
     raw_values: bool,
+    /// Write LAS 1.4 in this point format: 6, 7 with colours, or 8 with infrared too
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(6..=8))]
+    point_format: Option<u8>,
 }
 
 impl Writing {
@@ -261,6 +296,7 @@ impl Writing {
         let mut options = WriteOptions::default();
         options.encoding = self.encoding;
         options.raw_values = self.raw_values;
+        options.point_format = self.point_format;
         options
     }
 }

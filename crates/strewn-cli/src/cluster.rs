@@ -1,16 +1,17 @@
-//! `strewn segment --scheduler`: the same command, once for each file, on other machines.
+//! `--scheduler`: the same command, once for each file, on other machines.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf, absolute};
+use std::path::{PathBuf, absolute};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 use strewn_model::AIRBORNE;
 use strewn_survey::{Job, Survey};
 
 use crate::arguments::Segment;
-use crate::report::{self, Progress, print};
+use crate::report::{self, WHEEL, print};
+use crate::watcher::Watcher;
 
 /// Runs commands elsewhere, with the same files. An error is one line for the user.
 pub trait Cluster {
@@ -45,13 +46,41 @@ pub struct TaskResult {
 /// The options that this process sees to.
 const OWN: [&str; 3] = ["output", "scheduler", "resume"];
 
+/// The cluster at `address`, if one is asked for.
+pub(crate) fn connect<'a, 'c>(
+    cluster: Option<&'a mut (dyn Cluster + 'c)>,
+    address: Option<&str>,
+) -> Result<Option<&'a mut (dyn Cluster + 'c)>> {
+    let Some(address) = address else { return Ok(None) };
+    let advice = || format!("--scheduler needs Dask, so it {WHEEL} pip install \".[cluster]\"");
+    let cluster = cluster.with_context(advice)?;
+    cluster.connect(address).map_err(anyhow::Error::msg)?;
+    Ok(Some(cluster))
+}
+
+/// A subcommand with the `needed` files, of which it is to work on `file` alone.
+pub(crate) fn task(
+    subcommand: &str,
+    files: &[PathBuf],
+    needed: &[usize],
+    file: usize,
+) -> Result<Vec<OsString>> {
+    let mut words = vec![subcommand.into()];
+    for &other in needed {
+        // A worker's current folder is not this one.
+        words.push(absolute(&files[other])?.into());
+    }
+    words.push(format!("--part={}", needed.partition_point(|&other| other < file)).into());
+    Ok(words)
+}
+
 /// Gives the numbers of the inputs that failed.
 pub(crate) fn run(
     cluster: &mut dyn Cluster,
     job: &Job<'_>,
     arguments: &Segment,
     matches: &ArgMatches,
-    bar: &Progress,
+    watcher: &Watcher<'_>,
 ) -> Result<Vec<usize>> {
     let Survey { files, pending, .. } = &job.survey;
     for &file in pending.iter().filter(|&&file| !job.survey.neighbours(file).is_empty()) {
@@ -62,31 +91,37 @@ pub(crate) fn run(
             files[file].display()
         );
     }
-    let shared = passed_on(matches);
-    // A worker's current folder is not this one.
-    let whole = |path: &Path| absolute(path).map(PathBuf::into_os_string);
+    let shared = passed_on::<Segment>(matches);
     let is_ready = arguments.model.as_os_str() == AIRBORNE;
-    let model = if is_ready { AIRBORNE.into() } else { whole(&arguments.model)? };
+    let model = if is_ready { AIRBORNE.into() } else { absolute(&arguments.model)? };
     let mut commands = Vec::new();
     for &file in pending {
-        let needed = job.survey.needed_by(file);
-        let part = needed.partition_point(|&other| other < file);
-        let mut words = vec!["segment".into(), model.clone()];
-        for other in needed {
-            words.push(whole(&files[other])?);
-        }
-        words.extend(["--output".into(), whole(&job.outputs[file])?]);
-        words.push(format!("--part={part}").into());
+        let mut words = task("segment", files, &job.survey.needed_by(file), file)?;
+        words.insert(1, model.clone().into());
+        words.extend(["--output".into(), absolute(&job.outputs[file])?.into()]);
         commands.push([words, shared.clone()].concat());
     }
+    let inputs = Vec::from_iter(pending.iter().map(|&file| &files[file]));
+    let failed = run_tasks(cluster, commands, &inputs, watcher)?;
+    Ok(failed.into_iter().map(|number| pending[number]).collect())
+}
+
+/// Runs a command for each of these files, and gives the places of those that failed.
+pub(crate) fn run_tasks(
+    cluster: &mut dyn Cluster,
+    commands: Vec<Vec<OsString>>,
+    files: &[&PathBuf],
+    watcher: &Watcher<'_>,
+) -> Result<Vec<usize>> {
+    let bar = &watcher.bar;
     cluster.submit(commands).map_err(anyhow::Error::msg)?;
 
     let mut failed = Vec::new();
-    for done in 1..=pending.len() {
+    for done in 1..=files.len() {
         let TaskResult { number, outcome } = cluster.wait().map_err(anyhow::Error::msg)?;
-        let file = &files[pending[number]];
+        let file = files[number];
         if !matches!(outcome, Ok((0, ..))) {
-            failed.push(pending[number]);
+            failed.push(number);
         }
         bar.aside(|| match outcome {
             Ok((_, output, complaints)) => {
@@ -98,18 +133,18 @@ pub(crate) fn run(
                 Ok(())
             }
         })?;
-        bar.rename("labelled", file);
-        bar.set(done as f64 / pending.len() as f64);
+        bar.rename("finished", file);
+        bar.set(done as f64 / files.len() as f64);
     }
     failed.sort_unstable();
     Ok(failed)
 }
 
 /// The user's other options, as words again.
-fn passed_on(matches: &ArgMatches) -> Vec<OsString> {
+pub(crate) fn passed_on<A: Args>(matches: &ArgMatches) -> Vec<OsString> {
     // A worker runs as many tasks at once as it has threads.
     let mut words = Vec::from_iter((!matches.contains_id("threads")).then(|| "--threads=1".into()));
-    for argument in Segment::augment_args(Command::new("segment")).get_arguments() {
+    for argument in A::augment_args(Command::new("task")).get_arguments() {
         let id = argument.get_id().as_str();
         let is_given = matches.value_source(id) == Some(ValueSource::CommandLine);
         let Some(name) = argument.get_long().filter(|name| is_given && !OWN.contains(name)) else {

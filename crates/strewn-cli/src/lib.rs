@@ -1,4 +1,4 @@
-//! The `strewn` command: `classify`, `info`, `voxelize`, `segment`, `evaluate` and `quantize`.
+//! The `strewn` command, without training.
 //!
 //! It is a library so that the binary and the Python wheel's script are the same code.
 
@@ -8,6 +8,7 @@ mod evaluate;
 mod info;
 mod model;
 mod quantize;
+mod raster;
 mod report;
 mod segment;
 mod train;
@@ -72,6 +73,7 @@ fn execute(
         Command::Classify(arguments) | Command::Segment(arguments) => {
             segment::run(&arguments, own, cluster)
         }
+        Command::Raster(arguments) => raster::run(&arguments, own, cluster),
         Command::Evaluate(arguments) => evaluate::run(&arguments),
         Command::Quantize(arguments) => quantize::run(&arguments).map(|()| 0),
         Command::Train(arguments) => train::run(arguments, own, trainer),

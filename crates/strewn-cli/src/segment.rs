@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ArgMatches;
 use strewn_model::Class;
 use strewn_survey::{Confidence, Inputs, Job, OutputOptions, Picture, Written};
@@ -11,7 +11,7 @@ use strewn_survey::{Confidence, Inputs, Job, OutputOptions, Picture, Written};
 use crate::arguments::Segment;
 use crate::cluster::{self, Cluster};
 use crate::model;
-use crate::report::{self, WHEEL, print, printable};
+use crate::report::{self, print, printable};
 use crate::watcher::Watcher;
 
 /// Gives the number of inputs that failed. `matches` are the same arguments, for a cluster's tasks.
@@ -31,12 +31,7 @@ pub(crate) fn run(
         ensure!(is_png, "{}: a picture's name must end in .png", path.display());
         writing.sample = Picture::MOST_POINTS.div_ceil(inputs.files.len());
     }
-    let cluster = arguments.scheduler.as_ref().map(|address| {
-        let advice = || format!("--scheduler needs Dask, so it {WHEEL} pip install \".[cluster]\"");
-        let cluster = cluster.with_context(advice)?;
-        cluster.connect(address).map_err(anyhow::Error::msg).map(|()| cluster)
-    });
-    let cluster = cluster.transpose()?;
+    let cluster = cluster::connect(cluster, arguments.scheduler.as_deref())?;
 
     let watcher = Watcher::new(&inputs.files);
     let mut job = Job::new(&model, &inputs, &options, &writing, &watcher, &pool)?;
@@ -67,7 +62,7 @@ pub(crate) fn run(
         }
     };
     match cluster {
-        Some(cluster) => failed = cluster::run(cluster, &job, arguments, matches, &watcher.bar)?,
+        Some(cluster) => failed = cluster::run(cluster, &job, arguments, matches, &watcher)?,
         None => job.run(done, &pool)?,
     }
     drop(job);

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use strewn_survey::{Confidence, Inputs, Job, Options, OutputOptions, Written};
+use strewn_survey::{
+    Confidence, Inputs, Job, Options, OutputOptions, RasterOptions, Rasters, Written,
+};
 
 use crate::errors::{Raise, parse};
 use crate::io::Reading;
 use crate::model::Model;
 use crate::signals::watched;
 
-crate::exports!(evaluate_files, segment_files);
+crate::exports!(evaluate_files, raster_files, segment_files);
 
 /// How files are read, and which of their points the network sees.
 #[derive(FromPyObject)]
@@ -46,6 +48,7 @@ struct OutputArguments {
     output: PathBuf,
     encoding: Option<String>,
     raw_values: bool,
+    point_format: Option<u8>,
     resume: bool,
     attribute: Option<String>,
     /// Empty for the default name.
@@ -66,6 +69,7 @@ impl OutputArguments {
         options.resume = self.resume;
         options.write.encoding = parse(self.encoding.as_deref())?;
         options.write.raw_values = self.raw_values;
+        options.write.point_format = self.point_format;
         options.changes.attribute = self.attribute;
         options.changes.confidence = self.confidence.map(named);
         options.changes.keep = self.keep;
@@ -121,4 +125,39 @@ fn segment_files(
         Ok(job.outputs)
     })?;
     Ok((outputs, failures.into_iter().map(Raise::raise).collect(), warnings))
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct RasterArguments {
+    output: PathBuf,
+    cell: f64,
+    kind: String,
+    gap: Option<f64>,
+    ground: Option<Vec<u16>>,
+    attribute: Option<String>,
+}
+
+/// The rasters that were written, and the warnings.
+#[pyfunction]
+fn raster_files(
+    py: Python<'_>,
+    inputs: Vec<PathBuf>,
+    reading: InputArguments,
+    raster: RasterArguments,
+) -> PyResult<(Vec<PathBuf>, Vec<String>)> {
+    let reading = reading.options()?;
+    let mut options = RasterOptions::default();
+    options.output = raster.output;
+    options.cell = raster.cell;
+    options.kind = raster.kind.parse().map_err(Raise::raise)?;
+    options.gap = raster.gap;
+    options.ground = raster.ground;
+    options.attribute = raster.attribute;
+    watched(py, |observer, exec| {
+        let mut rasters =
+            Rasters::new(&Inputs::find(&inputs)?, &reading, &options, observer, exec)?;
+        let written = rasters.write(exec)?;
+        Ok(written.into_iter().map(|(number, _)| rasters.outputs[number].clone()).collect())
+    })
 }

@@ -34,6 +34,7 @@ mod quantize;
 mod segment;
 pub mod simulate;
 mod stages;
+mod surface;
 pub mod terrain;
 mod tiles;
 
@@ -52,4 +53,6 @@ pub use points::{Area, Attributes, CONFIDENCE, LABEL, Points};
 pub use quantize::{Quantized, quantize};
 pub use segment::Job;
 pub use stages::{HEIGHT, Network, Stage, Terrain, Vegetation};
+pub use surface::{Heights, Inspection, MOST_PEAKS, Maps, Peak, inspect};
+pub use surface::{RasterKind, RasterOptions, Rasters};
 pub use tiles::{Block, Grid};

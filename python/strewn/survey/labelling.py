@@ -57,6 +57,7 @@ def segment(
     tile: float | None = None,
     encoding: str | None = None,
     raw_values: bool = False,
+    point_format: int | None = None,
     **read: Any,
 ) -> list[Path]:
     """Label files as `strewn segment` does, and return where each was written.
@@ -70,6 +71,7 @@ def segment(
         "output": output,
         "encoding": encoding,
         "raw_values": raw_values,
+        "point_format": point_format,
         "resume": resume,
         "attribute": attribute,
         "confidence": "" if confidence is True else confidence or None,
@@ -92,6 +94,40 @@ def segment(
 def classify(inputs: _Path | Iterable[_Path], output: _Path, **options: Any) -> list[Path]:
     """Label airborne LiDAR as `strewn classify` does: `segment` with the ready model."""
     return segment(AIRBORNE, inputs, output, **options)
+
+
+def raster(
+    inputs: _Path | Iterable[_Path],
+    output: _Path,
+    cell: float,
+    *,
+    kind: str = "dtm",
+    gap: float | None = None,
+    ground_class: Sequence[int] | None = None,
+    attribute: str | None = None,
+    units: str | None = None,
+    ignore_class: Sequence[int] = (),
+    **read: Any,
+) -> list[Path]:
+    """Write GeoTIFFs of classified files as `strewn raster` does, and return their paths.
+
+    `output` is a `.tif` file for all inputs, or a folder with one for each. `kind` is "dtm", "dsm"
+    or "chm". `cell` and `gap` are in the inputs' units.
+
+    Raises OSError or ValueError.
+    """
+    options = {
+        "output": output,
+        "cell": cell,
+        "kind": kind,
+        "gap": gap,
+        "ground": None if ground_class is None else list(ground_class),
+        "attribute": attribute,
+    }
+    reading = _input_options(None, False, units, ignore_class, None, read)
+    outputs, messages = _native.raster_files(_listed(inputs), reading, options)
+    io._warn(messages)
+    return outputs
 
 
 def _opened(model: Model | _Path) -> _native.Model:
