@@ -17,9 +17,9 @@ MODULES = {
     "strewn-model": """quantize segment > model > ready runtime > program > ops > sites plans
         > format > features > tiling > progress > error""",
     "strewn-onnx": "ops > operator > context node plans > tensor > api",
-    "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs stages
+    "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs report stages
         > surface > tiles > inputs simulate terrain > observer picture points > error""",
-    "strewn-cli": """evaluate info quantize raster segment train voxelize > cluster > model watcher
+    "strewn-cli": """evaluate heights info quantize raster segment train voxelize > cluster > model watcher
         > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain
         > command conv io model norm picture points segment sphere strided

@@ -5,6 +5,7 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pyproj
+from scipy.interpolate import LinearNDInterpolator
 
 CORNER = np.array([770_000.0, 6_277_000.0, 0.0])
 
@@ -19,6 +20,10 @@ def village(side=120, points=30_000, seed=0):
     classes[(abs(positions[:, :2] - side / 2) < 25).all(1)] = 6
     positions[:, 2] += np.select([classes == 6, classes == 5], [9, rng.uniform(1, 15, points)])
     return (positions + CORNER).round(3), classes
+
+
+def linear(positions, places):
+    return LinearNDInterpolator(positions[:, :2] - CORNER[:2], positions[:, 2])(places - CORNER[:2])
 
 
 def write(path, positions, classes, system="EPSG:2154", **columns):

@@ -59,6 +59,23 @@ def test_two_workers_write_the_bytes_of_one_process_even_if_one_dies(command, mo
     assert ended.stdout.splitlines()[-1] == alone.splitlines()[-1]
 
 
+def test_heights_and_rasters_are_those_of_one_process(command, model_path):
+    write_quarters(terrain(), "tiles")
+    steps = (
+        ["segment", model_path, "tiles", "--height", "--keep-class=2", "-o", "{}/points"],
+        ["raster", "{}/points", "--cell=1", "-o", "{}/terrain"],
+    )
+    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOCAL) as cluster:
+        for words in steps:
+            command(*(str(word).format("alone") for word in words))
+            shared = [str(word).format("shared") for word in words]
+            shared += ["--scheduler", cluster.scheduler_address]
+            subprocess.run([sys.executable, "-m", "strewn", *shared], check=True, timeout=200)
+    for folder in ("points", "terrain"):
+        assert contents(f"shared/{folder}") == contents(f"alone/{folder}")
+        assert len(contents(f"shared/{folder}")) == 4
+
+
 def on_cluster(model, address, **options):
     words = [sys.executable, "-m", "strewn", "segment", model, "tiles", "-o", "shared"]
     words += ["--scheduler", address]

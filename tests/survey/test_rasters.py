@@ -9,9 +9,8 @@ import numpy as np
 import pyproj
 import pytest
 import rasterio
-from scipy.interpolate import LinearNDInterpolator
 
-from classified_files import CORNER, village, write, write_quarters
+from classified_files import CORNER, linear, village, write, write_quarters
 from strewn import survey
 
 pytestmark = pytest.mark.usefixtures("command")
@@ -22,11 +21,8 @@ def read(path):
     with rasterio.open(path) as raster:
         heights = raster.read(1, masked=True).filled(np.nan)
         rows, columns = np.indices(heights.shape) + 0.5
-        return heights, np.stack(raster.transform @ (columns, rows), -1)
-
-
-def linear(positions, places):
-    return LinearNDInterpolator(positions[:, :2] - CORNER[:2], positions[:, 2])(places - CORNER[:2])
+        across, _, west, _, down, north = raster.transform[:6]
+        return heights, np.stack([west + across * columns, north + down * rows], -1)
 
 
 def test_the_terrain_is_linear_between_the_ground_points(command):

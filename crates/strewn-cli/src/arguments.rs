@@ -33,6 +33,9 @@ pub(crate) enum Command {
     Segment(Segment),
     /// Make a GeoTIFF of the terrain, the surface or the canopy from classified files
     Raster(Raster),
+    /// A cluster's task for --height
+    #[command(hide = true)]
+    AddHeights(AddHeights),
     /// Score a trained network against the classes that files already have
     Evaluate(Evaluate),
     /// Write a model that multiplies in eight bits, calibrated on typical files
@@ -102,6 +105,12 @@ pub(crate) struct Segment {
     /// The metres at which vegetation becomes medium (4) and high (5) [ready model: 0.5,1.5]
     #[arg(long, value_name = "MEDIUM,HIGH", value_parser = two_numbers)]
     pub(crate) vegetation_heights: Option<[f64; 2]>,
+    /// Add each point's HeightAboveGround
+    #[arg(long)]
+    pub(crate) height: bool,
+    /// Also write a page with maps, counts, warnings, and the ground's spikes and pits
+    #[arg(long, value_name = "OUT.html")]
+    pub(crate) report: Option<PathBuf>,
     /// Pass over the inputs whose output this model, these options and these inputs made
     #[arg(long)]
     pub(crate) resume: bool,
@@ -148,6 +157,19 @@ pub(crate) struct Raster {
     /// A cluster's task: only the input with this number gets a raster
     #[arg(long, hide = true)]
     pub(crate) part: Option<usize>,
+    #[command(flatten)]
+    pub(crate) clouds: Clouds,
+}
+
+#[derive(Args)]
+pub(crate) struct AddHeights {
+    /// The number of the input that gets them, in place. The others lend their ground
+    #[arg(long)]
+    pub(crate) part: usize,
+    #[arg(long)]
+    pub(crate) ground_class: Vec<u16>,
+    #[arg(long)]
+    pub(crate) attribute: Option<String>,
     #[command(flatten)]
     pub(crate) clouds: Clouds,
 }

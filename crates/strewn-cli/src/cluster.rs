@@ -6,8 +6,9 @@ use std::path::{PathBuf, absolute};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
+use strewn::exec::Executor;
 use strewn_model::AIRBORNE;
-use strewn_survey::{Job, Survey};
+use strewn_survey::{HeightTask, Job, Survey};
 
 use crate::arguments::Segment;
 use crate::report::{self, WHEEL, print};
@@ -43,8 +44,11 @@ pub struct TaskResult {
     pub outcome: Result<(i32, String, String), String>,
 }
 
+/// The number of an input, and why it failed.
+pub(crate) type Failure = (usize, String);
+
 /// The options that this process sees to.
-const OWN: [&str; 3] = ["output", "scheduler", "resume"];
+const OWN: [&str; 5] = ["output", "scheduler", "resume", "height", "report"];
 
 /// The cluster at `address`, if one is asked for.
 pub(crate) fn connect<'a, 'c>(
@@ -74,14 +78,15 @@ pub(crate) fn task(
     Ok(words)
 }
 
-/// Gives the numbers of the inputs that failed.
+/// Labels the pending inputs, and then gives the outputs their heights.
 pub(crate) fn run(
     cluster: &mut dyn Cluster,
     job: &Job<'_>,
     arguments: &Segment,
     matches: &ArgMatches,
     watcher: &Watcher<'_>,
-) -> Result<Vec<usize>> {
+    exec: &dyn Executor,
+) -> Result<Vec<Failure>> {
     let Survey { files, pending, .. } = &job.survey;
     for &file in pending.iter().filter(|&&file| !job.survey.neighbours(file).is_empty()) {
         ensure!(
@@ -102,8 +107,44 @@ pub(crate) fn run(
         commands.push([words, shared.clone()].concat());
     }
     let inputs = Vec::from_iter(pending.iter().map(|&file| &files[file]));
-    let failed = run_tasks(cluster, commands, &inputs, watcher)?;
-    Ok(failed.into_iter().map(|number| pending[number]).collect())
+    let mut failures = run_tasks(cluster, commands, &inputs, watcher)?;
+    failures.iter_mut().for_each(|failure| failure.0 = pending[failure.0]);
+    let failed = Vec::from_iter(failures.iter().map(|failure| failure.0));
+    let tasks = job.height_tasks(&failed, exec)?;
+    if !tasks.is_empty() {
+        failures.extend(add_heights(cluster, job, &tasks, arguments, watcher)?);
+    }
+    Ok(failures)
+}
+
+fn add_heights(
+    cluster: &mut dyn Cluster,
+    job: &Job<'_>,
+    tasks: &[HeightTask],
+    arguments: &Segment,
+    watcher: &Watcher<'_>,
+) -> Result<Vec<Failure>> {
+    let mut shared = vec![format!("--threads={}", arguments.clouds.reading.threads.unwrap_or(1))];
+    shared.extend(job.ground().iter().map(|code| format!("--ground-class={code}")));
+    shared.extend(arguments.attribute.iter().map(|name| format!("--attribute={name}")));
+    let units = job.reading().units.and_then(|units| {
+        let across = units.horizontal.metres()?;
+        Some(format!("--units={across},{}", units.vertical.metres().unwrap_or(across)))
+    });
+    shared.extend(units);
+    let mut commands = Vec::new();
+    for HeightTask { file, needed, .. } in tasks {
+        let mut words = task("add-heights", &job.outputs, needed, *file)?;
+        words.extend(shared.iter().map(OsString::from));
+        commands.push(words);
+    }
+    let outputs = Vec::from_iter(tasks.iter().map(|task| &job.outputs[task.file]));
+    let mut failures = run_tasks(cluster, commands, &outputs, watcher)?;
+    failures.iter_mut().for_each(|failure| failure.0 = tasks[failure.0].file);
+    for done in tasks.iter().filter(|task| failures.iter().all(|failure| failure.0 != task.file)) {
+        job.record_heights(done)?;
+    }
+    Ok(failures)
 }
 
 /// Runs a command for each of these files, and gives the places of those that failed.
@@ -112,7 +153,7 @@ pub(crate) fn run_tasks(
     commands: Vec<Vec<OsString>>,
     files: &[&PathBuf],
     watcher: &Watcher<'_>,
-) -> Result<Vec<usize>> {
+) -> Result<Vec<Failure>> {
     let bar = &watcher.bar;
     cluster.submit(commands).map_err(anyhow::Error::msg)?;
 
@@ -120,8 +161,12 @@ pub(crate) fn run_tasks(
     for done in 1..=files.len() {
         let TaskResult { number, outcome } = cluster.wait().map_err(anyhow::Error::msg)?;
         let file = files[number];
-        if !matches!(outcome, Ok((0, ..))) {
-            failed.push(number);
+        match &outcome {
+            Ok((0, ..)) => {}
+            Ok((.., cause)) | Err(cause) => {
+                let last = cause.lines().last().unwrap_or_default();
+                failed.push((number, last.trim_start_matches("strewn: error: ").to_owned()));
+            }
         }
         bar.aside(|| match outcome {
             Ok((_, output, complaints)) => {

@@ -5,6 +5,7 @@
 mod arguments;
 mod cluster;
 mod evaluate;
+mod heights;
 mod info;
 mod model;
 mod quantize;
@@ -74,6 +75,7 @@ fn execute(
             segment::run(&arguments, own, cluster)
         }
         Command::Raster(arguments) => raster::run(&arguments, own, cluster),
+        Command::AddHeights(arguments) => heights::run(&arguments).map(|()| 0),
         Command::Evaluate(arguments) => evaluate::run(&arguments),
         Command::Quantize(arguments) => quantize::run(&arguments).map(|()| 0),
         Command::Train(arguments) => train::run(arguments, own, trainer),

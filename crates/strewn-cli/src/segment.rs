@@ -39,7 +39,7 @@ pub(crate) fn run(
     ensure!(is_spared, "{}: an output would replace the model", arguments.model.display());
     // The picture may go into the folder that was just made.
     arguments.picture.as_ref().map_or(Ok(()), strewn_io::check_writable)?;
-    let pending = job.survey.pending.len();
+    let pending = job.survey.pending.clone();
 
     let classes = model.task().map_or(&[][..], |task| &task.classes);
     let mut sample = Vec::new();
@@ -58,21 +58,31 @@ pub(crate) fn run(
         });
         if let Err(error) = printed {
             watcher.bar.aside(|| report::error(&error));
-            failed.push(file);
+            failed.push((file, format!("{error:#}")));
         }
     };
     match cluster {
-        Some(cluster) => failed = cluster::run(cluster, &job, arguments, matches, &watcher)?,
-        None => job.run(done, &pool)?,
+        Some(cluster) => failed = cluster::run(cluster, &job, arguments, matches, &watcher, &pool)?,
+        None => {
+            job.run(done, &pool)?;
+            let unlabelled = Vec::from_iter(failed.iter().map(|failure| failure.0));
+            let fail = |file, error: strewn_survey::Error| {
+                watcher.bar.aside(|| report::error(&error));
+                failed.push((file, error.to_string()));
+            };
+            job.add_heights(&unlabelled, fail, &pool)?;
+        }
     }
+    job.write_report(&failed, &pool)?;
+    let failed = Vec::from_iter(failed.iter().map(|failure| failure.0));
     drop(job);
     drop(watcher);
     if let Some(path) = arguments.picture.as_ref().filter(|_| failed.len() < inputs.files.len()) {
         let png = Picture::of_classes(&sample, classes).png();
         strewn_io::write_atomically(path, |file| file.write_all(&png))?;
     }
-    if arguments.part.is_none() && (!inputs.is_single || pending == 0) {
-        print(printable(summary(&inputs.files, pending, &failed)))?;
+    if arguments.part.is_none() && (!inputs.is_single || pending.is_empty()) {
+        print(printable(summary(&inputs.files, &pending, &failed)))?;
     }
     Ok(failed.len())
 }
@@ -83,6 +93,8 @@ fn output_options(arguments: &Segment) -> OutputOptions {
     options.write = arguments.writing.options();
     options.part = arguments.part;
     options.resume = arguments.resume;
+    options.height = arguments.height;
+    options.report.clone_from(&arguments.report);
     let changes = &mut options.changes;
     changes.attribute.clone_from(&arguments.attribute);
     changes.keep.clone_from(&arguments.keep_class);
@@ -107,7 +119,9 @@ fn counts(written: &Written, classes: &[Class]) -> String {
     line
 }
 
-fn summary(files: &[PathBuf], pending: usize, failed: &[usize]) -> String {
+fn summary(files: &[PathBuf], pending: &[usize], failed: &[usize]) -> String {
+    // A file that was finished may have failed to get its heights.
+    let pending = pending.len() + failed.iter().filter(|file| !pending.contains(file)).count();
     let mut line = format!("{} of {} files labelled", pending - failed.len(), files.len());
     if pending < files.len() {
         line += &format!(", {} already finished", files.len() - pending);

@@ -50,6 +50,8 @@ struct OutputArguments {
     raw_values: bool,
     point_format: Option<u8>,
     resume: bool,
+    height: bool,
+    report: Option<PathBuf>,
     attribute: Option<String>,
     /// Empty for the default name.
     confidence: Option<String>,
@@ -67,6 +69,8 @@ impl OutputArguments {
         let mut options = OutputOptions::default();
         options.output = self.output;
         options.resume = self.resume;
+        options.height = self.height;
+        options.report = self.report;
         options.write.encoding = parse(self.encoding.as_deref())?;
         options.write.raw_values = self.raw_values;
         options.write.point_format = self.point_format;
@@ -117,14 +121,21 @@ fn segment_files(
 ) -> PyResult<(Vec<PathBuf>, Vec<PyErr>, Vec<String>)> {
     let options = reading.options()?;
     let writing = writing.options()?;
-    let mut failures = Vec::new();
+    let mut failures = Vec::<(usize, strewn_survey::Error)>::new();
     let (outputs, warnings) = watched(py, |observer, exec| {
         let inputs = Inputs::find(&inputs)?.without(&writing.output)?;
         let mut job = Job::new(&model.model, &inputs, &options, &writing, observer, exec)?;
-        job.run(|_, outcome: Result<Written, _>| failures.extend(outcome.err()), exec)?;
+        let done = |file, outcome: Result<Written, _>| {
+            failures.extend(outcome.err().map(|error| (file, error)));
+        };
+        job.run(done, exec)?;
+        let failed = Vec::from_iter(failures.iter().map(|failure| failure.0));
+        job.add_heights(&failed, |file, error| failures.push((file, error)), exec)?;
+        let causes = failures.iter().map(|(file, error)| (*file, error.to_string()));
+        job.write_report(&Vec::from_iter(causes), exec)?;
         Ok(job.outputs)
     })?;
-    Ok((outputs, failures.into_iter().map(Raise::raise).collect(), warnings))
+    Ok((outputs, failures.into_iter().map(|failure| failure.1.raise()).collect(), warnings))
 }
 
 #[derive(FromPyObject)]

@@ -204,7 +204,7 @@ impl<'a> Pipeline<'a> {
         let mut progress = |share| survey.observer.progress(Phase::Labelling, file, share);
         let warnings = self.run_blocks(&neighbourhood, &mut reorder, &mut progress, exec);
         reorder.close(warnings.and_then(|warnings| {
-            survey.observer.warn_all(&survey.files[file], warnings);
+            survey.warn(file, &survey.files[file], warnings);
             survey.observer.report(Phase::Labelling, file, 1.0)
         }));
     }

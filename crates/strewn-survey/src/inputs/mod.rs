@@ -20,5 +20,6 @@ pub use options::Options;
 pub(crate) use source::Source;
 pub use statistics::Statistics;
 pub use survey::Survey;
+pub(crate) use survey::groups;
 pub use units::Units;
 pub(crate) use vicinity::Vicinity;

@@ -1,6 +1,7 @@
 //! The files of one run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use strewn::exec::Executor;
 
@@ -21,6 +22,8 @@ pub struct Survey<'a> {
     pub observer: &'a dyn Observer,
     pub(crate) options: InputOptions,
     pub(crate) catalog: Catalog,
+    /// What was said of each file and its output.
+    warnings: Mutex<Vec<Vec<String>>>,
 }
 
 impl<'a> Survey<'a> {
@@ -39,7 +42,34 @@ impl<'a> Survey<'a> {
              label depends on all files"
         );
         let catalog = Catalog::read(files, &mut options, buffer, exec)?;
-        Ok(Self { files, pending: Vec::from_iter(0..files.len()), observer, options, catalog })
+        let pending = Vec::from_iter(0..files.len());
+        let warnings = Mutex::new(vec![Vec::new(); files.len()]);
+        Ok(Self { files, pending, observer, options, catalog, warnings })
+    }
+
+    /// Tells the observer about `path`, which is this input or its output, and keeps the messages.
+    pub(crate) fn warn(
+        &self,
+        file: usize,
+        path: &Path,
+        messages: impl IntoIterator<Item = String>,
+    ) {
+        for message in messages {
+            self.observer.warn(path, &message);
+            self.warnings.lock().unwrap_or_else(PoisonError::into_inner)[file].push(message);
+        }
+    }
+
+    pub(crate) fn warnings(&self, file: usize) -> Vec<String> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)[file].clone()
+    }
+
+    /// For each file, a number that it shares with those that are in one survey with it.
+    pub(crate) fn surveys(&self) -> Vec<usize> {
+        match self.options.user.seamless {
+            true => vec![0; self.files.len()],
+            false => groups(self.files.len(), |file| self.neighbours(file).iter().copied()),
+        }
     }
 
     pub(crate) fn open(&self, file: usize, exec: &dyn Executor) -> Result<Source> {
@@ -60,4 +90,22 @@ impl<'a> Survey<'a> {
         needed.dedup();
         needed
     }
+}
+
+/// For each of `count` files, the first that it is linked to, directly or through others.
+pub(crate) fn groups<I: Iterator<Item = usize>>(
+    count: usize,
+    linked: impl Fn(usize) -> I,
+) -> Vec<usize> {
+    let mut firsts = vec![None; count];
+    for first in 0..count {
+        let mut pending = vec![first];
+        while let Some(file) = pending.pop() {
+            if firsts[file].is_none() {
+                firsts[file] = Some(first);
+                pending.extend(linked(file));
+            }
+        }
+    }
+    firsts.into_iter().flatten().collect()
 }

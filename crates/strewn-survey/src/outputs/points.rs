@@ -11,9 +11,9 @@ use strewn_model::Task;
 use super::classes::{Changes, ClassTable};
 use super::parts::{Output, Part, Parts};
 use super::records::Records;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::inputs::{Survey, column};
-use crate::points::{CONFIDENCE, LABEL, as_code, is_finite};
+use crate::points::{CONFIDENCE, LABEL, as_code, is_among, is_finite};
 
 /// What is written, and how.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +27,10 @@ pub struct OutputOptions {
     pub changes: Changes,
     /// Further attributes that stages add, which are written under their names as float32.
     pub attributes: Vec<String>,
+    /// Whether [`Job::add_heights`](crate::Job::add_heights) gives each point its height.
+    pub height: bool,
+    /// The page that [`Job::write_report`](crate::Job::write_report) writes.
+    pub report: Option<PathBuf>,
     /// Whether an input whose output was made by the same model, options and inputs is passed over.
     pub resume: bool,
     /// For a cluster's task: the number of the one input that is labelled. `output` is its file.
@@ -56,6 +60,8 @@ pub(crate) struct PointFiles<'a> {
     pub(crate) paths: &'a [PathBuf],
     pub(crate) task: &'a Task,
     pub(crate) records: Option<&'a Records>,
+    /// The classes of the ground.
+    pub(crate) ground: &'a [u16],
 }
 
 impl Output for PointFiles<'_> {
@@ -97,6 +103,8 @@ impl Output for PointFiles<'_> {
         let mut counts = vec![0; usize::from(u16::MAX) + 1];
         let classes = ClassTable::new(self.task);
         let mut unlabelled = 0;
+        let needs_ground = self.options.height && self.survey.neighbours(file).is_empty();
+        let mut lacks_ground = needs_ground && written.points > 0;
         let mut writer = None;
         let mut report = Report::default();
         parts.for_each(None, exec, |Part { mut cloud, mut added, is_whole }| {
@@ -116,6 +124,14 @@ impl Output for PointFiles<'_> {
             codes.for_each(|code| counts[usize::from(code)] += 1);
             written.sample.extend(sample(&cloud, first_row, written.points, self.options));
             first_row += cloud.len();
+            if let Some(codes) = column(&cloud, changes.target()).filter(|_| lacks_ground) {
+                lacks_ground = !(0..cloud.len()).any(|row| is_among(codes.get(row), self.ground));
+            }
+            ensure!(
+                !lacks_ground || first_row < written.points,
+                "no ground points were found in it, so it can have no heights above them: leave \
+                 out `height`"
+            );
             match &mut writer {
                 // A cloud in one piece is not copied by a format that needs all of it.
                 None if is_whole => report = strewn_io::write(path, &cloud, write, exec)?,
@@ -127,15 +143,15 @@ impl Output for PointFiles<'_> {
         if let Some(writer) = writer {
             report = writer.finish(exec)?;
         }
-        if let Some(records) = self.records.filter(|_| !is_in_place) {
-            records.save(self.survey, file, path)?;
-        }
         let note = format!(
             "{unlabelled} points are left unlabelled: they have a value that is not finite, or that \
              stands for no data"
         );
-        self.survey.observer.warn_all(input, (unlabelled > 0).then_some(note));
-        self.survey.observer.warn_all(path, report.warnings());
+        self.survey.warn(file, input, (unlabelled > 0).then_some(note));
+        self.survey.warn(file, path, report.warnings());
+        if let Some(records) = self.records.filter(|_| !is_in_place) {
+            records.save(self.survey, file, path)?;
+        }
         written.counts = (0..=u16::MAX).zip(counts).filter(|(_, count)| *count > 0).collect();
         Ok(written)
     }

@@ -17,14 +17,16 @@ const FOLDER: &str = ".strewn";
 pub(crate) struct Records {
     /// The version, the model and the options.
     run: Value,
+    /// Whether outputs may have gained heights since they were labelled.
+    takes_heights: bool,
     /// Each input's checksum, which is taken once.
     inputs: Vec<OnceLock<Option<String>>>,
 }
 
 impl Records {
-    pub(crate) fn new(model: &str, options: String, files: usize) -> Self {
+    pub(crate) fn new(model: &str, options: String, takes_heights: bool, files: usize) -> Self {
         let run = json!({"strewn": env!("CARGO_PKG_VERSION"), "model": model, "options": options});
-        Self { run, inputs: vec![OnceLock::new(); files] }
+        Self { run, takes_heights, inputs: vec![OnceLock::new(); files] }
     }
 
     /// The checksum of an input. Ask before it is read, in case it changes during the run.
@@ -33,30 +35,74 @@ impl Records {
     }
 
     /// None unless all files are regular ones that can be read.
-    fn record(&self, survey: &Survey<'_>, file: usize, output: &Path) -> Option<String> {
+    fn record(&self, survey: &Survey<'_>, file: usize, output: &Path) -> Option<Value> {
         let needed = survey.needed_by(file);
         let inputs = needed.iter().map(|&each| self.input(survey, each));
         let mut record = self.run.clone();
         record["output"] = checksum(output)?.into();
         record["inputs"] = json!(inputs.collect::<Option<Vec<_>>>()?);
         record["own"] = needed.partition_point(|&other| other < file).into();
-        Some(format!("{record:#}\n"))
+        Some(record)
     }
 
     /// Whether `output` is what this run would write for the input with this number.
     pub(crate) fn is_current(&self, survey: &Survey<'_>, file: usize, output: &Path) -> bool {
-        fs::read_to_string(path_of(output))
-            .is_ok_and(|stored| Some(stored) == self.record(survey, file, output))
+        let Value::Object(mut stored) = stored(output) else { return false };
+        stored.retain(|key, _| key != "warnings" && !(key == "heights" && self.takes_heights));
+        Some(stored.into()) == self.record(survey, file, output)
     }
 
     pub(crate) fn save(&self, survey: &Survey<'_>, file: usize, output: &Path) -> Result<()> {
-        let Some(record) = self.record(survey, file, output) else { return Ok(()) };
-        let folder = output.with_file_name(FOLDER);
-        fs::create_dir_all(&folder).map_err(at(&folder))?;
-        // One that is cut short matches no run, so it need not appear atomically.
-        let path = path_of(output);
-        fs::write(&path, record).map_err(at(&path))
+        let Some(mut record) = self.record(survey, file, output) else {
+            // An earlier run's record must not be taken for this one's. There may be none.
+            let _ = fs::remove_file(path_of(output));
+            return Ok(());
+        };
+        record["warnings"] = survey.warnings(file).into();
+        store(output, &record)
     }
+
+    /// What was said when an output was made, here or elsewhere.
+    pub(crate) fn warnings(&self, output: &Path) -> Vec<String> {
+        serde_json::from_value(stored(output)["warnings"].clone()).unwrap_or_default()
+    }
+
+    /// Whether a current output has heights above the ground that these outputs now have.
+    pub(crate) fn has_heights(&self, output: &Path, needed: &[&Path]) -> bool {
+        stored(output)["heights"] == sources(needed)
+    }
+
+    /// Notes that a current output has been given those heights.
+    pub(crate) fn add_heights(
+        &self,
+        output: &Path,
+        needed: &[&Path],
+        warnings: Vec<String>,
+    ) -> Result<()> {
+        let mut record @ Value::Object(_) = stored(output) else { return Ok(()) };
+        record["output"] = checksum(output).into();
+        record["heights"] = sources(needed);
+        record["warnings"] = warnings.into();
+        store(output, &record)
+    }
+}
+
+/// The checksums of the inputs that gave these outputs their classes.
+fn sources(outputs: &[&Path]) -> Value {
+    outputs.iter().map(|output| stored(output)["inputs"].clone()).collect()
+}
+
+/// Null if there is none.
+fn stored(output: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path_of(output)).unwrap_or_default()).unwrap_or_default()
+}
+
+fn store(output: &Path, record: &Value) -> Result<()> {
+    let folder = output.with_file_name(FOLDER);
+    fs::create_dir_all(&folder).map_err(at(&folder))?;
+    // One that is cut short matches no run, so it need not appear atomically.
+    let path = path_of(output);
+    fs::write(&path, format!("{record:#}\n")).map_err(at(&path))
 }
 
 fn path_of(output: &Path) -> PathBuf {

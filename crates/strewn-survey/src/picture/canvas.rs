@@ -7,7 +7,7 @@ use embedded_graphics::prelude::{DrawTarget, OriginDimensions, Pixel, RgbColor, 
 
 use super::palette::Colour;
 
-pub(super) const BACKGROUND: Colour = [255; 3];
+pub(crate) const BACKGROUND: Colour = [255; 3];
 
 /// An image of at least one pixel.
 #[derive(Debug, Clone)]

@@ -6,7 +6,7 @@ mod palette;
 
 use std::collections::HashSet;
 
-use canvas::BACKGROUND;
+pub(crate) use canvas::BACKGROUND;
 pub use canvas::Picture;
 pub use palette::{Colour, class_colour, code_colours};
 use strewn_model::Class;
@@ -58,8 +58,18 @@ impl Picture {
                 }
             }
         }
-        // Light comes from the upper left, so what lies below its neighbour there is in shadow.
-        let step = radius as usize + 2;
+        Self::of_tops(&top, width, pixel, radius as usize + 2, colours)
+    }
+
+    /// From each pixel's height, or minus infinity, and its place among the colours. Light comes
+    /// from the upper left, so what lies below the pixel `step` away there is in shadow.
+    pub(crate) fn of_tops(
+        top: &[(f64, u16)],
+        width: usize,
+        pixel: f64,
+        step: usize,
+        colours: &[Colour],
+    ) -> Self {
         let pixels = top.iter().enumerate().map(|(at, &(z, colour))| {
             if !z.is_finite() {
                 return BACKGROUND;

@@ -17,7 +17,7 @@ use crate::points::{Area, grown, is_among, is_finite};
 /// The widest hole in the points, in metres, that a surface spans unless it is told otherwise.
 pub(super) const GAP: f64 = 150.0;
 /// LAS's classes for ground, and for the key points among it.
-pub(super) const GROUND: [u16; 2] = [2, 8];
+pub(crate) const GROUND: [u16; 2] = [2, 8];
 const NOISE: [u16; 2] = [7, 18];
 const METRES_IN_A_DEGREE: f64 = 111_320.0;
 /// How many files keep their samples. Each may hold two temporary files open.
@@ -27,7 +27,7 @@ const SLACK: f64 = 0.05;
 
 /// Which points surfaces run through.
 #[derive(Debug, Clone)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     pub(super) options: Options,
     /// The attribute that holds the classes.
     pub(super) attribute: String,
@@ -38,9 +38,9 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub(super) fn of_ground(options: &Options, attribute: Option<&str>) -> Self {
+    pub(crate) fn of_ground(options: &Options, attribute: Option<&str>, ground: &[u16]) -> Self {
         let attribute = attribute.unwrap_or(CLASSIFICATION).to_owned();
-        Self { options: options.clone(), attribute, ground: GROUND.into(), top: None }
+        Self { options: options.clone(), attribute, ground: ground.into(), top: None }
     }
 
     /// A file with its positions as they are, whose noise is hidden in any format.
@@ -61,7 +61,7 @@ impl Selection {
 }
 
 /// What a file's x, y and z are multiplied by to be metres with z up. No unit counts as metres.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Scale(pub(super) [f64; 3]);
 
 impl Scale {
@@ -89,6 +89,11 @@ pub(super) struct Loaded {
     pub(super) top: Samples,
     /// The box around its visible points.
     area: Option<Area>,
+}
+
+/// Whether two boxes share a point.
+pub(super) fn meet([low, high]: Area, [from, to]: Area) -> bool {
+    (0..2).all(|axis| low[axis] <= to[axis] && from[axis] <= high[axis])
 }
 
 fn enclose(area: Option<Area>, [x, y, _]: Position) -> Option<Area> {
@@ -143,6 +148,7 @@ fn tops(points: impl Iterator<Item = Position>, side: f64) -> Vec<Position> {
     tops
 }
 
+#[derive(Default)]
 pub(super) struct Header {
     pub(super) path: PathBuf,
     pub(super) system: Option<CoordinateSystem>,
@@ -197,22 +203,40 @@ pub(super) struct Files<'a> {
     /// Whether a file has had ground.
     pub(super) has_ground: bool,
     pub(super) observer: &'a dyn Observer,
+    /// If there are any, no other files are near anything. They ascend.
+    pub(super) only: Option<Vec<usize>>,
     /// The last was used last.
     kept: Vec<(usize, Arc<Loaded>)>,
+    was_read: Vec<bool>,
 }
 
+/// Sees a part of the file with this number and this scale, and the flags of its hidden points.
+pub(super) type Look<'a> = dyn FnMut(usize, Scale, &Cloud<'_>, &[bool]) + 'a;
+
 impl<'a> Files<'a> {
+    /// The files with the numbers in `absent` count as empty.
     pub(super) fn open(
         paths: &[PathBuf],
+        absent: &[usize],
         selection: Selection,
-        gap: f64,
         observer: &'a dyn Observer,
         exec: &dyn Executor,
     ) -> Result<Self> {
-        let headers = paths.iter().map(|path| Header::read(path, &selection, exec));
-        let headers = headers.collect::<Result<_>>()?;
-        let kept = Vec::new();
-        Ok(Self { headers, selection, gap, is_misplaced: false, has_ground: false, observer, kept })
+        let header = |(file, path): (usize, &PathBuf)| match absent.contains(&file) {
+            true => Ok(Header::default()),
+            false => Header::read(path, &selection, exec),
+        };
+        Ok(Self {
+            headers: paths.iter().enumerate().map(header).collect::<Result<_>>()?,
+            selection,
+            gap: GAP,
+            is_misplaced: false,
+            has_ground: false,
+            observer,
+            only: None,
+            kept: Vec::new(),
+            was_read: vec![false; paths.len()],
+        })
     }
 
     /// The file whose system holds for all: the first that states one, and its heights if any does.
@@ -249,9 +273,12 @@ impl<'a> Files<'a> {
 
     /// The files whose points may shape the surfaces over an area.
     pub(super) fn near(&self, area: Area) -> impl Iterator<Item = usize> {
-        let [from, to] = grown(area, self.gap + SLACK);
-        let meets = move |[low, high]: Area| (0..2).all(|a| low[a] <= to[a] && from[a] <= high[a]);
-        (0..self.headers.len()).filter(move |&file| self.headers[file].area.is_some_and(meets))
+        let reach = grown(area, self.gap + SLACK);
+        let is_near =
+            move |&file: &usize| self.headers[file].area.is_some_and(|own| meet(own, reach));
+        let is_allowed =
+            |file: &usize| self.only.as_ref().is_none_or(|only| only.binary_search(file).is_ok());
+        (0..self.headers.len()).filter(is_near).filter(is_allowed)
     }
 
     /// Sorts files along a Z-order curve, so that those which share neighbours follow each other.
@@ -269,12 +296,28 @@ impl<'a> Files<'a> {
 
     /// The samples of the files near an area.
     pub(super) fn load(&mut self, area: Area, exec: &dyn Executor) -> Result<Vec<Arc<Loaded>>> {
+        self.load_with(area, &mut |_, _, _, _| (), exec)
+    }
+
+    /// The samples of a file that the last call of [`Self::load`] gave.
+    pub(super) fn loaded(&self, file: usize) -> Option<&Loaded> {
+        self.kept.iter().find(|kept| kept.0 == file).map(|kept| &*kept.1)
+    }
+
+    /// As [`Self::load`]. `look` sees the files that are read for the first time.
+    pub(super) fn load_with(
+        &mut self,
+        area: Area,
+        look: &mut Look<'_>,
+        exec: &dyn Executor,
+    ) -> Result<Vec<Arc<Loaded>>> {
         let needed = Vec::from_iter(self.near(area));
         self.kept.sort_by_key(|(file, _)| needed.contains(file));
         for &file in &needed {
             if self.kept.iter().all(|(kept, _)| *kept != file) {
-                let loaded =
-                    self.read(file, exec).map_err(|error| error.about(&self.headers[file].path))?;
+                let loaded = self
+                    .read(file, look, exec)
+                    .map_err(|error| error.about(&self.headers[file].path))?;
                 self.kept.push((file, Arc::new(loaded)));
             }
         }
@@ -290,11 +333,16 @@ impl<'a> Files<'a> {
         Ok(sides.fold(USUAL, f64::min))
     }
 
-    fn read(&mut self, file: usize, exec: &dyn Executor) -> Result<Loaded> {
+    fn read(&mut self, file: usize, look: &mut Look<'_>, exec: &dyn Executor) -> Result<Loaded> {
         let Header { path, scale, area, .. } = &self.headers[file];
         let mut source = self.selection.open(path, exec)?;
-        let each =
-            |_: &Cloud<'_>, _: &[bool], share| self.observer.report(Phase::Reading, file, share);
+        let is_first = !std::mem::replace(&mut self.was_read[file], true);
+        let each = |part: &Cloud<'_>, hidden: &[bool], share| {
+            if is_first {
+                look(file, *scale, part, hidden);
+            }
+            self.observer.report(Phase::Reading, file, share)
+        };
         let loaded = Loaded::read(&mut source, &self.selection, *scale, each, exec)?;
         if let Some(([low, high], [from, to])) =
             loaded.area.zip(area.map(|area| grown(area, SLACK)))

@@ -7,129 +7,190 @@ use strewn::exec::{Executor, try_map};
 use strewn_io::{Cloud, CoordinateSystem};
 
 use super::cells::Cells;
-use super::files::{Files, GAP, Loaded, Scale, Selection};
+use super::files::{Files, GAP, Scale, Selection};
 use super::samples::{Samples, key_of};
 use super::tin::{Position, Tin};
 use crate::error::Result;
-use crate::inputs::{Options, column};
-use crate::observer::{Observer, Phase};
-use crate::points::{as_code, grown, is_finite};
+use crate::inputs::{column, groups};
+use crate::observer::Observer;
+use crate::points::{Area, as_code, grown, is_finite};
 
+/// The pixels of all places together, and the most places that get maps.
+const PIXELS: usize = 1_500_000;
+const MOST_MAPS: usize = 16;
 /// How many spikes are listed, and how many pits.
-pub const MOST_PEAKS: usize = 10;
+const MOST_PEAKS: usize = 10;
 /// In metres: the least size of a peak, and how far its profile runs to each side, within which no
 /// second one is listed.
 const LEAST_PEAK: f64 = 0.1;
-const PROFILE: f64 = 15.0;
+pub(crate) const PROFILE: f64 = 15.0;
 const PROFILE_POINTS: usize = 400;
 
-/// The files of one survey from above. Lengths are metres, and pixels run in rows from the north.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Maps {
-    /// The pixels in a row.
-    pub width: usize,
-    /// The side of a pixel.
-    pub pixel: f64,
+/// The files of one place from above. Lengths are metres, and pixels run in rows from the north.
+pub(crate) struct Maps {
+    pub(crate) files: Vec<usize>,
+    pub(crate) system: Option<CoordinateSystem>,
+    /// The box around the points, as the files have it.
+    pub(crate) bounds: Area,
+    cells: Cells,
     /// The terrain's height, or NaN.
-    pub terrain: Vec<f64>,
-    /// The height and the class of the highest point that is not noise.
-    pub top: Vec<Option<(f64, u16)>>,
-    /// The number of points.
-    pub points: Vec<u32>,
+    pub(crate) terrain: Vec<f64>,
+    /// The height and the class of the highest point that is not noise, or minus infinity.
+    pub(crate) top: Vec<(f64, u16)>,
+    pub(crate) points: Vec<u32>,
 }
 
 /// A ground point that stands out from those around it.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Peak {
-    /// Its file's number.
-    pub file: usize,
+pub(crate) struct Peak {
+    pub(crate) file: usize,
     /// As its file has it.
-    pub position: [f64; 3],
+    pub(crate) position: [f64; 3],
+    place: Position,
     /// The metres by which it rises above all its neighbours but one. A pit's are negative.
-    pub size: f64,
+    pub(crate) size: f64,
     /// The ground in a strip from west to east, in metres along it and up from this point.
-    pub profile: Vec<[f64; 2]>,
+    pub(crate) profile: Vec<[f64; 2]>,
 }
 
-/// What [`inspect`] finds in one survey.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Inspection {
-    /// The first system that a file states.
-    pub system: Option<CoordinateSystem>,
-    /// None if there are no points.
-    pub maps: Option<Maps>,
+#[derive(Default)]
+pub(crate) struct Inspection {
+    /// Of the places with the most points.
+    pub(crate) maps: Vec<Maps>,
+    /// The number of places, with or without maps.
+    pub(crate) places: usize,
     /// For each file, how many points have each class.
-    pub counts: Vec<BTreeMap<u16, usize>>,
+    pub(crate) counts: Vec<BTreeMap<u16, usize>>,
     /// The largest spikes, and the largest pits.
-    pub peaks: [Vec<Peak>; 2],
+    pub(crate) peaks: [Vec<Peak>; 2],
 }
 
-/// Reads classified files that are one survey, for maps of about `pixels` pixels at most.
-///
-/// # Errors
-/// If a file cannot be read.
-pub fn inspect(
+/// Reads classified files, but not those whose numbers are `absent`. Files that lie near each
+/// other are one place if they state one system, or have the same number in `surveys`.
+pub(crate) fn inspect(
     paths: &[PathBuf],
-    attribute: Option<&str>,
-    pixels: usize,
-    options: &Options,
+    absent: &[usize],
+    surveys: &[usize],
+    selection: &Selection,
     observer: &dyn Observer,
     exec: &dyn Executor,
 ) -> Result<Inspection> {
-    let files = Files::open(paths, Selection::of_ground(options, attribute), GAP, observer, exec)?;
-    let system = files.headers.iter().find_map(|header| header.system.clone());
+    let mut files = Files::open(paths, absent, selection.clone(), observer, exec)?;
+    let places = places(&files, surveys);
+    let pixels = PIXELS / places.len().clamp(1, MOST_MAPS);
     let counts = vec![BTreeMap::new(); paths.len()];
-    let mut found = Inspection { system, counts, ..Inspection::default() };
-    let Some(area @ [low, high]) = files.area_of(0..paths.len()) else { return Ok(found) };
-    let [across, along] = [0, 1].map(|axis| high[axis] - low[axis]);
-    let points: usize = files.headers.iter().map(|header| header.count).sum();
-    // A pixel has a few points, and a corridor is no more than thrice as long as a square.
-    let pixels = pixels.min(points / 4).max(1) as f64;
-    let side = (across * along / pixels).sqrt().max(across.max(along) / pixels.sqrt() / 3.0);
-    let cells = Cells::covering(area, side.max(1e-3));
-    let mut maps = Maps {
-        width: cells.width(),
-        pixel: cells.side,
-        terrain: vec![f64::NAN; cells.len()],
-        top: vec![None; cells.len()],
-        points: vec![0; cells.len()],
-    };
-    for (file, header) in files.headers.iter().enumerate() {
-        let mut counts = vec![0; 1 << 16];
-        let each = |part: &Cloud<'_>, hidden: &[bool], share| {
-            let classes = column(part, &files.selection.attribute);
-            for (row, position) in part.positions().iter().enumerate() {
-                let class = classes.and_then(|classes| as_code(classes.get(row))).unwrap_or(0);
-                counts[usize::from(class)] += 1;
-                if !hidden[row] && is_finite(position) {
-                    maps.add(&cells, header.scale.apply(*position), class);
+    let mut found = Inspection { counts, places: places.len(), ..Inspection::default() };
+    for mut place in places {
+        let has_maps = found.maps.len() < MOST_MAPS;
+        let mut maps = Maps::new(&files, &place, if has_maps { pixels } else { 1 });
+        files.only = Some(place.clone());
+        files.sort_by_place(&mut place);
+        for file in place {
+            let Some(area) = files.headers[file].area else { continue };
+            let mut look = |file: usize, scale: Scale, part: &Cloud<'_>, hidden: &[bool]| {
+                let classes = column(part, &selection.attribute);
+                let mut counts = vec![0; 1 << 16];
+                for (row, position) in part.positions().iter().enumerate() {
+                    let class = classes.and_then(|classes| as_code(classes.get(row))).unwrap_or(0);
+                    counts[usize::from(class)] += 1;
+                    if !hidden[row] && is_finite(position) {
+                        maps.add(scale.apply(*position), class);
+                    }
                 }
+                for (class, count) in (0..=u16::MAX).zip(counts).filter(|own| own.1 > 0) {
+                    *found.counts[file].entry(class).or_default() += count;
+                }
+            };
+            let near = files.load_with(area, &mut look, exec)?;
+            if let Some(own) = files.loaded(file) {
+                add_peaks(&mut found.peaks, &own.ground, file, files.headers[file].scale, exec)?;
             }
-            observer.report(Phase::Reading, file, share)
+            if has_maps {
+                let ground = Vec::from_iter(near.iter().map(|own| &own.ground));
+                let cells = Cells::covering(area, maps.pixel());
+                maps.add_terrain(&cells, cells.interpolate(&ground, false, GAP, exec)?);
+            }
+        }
+        found.maps.extend(has_maps.then_some(maps));
+    }
+    Ok(found)
+}
+
+/// The files of each place, the place with the most points first.
+fn places(files: &Files<'_>, surveys: &[usize]) -> Vec<Vec<usize>> {
+    let headers = &files.headers;
+    let linked = |file: usize| {
+        let shares_system = move |other: usize| {
+            let both = headers[file].system.as_ref().zip(headers[other].system.as_ref());
+            both.is_some_and(|(own, other)| own.is_same_as(other))
         };
-        let mut source = files.selection.open(&header.path, exec)?;
-        let ground = Loaded::read(&mut source, &files.selection, header.scale, each, exec)?.ground;
-        found.counts[file] = (0..=u16::MAX).zip(counts).filter(|own| own.1 > 0).collect();
-        add_peaks(&mut found.peaks, &ground, file, header.scale, exec)?;
-        let Some(own) = header.area.map(|area| Cells::covering(area, cells.side)) else { continue };
-        let mut heights = own.interpolate(&[&ground], false, GAP, exec)?.into_iter();
-        for cell in own.rows.clone().flat_map(|row| own.columns.clone().map(move |at| [at, row])) {
-            let height = heights.next().filter(|height| !height.is_nan());
-            cells.index(cell).zip(height).inspect(|&(index, height)| maps.terrain[index] = height);
+        let near = headers[file].area.into_iter().flat_map(|area| files.near(area));
+        near.filter(move |&other| surveys[file] == surveys[other] || shares_system(other))
+    };
+    let mut places = BTreeMap::<usize, Vec<usize>>::new();
+    for (file, place) in groups(headers.len(), linked).into_iter().enumerate() {
+        if headers[file].area.is_some() {
+            places.entry(place).or_default().push(file);
         }
     }
-    Ok(Inspection { maps: Some(maps), ..found })
+    let mut places = Vec::from_iter(places.into_values());
+    places.sort_by_cached_key(|place| std::cmp::Reverse(points_of(files, place)));
+    places
+}
+
+fn points_of(files: &Files<'_>, place: &[usize]) -> usize {
+    place.iter().map(|&file| files.headers[file].count).sum()
 }
 
 impl Maps {
-    fn add(&mut self, cells: &Cells, position: Position, class: u16) {
-        let Some(index) = cells.index(Cells::cell_of(&position, cells.side)) else { return };
+    fn new(files: &Files<'_>, place: &[usize], pixels: usize) -> Self {
+        let area @ [low, high] = files.area_of(place.iter().copied()).unwrap_or_default();
+        let [across, along] = [0, 1].map(|axis| high[axis] - low[axis]);
+        // A pixel has a few points, and a corridor is no more than thrice as long as a square.
+        let pixels = pixels.min(points_of(files, place) / 3).max(1) as f64;
+        let side = (across * along / pixels).sqrt().max(across.max(along) / pixels.sqrt() / 3.0);
+        let cells = Cells::covering(area, side.max(1e-3));
+        let unit = files.headers[place[0]].scale.0[0];
+        Self {
+            files: place.to_vec(),
+            system: place.iter().find_map(|&file| files.headers[file].system.clone()),
+            bounds: area.map(|corner| corner.map(|at| at / unit)),
+            terrain: vec![f64::NAN; cells.len()],
+            top: vec![(f64::NEG_INFINITY, 0); cells.len()],
+            points: vec![0; cells.len()],
+            cells,
+        }
+    }
+
+    /// The pixels in a row.
+    pub(crate) fn width(&self) -> usize {
+        self.cells.width()
+    }
+
+    /// The side of a pixel.
+    pub(crate) fn pixel(&self) -> f64 {
+        self.cells.side
+    }
+
+    /// A peak's distance from the left and from the top, as shares of the map, if it is on it.
+    pub(crate) fn locate(&self, peak: &Peak) -> Option<[f64; 2]> {
+        let [low, high] = self.cells.area();
+        let share = |axis: usize| (peak.place[axis] - low[axis]) / (high[axis] - low[axis]);
+        self.files.contains(&peak.file).then(|| [share(0), 1.0 - share(1)])
+    }
+
+    fn add_terrain(&mut self, piece: &Cells, heights: Vec<f64>) {
+        let cells =
+            piece.rows.clone().flat_map(|row| piece.columns.clone().map(move |at| [at, row]));
+        for (cell, height) in cells.zip(heights).filter(|own| !own.1.is_nan()) {
+            self.cells.index(cell).inspect(|&index| self.terrain[index] = height);
+        }
+    }
+
+    fn add(&mut self, position: Position, class: u16) {
+        let Some(index) = self.cells.index(Cells::cell_of(&position, self.pixel())) else { return };
         self.points[index] = self.points[index].saturating_add(1);
-        if self.top[index].is_none_or(|(highest, _)| position[2] > highest) {
-            self.top[index] = Some((position[2], class));
+        if position[2] > self.top[index].0 {
+            self.top[index] = (position[2], class);
         }
     }
 }
@@ -191,6 +252,7 @@ fn add_peaks(
             listed.push(Peak {
                 file,
                 position,
+                place: at,
                 size: size * UP[kind],
                 profile: profile(ground, at)?,
             });

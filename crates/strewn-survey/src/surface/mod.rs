@@ -9,6 +9,7 @@ mod raster;
 mod samples;
 mod tin;
 
+pub(crate) use files::{GROUND, Selection};
 pub use heights::Heights;
-pub use inspect::{Inspection, MOST_PEAKS, Maps, Peak, inspect};
+pub(crate) use inspect::{Inspection, Maps, PROFILE, Peak, inspect};
 pub use raster::{RasterKind, RasterOptions, Rasters};

@@ -99,9 +99,9 @@ impl<'a> Rasters<'a> {
             Some(_) => (vec![options.output.clone()], false),
             None => destinations(inputs, &options.output)?,
         };
-        let mut selection = Selection::of_ground(reading, options.attribute.as_deref());
-        selection.ground = options.ground.clone().unwrap_or(GROUND.into());
-        let mut files = Files::open(&inputs.files, selection, GAP, observer, exec)?;
+        let ground = options.ground.as_deref().unwrap_or(&GROUND);
+        let selection = Selection::of_ground(reading, options.attribute.as_deref(), ground);
+        let mut files = Files::open(&inputs.files, &[], selection, observer, exec)?;
         let reference = files.reference()?;
         let scale = reference.scale;
         let mut system = reference.system.clone();

@@ -67,7 +67,7 @@ impl<'a> Loader<'a> {
 
     /// Call it for the survey's pending files, in order.
     pub(crate) fn load(&mut self, file: usize, exec: &dyn Executor) -> Result<Loaded> {
-        let Survey { files, pending, observer, options, catalog } = self.survey;
+        let Survey { files, pending, observer, options, catalog, .. } = self.survey;
         let mut source = self.survey.open(file, exec)?;
         (self.check)(file, &mut source.reader)?;
         let mut held = source.part_rows.is_none().then(VecDeque::new);
@@ -85,7 +85,7 @@ impl<'a> Loader<'a> {
         };
         tile.read(&mut source, each, exec)?;
 
-        observer.warn_all(&files[file], source.report.warnings());
+        self.survey.warn(file, &files[file], source.report.warnings());
         let map_scale = source.filter.map_scale;
         if let Some(area) = tile.statistics.area() {
             catalog.check_bounds(file, area.map(|corner| corner.map(|at| at * map_scale)))?;

@@ -1,7 +1,10 @@
 //! Labels files, and writes them.
 
+mod delivery;
+
 use std::path::PathBuf;
 
+pub use delivery::HeightTask;
 use strewn::exec::Executor;
 use strewn_io::is_same_file;
 use strewn_model::{Model, Task};
@@ -41,6 +44,7 @@ impl<'a> Job<'a> {
     ) -> Result<Self> {
         let OutputOptions { output, write, changes, attributes, resume, part, .. } = writing;
         changes.check_names()?;
+        writing.report.as_deref().map_or(Ok(()), crate::report::check_name)?;
         let (outputs, is_folder) = match part {
             Some(_) => (vec![output.clone(); inputs.files.len()], false),
             None => destinations::of(inputs, output, write)?,
@@ -58,7 +62,7 @@ impl<'a> Job<'a> {
         // The record's list of inputs shows how the files were grouped, and tiles change no label.
         let reading = Options { tile: None, seamless: false, separate: false, ..options.clone() };
         let settings = format!("{reading:?} {write:?} {changes:?} {attributes:?}");
-        let records = Records::new(model.checksum(), settings, files.len());
+        let records = Records::new(model.checksum(), settings, writing.height, files.len());
         if *resume {
             for (input, output) in files.iter().zip(&outputs) {
                 ensure!(
@@ -74,6 +78,8 @@ impl<'a> Job<'a> {
         if is_folder {
             destinations::prepare(&outputs)?;
         }
+        // It may go into the folder that was just made.
+        writing.report.as_ref().map_or(Ok(()), strewn_io::check_writable)?;
         inputs.warn(observer);
         let records = (is_folder || *resume || part.is_some()).then_some(records);
         Ok(Self { survey, outputs, pipeline, task, writing, records })
@@ -106,6 +112,7 @@ impl<'a> Job<'a> {
         done: impl FnMut(usize, Result<Written>) + Send,
         exec: &dyn Executor,
     ) -> Result<()> {
+        let ground = &self.ground();
         let Self { survey, outputs, pipeline, task, writing, records } = self;
         let output = PointFiles {
             survey,
@@ -113,6 +120,7 @@ impl<'a> Job<'a> {
             paths: outputs,
             task,
             records: records.as_ref(),
+            ground,
         };
         pipeline.run(survey, &output, done, exec)
     }
