@@ -1,5 +1,6 @@
-"""Time `strewn segment` on a square kilometre and on a twelfth of it, beside laspy's reading and
-writing of the same LAZ file. The files are made by repeating the given tiles. It needs Linux."""
+"""Time `strewn classify`, `raster` and `segment` on a square kilometre and on a quarter of it,
+beside laspy's reading and writing of the same LAZ file, and PDAL's SMRF if it is named. The files
+are made by repeating the given tiles. It needs Linux."""
 
 import argparse
 import itertools
@@ -16,6 +17,7 @@ import numpy as np
 from strewn import io
 
 LASPY = "import laspy, sys; laspy.read(sys.argv[1]).write(sys.argv[2])"
+FORWARD = "--writers.las.forward=all"
 
 
 def repeat(tiles: list[io.Cloud], side: float, count: int, path: Path) -> int:
@@ -46,11 +48,26 @@ def run(*command: object) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
+def programs(arguments: argparse.Namespace, source: Path, output: Path) -> dict[str, list[object]]:
+    strewn = [sys.executable, "-m", "strewn"]
+    commands: dict[str, list[object]] = {
+        "laspy": [sys.executable, "-c", LASPY, source, output],
+        "classify": [*strewn, "classify", source, "-o", output, "--relabel"],
+        "raster": [*strewn, "raster", output, "-o", output.with_suffix(".tif"), "--cell", 0.5],
+    }
+    for model in arguments.models:
+        commands[model.name] = [*strewn, "segment", model, source, "-o", output]
+    if arguments.pdal:
+        commands["SMRF"] = [arguments.pdal, "translate", source, output, "smrf", FORWARD]
+    return commands
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
+    parser.add_argument("models", nargs="*", type=Path, metavar="MODEL")
     parser.add_argument("--tiles", nargs="+", type=Path, required=True, metavar="FILE")
     parser.add_argument("--side", type=float, default=50, help="of a tile, in metres (default 50)")
+    parser.add_argument("--pdal", type=Path, metavar="PROGRAM")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -63,16 +80,13 @@ def main() -> None:
     whole = round((1000 / arguments.side) ** 2)
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "survey.laz"), Path(folder, "labelled.laz")
-        for count in (whole // 12, whole):
+        for count in (whole // 4, whole):
             # In a process of its own, since a child's peak memory starts from its parent's.
             maker = [sys.executable, *sys.argv, "--write", str(count), str(source)]
             points = int(subprocess.run(maker, check=True, stdout=subprocess.PIPE).stdout)
-            commands = {"laspy": ["-c", LASPY, source, output]} | {
-                model.name: ["-m", "strewn", "segment", model, source, "-o", output]
-                for model in arguments.models
-            }
+            commands = programs(arguments, source, output)
             rounds = [
-                {name: run(sys.executable, *words) for name, words in commands.items()}
+                {name: run(*words) for name, words in commands.items()}
                 for _ in range(arguments.rounds)
             ]
             times = {name: statistics.median(r[name][0] for r in rounds) for name in commands}

@@ -67,7 +67,7 @@ def indexed(tmp_path_factory):
 def test_copc_has_every_point_and_answers_queries_at_each_level(indexed):
     old, path = indexed
     assert_same_values(laspy.read(path, laz_backend=laspy.LazBackend.Laszip), old)
-    low, high = CORNER[:2] + [40.007, 70.007], CORNER[:2] + [190.003, 160.003]
+    low, high = CORNER[:2] + np.array([[40.007, 70.007], [190.003, 160.003]])
     is_inside = ((old.xyz[:, :2] > low) & (old.xyz[:, :2] < high)).all(1)
     with laspy.CopcReader.open(path) as reader:
         assert reader.header.point_format.id == 7

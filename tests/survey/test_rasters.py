@@ -104,7 +104,7 @@ def test_bounds_that_a_header_understates_cut_nothing_off():
     Path("tiles/3.laz").write_bytes(contents)
     (path,) = survey.raster(["tiles/3.laz"], "alone.tif", 1)
     assert read(path)[0].shape == (60, 60)
-    struct.pack_into("<4d", contents, 179, *np.repeat(CORNER[:2], 2) + [70, 60, 70, 60])
+    struct.pack_into("<4d", contents, 179, *np.add.outer(CORNER[:2], [70, 60]).ravel())
     Path("tiles/3.laz").write_bytes(contents)
     np.testing.assert_array_equal(read(*survey.raster("tiles", "a.tif", 1))[0], before)
 
