@@ -8,6 +8,7 @@ from torch import Tensor
 
 from strewn import points
 from strewn._clouds import Bounds, whole_numbers
+from strewn._eager import is_exporting
 
 __all__ = [
     "flash_attn_func",
@@ -62,6 +63,8 @@ def _attend(
         raise NotImplementedError(f"strewn's drop-in for flash_attn does not take {name}")
     if q.dim() == k.dim() == 3 and 0 < k.shape[1] < q.shape[1]:
         k, v = (each.repeat_interleave(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    if is_exporting() and not (dropout_p or causal):
+        return points.window_attention(q, k, v, ptr, key_ptr, softmax_scale)
     bounds = _windows(len(q), ptr, len(k), key_ptr)
     with torch.autocast(q.device.type, enabled=False):
         if dropout_p or causal:
@@ -148,7 +151,7 @@ def flash_attn_varlen_qkvpacked_func(
 
 def flash_attn_func(q: Tensor, k: Tensor, v: Tensor, *options: Any, **named: Any) -> Tensor:
     """Attention in each element of (B, T, H, D) batches."""
-    bounds = (np.arange(len(each) + 1) * each.shape[1] for each in (q, k))
+    bounds = (torch.arange(each.shape[0] + 1, device="cpu") * each.shape[1] for each in (q, k))
     rows = (each.flatten(0, 1) for each in (q, k, v))
     return _attend(*rows, *bounds, *options, **named).unflatten(0, q.shape[:2])
 

@@ -21,11 +21,11 @@ _COINCIDENT = 1e-5
 
 def clouds(xyz: Tensor, offset: Any, new_xyz: Tensor | None, new_offset: Any) -> tuple[Any, ...]:
     """The queries, and the bounds of both sides."""
-    own = pointers("offset", offset, len(xyz))
+    own = pointers("offset", offset, xyz.shape[0])
     if new_xyz is None or (new_xyz is xyz and new_offset is None):
         return xyz, own, own
-    other = pointers("new_offset", new_offset, len(new_xyz))
-    if len(own) != len(other):
+    other = pointers("new_offset", new_offset, new_xyz.shape[0])
+    if own.shape != other.shape:
         raise ValueError(f"offset has {len(own) - 1} clouds, but new_offset has {len(other) - 1}")
     return new_xyz, own, other
 
@@ -133,7 +133,8 @@ def random_ball_query(
 
 def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:
     """As many rows of each cloud as `new_offset` gives it, from its first."""
-    own, counts = pointers("offset", offset, len(xyz)), np.diff(pointers("new_offset", new_offset))
-    if len(counts) != len(own) - 1:
+    own, ends = pointers("offset", offset, xyz.shape[0]), pointers("new_offset", new_offset)
+    counts = ends[1:] - ends[:-1]
+    if own.shape != ends.shape:
         raise ValueError(f"offset has {len(own) - 1} clouds, but new_offset has {len(counts)}")
     return points.farthest(xyz, counts, own).int()

@@ -41,7 +41,7 @@ def knn_graph(
         # A list that does not hold its query, as among repeated points, is one too long.
         has_itself = torch.zeros(x.size(0), dtype=torch.bool, device=x.device)
         has_itself[edges[0][~is_other]] = True
-        if not bool(has_itself.all()):
+        if torch.compiler.is_compiling() or not bool(has_itself.all()):
             is_last = torch.diff(edges[0], append=edges.new_full([1], -1)) != 0
             is_other = is_other & (has_itself[edges[0]] | ~is_last)
         edges = edges.index_select(1, is_other.nonzero()[:, 0])

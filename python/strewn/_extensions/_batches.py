@@ -1,18 +1,16 @@
 """PointNet++'s operators: points are (B, N, 3), features (B, C, N), and indices rows in a cloud."""
 
-import numpy as np
-
 from strewn import points, scatter
 from strewn._torch import torch
 
 Tensor = torch.Tensor
 
 
-def flat(xyz: Tensor) -> tuple[Tensor, np.ndarray]:
+def flat(xyz: Tensor) -> tuple[Tensor, Tensor]:
     """All clouds' rows, and their bounds."""
     if xyz.dim() != 3:
         raise ValueError(f"the points have shape {tuple(xyz.shape)}, but must be (B, N, 3)")
-    return xyz.flatten(0, 1), np.arange(len(xyz) + 1) * xyz.shape[1]
+    return xyz.flatten(0, 1), torch.arange(xyz.shape[0] + 1, device="cpu") * xyz.shape[1]
 
 
 def within_cloud(rows: Tensor, xyz: Tensor) -> Tensor:

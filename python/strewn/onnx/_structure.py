@@ -2,13 +2,20 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from strewn import minkowski, spconv, torchsparse
+from strewn._deploy.errors import ExportError
 
+ARGUMENTS = "args"
+"""The root of the inputs' places."""
+
+_RECORDS = (SimpleNamespace, torchsparse.tensor.PointTensor)
 _SPARSE = (
     minkowski.SparseTensor,
     minkowski.TensorField,
@@ -31,6 +38,14 @@ def _remade(x: Any, features: Tensor, coordinates: Tensor) -> Any:
     return x._KIND(features, coordinates, x.tensor_stride, None, manager, x.quantization_mode)
 
 
+def _holds_tensors(data: Any, depth: int = 4) -> bool:
+    if isinstance(data, Tensor) or not depth or isinstance(data, torch.nn.Module | type):
+        return isinstance(data, Tensor)
+    fields = data if isinstance(data, Mapping) else getattr(data, "__dict__", {})
+    parts = data if isinstance(data, tuple | list) else fields.values()
+    return any(_holds_tensors(each, depth - 1) for each in parts)
+
+
 def _mapped(data: Any, visit: Callable[[Any, str], Any], path: str) -> Any:
     """A copy of nested containers, with each tensor or sparse tensor replaced."""
     if isinstance(data, (Tensor, *_SPARSE)):
@@ -40,7 +55,17 @@ def _mapped(data: Any, visit: Callable[[Any, str], Any], path: str) -> Any:
         for key, each in data.items():
             rebuilt[key] = _mapped(each, visit, f"{path}[{key!r}]")
         return rebuilt
+    if isinstance(data, _RECORDS) or (is_dataclass(data) and hasattr(data, "__dict__")):
+        rebuilt = copy.copy(data)
+        for name, each in vars(data).items():
+            vars(rebuilt)[name] = _mapped(each, visit, f"{path}.{name}")
+        return rebuilt
     if not isinstance(data, tuple | list):
+        if path.startswith(ARGUMENTS) and _holds_tensors(data):
+            raise ExportError(
+                f"{path} is a {type(data).__name__}, whose tensors the file would take for "
+                "constants: pass them in a tuple, a list, a dict or a dataclass"
+            )
         return data
     items = [_mapped(each, visit, f"{path}[{at}]") for at, each in enumerate(data)]
     return type(data)(*items) if hasattr(data, "_fields") else type(data)(items)
@@ -61,28 +86,19 @@ def flatten(data: Any, root: str) -> dict[str, Tensor]:
     return found
 
 
-class Flat(torch.nn.Module):
+class Flat:
     """A network that takes and gives plain tensors. Its other arguments are the example's."""
 
     def __init__(self, network: torch.nn.Module, example: tuple[Any, ...]) -> None:
-        super().__init__()
         self.network = network
-        self.fill = lambda tensors: _filled(example, tensors)
+        self._example = example
 
     def named_results(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         """The results, by their places. The network may overwrite its arguments."""
-        return flatten(self.network(*self.fill([each.clone() for each in tensors])), "result")
+        remaining = (each.clone() for each in tensors)
 
-    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        """The results, in order."""
-        return tuple(self.named_results(tensors).values())
+        def take(leaf: Any, _: str) -> Any:
+            first = next(remaining)
+            return first if isinstance(leaf, Tensor) else _remade(leaf, first, next(remaining))
 
-
-def _filled(example: Any, tensors: Sequence[Tensor]) -> Any:
-    remaining = iter(tensors)
-
-    def take(leaf: Any, _: str) -> Any:
-        first = next(remaining)
-        return first if isinstance(leaf, Tensor) else _remade(leaf, first, next(remaining))
-
-    return _mapped(example, take, "")
+        return flatten(self.network(*_mapped(self._example, take, "")), "result")

@@ -72,6 +72,15 @@ def _index_add(self: Any, dim: int, index: Any, source: Any, alpha: float = 1) -
     return scatter_reduce(source, op.Reshape(index, [-1]), dim, None, "index", "sum", self)
 
 
+@_translates(aten.max.default)
+def _max(self: Any) -> Any:
+    """Of no indices it is -1, since one more than it so often counts their groups."""
+    greatest = op.ReduceMax(self, keepdims=False)
+    if self.dtype != INT64:
+        return greatest
+    return op.Where(op.Equal(op.Size(self), constant(0, INT64)), constant(-1, INT64), greatest)
+
+
 def _positions(vector: Any) -> Any:
     return op.Range(constant(0, INT64), op.Size(vector), constant(1, INT64))
 

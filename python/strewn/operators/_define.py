@@ -1,5 +1,6 @@
 """Defines operators, and the stand-ins that call them."""
 
+import contextvars
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -51,11 +52,17 @@ def check(condition: Tensor, message: str) -> Tensor:
     return condition.new_ones(())
 
 
-torch.fx.node.has_side_effect(check)
+CHECKS: contextvars.ContextVar[list[Tensor] | None] = contextvars.ContextVar("checks", default=None)
+"""An ONNX export collects the results of `check` here, since torch drops its own assertions."""
 
 
 def require(condition: Any, message: str) -> None:
     """Makes the exported program fail unless a tensor, or a comparison of sizes, is true."""
-    if condition is not True:
-        is_tensor = isinstance(condition, Tensor)
-        check(condition if is_tensor else torch.scalar_tensor(condition, dtype=torch.bool), message)
+    if condition is True:
+        return
+    if not isinstance(condition, Tensor):
+        condition = torch.scalar_tensor(condition, dtype=torch.bool)
+    if (checks := CHECKS.get()) is None:
+        torch._assert_async(condition.all(), message)
+    else:
+        checks.append(check(condition, message))
