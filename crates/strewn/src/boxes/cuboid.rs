@@ -79,6 +79,20 @@ impl Cuboid {
         (self.shared_area(other) * (top - bottom)).min(most)
     }
 
+    /// At least `overlap`, and far cheaper: this box's share of the other's bounds along its sides.
+    pub(super) fn overlap_bound(&self, other: &Self) -> f64 {
+        let centre = self.local(&other.centre);
+        let [cos, sin] = self.turned(other.cos, other.sin).map(f64::abs);
+        let [along, across, _] = other.half;
+        let reach = [along * cos + across * sin, along * sin + across * cos];
+        let [length, width] = [0, 1].map(|axis| {
+            let end = self.half[axis].min(centre[axis] + reach[axis]);
+            (end - (-self.half[axis]).max(centre[axis] - reach[axis])).max(0.0)
+        });
+        // The slack covers rounding, which follows the boxes' sizes and not the overlap's.
+        length * width * 2.0 * self.half[2] + 1e-9 * (self.volume() + other.volume())
+    }
+
     /// Clips the other's outline to this box, whose sides are parallel to its own axes.
     fn shared_area(&self, other: &Self) -> f64 {
         let [x, y] = self.local(&other.centre);

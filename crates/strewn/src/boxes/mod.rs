@@ -154,7 +154,11 @@ impl Boxes {
             }
             kept.push(row as u32);
             for later in sweep.near(one.bounds(0.0)).filter(|&other| other > row) {
-                if suppressed[later] == 0 && Measure::Iou.of(one, &self.cuboids[later]) > threshold
+                let other = &self.cuboids[later];
+                let needed = threshold / (1.0 + threshold) * (one.volume() + other.volume());
+                if suppressed[later] == 0
+                    && one.overlap_bound(other) >= needed
+                    && Measure::Iou.of(one, other) > threshold
                 {
                     suppressed[later] = 1;
                 }
