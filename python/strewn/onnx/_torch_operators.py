@@ -81,6 +81,47 @@ def _max(self: Any) -> Any:
     return op.Where(op.Equal(op.Size(self), constant(0, INT64)), constant(-1, INT64), greatest)
 
 
+def _extreme(reduce: Any) -> Callable[..., Any]:
+    def translate(self: Any, dim: Any = (), keepdim: bool = False) -> Any:
+        """Without `dim` it takes all axes."""
+        return reduce(self, constant(dim, INT64) if dim else None, keepdims=keepdim)
+
+    return translate
+
+
+_translates(aten.amin.default)(_extreme(op.ReduceMin))
+_translates(aten.amax.default)(_extreme(op.ReduceMax))
+
+
+def _count(flags: Any, rank: int, dim: int | None, keepdim: bool) -> Any:
+    """The runtime's minimum and maximum of no values are arbitrary, but their sum is zero."""
+    axes = None if dim is None or not rank else constant([dim % rank], INT64)
+    return op.ReduceSum(op.Cast(flags, to=INT64), axes, keepdims=keepdim)
+
+
+@_translates(aten.all.default, aten.all.dim)
+def _all(self: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+    return op.Equal(
+        _count(op.Not(typed(self, Type.BOOL)), len(self.shape), dim, keepdim), constant(0, INT64)
+    )
+
+
+@_translates(aten.any.default, aten.any.dim)
+def _any(self: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+    return op.Greater(
+        _count(typed(self, Type.BOOL), len(self.shape), dim, keepdim), constant(0, INT64)
+    )
+
+
+@_translates(aten.remainder.Scalar)
+def _remainder(self: Any, other: Any) -> Any:
+    """The divisor may be a size."""
+    divisor = typed(other, self.dtype)
+    if not self.dtype.is_floating_point():
+        return op.Mod(self, divisor)
+    return op.Sub(self, op.Mul(op.Floor(op.Div(self, divisor)), divisor))
+
+
 def _positions(vector: Any) -> Any:
     return op.Range(constant(0, INT64), op.Size(vector), constant(1, INT64))
 
