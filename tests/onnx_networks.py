@@ -132,7 +132,7 @@ class FlatteningBackbone(nn.Module):
         self.second = spconv.SparseSequential(spconv.SparseMaxPool3d(3, 2, 1), Block(8, "second"))
         self.back = spconv.SparseConvTranspose3d(8, 8, 3, 2, 1)
         self.plane = spconv.SparseConv2d(8, 16, 3, padding=1)
-        self.kept = {}
+        self.kept, self.library = {}, np
 
     def forward(self, batch):
         x = spconv.SparseConvTensor(
@@ -253,3 +253,124 @@ class PointOperators(nn.Module):
             boxes.points_in_boxes(xyz, cuboids),
             boxes.first_box(xyz, cuboids, 0.1),
         )
+
+
+class DropIns(nn.Module):
+    """Counts its samples in Python for each cloud, as Point Transformer V1 does."""
+
+    def forward(self, xyz, x, ptr):
+        import flash_attn
+        import pointops
+        import torch_cluster
+        from pointnet2_ops import pointnet2_utils
+
+        offset, ends, total = ptr[1:].int(), [], 0
+        for at in range(offset.shape[0]):
+            total += (ptr[at + 1].item() - ptr[at].item()) // 4
+            ends.append(total)
+        new_offset = torch.IntTensor(ends)
+        centres = xyz[pointops.farthest_point_sampling(xyz, offset, new_offset).long()]
+        grouped, _ = pointops.knn_query_and_group(
+            x, xyz, offset, centres, new_offset, None, 4, True
+        )
+        back = pointops.interpolation(centres, xyz, grouped.amax(1), new_offset, offset)
+        means = torch.cat(
+            [
+                x[ptr[at] : ptr[at + 1]].sum(0, True).repeat(ptr[at + 1] - ptr[at], 1)
+                for at in range(2)
+            ]
+        )
+        batch = pointops.offset2batch(offset)
+        picks = torch_cluster.fps(xyz, batch, 0.3, random_start=False)
+        qkv = x.repeat(1, 3).reshape(-1, 3, 2, 4).half()
+        whole = xyz[None, :16]
+        balls = pointnet2_utils.ball_query(2.0, 3, whole, whole)
+        return (
+            torch.cat([back, means], 1),
+            torch_cluster.knn_graph(xyz, 3, batch),
+            torch_cluster.radius_graph(xyz, 1.0, batch, max_num_neighbors=4),
+            torch_cluster.nearest(xyz, xyz[picks], batch, batch[picks]),
+            torch_cluster.grid_cluster(xyz, torch.ones(3)),
+            flash_attn.flash_attn_varlen_qkvpacked_func(qkv, ptr.int(), 1024).float(),
+            pointnet2_utils.grouping_operation(whole.mT, balls),
+        )
+
+
+@torch.inference_mode()
+def _batch_of(offset):
+    counts = torch.diff(offset, prepend=offset.new_zeros(1))
+    return torch.arange(len(counts)).repeat_interleave(counts)
+
+
+class Centres(nn.Module):
+    """Makes pillars with `unique`, and decodes the peaks of a dense and of a sparse head."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = nn.Linear(6, 8), nn.BatchNorm1d(8)
+        self.sparse = spconv.SubMConv2d(8, 2, 3)
+        self.head = nn.Sequential(nn.Conv2d(8, 9, 3, padding=1), nn.BatchNorm2d(9))
+        self.codes, self.limits = [torch.tensor([3, 5])], [-9, -9, -9, 9, 9, 0.4]
+
+    def forward(self, xyz, offset):
+        cells = torch.floor(xyz[:, :2] / 0.5).int()
+        is_inside = ((cells >= 0) & (cells < 7)).all(dim=1)
+        keys = (_batch_of(offset).int() * 64 + cells[:, 0] * 8 + cells[:, 1])[is_inside]
+        keys, rows, _ = torch.unique(keys, return_inverse=True, return_counts=True, dim=0)
+        xyz = xyz[is_inside]
+        centred = xyz - scatter.scatter_mean(xyz, rows, dim=0)[rows, :]
+        if xyz.shape[0] > 50_000:
+            parts = [self.linear(each) for each in torch.cat([xyz, centred], 1).split(50_000)]
+            x = torch.cat(parts)
+        else:
+            x = self.linear(torch.cat([xyz, centred], 1))
+        count = int(rows.max()) + 1 if rows.numel() > 0 else 0
+        spread = rows[:, None].expand(-1, 8)
+        x = x.new_zeros(count, 8).scatter_add_(0, spread, self.norm(x).relu())[:, None].squeeze()
+        indices = torch.stack([keys // 64, keys % 64 // 8, keys % 8], 1)
+        pillars = spconv.SparseConvTensor(x, indices, [8, 8], 2)
+        own = self.sparse(pillars).features[indices[:, 0] == 0].permute(1, 0)
+        best, _ = torch.topk(own, min(5, own.shape[-1]))
+        best, _ = torch.topk(best.view(-1), min(5, best.view(-1).shape[-1]))
+
+        with torch.autocast("cpu", enabled=False):
+            grid = self.head(pillars.dense())
+        scores, places = torch.topk(grid[:, :2].sigmoid().flatten(1), 12)
+        picked = (places % 64).unsqueeze(2).expand(2, 12, 7)
+        found = grid[:, 2:].permute(0, 2, 3, 1).contiguous().view(2, -1, 7).gather(1, picked)
+        found[..., 6] = torch.atan2(found[..., 6], found[..., 5])
+        limits = torch.tensor(self.limits).float()
+        mask = (found[..., :3] >= limits[:3]).all(2)
+        mask &= (found[..., :3] <= limits[3:]).all(2)
+        labels = self.codes[0][(places // 64)[0, mask[0]].long()]
+        return best, found[0, mask[0]], scores[0, mask[0]], labels + 1
+
+
+def with_ends(count, seed=0):
+    xyz, _, ptr = cloud(count, seed)
+    return xyz, ptr[1:]
+
+
+def street(count, seed=0):
+    from generated_street import generate_street
+
+    return (torch.from_numpy(generate_street(seed, count).points),)
+
+
+def detector():
+    """The example's, untrained, but with scores that differ and pass its threshold near points."""
+    from onnx_detector import Detector
+
+    network = Detector(8)
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | spconv.SubMConv3d | spconv.SparseConv3d):
+            layer.weight.data *= 3
+    network.head[-1].weight.data[1:] /= 30
+    network.head[-1].weight.data[0].abs_()
+    return network
+
+
+def transformer():
+    from onnx_transformer import Transformer
+
+    return Transformer((16, 32))

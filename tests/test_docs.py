@@ -25,6 +25,8 @@ def examples():
 def test_python_blocks_run_in_order(blocks, tmp_path, monkeypatch):
     if "torch" in "".join(blocks):
         pytest.importorskip("torch")
+    if "strewn.onnx" in "".join(blocks):
+        pytest.importorskip("onnxscript")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for block in blocks:
