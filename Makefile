@@ -8,6 +8,9 @@ SOURCES := Cargo.toml Cargo.lock $(READY) $(shell find crates -name '*.rs' -o -n
 # The oldest supported release, the newest, and none.
 TORCH_VERSIONS ?= torch==2.6.* torch none
 
+# ONNX Runtime's include/ and lib/, for the C++ example. By default micromamba fetches them.
+ONNXRUNTIME ?= $(VENV)/onnxruntime
+
 # Rust's tests compile while Python's install and run.
 MAKEFLAGS += --jobs=2
 unexport MAKEFLAGS MFLAGS
@@ -15,7 +18,7 @@ unexport MAKEFLAGS MFLAGS
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2
 
-.PHONY: demo test test-rust test-python test-kernels test-torch-versions test-installs test-valgrind
+.PHONY: demo test test-rust test-python test-cpp test-kernels test-torch-versions test-installs test-valgrind
 .PHONY: lint lint-rust lint-python bench model
 
 # With ARGS, it runs the example that has a network of its own.
@@ -44,6 +47,9 @@ test-rust:
 test-python: $(VENV)/built
 	$(PYTEST)
 	$(PYTEST) --backend=portable
+
+test-cpp: $(VENV)/built $(VENV)/run_onnx
+	RUN_ONNX=$(abspath $(VENV))/run_onnx $(PYTEST) tests/onnx_files/test_cpp.py
 
 # `make test` compiles Triton's kernels only if they or their tests differ from what this records.
 test-kernels: $(VENV)/built
@@ -94,5 +100,13 @@ $(VENV)/installed: requirements-dev.txt
 $(VENV)/built: $(VENV)/installed pyproject.toml $(SOURCES)
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release
 	touch $@
+
+$(VENV)/onnxruntime: | $(VENV)/installed
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu'
+
+$(VENV)/run_onnx: examples/cpp/run_onnx.cpp | $(VENV)/installed $(ONNXRUNTIME)
+	$(CXX) -std=c++17 -Wall -Wextra -Werror $< -o $@ -isystem $(ONNXRUNTIME)/include \
+		-isystem $(ONNXRUNTIME)/include/onnxruntime/core/session \
+		-L$(ONNXRUNTIME)/lib -Wl,-rpath,$(abspath $(ONNXRUNTIME))/lib -lonnxruntime
 
 -include gpu.mk

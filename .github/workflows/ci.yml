@@ -21,6 +21,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   release-checks:
@@ -56,7 +57,7 @@ jobs:
           manylinux: auto
       - name: Test the wheel's NumPy parts
         run: |
-          python -m pip install dist/*.whl pytest "laspy[lazrs]"
+          python -m pip install dist/*.whl pytest "laspy[lazrs]" onnx onnxruntime
           python -m pytest -q
       - name: Test the PyTorch parts, which the test job covers on other systems
         if: runner.os == 'Windows'
@@ -106,6 +107,14 @@ jobs:
           name=strewn-$RUNNER_OS-$RUNNER_ARCH
           mkdir dist "$name"
           cp built/bin/* LICENSE LICENSE-THIRD-PARTY "$name"
+          tar -czf "dist/$name.tar.gz" "$name"
+      - name: Pack the operator library for ONNX Runtime
+        run: |
+          cargo build --locked --release --package strewn-onnx
+          name=strewn-onnx-$RUNNER_OS-$RUNNER_ARCH
+          mkdir "$name"
+          library=$(find target/release -maxdepth 1 -name '*.so' -o -name '*.dylib' -o -name '*.dll')
+          cp "$library" examples/cpp/run_onnx.cpp LICENSE LICENSE-THIRD-PARTY "$name"
           tar -czf "dist/$name.tar.gz" "$name"
       - uses: actions/upload-artifact@v4
         with:
