@@ -11,7 +11,17 @@ from pathlib import Path
 import machine
 from case import Case
 
-FAMILIES = ("convolution", "runtime", "points", "boxes", "scatter", "disco", "strided", "io")
+FAMILIES = (
+    "convolution",
+    "runtime",
+    "onnx",
+    "points",
+    "boxes",
+    "scatter",
+    "disco",
+    "strided",
+    "io",
+)
 ROUNDS = 3
 COLUMNS = ("case", "ms", "fastest peer", "its ms", "speed-up", "MB", "its MB", "of peak")
 

@@ -30,7 +30,7 @@ def _saved(network: nn.Module, example: Any, sample: Any = None, **task: Any) ->
         return strewn.load(path)
 
 
-def _runtime(model: Model, width: int, voxels: torch.Tensor, is_narrow: bool = False) -> Call:
+def in_runtime(model: Model, width: int, voxels: torch.Tensor, is_narrow: bool = False) -> Call:
     values = torch.randn(len(voxels), width)
     example, sample = (
         me.SparseTensor(values[:1000], voxels[:1000]),
@@ -40,7 +40,7 @@ def _runtime(model: Model, width: int, voxels: torch.Tensor, is_narrow: bool = F
 
 
 def _network(name: str, model: Model, voxels: torch.Tensor, peers: tuple[str, ...]) -> Case:
-    engines = {"strewn": partial(_runtime, model, 4, voxels)}
+    engines = {"strewn": partial(in_runtime, model, 4, voxels)}
     for peer in peers:
         library = "strewn" if peer == "strewn.minkowski" else peer
         engines[peer] = partial(forward_pass, model, 4, voxels, True, library)
@@ -87,7 +87,7 @@ def cases(scan: Path | None) -> Iterator[Case]:
     sparse, dense = [scenes.scanned(scan)] * 2 if scan else (scenes.sweep(), scenes.surface())
     first, second = ("scan", "scan") if scan else ("sweep", "surface")
     yield _network(f"U-Net, {first}", U_NET, sparse, (*EAGER, "spconv"))
-    exact = partial(_runtime, U_NET, 4, sparse)
+    exact = partial(in_runtime, U_NET, 4, sparse)
     yield Case(
         f"U-Net in int8, {first}", {"strewn": partial(exact, True), "strewn in float32": exact}
     )
