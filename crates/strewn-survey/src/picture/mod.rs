@@ -74,7 +74,8 @@ impl Picture {
             if !z.is_finite() {
                 return BACKGROUND;
             }
-            let lit = at.checked_sub(step * (width + 1)).map_or(z, |other| top[other].0);
+            let other = at.checked_sub(step * (width + 1)).filter(|_| at % width >= step);
+            let lit = other.map_or(z, |other| top[other].0);
             let slope = if lit.is_finite() { (lit - z) / (step as f64 * pixel) } else { 0.0 };
             let light = 1.0 - 0.22 * slope.atan();
             colours[usize::from(colour)].map(|value| (f64::from(value) * light) as u8)
