@@ -21,8 +21,10 @@ pub(super) fn true_range(
 ) -> Option<RangeInclusive<f64>> {
     let finite = values.clone().filter(|value| value.is_finite());
     let [least, most] = range_of(finite.clone());
-    let is_wide = is_height && most - least > GAP;
-    if least > most || !(is_listed(least) || is_listed(most) || is_wide) {
+    let is_alone =
+        |end: f64| !finite.clone().any(|value| value != end && (value - end).abs() < GAP);
+    let has_gap = is_height && most - least > GAP && (is_alone(least) || is_alone(most));
+    if least > most || !(is_listed(least) || is_listed(most) || has_gap) {
         return None;
     }
     let unlisted = finite.filter(|&value| !is_listed(value));
@@ -37,7 +39,7 @@ pub(super) fn true_range(
         };
         count * 10 < values.len() && gap > enough
     };
-    let ends = range_of(unlisted.clone()).map(|end| Some(end).filter(|_| is_wide).filter(is_apart));
+    let ends = range_of(unlisted.clone()).map(|end| Some(end).filter(|_| has_gap).filter(is_apart));
     let [low, high] = range_of(unlisted.filter(|&value| !ends.contains(&Some(value))));
     // A high value may be a sensor's limit, so it has to stand further apart.
     let range = low - GAP..=high + GAP.max(4.0 * (high - low));
