@@ -69,6 +69,7 @@ def test_the_scale_of_web_mercator_is_undone(label, northing, scale):
         (np.add(LOCAL, [6_378_000, 0, 55_000]), None, "geocentric"),
         (LOCAL / 0.3048, None, "states no units"),
         (LOCAL * 10, None, "states no units"),
+        (np.add(LOCAL, [2_500_000, 20_600_000, 0]), None, "too large for a map in metres"),
     ],
 )
 def test_coordinates_that_are_no_level_lengths_are_refused(label, positions, system, words):

@@ -1,6 +1,7 @@
 //! The stage that labels points with a saved model.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use strewn::exec::Executor;
 use strewn_io::Unit;
@@ -10,7 +11,7 @@ use strewn_model::{Model, Progress, Request, Segmenter, Task, Tiles};
 use super::stage::Stage;
 use crate::error::{Result, ensure};
 use crate::inputs::Statistics;
-use crate::points::{CONFIDENCE, LABEL, collect};
+use crate::points::{Area, CONFIDENCE, LABEL, collect};
 use crate::tiles::{Block, Grid};
 
 /// Computes a model's features, runs its network, and adds [`LABEL`] and perhaps [`CONFIDENCE`].
@@ -149,6 +150,8 @@ fn relative_density(task: &Task, statistics: &Statistics) -> Option<f64> {
 fn check_units(task: &Task, statistics: &Statistics) -> Result<()> {
     /// Feet that are taken for metres change the density elevenfold.
     const RATIO: f64 = 4.0;
+    /// UTM's northings end at ten million metres.
+    const NORTHINGS_IN_FEET: Range<f64> = 1.02e7..3.3e7;
     let units = statistics.units();
     let is_metric = |unit: &Unit| unit.metres().is_none_or(|metres| metres == 1.0);
     ensure!(
@@ -156,6 +159,15 @@ fn check_units(task: &Task, statistics: &Statistics) -> Result<()> {
             || (is_metric(&units.horizontal) && is_metric(&units.vertical)),
         "its unit is {units}, but the model records none: set `units` to the file's if the model \
          was trained in metres, or to 1 to convert nothing"
+    );
+    let is_in_metres = task.unit.as_ref().is_some_and(|unit| unit.metres == 1.0);
+    let is_far_north = |area: Area| area.iter().all(|[_, y]| NORTHINGS_IN_FEET.contains(y));
+    ensure!(
+        !(units.horizontal == Unit::Unknown
+            && is_in_metres
+            && statistics.area().is_some_and(is_far_north)),
+        "it states no units, and its y is too large for a map in metres: set `units` to foot, \
+         us-foot or whatever it is in"
     );
     let Some(ratio) = relative_density(task, statistics) else { return Ok(()) };
     // No usual unit is longer than a metre, so only a model in a shorter one finds a file too dense.
