@@ -20,7 +20,8 @@ crate::exports!(
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
-fn shape((latitudes, longitudes): (usize, usize)) -> Shape {
+fn shape(pair: (usize, usize)) -> Shape {
+    let (latitudes, longitudes) = pair;
     Shape { latitudes, longitudes }
 }
 

@@ -128,8 +128,8 @@ class Model:
         positions, columns = _borrowed(cloud, self.features or [], whole)
         arrays = positions, [column for column in columns if len(column[1]) or not count]
         metadata = cloud.metadata if isinstance(cloud, io.Cloud) else {}
-        codes, doubts = self._native.segment((*arrays, metadata), tile, _mask(hidden), units)
-        io._warn(doubts)
+        codes, messages = self._native.segment((*arrays, metadata), tile, _mask(hidden), units)
+        io._warn(messages)
         return codes
 
     def __repr__(self) -> str:

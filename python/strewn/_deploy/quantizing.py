@@ -45,10 +45,10 @@ def quantize(
     given: list[Any] = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if all(isinstance(each, str | os.PathLike) for each in given):
         reading = io._reading(**read)
-        points, changed, doubts = _native.quantize_on_files(
+        points, changed, messages = _native.quantize_on_files(
             model, given, output, reading, units, list(ignore_class)
         )
-        io._warn(doubts)
+        io._warn(messages)
         return Quantized(points, changed)
     if not all(isinstance(each, tuple | list) and len(each) == 2 for each in given):
         raise TypeError("the inputs must be files, or pairs of features and coordinates")

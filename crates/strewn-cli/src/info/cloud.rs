@@ -4,7 +4,7 @@ use serde_json::{Map, json};
 use strewn_io::{Attribute, Unit};
 use strewn_survey::Description;
 
-use super::Facts;
+use super::facts::Facts;
 
 pub(super) fn facts(found: &Description) -> Facts {
     let Description { schema, points, finite, bounds, units, density, classes, .. } = found;

@@ -1,11 +1,13 @@
 //! `strewn info`.
 
 mod cloud;
+mod facts;
 mod model;
 
 use std::path::Path;
 
 use anyhow::Result;
+use facts::Facts;
 use serde_json::Value;
 use strewn::exec::Executor;
 use strewn_model::{AIRBORNE, Model};
@@ -13,12 +15,6 @@ use strewn_survey::Options;
 
 use crate::arguments::Info;
 use crate::report::{self, Progress, about, print, printable, warn};
-
-/// What is said of one file: to programs, and as lines under their headings.
-struct Facts {
-    json: Value,
-    lines: Vec<(&'static str, Vec<String>)>,
-}
 
 /// Gives the number of inputs that failed.
 pub(crate) fn run(arguments: &Info) -> Result<usize> {

@@ -4,7 +4,7 @@ use serde_json::{Map, json};
 use strewn_model::Model;
 use strewn_survey::{Options, Pipeline};
 
-use super::Facts;
+use super::facts::Facts;
 
 pub(super) fn facts(model: &Model) -> Facts {
     let (version, dimension, channels) =

@@ -7,8 +7,8 @@ use strewn::{Rows, RowsMut, memory};
 use strewn_io::{Attribute, Cloud};
 use strewn_model::features::Column;
 
-use super::CHUNK;
-
+/// The rows or voxels that one task takes.
+pub(super) const CHUNK: usize = 1 << 12;
 /// Integer attributes that measure something. Any other is a code, which a mean would falsify.
 const MEASUREMENTS: &str =
     "intensity reflectance reflectivity amplitude red green blue alpha nir r g b i";

@@ -3,7 +3,7 @@
 mod merge;
 
 use anyhow::{Result, ensure};
-use merge::Voxels;
+use merge::{CHUNK, Voxels};
 use strewn::coords::CoordinateMap;
 use strewn::exec::{self, Executor};
 use strewn::segment::{Keys, Segments};
@@ -13,9 +13,6 @@ use strewn_model::features::VoxelGrid;
 
 use crate::arguments::Voxelize;
 use crate::report::{Progress, about, print, printable, warn};
-
-/// The rows or voxels that one task takes.
-const CHUNK: usize = 1 << 12;
 
 pub(crate) fn run(
     Voxelize { file: input, size, output, writing, reading }: &Voxelize,
@@ -74,7 +71,8 @@ fn voxelize(
 /// so they make only voxels that have no others.
 fn group(cloud: &Cloud<'_>, size: f64, exec: &dyn Executor) -> Result<(Segments<'static>, usize)> {
     let positions = cloud.positions();
-    let (grid, mut rows) = (VoxelGrid::new(positions, size)?, Vec::new());
+    let grid = VoxelGrid::new(positions, size)?;
+    let mut rows = Vec::new();
     memory::reserve(&mut rows, positions.len())?;
     let finite = (0i64..).zip(positions).filter(|(_, at)| at.iter().all(|v| v.is_finite()));
     rows.extend(finite.map(|(row, _)| row));
@@ -86,7 +84,9 @@ fn group(cloud: &Cloud<'_>, size: f64, exec: &dyn Executor) -> Result<(Segments<
     });
     let voxels =
         CoordinateMap::insert(Rows::new(cells.as_flattened(), rows.len(), 4)?, &[1; 3], exec)?;
-    let (used, count, mut targets) = (rows.len(), voxels.map.len(), voxels.inverse);
+    let used = rows.len();
+    let count = voxels.map.len();
+    let mut targets = voxels.inverse;
     drop((cells, voxels.map));
     let withheld =
         cloud.attribute("withheld").filter(|flags| flags.width() == 1 && !flags.is_text());
@@ -101,7 +101,7 @@ fn group(cloud: &Cloud<'_>, size: f64, exec: &dyn Executor) -> Result<(Segments<
             .filter(|&(row, voxel)| !is_withheld(row) || !has_others[voxel as usize])
             .unzip();
     }
-    let (rows, targets) =
-        (Keys::new(&rows, positions.len(), exec)?, Keys::new(&targets, count, exec)?);
+    let rows = Keys::new(&rows, positions.len(), exec)?;
+    let targets = Keys::new(&targets, count, exec)?;
     Ok((Segments::from_edges(&rows, &targets, None, exec)?, used))
 }
