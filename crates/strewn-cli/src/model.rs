@@ -17,7 +17,7 @@ pub(crate) fn open(path: &Path, tile: Option<f64>, exec: &dyn Executor) -> Resul
         && side < buffer / 4.0
     {
         let advice = "so larger tiles would be much faster";
-        warn(path, format_args!("every tile needs an overlap of {buffer:.1} around it, {advice}"));
+        warn(path, format_args!("every tile needs a buffer of {buffer:.1} around it, {advice}"));
     }
     Ok(model)
 }
