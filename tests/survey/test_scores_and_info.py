@@ -39,6 +39,61 @@ def test_scores_match_a_count_by_hand(command):
     assert f"miou {scores['miou']:.3f}" in text and text.index("bad.las") < text.index("good.laz")
 
 
+def surface(points, places):
+    """Through the mean point of each square metre, and level with the nearest one beyond them."""
+    interpolate = pytest.importorskip("scipy.interpolate")
+    _, cells, counts = np.unique(points[:, :2] // 1, False, True, True, axis=0)
+    x, y, z = (np.bincount(cells.ravel(), axis) / counts for axis in points.T)
+    linear, nearest = (
+        interpolate.griddata((x, y), z, places, way) for way in ("linear", "nearest")
+    )
+    return np.where(np.isnan(linear), nearest, linear)
+
+
+@pytest.mark.parametrize("metres", [1, 0.3048])
+def test_the_grounds_errors_match_a_count_and_scipys_terrain(command, metres):
+    model, cloud = model_with("own.safetensors", CLASSES, unit=METRE), terrain()
+    truth = cloud["classification"]
+    truth[cloud["positions"][:, 0] < CORNER[0] + 5] = 9
+    stored = cloud | {"positions": cloud["positions"] / metres}
+    write_tile("a.las", stored, system=projected("Site", "unit", metres), scale=1e-6)
+    found = strewn.load(model).segment(io.read("a.las"))
+    positions, is_scored = cloud["positions"] - CORNER, truth != 9
+    places = np.unique(positions[is_scored, :2] // 1, axis=0) + 0.5
+    true, ours = (surface(positions[np.isin(each, [2, 9])], places) for each in (truth, found))
+    expected = {
+        "type_1": (found[truth == 2] != 2).mean(),
+        "type_2": (found[is_scored & (truth != 2)] == 2).mean(),
+        "total": ((found == 2) != (truth == 2))[is_scored].mean(),
+        "terrain": np.sqrt(np.mean((ours - true) ** 2)),
+    }
+    scores = json.loads(command("evaluate", model, "a.las", "--json")[0])
+    assert scores["ground"] == scores["files"][0]["ground"] == pytest.approx(expected, rel=1e-3)
+    text, _ = command("evaluate", model, "a.las")
+    assert f"total {expected['total']:.2%}; terrain error {expected['terrain']:.3f} m" in text
+
+
+def test_ground_is_the_class_of_that_name(command):
+    def scores(classes):
+        path = write_tile("a.las", terrain())
+        return json.loads(command("evaluate", model_with("m", classes), path, "--json")[0])
+
+    assert scores({"a": [3], "b": [5], "c": [6]})["ground"] is None
+    found = scores({"tree": [2], "Ground": [5], "roof": [6]})
+    assert found["ground"]["type_1"] == pytest.approx(1 - found["recall"]["Ground"])
+
+
+def test_a_file_that_is_given_no_ground_has_no_finite_terrain_error(command, model_path):
+    point = rows_of(terrain(), [0])
+    (code,) = strewn.load(model_path).segment(point)
+    other = 5 if code == 2 else 2
+    model = model_with(
+        "m", {"ground" if each == other else str(each): [each] for each in (2, 5, 6)}
+    )
+    path = write_tile("a.las", point | {"classification": [other]})
+    assert "terrain error inf m" in command("evaluate", model, path)[0]
+
+
 def test_buffers_are_scored_once_and_the_truth_may_be_any_attribute(command, model_path):
     cloud = terrain()
     y = cloud["positions"][:, 1] - CORNER[1]

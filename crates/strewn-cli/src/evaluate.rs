@@ -32,7 +32,8 @@ fn share(value: Option<f64>) -> String {
     value.map_or("-".into(), |value| format!("{value:.3}"))
 }
 
-fn print_tables(Evaluation { classes, confusion, unscored, files, .. }: &Evaluation) -> Result<()> {
+fn print_tables(scores: &Evaluation) -> Result<()> {
+    let Evaluation { classes, confusion, ground, unscored, files, .. } = scores;
     let names = || classes.iter().map(|class| class.name.clone());
     let heading = |cells: &[&str]| Vec::from_iter(cells.iter().map(|&cell| String::from(cell)));
 
@@ -58,13 +59,26 @@ fn print_tables(Evaluation { classes, confusion, unscored, files, .. }: &Evaluat
     print_table(&rows)?;
 
     if files.len() > 1 {
-        let mut rows = vec![heading(&["worst files", "mean IoU", "accuracy", "points"])];
+        let mut rows =
+            vec![heading(&["worst files", "mean IoU", "accuracy", "terrain (m)", "points"])];
         rows.extend(files.iter().take(WORST_FILES).map(|file| {
             let name = file.path.display().to_string();
-            vec![name, share(file.miou), share(file.accuracy), file.points.to_string()]
+            let terrain = share(file.ground.and_then(|ground| ground.terrain()));
+            vec![name, share(file.miou), share(file.accuracy), terrain, file.points.to_string()]
         }));
         print("")?;
         print_table(&rows)?;
+    }
+    if let Some(ground) = ground {
+        let percent =
+            |value: Option<f64>| value.map_or("-".into(), |value| format!("{:.2}%", 100.0 * value));
+        print(format_args!(
+            "\nground: Type I error {}, Type II {}, total {}; terrain error {} m (RMS)",
+            percent(ground.type_1()),
+            percent(ground.type_2()),
+            percent(ground.total()),
+            share(ground.terrain())
+        ))?;
     }
     let miou = share(confusion.miou());
     let accuracy = share(confusion.accuracy());

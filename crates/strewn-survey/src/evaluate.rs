@@ -9,9 +9,10 @@ use strewn_model::{Class, Model};
 use crate::error::{Error, Result, ensure};
 use crate::inputs::{CLASSIFICATION, Options};
 use crate::observer::Observer;
-use crate::outputs::{Confusion, Scorer};
+use crate::outputs::{Confusion, GroundScores, Scored, Scorer};
 use crate::pipeline::Pipeline;
 use crate::stages::Repeats;
+use crate::surface::interpolate;
 
 /// A confusion matrix of more would not be read by anyone.
 const MOST_CLASSES: usize = 4096;
@@ -24,6 +25,8 @@ pub struct Evaluation {
     pub classes: Vec<Class>,
     /// Over all files.
     pub confusion: Confusion,
+    /// Over all files, if a class is named ground or is written as 2.
+    pub ground: Option<GroundScores>,
     /// The points that were hidden, got no label, or have a code that the model does not list.
     pub unscored: u64,
     /// The files that were read, the worst first, and last those with nothing to score.
@@ -44,6 +47,8 @@ pub struct FileScore {
     pub miou: Option<f64>,
     /// As [`Confusion::accuracy`].
     pub accuracy: Option<f64>,
+    /// As [`Evaluation::ground`].
+    pub ground: Option<GroundScores>,
 }
 
 /// Labels the files as [`Job`](crate::Job) would, but keeps no class, and compares with the
@@ -70,13 +75,23 @@ pub fn evaluate(
         "{count} classes are more than the {MOST_CLASSES} that are scored"
     );
     let confusion = Confusion::new(count);
-    let mut all =
-        Evaluation { classes, confusion, unscored: 0, files: Vec::new(), failures: Vec::new() };
+    let mut all = Evaluation {
+        classes,
+        confusion,
+        ground: None,
+        unscored: 0,
+        files: Vec::new(),
+        failures: Vec::new(),
+    };
 
-    let done = |file: usize, outcome: Result<(Confusion, u64)>| {
+    let done = |file: usize, outcome: Result<Scored>| {
         let path = files[file].clone();
         match outcome {
-            Ok((own, rows)) => {
+            Ok(Scored { confusion: own, ground, rows }) => {
+                let ground = ground.map(|tally| tally.scores(interpolate));
+                if let Some(ground) = &ground {
+                    all.ground.get_or_insert_default().merge(ground);
+                }
                 let points = own.points();
                 all.confusion.merge(&own);
                 all.unscored += rows - points;
@@ -85,6 +100,7 @@ pub fn evaluate(
                     points,
                     miou: own.miou(),
                     accuracy: own.accuracy(),
+                    ground,
                 });
             }
             Err(error) => all.failures.push((path, error)),
@@ -103,11 +119,20 @@ pub fn evaluate(
 }
 
 impl Evaluation {
-    /// The scores of [`Confusion::to_json`], with `unscored`, `files` and `failed`.
+    /// The scores of [`Confusion::to_json`], with `ground`, `unscored`, `files` and `failed`.
     pub fn to_json(&self) -> Value {
-        let file = |FileScore { path, points, miou, accuracy }: &FileScore| json!({"file": path.to_string_lossy(), "points": points, "miou": miou, "accuracy": accuracy});
+        let file = |file: &FileScore| {
+            json!({
+                "file": file.path.to_string_lossy(),
+                "points": file.points,
+                "miou": file.miou,
+                "accuracy": file.accuracy,
+                "ground": file.ground.as_ref().map(GroundScores::to_json),
+            })
+        };
         let names = Vec::from_iter(self.classes.iter().map(|class| class.name.clone()));
         let mut all = self.confusion.to_json(&names);
+        all["ground"] = self.ground.as_ref().map(GroundScores::to_json).into();
         all["unscored"] = self.unscored.into();
         all["files"] = self.files.iter().map(file).collect();
         all["failed"] = self.failures.iter().map(|(path, _)| path.to_string_lossy()).collect();

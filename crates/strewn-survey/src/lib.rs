@@ -47,7 +47,7 @@ pub use evaluate::{Evaluation, FileScore, evaluate};
 pub use inputs::{Inputs, Options, Statistics, Survey, Units};
 pub use observer::{Observer, Phase, Silent};
 pub use outputs::{Changes, Confidence, Confusion, Output, OutputOptions, Part, Parts};
-pub use outputs::{Scores, Written};
+pub use outputs::{GroundScores, Scores, Written};
 pub use picture::{Colour, Picture, class_colour, code_colours};
 pub use pipeline::Pipeline;
 pub use points::{Area, Attributes, CONFIDENCE, LABEL, Points};

@@ -3,6 +3,7 @@
 mod classes;
 mod confusion;
 pub(crate) mod destinations;
+mod ground;
 mod parts;
 mod points;
 mod records;
@@ -10,8 +11,9 @@ mod scores;
 
 pub use classes::{Changes, Confidence};
 pub use confusion::{Confusion, Scores};
+pub use ground::GroundScores;
 pub use parts::{Output, Part, Parts};
 pub use points::{OutputOptions, Written};
 pub(crate) use points::{PointFiles, sample};
 pub(crate) use records::Records;
-pub(crate) use scores::Scorer;
+pub(crate) use scores::{Scored, Scorer};

@@ -13,3 +13,4 @@ pub(crate) use files::{GROUND, Selection};
 pub use heights::Heights;
 pub(crate) use inspect::{Inspection, Maps, PROFILE, Peak, inspect};
 pub use raster::{RasterKind, RasterOptions, Rasters};
+pub(crate) use tin::interpolate;

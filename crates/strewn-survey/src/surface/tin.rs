@@ -147,3 +147,14 @@ impl<'a> Tin<'a> {
         Neighbours { starts, all }
     }
 }
+
+/// The heights at some places, of which nearby ones should follow each other. Outside the points, a
+/// place gets the height of the nearest.
+pub(crate) fn interpolate(points: &[Position], places: &[[f64; 2]]) -> Vec<f64> {
+    let mut tin = Tin::new(points);
+    let height = |&place: &[f64; 2]| {
+        let inside = tin.height_at(place, f64::INFINITY);
+        inside.or_else(|| tin.nearest_height(place, f64::INFINITY)).unwrap_or(f64::NAN)
+    };
+    places.iter().map(height).collect()
+}
