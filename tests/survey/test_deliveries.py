@@ -87,6 +87,21 @@ def test_files_that_are_no_survey_are_labelled_alone(
     assert joined("out").tolist() == alone
 
 
+@pytest.mark.parametrize("pattern", ["in/{year}/{side}.las", "in/{side}_{year}.las"])
+def test_two_surveys_of_one_area_lend_each_other_nothing(command, model_path, pattern):
+    clouds = {2019: CLOUD, 2023: terrain(seed=1)}
+    for year, cloud in clouds.items():
+        os.makedirs(f"in/{year}")
+        cloud = clouds[year] = rows_of(cloud, np.argsort(cloud["positions"][:, 0]))
+        for side, rows in {"a": slice(3000), "b": slice(3000, None)}.items():
+            write_tile(pattern.format(year=year, side=side), rows_of(cloud, rows))
+    command("segment", model_path, "in", "-o", "out")
+    for year, cloud in clouds.items():
+        paths = [pattern.replace("in", "out", 1).format(year=year, side=side) for side in "ab"]
+        found = np.concatenate([column(path) for path in paths])
+        assert (found == strewn.load(model_path).segment(cloud)).all()
+
+
 def test_each_file_keeps_the_unit_of_its_heights(command):
     model = model_with("own.safetensors", unit=METRE)
     heights = 'VERT_CS["Up",VERT_DATUM["Sea",2005],UNIT["foot",0.3048]]'

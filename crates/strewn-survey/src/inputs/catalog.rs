@@ -1,7 +1,7 @@
 //! Where the files of a run lie, and which of them are neighbours in one survey.
 //!
-//! That is decided for each pair from those two files alone, so a cluster's task, which gets only
-//! one file and its neighbours, decides as the whole run does.
+//! Leaving files out never parts two neighbours, so a cluster's task, which gets only one file and
+//! its neighbours, decides as the whole run does.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -10,6 +10,7 @@ use strewn::exec::Executor;
 use strewn_io::{CoordinateSystem, Format};
 
 use super::coverage::Coverage;
+use super::epochs;
 use super::options::InputOptions;
 use super::source::Source;
 use super::units::Units;
@@ -46,6 +47,13 @@ struct Entry {
 struct Footprint {
     coverage: Coverage,
     vicinity: Vicinity,
+}
+
+/// How two files lie whose boxes are near each other.
+enum Relation {
+    Apart,
+    Neighbours,
+    SamePlace,
 }
 
 impl Catalog {
@@ -100,35 +108,46 @@ impl Catalog {
             footprints[file].get_or_init(read).as_ref()
         };
         let metres = options.metres.unwrap_or(1.0);
-        let are_neighbours = |mut pair: [(usize, Area); 2]| {
+        let relation = |mut pair: [(usize, Area); 2]| {
             pair.sort_by(|a, b| size(a.1).total_cmp(&size(b.1)));
             let [(small, small_area), (large, large_area)] = pair;
             if size(intersection(small_area, large_area)) < MOST_OVERLAP * size(small_area) {
-                return true;
+                return Relation::Neighbours;
             }
             // Slanted flight lines and stray points make boxes overlap where the points do not.
             let near =
                 grown(small_area, self.entries[small].reach()).map(|at| at.map(|v| v * metres));
             let Some(large) = footprint(large).filter(|large| large.coverage.meets(near)) else {
-                return false;
+                return Relation::Apart;
             };
-            footprint(small).is_some_and(|small| {
+            let is_near = |small: &&Footprint| {
                 small.coverage.patches().any(|patch| large.vicinity.contains(patch))
-                    && (self.is_seamless || small.coverage.overlap(&large.coverage) <= MOST_OVERLAP)
-            })
+            };
+            match footprint(small).filter(is_near) {
+                None => Relation::Apart,
+                Some(_) if self.is_seamless => Relation::Neighbours,
+                Some(small) if small.coverage.overlap(&large.coverage) > MOST_OVERLAP => {
+                    Relation::SamePlace
+                }
+                Some(_) => Relation::Neighbours,
+            }
         };
         let mut neighbours = vec![Vec::new(); files.len()];
+        let mut same_place = neighbours.clone();
         for (file, entry) in self.entries.iter().enumerate() {
             let Some(area) = entry.area else { continue };
             for (other, other_area) in self.near(file, area).take_while(|(other, _)| *other < file)
             {
-                if are_neighbours([(other, other_area), (file, area)]) {
-                    neighbours[file].push(other);
-                    neighbours[other].push(file);
-                }
+                let lists = match relation([(other, other_area), (file, area)]) {
+                    Relation::Apart => continue,
+                    Relation::Neighbours => &mut neighbours,
+                    Relation::SamePlace => &mut same_place,
+                };
+                lists[file].push(other);
+                lists[other].push(file);
             }
         }
-        self.neighbours = neighbours;
+        self.neighbours = epochs::kept_apart(files, &neighbours, &same_place);
     }
 
     /// The other files that could be in one survey with `file`, and whose boxes are near `area`.

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod coverage;
+mod epochs;
 mod filter;
 mod find;
 mod marks;
