@@ -19,7 +19,7 @@ FEATURES = [*_native.Terrain.ATTRIBUTES, _LOCAL_HEIGHT]
 DENSITIES = (0.15, 100.0)
 _PLANES = (24, 32, 48, 48)
 _STEP_POINTS, _CROP_POINTS = 16_000, 6_000
-_REAL_SHARE = 0.35
+_REAL_SHARE, _ROOF_SHARE = 0.4, 0.08
 _RECENT, _STEPS_PER_SCENE = 60, 2
 # By label. The rarer classes weigh more.
 _WEIGHTS = np.ones(scenes.ANY + 1, np.float32)
@@ -127,7 +127,11 @@ def train(
             highest = DENSITIES[1] if random.random() < 0.2 else 25
             density = np.exp(random.uniform(np.log(DENSITIES[0]), np.log(highest)))
             scene = scenes.simulated(2**30 + number, density, 50_000, 220)
-        return _described(scenes.turned(scene, random), terrain_network), scene.density()
+        scene = scenes.turned(scene, random)
+        if random.random() < _ROOF_SHARE:
+            box = scenes.mostly_roof(scene, random)
+            scene = box if scenes.has_ground(box) else scene
+        return _described(scene, terrain_network), scene.density()
 
     def loss(step: int) -> torch.Tensor:
         random = np.random.default_rng([3, step])

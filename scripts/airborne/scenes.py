@@ -30,6 +30,8 @@ _LABELS[18] = 1 << HIGH_NOISE
 _SYNTHETIC = 66  # IGN's points that no pulse hit.
 # The share of a tile that is set aside, and the metres beside it that are seen but not scored.
 _SET_ASIDE, _CONTEXT = 0.12, 15
+# The harder ones come more often.
+_LANDSCAPES = 5 * ["village"] + 3 * ["city", "mountain"] + 2 * ["industry", "forest"] + ["farmland"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def _scene(cloud: dict[str, np.ndarray] | io.Cloud) -> Scene:
 def simulated(seed: int, density: float, pulses: int, widest: float) -> Scene:
     """As wide as about this many pulses cover. Few cuts leave too little, and are drawn again."""
     side = float(np.clip(np.sqrt(pulses / density), 45, widest))
-    scene = _scene(survey.simulate(seed, side=side, density=density))
+    landscape = str(np.random.default_rng(seed).choice(_LANDSCAPES))
+    scene = _scene(survey.simulate(seed, side=side, density=density, landscape=landscape))
     return scene if len(scene) > 500 else simulated(seed + 2**40, density, pulses, widest)
 
 
@@ -87,7 +90,7 @@ def read_tiles(paths: Sequence[Path]) -> tuple[list[Scene], list[Scene]]:
 
 
 def resurveyed(tile: Scene, most: int, random: np.random.Generator) -> Scene:
-    """A real tile, perhaps thinned, on hills, with false low echoes or with no returns."""
+    """A real tile, perhaps thinned, on hills, less exact, with false low echoes or no returns."""
     density = tile.density()
     if density > 1 and random.random() < 0.6:
         wanted = np.exp(random.uniform(np.log(0.4), np.log(density)))
@@ -98,9 +101,15 @@ def resurveyed(tile: Scene, most: int, random: np.random.Generator) -> Scene:
     if random.random() < 0.5:
         slope = np.exp(random.uniform(np.log(0.03), np.log(0.45)))
         for wavelength in (600, 150, 50):
-            wave = random.normal(0, 1, 2) * 4.4 / wavelength
-            phases = (positions[:, :2] @ wave + random.uniform(0, 7)).astype(np.float32)
-            positions[:, 2] += slope * wavelength**0.85 / 4 * np.sin(phases)
+            positions[:, 2] += slope * wavelength**0.85 / 4 * _wave(positions, wavelength, random)
+    if random.random() < 0.35:
+        # Banks and low retaining walls, which leave the roofs as they are.
+        bumps = sum(_wave(positions, length, random) * length / 40 for length in (25, 14, 7))
+        relief = bumps + np.clip(12 * _wave(positions, 30, random) + 8 * bumps, -1, 1)
+        positions[:, 2] += relief * (labels != 1 << BUILDING) * random.uniform(0.05, 0.6)
+    if random.random() < 0.3:
+        errors = np.array([2, 2, 1]) * random.uniform(0.01, 0.07) / max(density, 1) ** 0.25
+        positions += errors * random.standard_normal(positions.shape, np.float32)
     ground = np.flatnonzero(labels == 1 << GROUND)
     if len(ground) and random.random() < 0.2:
         sunk = random.choice(ground, 1 + int(len(ground) * 10 ** random.uniform(-4, -2)))
@@ -109,6 +118,11 @@ def resurveyed(tile: Scene, most: int, random: np.random.Generator) -> Scene:
     if random.random() < 0.3:
         return Scene(positions, labels, *np.ones((2, len(labels)), np.uint8))
     return replace(tile, positions=positions, labels=labels)
+
+
+def _wave(positions: np.ndarray, wavelength: float, random: np.random.Generator) -> np.ndarray:
+    direction = random.normal(0, 1, 2) * 4.4 / wavelength
+    return np.sin((positions[:, :2] @ direction + random.uniform(0, 7)).astype(np.float32))
 
 
 def rotation(random: np.random.Generator) -> np.ndarray:
@@ -120,7 +134,7 @@ def rotation(random: np.random.Generator) -> np.ndarray:
 
 def turned(scene: Scene, random: np.random.Generator) -> Scene:
     """Turned, stretched a little, and moved off the grid."""
-    matrix = rotation(random) * np.exp(random.uniform(-0.15, 0.15, 3))
+    matrix = rotation(random) * np.exp(random.uniform(-1, 1, 3) * [0.2, 0.2, 0.25])
     return replace(scene, positions=scene.positions @ matrix + random.uniform(0, 64, 3))
 
 
@@ -128,6 +142,27 @@ def cut(scene: Scene, sides: np.ndarray, random: np.random.Generator) -> Scene:
     """A box with these sides, somewhere around one of the points."""
     centre = scene.positions[random.integers(len(scene)), :2] + sides * random.uniform(-0.2, 0.2, 2)
     return scene.select(rows_within(scene.positions, centre, sides))
+
+
+def mostly_roof(scene: Scene, random: np.random.Generator) -> Scene:
+    """A box around a building, made taller, that holds only a little ground."""
+    built = np.flatnonzero(scene.labels == 1 << BUILDING)
+    if not len(built):
+        return scene.select(built)
+    offsets = scene.positions[:, :2] - scene.positions[random.choice(built), :2]
+    offsets = abs(offsets) * np.exp(random.uniform(-0.4, 0.4, 2))
+    distances = np.maximum(offsets[:, 0], offsets[:, 1])
+    ground = np.sort(distances[scene.labels == 1 << GROUND])
+    inside = np.searchsorted(np.sort(distances[built]), ground)
+    share = np.exp(random.uniform(np.log(0.015), np.log(0.4)))
+    fitting = ground[np.arange(len(ground)) < share * inside]
+    box = scene.select(np.flatnonzero(distances <= fitting.max(initial=0)))
+    return replace(box, positions=box.positions * [1, 1, np.exp(random.uniform(0, 0.9))])
+
+
+def has_ground(scene: Scene) -> bool:
+    """Without any, nothing tells a roof from a field."""
+    return np.count_nonzero(scene.labels == 1 << GROUND) >= 8
 
 
 def rows_within(positions: np.ndarray, centre: np.ndarray, sides: np.ndarray) -> np.ndarray:
