@@ -152,6 +152,8 @@ fn check_units(task: &Task, statistics: &Statistics) -> Result<()> {
     const RATIO: f64 = 4.0;
     /// UTM's northings end at ten million metres.
     const NORTHINGS_IN_FEET: Range<f64> = 1.02e7..3.3e7;
+    /// As a room is for a model of landscapes.
+    const FAR_DENSER: f64 = 100.0;
     let units = statistics.units();
     let is_metric = |unit: &Unit| unit.metres().is_none_or(|metres| metres == 1.0);
     ensure!(
@@ -172,7 +174,7 @@ fn check_units(task: &Task, statistics: &Statistics) -> Result<()> {
     let Some(ratio) = relative_density(task, statistics) else { return Ok(()) };
     // No usual unit is longer than a metre, so only a model in a shorter one finds a file too dense.
     let may_be_longer = task.unit.as_ref().is_some_and(|unit| unit.metres < 1.0);
-    let is_odd = ratio < RATIO.recip() || (ratio > RATIO && may_be_longer);
+    let is_odd = ratio < RATIO.recip() || ratio > if may_be_longer { RATIO } else { FAR_DENSER };
     ensure!(
         units.horizontal != Unit::Unknown || !is_odd,
         "it states no units, and in the model's it would be {}: set `units` to metre, foot or \
