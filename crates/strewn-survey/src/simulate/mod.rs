@@ -44,7 +44,7 @@ pub struct Settings {
     /// The kind of landscape, unless the seed is to choose.
     pub landscape: Option<Landscape>,
     /// Whether the scan may have the flaws of real files: noise, gaps, cut edges, poorly aligned
-    /// flight lines, and no returns or intensity.
+    /// flight lines, and no returns or intensity. A dense one may then be taken from the street.
     pub flaws: bool,
 }
 

@@ -91,9 +91,12 @@ pub(super) fn scan(scene: &Scene, density: f32, flaws: bool, random: &mut Random
     let lines = random.pick(&[1, 1, 2, 2, 3, 4]);
     let misalignment = if flaws { random.log_between(0.003, 0.1) } else { 0.0 };
     let steepest = random.pick(&[0.02, 0.2, 0.35, 0.5]);
+    // From a street, walls and trunks are dense, and roofs are hardly seen.
+    let is_from_street = flaws && density > 5.0 && random.chance(0.12);
     let mut scan = Scan::default();
     for line in 0..lines {
-        let lean = random.between(0.0, steepest);
+        let lean =
+            if is_from_street { random.log_between(1.5, 9.0) } else { random.unit() * steepest };
         let slant = random.direction().map(|part| part * lean);
         let lists = Lists::new(&scene.objects, slant);
         let bias = misalignment * random.normal();
@@ -103,6 +106,13 @@ pub(super) fn scan(scene: &Scene, density: f32, flaws: bool, random: &mut Random
         for_each_aim(side, density / lines as f32, edge, random, |place, random| {
             let ray = Ray::through([place[0], place[1], scene.ground.height(place)], slant);
             scanner.cast(scene, &lists, place, &ray, &mut echoes, random);
+            if is_from_street {
+                // So flat a ray may have passed through a hill.
+                echoes.retain(|echo| {
+                    let [x, y, z] = ray.at(echo.z);
+                    z > scene.ground.height([x, y]) - 0.1
+                });
+            }
             scanner.record(&echoes, &ray, bias, &coverage, &mut scan, random);
         });
     }
