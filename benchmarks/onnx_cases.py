@@ -14,7 +14,7 @@ import scenes
 import strewn
 import strewn.minkowski as me
 import strewn.onnx
-from case import Call, Case
+from case import Builder, Call, Case
 from convolution_cases import U_NET, useful_flops
 from runtime_cases import in_runtime
 from sparse_engines import engine
@@ -45,11 +45,11 @@ def _u_net(voxels: torch.Tensor) -> Call:
 
 def _example(name: str, make: Callable[[], nn.Module], points: torch.Tensor) -> Case:
     network = make().eval().requires_grad_(False)
-    engines = {
+    engines: dict[str, Builder] = {
         "strewn": partial(_exported, network, points[:2000], points),
         "strewn in PyTorch": lambda: partial(network, points),
     }
-    return Case(f"{name}, {len(points):,} points", {**engines})
+    return Case(f"{name}, {len(points):,} points", engines)
 
 
 def cases(scan: Path | None) -> Iterator[Case]:

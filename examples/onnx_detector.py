@@ -24,6 +24,7 @@ CANDIDATES, LEAST_SCORE, MOST_IOU = 256, 0.2, 0.1
 
 def _sparse(inputs: int, outputs: int, level: int) -> spconv.SparseSequential:
     """A level of the backbone. All but the first halve the grid."""
+    first: nn.Module
     if level:
         first = spconv.SparseConv3d(inputs, outputs, 3, 2, 1, bias=False)
     else:

@@ -148,7 +148,7 @@ class Assumptions(TorchFunctionMode):
         return result
 
     def _read(self, func: Any, tensor: Tensor) -> Any:
-        result = tensor.tolist() if func is Tensor.tolist else tensor.item()
+        result: Any = tensor.tolist() if func is Tensor.tolist else tensor.item()
         if examples := self._readings.values[_line(_caller())]:
             pairs = zip(tree_leaves(result), tree_leaves(examples.popleft()), strict=False)
             for value, example in pairs:

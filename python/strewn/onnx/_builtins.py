@@ -112,7 +112,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def replacement(function: Any) -> Callable[..., Any]:
+def replacement(function: Any) -> Any:
     """What is traced for one of torch's functions or operators: mostly itself."""
     if isinstance(function, torch._ops.OpOverloadPacket | torch._ops.OpOverload):
         return edges.EQUIVALENTS.get(str(function).removesuffix(".default"), function)

@@ -42,7 +42,8 @@ def difference(expected: Tensor, found: np.ndarray, tolerance: float) -> str | N
 
 def _top(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     ordered = input.sort(dim=dim, descending=largest, stable=True)
-    return torch.return_types.topk([each.narrow(dim, 0, k).contiguous() for each in ordered])
+    values, indices = (each.narrow(dim, 0, k).contiguous() for each in ordered)
+    return torch.return_types.topk((values, indices))
 
 
 def _sorted(input: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """Passes over the ONNX graph: norms, residuals and ReLUs join the convolution before them."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ _RULES = (
     rules.fuse_batchnorm_into_conv_rule,
     rules.fuse_batchnorm_into_conv_transpose_rule,
     rules.fuse_batchnorm_into_gemm_rule,
+)
+
+
+logging.getLogger("onnxscript.optimizer._constant_folding").addFilter(
+    lambda record: not record.getMessage().startswith("Skipping")
 )
 
 
@@ -48,13 +54,13 @@ def _array(value: ir.Value | None) -> np.ndarray | None:
     return None if tensor is None else tensor.numpy()
 
 
-def _add_constant(graph: ir.Graph, near: ir.Node, role: str, values: np.ndarray) -> ir.Value:
+def _add_constant(graph: ir.Graph, near: ir.Node, role: str, values: Any) -> ir.Value:
     """A new initializer."""
     name = f"{near.name}.{role}"
     while name in graph.initializers:
         name += "+"
     tensor = ir.tensor(np.ascontiguousarray(values), name=name)
-    value = ir.Value(name=name, shape=tensor.shape, type=ir.TensorType(tensor.dtype))
+    value = ir.Value(name=name, shape=ir.Shape(values.shape), type=ir.TensorType(tensor.dtype))
     value.const_value = tensor
     graph.register_initializer(value)
     return value

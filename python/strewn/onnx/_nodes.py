@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import onnxscript
 from onnxscript import ir
-from onnxscript import opset20 as op
 
 from strewn.onnx import DOMAIN, VERSION
 
 OPSET = 20
 Type = ir.DataType
+op: Any = onnxscript.opset20
+"""Its annotations are for scripts, and not for the values that a trace passes."""
 
 
 def constant(values: Any, kind: Type) -> Any:

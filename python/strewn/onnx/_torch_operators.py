@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from onnxscript import opset20 as op
 
-from strewn.onnx._nodes import Type, constant, own, typed
+from strewn.onnx._nodes import Type, constant, op, own, typed
 from strewn.onnx._own_operators import scatter_reduce
 
 aten = torch.ops.aten
@@ -79,6 +78,13 @@ def _max(self: Any) -> Any:
     if self.dtype != INT64:
         return greatest
     return op.Where(op.Equal(op.Size(self), constant(0, INT64)), constant(-1, INT64), greatest)
+
+
+@_translates(aten.squeeze.default)
+def _squeeze(self: Any) -> Any:
+    """A cloud of one point keeps its axis of rows, as it did in the trace."""
+    axes = [axis for axis, side in enumerate(self.shape) if isinstance(side, int) and side == 1]
+    return op.Squeeze(self, constant(axes, INT64)) if axes else op.Identity(self)
 
 
 def _extreme(reduce: Any) -> Callable[..., Any]:
