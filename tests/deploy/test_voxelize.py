@@ -56,8 +56,8 @@ def test_the_input_is_not_replaced_with_fewer_points(command, tmp_path):
 
 
 def test_the_warnings_of_reader_and_writer_are_printed(command, tmp_path):
-    io.write("in.las", {"positions": [[0.1, 0, 0]]})
-    with (tmp_path / "in.las").open("ab") as file:
+    io.write("in.ply", {"positions": [[0.1, 0, 0]], "long" * 9: [1]})
+    with (tmp_path / "in.ply").open("ab") as file:
         file.write(b"more")
-    _, (read, written) = command("voxelize", "in.las", "--size", 1, "-o", "out.copc.laz")
-    assert "in.las: left out: 4 bytes" in read and "out.copc.laz: it is named as COPC" in written
+    _, (read, written) = command("voxelize", "in.ply", "--size", 1, "-o", "out.las")
+    assert "in.ply: left out: 4 bytes" in read and "out.las: LAS cannot have the name" in written
