@@ -129,7 +129,10 @@ impl GroundTally {
 
     /// Compares the surfaces through each cell's mean point, at the centres of the scored cells.
     /// `heights` interpolates one or more points at some places.
-    pub(crate) fn scores(self, heights: fn(&[[f64; 3]], &[[f64; 2]]) -> Vec<f64>) -> GroundScores {
+    pub(crate) fn scores(
+        self,
+        heights: impl Fn(&[[f64; 3]], &[[f64; 2]]) -> Vec<f64>,
+    ) -> GroundScores {
         let Self { counts, side, .. } = self;
         let cells = sorted(self.cells);
         let scored = cells.iter().filter(|(_, cell)| cell.is_scored);
