@@ -20,6 +20,7 @@ from survey_files import (
 
 CLOUD = terrain()
 LOCAL = CLOUD["positions"] - CORNER
+ANGLES = np.add(LOCAL / [8e4, 1.1e5, 1], [3.8, 43.5, 0])
 TRAINING = {"density": 5, "ranges": [[0, 0.75], [0, 1], [0.5, 0.5]]}
 DEPTH = 'VERT_CS["Depth",VERT_DATUM["Sea",2005],UNIT["metre",1],AXIS["Depth",DOWN]]'
 GEOCENTRIC = 'GEOCCS["Earth",DATUM["A",SPHEROID["B",6378137,298.25]],PRIMEM["C",0],UNIT["metre",1]]'
@@ -61,9 +62,10 @@ def test_the_scale_of_web_mercator_is_undone(label, northing, scale):
 @pytest.mark.parametrize(
     ("positions", "system", "words"),
     [
-        (np.add(LOCAL / [8e4, 1.1e5, 1], [3.8, 43.5, 0]), DEGREES, "are in degrees"),
-        (np.add(LOCAL / [8e4, 1.1e5, 1], [3.8, 43.5, 0]), None, "seem to be in degrees"),
-        (np.add(LOCAL / [8e4, 1.1e5, 1], [3.8, 43.5, 0]), projected("Site"), "seem to be in deg"),
+        (ANGLES, DEGREES, "are in degrees"),
+        (ANGLES, None, "seem to be in degrees"),
+        (np.vstack([[0, 0, 0], ANGLES[1:]]), None, "seem to be in degrees"),
+        (ANGLES, projected("Site"), "seem to be in deg"),
         (np.add(LOCAL, [6_378_137, 0, 0]), GEOCENTRIC, "geocentric"),
         (np.add(LOCAL, [4_517_591, 0, -4_487_348]), None, "geocentric"),
         (np.add(LOCAL, [6_378_000, 0, 55_000]), None, "geocentric"),

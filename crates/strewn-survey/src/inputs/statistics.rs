@@ -49,7 +49,9 @@ impl Statistics {
         let positions = cloud.positions();
         let chunks = exec::try_map(exec, cloud.len().div_ceil(CHUNK), |chunk| {
             let rows = chunk * CHUNK..cloud.len().min((chunk + 1) * CHUNK);
-            let rows = rows.filter(|&row| !hidden[row] && is_finite(&positions[row]));
+            // Writers put a point with no position at the origin, which would stretch the bounds.
+            let is_placed = |at: &[f64; 3]| is_finite(at) && (at[0] != 0.0 || at[1] != 0.0);
+            let rows = rows.filter(|&row| !hidden[row] && is_placed(&positions[row]));
             let mut coverage = Coverage::default();
             coverage
                 .add(rows.clone().map(|row| filter.convert(positions[row]).map(|v| v * metres)));
