@@ -12,15 +12,16 @@ CRATES = "strewn-py > strewn-cli > strewn-survey > strewn-model strewn-io strewn
 MODULES = {
     "strewn": """conv norm sphere points attention boxes > gemm coords > segment strided
         > element rows > simd > exec > memory > dtype error""",
-    "strewn-io": """raster reader writer > meaning > origin > formats > records colours notes > cloud
-        > attribute names > options output report source stream system > error numbers""",
+    "strewn-io": """raster reader writer > meaning > origin > formats > records colours notes
+        > cloud > attribute names > options output report source stream system > error numbers""",
     "strewn-model": """quantize segment > model > ready runtime > program > ops > sites plans
         > format > features > tiling > progress > error""",
     "strewn-onnx": "ops > operator > context node plans > tensor > api",
-    "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline > outputs report stages
-        > surface > tiles > inputs simulate terrain > observer picture points > error""",
-    "strewn-cli": """evaluate heights info quantize raster segment train voxelize > cluster > model watcher
-        > arguments > report wildcards""",
+    "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline
+        > outputs report stages > surface > tiles > inputs simulate terrain
+        > observer picture points > error""",
+    "strewn-cli": """evaluate heights info quantize raster segment train voxelize
+        > cluster > model watcher > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain
         > command conv io model norm picture points segment sphere strided
         > coords gemm signals > arena arrays threads > errors""",
