@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::source::as_bytes;
-use crate::{Accumulator, Element, Float, Rows};
+use crate::{Accumulator, Element, Float, Result, Rows};
 
 /// The last step of a convolution whose sums are `S`, on `N` channels of a row at a time.
 pub(super) trait Finish<S>: Copy + Sync {
@@ -49,6 +49,18 @@ pub struct Epilogue<'a, S: Element> {
 impl<S: Element> Default for Epilogue<'_, S> {
     fn default() -> Self {
         Self { bias: None, norm: None, residual: None, relu: false }
+    }
+}
+
+impl<S: Element> Epilogue<'_, S> {
+    pub(super) fn check(&self, rows: usize, channels: usize) -> Result<()> {
+        if let Some(residual) = self.residual {
+            residual.expect_shape("the residual", rows, channels)?;
+        }
+        for values in self.norm.into_iter().flatten() {
+            Rows::new(values, 1, values.len())?.expect_shape("the norm", 1, channels)?;
+        }
+        Ok(())
     }
 }
 

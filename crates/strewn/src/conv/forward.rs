@@ -44,12 +44,7 @@ pub fn forward<T: Float, S: SummedIn<T>>(
     out: RowsMut<'_, S>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    if let Some(residual) = epilogue.residual {
-        residual.expect_shape("the residual", map.targets(), weights.outputs())?;
-    }
-    for values in epilogue.norm.into_iter().flatten() {
-        Rows::new(values, 1, values.len())?.expect_shape("the norm", 1, weights.outputs())?;
-    }
+    epilogue.check(map.targets(), weights.outputs())?;
     gather_gemm::<T, _>(Source::of(input), weights, map, epilogue.bias, epilogue, out, exec)
 }
 
@@ -243,7 +238,8 @@ impl<P: Precision> Forward<'_, P> {
             };
         }
         let row_bytes = K::PACKING.widest * K::PACKING.lanes * size_of::<P::Weight>();
-        let parts = depth.div_ceil(PANEL_BYTES / row_bytes).max(1);
+        let parts =
+            if P::MAY_SPLIT_DEPTH { depth.div_ceil(PANEL_BYTES / row_bytes).max(1) } else { 1 };
         let part = depth.div_ceil(parts).next_multiple_of(LINE / size_of::<P::Input>());
         let mut prefetcher = lookahead.over(tile.sources.len() * parts * stride / K::TILE_SUMS);
         let mut batch = Batch::new();

@@ -6,13 +6,18 @@
 //! | Result | Call |
 //! |---|---|
 //! | output | [`forward`] with [`PackedWeights::new`] and the map |
+//! | the same, faster and about as accurate as TF32 | [`forward_int16`] |
 //! | the same in int8 | [`forward_int8`] |
 //! | input gradient | [`forward`] with [`PackedWeights::transposed`] and the transposed map |
-//! | weight gradient | [`weight_gradient`] |
+//! | weight gradient | [`weight_gradient`], or [`weight_gradient_int16`] |
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
 
 mod epilogue;
 mod forward;
+mod int16;
+mod int16_staging;
+#[cfg(test)]
+mod int16_tests;
 mod int8;
 mod output;
 mod source;
@@ -26,6 +31,7 @@ pub use forward::forward;
 pub use int8::{
     Int8Output, Int8Weights, MAX_INT8_TERMS, Rescaling, Residual, forward_int8, to_int8,
 };
-pub use weight_gradient::weight_gradient;
+pub use int16::{Int16Weights, forward_int16};
+pub use weight_gradient::{weight_gradient, weight_gradient_int16};
 
 pub use crate::gemm::{PackedWeights, Weights};

@@ -15,7 +15,7 @@ pub(super) const BATCH: usize = 64;
 
 /// Input channels copied at a time. An odd number of cache lines uses all cache sets, and every
 /// register tile's height divides this many.
-const fn span<T>() -> usize {
+pub(super) const fn span<T>() -> usize {
     3 * LINE / size_of::<T>()
 }
 
@@ -56,13 +56,9 @@ impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
     ) {
         let (depth, first_column) = (self.layout.depth, panels[0].column);
         assert!(pairs.len() <= BATCH);
-        let (first, last) = (panels[0], panels[panels.len() - 1]);
-        let upcoming = &mut Upcoming {
-            pairs: next,
-            per_step: next.len().div_ceil(sums.len().div_ceil(TALL * L::PANEL * L::LANES)),
-            starts: [&self.matrices[0][first.input..], &self.matrices[1][first.output..]],
-            lens: [last.input + depth - first.input, last.output + last.channels - first.output],
-        };
+        let tile_sums = TALL * L::PANEL * L::LANES;
+        let upcoming =
+            &mut Upcoming::new(self.matrices, next, panels, depth, sums.len().div_ceil(tile_sums));
         for group in panels.chunk_by(|one, other| one.input == other.input) {
             for first in (0..depth).step_by(span::<T>()) {
                 let channels = span::<T>().min(depth - first);
@@ -77,7 +73,7 @@ impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
                             copy_rows(from, pairs, 1, width, gradients, width);
                         }
                         let (inputs, gradients) = (self.inputs.as_ptr(), gradients.as_ptr());
-                        let staged = Staged { inputs, gradients, pairs: pairs.len() };
+                        let staged = Staged { inputs, gradients, depth: pairs.len() };
                         // SAFETY: both copies have room for a batch, and `sums` has a span or less.
                         unsafe { staged.add_to_panel::<L, ROWS, VECTORS>(lanes, sums, upcoming) };
                     });
@@ -127,7 +123,7 @@ fn copy_last_values<S: Element>(from: &[S], to: &mut [S::Wide]) {
 }
 
 /// The rows of the next batch, fetched a few with each register tile so that none waits for them.
-struct Upcoming<'a, T> {
+pub(super) struct Upcoming<'a, T> {
     pairs: &'a [RowPair],
     per_step: usize,
     /// Each matrix from the first channel wanted, and how many are wanted.
@@ -135,9 +131,27 @@ struct Upcoming<'a, T> {
     lens: [usize; 2],
 }
 
-impl<T> Upcoming<'_, T> {
+impl<'a, T> Upcoming<'a, T> {
+    /// What these panels read of `pairs`, to be fetched in about so many `steps`.
     #[inline(always)]
-    fn fetch_some(&mut self) {
+    pub(super) fn new(
+        matrices: [&'a [T]; 2],
+        pairs: &'a [RowPair],
+        panels: &[Panel],
+        depth: usize,
+        steps: usize,
+    ) -> Self {
+        let (first, last) = (panels[0], panels[panels.len() - 1]);
+        Self {
+            pairs,
+            per_step: pairs.len().div_ceil(steps),
+            starts: [&matrices[0][first.input..], &matrices[1][first.output..]],
+            lens: [last.input + depth - first.input, last.output + last.channels - first.output],
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn fetch_some(&mut self) {
         let (now, later) = self.pairs.split_at(self.per_step.min(self.pairs.len()));
         for pair in now {
             prefetch_row(self.starts[0].as_ptr().wrapping_add(pair[0]), self.lens[0]);
@@ -149,10 +163,10 @@ impl<T> Upcoming<'_, T> {
 
 /// A few channels of the staged inputs, times a staged panel of gradients.
 #[derive(Clone, Copy)]
-struct Staged<T> {
-    inputs: *const T,
-    gradients: *const T,
-    pairs: usize,
+pub(super) struct Staged<T> {
+    pub(super) inputs: *const T,
+    pub(super) gradients: *const T,
+    pub(super) depth: usize,
 }
 
 impl<T: Copy> Staged<T> {
@@ -215,7 +229,7 @@ impl<T: Copy> Staged<T> {
 impl<T: Copy> Operands<T> for Staged<T> {
     #[inline(always)]
     fn depth(self) -> usize {
-        self.pairs
+        self.depth
     }
 
     #[inline(always)]

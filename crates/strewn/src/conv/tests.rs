@@ -14,19 +14,19 @@ use crate::simd::TileShape::{self, Avx2, Avx512, Neon, Sse2};
 use crate::{Float, Rows, RowsMut};
 
 #[derive(Debug, Clone, Copy)]
-struct Layer {
-    sources: usize,
-    targets: usize,
-    volume: usize,
-    groups: usize,
-    depth: usize,
-    group_outputs: usize,
+pub(super) struct Layer {
+    pub(super) sources: usize,
+    pub(super) targets: usize,
+    pub(super) volume: usize,
+    pub(super) groups: usize,
+    pub(super) depth: usize,
+    pub(super) group_outputs: usize,
     /// The chance in percent that a target has a pair at an offset.
-    density: u64,
-    seed: u64,
+    pub(super) density: u64,
+    pub(super) seed: u64,
 }
 
-fn layers() -> impl Strategy<Value = Layer> {
+pub(super) fn layers() -> impl Strategy<Value = Layer> {
     let width = || prop_oneof![1..10usize, Just(16), Just(20), Just(32), Just(64), 10..105usize];
     let rows = || prop_oneof![0..14usize, 14..600usize];
     let groups = prop_oneof![3 => Just(1usize), 1 => 2..4usize];
@@ -44,13 +44,13 @@ fn layers() -> impl Strategy<Value = Layer> {
     )
 }
 
-fn next(state: &mut u64) -> u64 {
+pub(super) fn next(state: &mut u64) -> u64 {
     *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
     *state >> 33
 }
 
 /// At each offset, some targets read their own number moved by a random amount.
-fn random_pairs(layer: Layer, state: &mut u64) -> Pairs {
+pub(super) fn random_pairs(layer: Layer, state: &mut u64) -> Pairs {
     let mut pairs = Pairs::default();
     for offset in 0..layer.volume as u32 {
         let moved = next(state) as usize;
@@ -112,7 +112,7 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
 
     let (panels, mut out) =
         (Panels::new::<T>(shape, inputs, outputs, groups)?, vec![T::TOP; dw.len()]);
-    with_panels(input, gradient, &map, &panels, &mut out, exec)?;
+    with_panels(input, gradient, &map, &panels, None, &mut out, exec)?;
     assert_eq!(out, dw);
     Ok(())
 }
@@ -204,7 +204,7 @@ fn many_tiles_and_partial_sums_match_a_naive_loop() -> crate::Result<()> {
 }
 
 #[test]
-fn layers_deeper_than_a_cached_panel_match_a_naive_loop() -> crate::Result<()> {
+pub(super) fn layers_deeper_than_a_cached_panel_match_a_naive_loop() -> crate::Result<()> {
     for (groups, depth, group_outputs) in [(1, 531, 9), (2, 277, 41), (3, 0, 5)] {
         let (sources, targets, volume, density, seed) = (70, 103, 2, 95, 3);
         let layer = Layer { sources, targets, volume, groups, depth, group_outputs, density, seed };

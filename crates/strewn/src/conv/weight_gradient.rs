@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::int16_staging::{self, Int16Stage, Shortcut};
 use super::staging::{BATCH, RowPair, Stage};
 use crate::coords::KernelMap;
 use crate::exec::{self, Chunks, Executor, SharedMut};
+use crate::gemm::int16::{self, Int16};
 use crate::gemm::{Panel, Panels, check_len};
 use crate::simd::{Kernel, Lanes, TileShape};
 use crate::{Element, Float, Result, Rows};
@@ -13,6 +15,8 @@ use crate::{Element, Float, Result, Rows};
 /// it is lost in the noise.
 const PAIRS_PER_OFFSET_AND_PARTIAL: usize = 1024;
 const MAX_PARTIALS: usize = 64;
+/// In a narrower layer, converting each pair to int16 costs more than it saves.
+const FEWEST_CHANNELS: usize = 48;
 
 /// Overwrites `out`, of shape (offsets, input channels / groups, output channels), with the
 /// gradient of [`forward`](super::forward) in its weights. Half types are summed in `f32`.
@@ -29,14 +33,52 @@ pub fn weight_gradient<S: Element<Wide: Float>>(
 ) -> Result<()> {
     let shape = TileShape::native();
     let panels = Panels::new::<S::Wide>(shape, input.width(), output_gradient.width(), groups)?;
-    with_panels(input, output_gradient, map, &panels, out, exec)
+    with_panels(input, output_gradient, map, &panels, None, out, exec)
 }
+
+/// As [`weight_gradient`], with products in int16 where that is faster and about as accurate as
+/// TF32.
+///
+/// # Errors
+/// As for [`weight_gradient`].
+pub fn weight_gradient_int16<S: Element<Wide = f32>>(
+    input: Rows<'_, S>,
+    output_gradient: Rows<'_, S>,
+    map: &KernelMap,
+    groups: usize,
+    out: &mut [f32],
+    exec: &dyn Executor,
+) -> Result<()> {
+    let shape = TileShape::native();
+    let is_wide = input.width().min(output_gradient.width()) >= FEWEST_CHANNELS;
+    if !(is_wide && groups == 1 && int16::is_available(shape)) {
+        return weight_gradient(input, output_gradient, map, groups, out, exec);
+    }
+    in_int16(input, output_gradient, map, shape, out, exec)
+}
+
+pub(super) fn in_int16<S: Element<Wide = f32>>(
+    input: Rows<'_, S>,
+    gradient: Rows<'_, S>,
+    map: &KernelMap,
+    shape: TileShape,
+    out: &mut [f32],
+    exec: &dyn Executor,
+) -> Result<()> {
+    let panels = Panels::new::<Int16>(shape, input.width(), gradient.width(), 1)?;
+    let stage = || Ok(Box::new(Int16Stage::new([input.data(), gradient.data()], &panels)?) as _);
+    with_panels(input, gradient, map, &panels, Some(&stage), out, exec)
+}
+
+/// Makes a thread's [`Shortcut`].
+type NewShortcut<'a, T> = dyn Fn() -> Result<Box<dyn Shortcut<T> + 'a>> + Sync + 'a;
 
 pub(super) fn with_panels<S: Element<Wide: Float>>(
     input: Rows<'_, S>,
     gradient: Rows<'_, S>,
     map: &KernelMap,
     panels: &Panels,
+    shortcut: Option<&NewShortcut<'_, S::Wide>>,
     out: &mut [S::Wide],
     exec: &dyn Executor,
 ) -> Result<()> {
@@ -52,7 +94,16 @@ pub(super) fn with_panels<S: Element<Wide: Float>>(
     let mut partials =
         exec::aligned_zeros(exec, parts.count() * map.volume(), panels.matrix_len())?;
     let sums = SharedMut::new(&mut partials);
-    panels.shape.run(WeightGradient { input, gradient, map, panels, parts, sums, exec })?;
+    panels.shape.run(WeightGradient {
+        input,
+        gradient,
+        map,
+        panels,
+        shortcut,
+        parts,
+        sums,
+        exec,
+    })?;
     merge(&partials, panels, map.volume(), out, exec);
     Ok(())
 }
@@ -85,11 +136,12 @@ fn merge<T: Float>(
 }
 
 /// Built only by [`with_panels`], whose checks the unsafe blocks below rely on.
-struct WeightGradient<'a, S: Element> {
+struct WeightGradient<'a, 'b, S: Element> {
     input: Rows<'a, S>,
     gradient: Rows<'a, S>,
     map: &'a KernelMap,
     panels: &'a Panels,
+    shortcut: Option<&'a NewShortcut<'b, S::Wide>>,
     /// The tiles of each partial sum.
     parts: Chunks,
     /// For each partial sum, a packed matrix for each offset.
@@ -104,22 +156,25 @@ struct Task<'a> {
     offsets: Range<usize>,
 }
 
-impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, S> {
+impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, '_, S> {
     type Output = Result<()>;
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
         // Offsets and columns are independent, so their cuts may follow the thread count.
         let wanted = (10 * (self.exec.threads() - 1)).div_ceil(self.parts.count().max(1));
         let offsets = Chunks::at_most(self.map.volume(), wanted);
-        let blocks = Chunks::at_most(self.panels.list.len(), wanted / offsets.count());
+        // A shortcut takes or leaves all columns of a batch together.
+        let cuts = if self.shortcut.is_some() { 1 } else { wanted / offsets.count() };
+        let blocks = Chunks::at_most(self.panels.list.len(), cuts);
         let parts = self.parts.count();
         let scratch = || {
             let matrices = [self.input.data(), self.gradient.data()];
             let stage = Stage::new(matrices, self.panels, blocks.size() * L::WIDEST * L::LANES)?;
-            Ok((stage, vec![Vec::new(); offsets.size()]))
+            let shortcut = self.shortcut.map(|new| new()).transpose()?;
+            Ok((stage, shortcut, vec![Vec::new(); offsets.size()]))
         };
         let tasks = parts * offsets.count() * blocks.count();
-        exec::try_for_each_with(self.exec, tasks, scratch, |(stage, waiting), task| {
+        exec::try_for_each_with(self.exec, tasks, scratch, |(stage, shortcut, waiting), task| {
             let (part, rest) = (task % parts, task / parts);
             let panels = &self.panels.list[blocks.range(rest % blocks.count())];
             // A kernel's centre is its middle offset and has the most pairs, so it goes first.
@@ -130,15 +185,20 @@ impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, S> {
             let mut sums: Vec<_> =
                 task.offsets.clone().map(|at| own(self.sums_of(&task, at))).collect();
             // A batch is summed only when the next is known, to be fetched in the meantime.
-            let (mut held, mut held_offset) = (Vec::with_capacity(BATCH), 0);
+            let (mut held, mut held_offset) = (Vec::with_capacity(BATCH), task.offsets.start);
             self.for_each_batch(&task, waiting, &mut |offset, next| {
-                if !held.is_empty() {
-                    let sums = &mut *sums[held_offset - task.offsets.start];
-                    lanes.enter(
-                        #[inline(always)]
-                        // SAFETY: the lanes are those of the panels' shape.
-                        || unsafe { stage.add(lanes, &held, next, panels, sums) },
-                    );
+                let sums = &mut *sums[held_offset - task.offsets.start];
+                if !held.is_empty()
+                    && !shortcut.as_mut().is_some_and(|own| own.try_add(&held, next, sums))
+                {
+                    for (number, pairs) in held.chunks(BATCH).enumerate() {
+                        let next = next.chunks(BATCH).nth(number).unwrap_or_default();
+                        lanes.enter(
+                            #[inline(always)]
+                            // SAFETY: the lanes are those of the panels' shape.
+                            || unsafe { stage.add(lanes, pairs, next, panels, sums) },
+                        );
+                    }
                 }
                 next.clone_into(&mut held);
                 held_offset = offset;
@@ -148,7 +208,7 @@ impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, S> {
     }
 }
 
-impl<S: Element> WeightGradient<'_, S> {
+impl<S: Element> WeightGradient<'_, '_, S> {
     /// Calls `take(offset, pairs)` whenever an offset has a full batch, then with each offset's
     /// rest, and last with no pairs.
     fn for_each_batch(
@@ -158,6 +218,7 @@ impl<S: Element> WeightGradient<'_, S> {
         take: &mut dyn FnMut(usize, &[RowPair]),
     ) {
         let (inputs, outputs) = (self.input.width(), self.gradient.width());
+        let size = if self.shortcut.is_some() { int16_staging::BATCH } else { BATCH };
         for number in self.parts.range(task.part) {
             let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
             for (offset, pairs) in self.map.groups(tile) {
@@ -169,8 +230,8 @@ impl<S: Element> WeightGradient<'_, S> {
                 rows.extend(members.map(|(&source, &slot)| {
                     [source as usize * inputs, targets[usize::from(slot)] as usize * outputs]
                 }));
-                rows.chunks_exact(BATCH).for_each(|batch| take(offset, batch));
-                rows.drain(..rows.len() / BATCH * BATCH);
+                rows.chunks_exact(size).for_each(|batch| take(offset, batch));
+                rows.drain(..rows.len() / size * size);
             }
         }
         for (offset, rows) in task.offsets.clone().zip(waiting).filter(|(_, rows)| !rows.is_empty())

@@ -1,10 +1,12 @@
 //! Register tiles and packed weights: the arithmetic of every matrix product.
 //!
 //! A number type is a [`Precision`], and a [`Microkernel`] for each instruction set. `floats.rs`
-//! has `f32` and `f64`, and `int8/` has int8. All share the packing and the convolution's loop.
+//! has `f32` and `f64`, `int16/` and `int8/` the integers. All share the packing and the
+//! convolution's loop.
 
 mod batch;
 mod floats;
+pub(crate) mod int16;
 pub(crate) mod int8;
 mod lookahead;
 mod packing;

@@ -13,10 +13,10 @@ use crate::simd::TileShape;
 #[derive(Debug, Clone, Copy)]
 pub struct Weights<'a, T> {
     values: &'a [T],
-    volume: usize,
-    inputs: usize,
-    outputs: usize,
-    groups: usize,
+    pub(crate) volume: usize,
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
+    pub(crate) groups: usize,
     /// How far apart offsets, input channels and output channels lie.
     strides: [usize; 3],
 }
@@ -91,7 +91,8 @@ impl<T: Float> PackedWeights<T> {
 }
 
 impl<T> PackedWeights<T> {
-    pub(crate) fn pack<P: Precision<Weight = T>>(
+    /// Lays the weights out for the microkernel of `P`.
+    pub(crate) fn pack<P: Precision>(
         weights: Weights<'_, T>,
         transpose: bool,
         shape: TileShape,

@@ -10,6 +10,8 @@ pub(crate) trait Precision: Sized {
     type Input: Pod + Send + Sync;
     type Weight: Pod + Send + Sync;
     type Sum: Pod + Send + Sync;
+    /// Whether a deep panel may be taken in several steps.
+    const MAY_SPLIT_DEPTH: bool = true;
 
     /// Runs `job` with the processor's microkernel for registers of this shape.
     fn dispatch<J: Job<Self>>(shape: TileShape, job: J) -> J::Output;

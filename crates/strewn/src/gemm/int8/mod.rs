@@ -7,7 +7,7 @@
 mod neon;
 mod plain;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+pub(super) mod x86;
 
 use super::batch::{Gathered, RegisterTile};
 use super::tile::SHORT;
@@ -52,7 +52,7 @@ impl Precision for Int8 {
 ///
 /// # Safety
 /// A `Vector` must be `LANES` sums, or as many groups of four bytes, and any bits must be valid.
-unsafe trait DotProduct: Copy + Sync {
+pub(super) unsafe trait DotProduct: Copy + Sync {
     type Vector: Copy;
     const LANES: usize = size_of::<Self::Vector>() / size_of::<i32>();
     /// The most vectors in a row of a register tile.

@@ -10,11 +10,11 @@ macro_rules! dots {
     ($name:ident, [$($feature:tt),+], $is_allowed:expr, $vector:ty, $widest:literal, $splat:ident,
         |$sums:ident, $inputs:ident, $weights:ident| { $($dot:tt)+ }) => {
         #[derive(Clone, Copy)]
-        pub(super) struct $name(());
+        pub(in crate::gemm) struct $name(());
 
         impl $name {
             /// It is used only once it has passed a test on this very processor.
-            pub(super) fn detect() -> Option<Self> {
+            pub(in crate::gemm) fn detect() -> Option<Self> {
                 static WORKS: OnceLock<bool> = OnceLock::new();
                 let works = || $is_allowed $(&& is_x86_feature_detected!($feature))+ && is_exact(Self(()));
                 WORKS.get_or_init(works).then_some(Self(()))
@@ -72,13 +72,13 @@ fn dot_in_order(mut sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i
     sums
 }
 
-dots!(Avx2, ["avx2"], true, __m256i, 3, _mm256_set1_epi32, |sums, inputs, weights| {
+dots!(Avx2, ["avx2", "fma"], true, __m256i, 3, _mm256_set1_epi32, |sums, inputs, weights| {
     dot_in_order(sums, inputs, weights)
 });
 
 dots!(
     Vnni256,
-    ["avx2", "avxvnni"],
+    ["avx2", "fma", "avxvnni"],
     !is_capped(),
     __m256i,
     3,
