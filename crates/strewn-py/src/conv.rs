@@ -1,33 +1,39 @@
 //! Convolution and its weight gradient.
 
 use pyo3::prelude::*;
+use strewn::DType;
 use strewn::conv::{self, Epilogue};
 
 use crate::arrays::{Array, Output, with_features};
 use crate::coords::KernelMap;
-use crate::gemm::{Kernel, PackedWeights, packer};
+use crate::gemm::{Kernel, PackedWeights, pack};
 use crate::threads::run;
 
 crate::exports!(convolve, convolve_packed, weight_gradient);
 
+/// As `with_features`, for the types that int16 serves.
+macro_rules! with_f32_sums {
+    ($array:expr, $stored:ident => $work:expr) => {
+        with_features!(@ $array.dtype, $stored, T, $work, DType::BF16 => strewn::bf16, _ => f32)
+    };
+}
+
 /// Packs the kernel as `pack_weights` does, for this call alone.
 #[pyfunction]
+#[pyo3(signature = (input, kernel, bias, map, groups, transpose, out, int16 = false))]
+#[expect(clippy::too_many_arguments, reason = "they are the kernel's own")]
 fn convolve(
     input: Array<'_>,
     kernel: Kernel<'_>,
     bias: Option<Array<'_>>,
-    map: &Bound<'_, KernelMap>,
+    map: &KernelMap,
     groups: usize,
     transpose: bool,
-    mut out: Output<'_>,
+    out: Output<'_>,
+    int16: bool,
 ) -> PyResult<()> {
-    let (py, map) = (map.py(), &map.get().0);
-    with_features!(input, S, T => {
-        let (input, pack, out) = (input.rows::<S>()?, packer::<T>(&kernel, groups, transpose)?, out.rows()?);
-        let bias = bias.as_ref().map(Array::values).transpose()?;
-        let epilogue = Epilogue { bias, ..Epilogue::default() };
-        run(py, |exec| conv::forward(input, &pack(exec)?, map, epilogue, out, exec))
-    })
+    let weights = pack(&kernel, groups, transpose, int16)?;
+    convolve_packed(input, &weights, map, bias, None, false, out, None)
 }
 
 /// Adds the bias, applies the `norm`, adds the residual, and then with `relu` clamps at zero.
@@ -44,29 +50,42 @@ fn convolve_packed(
     mut out: Output<'_>,
     norm: Option<Array<'_>>,
 ) -> PyResult<()> {
-    with_features!(input, S, T => {
-        let (rows, weights, out) = (input.rows::<S>()?, weights.typed::<T>()?, out.rows()?);
-        let epilogue = Epilogue {
-            bias: bias.as_ref().map(Array::values).transpose()?,
-            norm: norm.as_ref().map(Array::three_rows).transpose()?,
-            residual: residual.as_ref().map(Array::rows).transpose()?,
-            relu,
-        };
-        run(input.py(), |exec| conv::forward(rows, weights, &map.0, epilogue, out, exec))
-    })
+    macro_rules! forward {
+        ($forward:path, $stored:ty, $weights:expr) => {{
+            let (rows, weights, out) = (input.rows::<$stored>()?, $weights, out.rows()?);
+            let epilogue = Epilogue {
+                bias: bias.as_ref().map(Array::values).transpose()?,
+                norm: norm.as_ref().map(Array::three_rows).transpose()?,
+                residual: residual.as_ref().map(Array::rows).transpose()?,
+                relu,
+            };
+            run(input.py(), |exec| $forward(rows, weights, &map.0, epilogue, out, exec))
+        }};
+    }
+    match weights.int16() {
+        Some(weights) => with_f32_sums!(input, S => forward!(conv::forward_int16, S, weights)),
+        None => with_features!(input, S, T => forward!(conv::forward, S, weights.typed::<T>()?)),
+    }
 }
 
 #[pyfunction]
+#[pyo3(signature = (input, gradient, map, groups, out, int16 = false))]
 fn weight_gradient(
-    py: Python<'_>,
     input: Array<'_>,
     gradient: Array<'_>,
     map: &KernelMap,
     groups: usize,
     mut out: Output<'_>,
+    int16: bool,
 ) -> PyResult<()> {
-    with_features!(input, S, T => {
-        let (input, gradient, out) = (input.rows::<S>()?, gradient.rows()?, out.values::<T>()?);
-        run(py, |exec| conv::weight_gradient(input, gradient, &map.0, groups, out, exec))
-    })
+    macro_rules! sum {
+        ($sum:path, $stored:ty) => {{
+            let (rows, gradient, out) = (input.rows::<$stored>()?, gradient.rows()?, out.values()?);
+            run(input.py(), |exec| $sum(rows, gradient, &map.0, groups, out, exec))
+        }};
+    }
+    if int16 {
+        return with_f32_sums!(input, S => sum!(conv::weight_gradient_int16, S));
+    }
+    with_features!(input, S, T => sum!(conv::weight_gradient, S))
 }

@@ -4,11 +4,11 @@ use std::any::Any;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use strewn::conv::{self, Weights};
-use strewn::exec::Executor;
+use strewn::conv::{self, Int16Weights, Weights};
 use strewn::{DType, Float};
 
 use crate::arrays::{Array, with_float};
+use crate::errors::Raise;
 use crate::threads::run;
 
 crate::exports!(pack_weights; PackedWeights);
@@ -18,6 +18,10 @@ crate::exports!(pack_weights; PackedWeights);
 pub(crate) struct PackedWeights(Box<dyn Any + Send + Sync>, DType);
 
 impl PackedWeights {
+    pub(crate) fn int16(&self) -> Option<&Int16Weights> {
+        self.0.downcast_ref()
+    }
+
     pub(crate) fn typed<T: Float>(&self) -> PyResult<&conv::PackedWeights<T>> {
         let differs = || format!("the weights are {}, but must be {}", self.1, T::DTYPE);
         self.0.downcast_ref().ok_or_else(|| PyTypeError::new_err(differs()))
@@ -39,31 +43,48 @@ impl<'py> Kernel<'py> {
     }
 }
 
-/// What packs `kernel` once the interpreter is released.
-pub(crate) fn packer<'a, T: Float>(
-    kernel: &'a Kernel<'_>,
-    groups: usize,
-    transpose: bool,
-) -> PyResult<impl Fn(&dyn Executor) -> strewn::Result<conv::PackedWeights<T>> + use<'a, T>> {
+fn weights<'a, T: Float>(kernel: &'a Kernel<'_>, groups: usize) -> PyResult<Weights<'a, T>> {
     let (volume, depth, outputs, is_plain) = match (kernel, kernel.array().shape()) {
         (Kernel::Plain(_), &[volume, depth, outputs]) => (volume, depth, outputs, true),
         (_, &[outputs, volume, depth]) => (volume, depth, outputs, false),
         _ => return Err(PyValueError::new_err("the kernel must have three axes")),
     };
-    let (values, inputs) = (kernel.array().values::<T>()?, depth.saturating_mul(groups));
-    let pack = if transpose { conv::PackedWeights::transposed } else { conv::PackedWeights::new };
-    Ok(move |exec: &dyn Executor| {
-        let weights = Weights::grouped(values, volume, inputs, outputs, groups)?;
-        pack(if is_plain { weights } else { weights.outputs_first() }, exec)
+    let values = kernel.array().values::<T>()?;
+    let inputs = depth.saturating_mul(groups);
+    let weights =
+        Weights::grouped(values, volume, inputs, outputs, groups).map_err(Raise::raise)?;
+    Ok(if is_plain { weights } else { weights.outputs_first() })
+}
+
+pub(crate) fn pack(
+    kernel: &Kernel<'_>,
+    groups: usize,
+    transpose: bool,
+    int16: bool,
+) -> PyResult<PackedWeights> {
+    let array = kernel.array();
+    if int16 {
+        let weights = weights(kernel, groups)?;
+        if let Some(packed) = run(array.py(), |exec| Int16Weights::new(weights, transpose, exec))? {
+            return Ok(PackedWeights(Box::new(packed), array.dtype));
+        }
+    }
+    with_float!(array, T => {
+        let weights = weights::<T>(kernel, groups)?;
+        let pack = if transpose { conv::PackedWeights::transposed } else { conv::PackedWeights::new };
+        Ok(PackedWeights(Box::new(run(array.py(), |exec| pack(weights, exec))?), array.dtype))
     })
 }
 
-/// With `transpose`, each offset's matrix is transposed, as the input gradient needs.
+/// With `transpose`, each offset's matrix is transposed, as the input gradient needs. With `int16`,
+/// a float32 kernel is packed for that if it gains from it.
 #[pyfunction]
-fn pack_weights(kernel: Kernel<'_>, groups: usize, transpose: bool) -> PyResult<PackedWeights> {
-    let array = kernel.array();
-    with_float!(array, T => {
-        let packed = run(array.py(), packer::<T>(&kernel, groups, transpose)?)?;
-        Ok(PackedWeights(Box::new(packed), array.dtype))
-    })
+#[pyo3(signature = (kernel, groups, transpose, int16 = false))]
+fn pack_weights(
+    kernel: Kernel<'_>,
+    groups: usize,
+    transpose: bool,
+    int16: bool,
+) -> PyResult<PackedWeights> {
+    pack(&kernel, groups, transpose, int16)
 }

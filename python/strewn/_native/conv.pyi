@@ -11,6 +11,7 @@ def convolve(
     groups: int,
     transpose: bool,
     out: ndarray,
+    int16: bool = False,
 ) -> None: ...
 def convolve_packed(
     input: ndarray,
@@ -23,5 +24,10 @@ def convolve_packed(
     norm: ndarray | None = None,
 ) -> None: ...
 def weight_gradient(
-    input: ndarray, gradient: ndarray, map: KernelMap, groups: int, out: ndarray
+    input: ndarray,
+    gradient: ndarray,
+    map: KernelMap,
+    groups: int,
+    out: ndarray,
+    int16: bool = False,
 ) -> None: ...

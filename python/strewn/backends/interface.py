@@ -129,8 +129,18 @@ class Convolution(Protocol[_GivenPairs]):
     ) -> Tensor:
         """`out[target] = bias + sum(features[source] @ kernel[offset])`, or with its transpose."""
 
-    def prepare(self, kernel: Tensor, bias: Tensor | None, groups: int, dtype: torch.dtype) -> Any:
-        """A copy of a layer's weights, as `convolve_fused` takes them for features of `dtype`."""
+    def prepare(
+        self,
+        kernel: Tensor,
+        bias: Tensor | None,
+        groups: int,
+        dtype: torch.dtype,
+        pairs: _GivenPairs | None = None,
+    ) -> Any:
+        """A copy of a layer's weights, as `convolve_fused` takes them for features of `dtype`.
+
+        `pairs` tells how much work they will do, by which a back end may choose their form.
+        """
 
     def convolve_fused(
         self,

@@ -157,7 +157,7 @@ class PackedConvolution(NamedTuple):
             return None
         backend = select("convolution", features.device)
         shift = None if bias is None else bias.reshape(-1)
-        prepared = backend.prepare(kernel, shift, groups, features.dtype)
+        prepared = backend.prepare(kernel, shift, groups, features.dtype, pairs)
         return PackedConvolution(prepared, neighbours, torch.Size((pairs.targets, outputs)))
 
     def apply(

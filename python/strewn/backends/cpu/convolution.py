@@ -10,6 +10,19 @@ from strewn import _native
 from strewn._native import KernelMap
 from strewn.backends.tensors import empty, packed, stored, stored_type, view, wide, wide_type
 
+# With fewer pairs for each offset, converting the weights costs more than int16 saves.
+_INT16_PAIRS = 128
+
+
+def _allows_int16(dtype: torch.dtype, pairs: KernelMap | None) -> bool:
+    """Whether the products may be as rough as TF32, and are enough to gain from that."""
+    if dtype is torch.float64 or (pairs and pairs.pair_count < _INT16_PAIRS * pairs.volume):
+        return False
+    try:
+        return dtype is not torch.float32 or torch.get_float32_matmul_precision() != "highest"
+    except RuntimeError:  # The setting was made for each back end, as it can be from torch 2.9.
+        return torch.backends.mkldnn.matmul.fp32_precision in ("tf32", "bf16")  # type: ignore[attr-defined]
+
 
 def _as_stored(kernel: Tensor) -> np.ndarray | tuple[np.ndarray]:
     """Packing also reads a kernel that is kept with its outputs first, which spares a copy."""
@@ -30,14 +43,21 @@ def convolve(
     width = kernel.shape[1] * groups if transpose else kernel.shape[2]
     out = empty((pairs.targets, width), stored_type(features.dtype))
     shift = None if bias is None else wide(bias)
+    int16 = _allows_int16(features.dtype, pairs)
     _native.convolve(
-        stored(features), _as_stored(kernel), shift, pairs, groups, transpose, view(out)
+        stored(features), _as_stored(kernel), shift, pairs, groups, transpose, view(out), int16
     )
     return out if out.dtype is features.dtype else out.to(features.dtype)
 
 
-def prepare(kernel: Tensor, bias: Tensor | None, groups: int, dtype: torch.dtype) -> Any:
-    weights = _native.pack_weights(_as_stored(kernel), groups, False)
+def prepare(
+    kernel: Tensor,
+    bias: Tensor | None,
+    groups: int,
+    dtype: torch.dtype,
+    pairs: KernelMap | None = None,
+) -> Any:
+    weights = _native.pack_weights(_as_stored(kernel), groups, False, _allows_int16(dtype, pairs))
     return weights, None if bias is None else wide(bias).copy(), kernel.shape[2]
 
 
@@ -60,5 +80,6 @@ def convolve_fused(
 def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups: int) -> Tensor:
     shape = (pairs.volume, features.shape[1] // groups, gradient.shape[1])
     out = empty(shape, wide_type(features.dtype))
-    _native.weight_gradient(stored(features), stored(gradient), pairs, groups, view(out))
+    int16 = _allows_int16(features.dtype, pairs)
+    _native.weight_gradient(stored(features), stored(gradient), pairs, groups, view(out), int16)
     return out

@@ -50,7 +50,13 @@ def convolve(
     return out
 
 
-def prepare(kernel: Tensor, bias: Tensor | None, groups: int, dtype: torch.dtype) -> Any:
+def prepare(
+    kernel: Tensor,
+    bias: Tensor | None,
+    groups: int,
+    dtype: torch.dtype,
+    pairs: KernelMap | None = None,
+) -> Any:
     return (
         kernel.detach().to(dtype, copy=True),
         None if bias is None else wide(bias).clone(),
