@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use strewn::conv::Int16Weights;
 use strewn::exec::Executor;
 use strewn::{Element, Rows};
 
@@ -72,7 +73,7 @@ impl Model {
         let weights = matrices.into_iter().map(|each| Matrices::pack(each, exec));
         let (output_names, grids) =
             graph.outputs.into_iter().map(|each| (each.name, each.dense)).unzip();
-        Ok(Self {
+        let mut model = Self {
             schedule: Schedule::new(program),
             weights: weights.collect::<Result<_>>()?,
             channels: graph.channels,
@@ -83,7 +84,9 @@ impl Model {
             terrain,
             version,
             checksum,
-        })
+        };
+        model.allow_int16(model.terrain.is_some(), exec)?;
+        Ok(model)
     }
 
     fn read_terrain(mut bytes: &[u8], exec: &dyn Executor) -> Result<Box<Self>> {
@@ -138,6 +141,20 @@ impl Model {
     /// Whether it multiplies in int8, as one from [`Calibration`](crate::Calibration) does.
     pub fn is_quantized(&self) -> bool {
         self.schedule.program.steps.iter().any(|step| matches!(step.role, Role::Int8Gemm))
+    }
+
+    /// Sets whether wide layers multiply in int16, which is faster and errs by about 10⁻⁴. Results
+    /// still have the same bits in tiles and at any thread count. When a model is opened, they do
+    /// only if it has a [terrain network](Self::terrain).
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn allow_int16(&mut self, is_allowed: bool, exec: &dyn Executor) -> Result<()> {
+        for layer in &mut self.weights {
+            let converted = is_allowed.then(|| Int16Weights::from_packed(&layer.weights, exec));
+            layer.int16 = converted.transpose()?.flatten();
+        }
+        self.terrain.as_mut().map_or(Ok(()), |terrain| terrain.allow_int16(is_allowed, exec))
     }
 
     /// Runs the network. Each row of `coordinates` is a batch number and a position in voxels, in

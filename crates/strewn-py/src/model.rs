@@ -39,8 +39,14 @@ pub(crate) struct Model {
 #[pymethods]
 impl Model {
     #[staticmethod]
-    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        run(py, |exec| strewn_model::Model::open(&path, exec).map_err(about(&path))).map(Self::new)
+    #[pyo3(signature = (path, int16 = None))]
+    fn open(py: Python<'_>, path: PathBuf, int16: Option<bool>) -> PyResult<Self> {
+        let mut model =
+            run(py, |exec| strewn_model::Model::open(&path, exec).map_err(about(&path)))?;
+        if let Some(is_allowed) = int16 {
+            run(py, |exec| model.allow_int16(is_allowed, exec))?;
+        }
+        Ok(Self::new(model))
     }
 
     #[staticmethod]

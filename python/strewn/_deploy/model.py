@@ -147,12 +147,17 @@ def _matrix(values: ArrayLike, name: str) -> np.ndarray:
     return matrix
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str], *, precision: str | None = None) -> Model:
     """Open a file that `strewn.export` wrote, or the ready model by its name, "airborne".
 
     This needs no PyTorch, and runs no code from the file.
 
     Raises OSError if the file cannot be read, and ValueError if it is not a model, is damaged, or
     is of a later format version.
+
+    With `precision="high"`, wide layers multiply in int16, which is faster and errs by about 1e-4.
+    That is the default for a model with a terrain network, and "highest" for any other.
     """
-    return Model(_native.Model.open(path))
+    if precision not in (None, "highest", "high"):
+        raise ValueError(f"the precision is {precision!r}, but must be 'highest' or 'high'")
+    return Model(_native.Model.open(path, None if precision is None else precision == "high"))

@@ -105,11 +105,18 @@ impl<'a> Context<'a> {
 
     /// A GEMM over the plan's pairs, with all that was fused into it.
     pub(super) fn multiply(&mut self, matrices: usize) -> Result<()> {
-        let Packed { weights, bias } = &self.weights[matrices];
+        let Packed { weights, int16, bias } = &self.weights[matrices];
         let residual = self.inputs.get(1).map(|residual| residual.floats());
         let epilogue =
             Epilogue { bias: bias.as_deref(), norm: None, residual, relu: self.step.relu };
-        conv::forward(self.input(0), weights, self.plan().pairs(), epilogue, self.out(), self.exec)
+        let input = self.input(0);
+        let pairs = self.plan().pairs();
+        match int16 {
+            Some(weights) => {
+                conv::forward_int16(input, weights, pairs, epilogue, self.out(), self.exec)
+            }
+            None => conv::forward(input, weights, pairs, epilogue, self.out(), self.exec),
+        }
     }
 
     /// Sums the input along `edges`, each of whose labels has `width` weights.

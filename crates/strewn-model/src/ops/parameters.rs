@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use strewn::conv::{PackedWeights, Weights};
+use strewn::conv::{Int16Weights, PackedWeights, Weights};
 use strewn::coords::Region;
 use strewn::exec::Executor;
 use strewn::{Rows, memory};
@@ -32,6 +32,8 @@ pub(crate) struct Matrices {
 #[derive(Debug)]
 pub(crate) struct Packed {
     pub(crate) weights: PackedWeights<f32>,
+    /// Used in their place, if the model allows int16 and this layer gains from it.
+    pub(crate) int16: Option<Int16Weights>,
     pub(crate) bias: Option<Vec<f32>>,
 }
 
@@ -61,7 +63,7 @@ impl Matrices {
     pub(crate) fn pack(self, exec: &dyn Executor) -> Result<Packed> {
         let Self { values, bias, volume, inputs, outputs, groups } = self;
         let weights = Weights::grouped(&values, volume, inputs, outputs, groups)?;
-        Ok(Packed { weights: PackedWeights::new(weights, exec)?, bias })
+        Ok(Packed { weights: PackedWeights::new(weights, exec)?, int16: None, bias })
     }
 }
 
