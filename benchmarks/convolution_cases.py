@@ -15,7 +15,8 @@ from sparse_engines import Minkowski, engine, u_net
 
 Model = Callable[[Minkowski], nn.Module]
 
-TRAINING = ("strewn", "MinkowskiEngine")
+MINKOWSKI = ("strewn", "MinkowskiEngine")
+TRAINING = (*MINKOWSKI, "plain torch")
 INFERENCE = (*TRAINING, "spconv")
 
 
@@ -78,6 +79,26 @@ def _inference(name: str, model: Model, width: int, voxels: torch.Tensor, is_col
     return Case(name, {**engines}, useful_flops(model, width, voxels))
 
 
+def _in_int16(case: Case) -> Case:
+    """The same work where TF32 is allowed, beside strewn's exact float32."""
+
+    def build() -> Call:
+        call = case.engines["strewn"]()
+
+        def at_high_precision() -> object:
+            torch.set_float32_matmul_precision("high")
+            try:
+                return call()
+            finally:
+                torch.set_float32_matmul_precision("highest")
+
+        return at_high_precision
+
+    return Case(
+        f"{case.name}, in int16", {"strewn": build, "strewn in float32": case.engines["strewn"]}
+    )
+
+
 def _other_layer(name: str, voxels: torch.Tensor, make: Callable[[Any], Any], *extra: Any) -> Case:
     def build(each: str) -> Call:
         parts = engine(each)
@@ -85,19 +106,23 @@ def _other_layer(name: str, voxels: torch.Tensor, make: Callable[[Any], Any], *e
         x = parts.tensor(torch.randn(len(voxels), 64), voxels)
         return lambda: layer(x, *extra)
 
-    return Case(name, {each: partial(build, each) for each in TRAINING})
+    return Case(name, {each: partial(build, each) for each in MINKOWSKI})
 
 
 def cases(scan: Path | None) -> Iterator[Case]:
     """Layers are 3x3x3 with cached maps; networks build their maps in every call."""
     sparse, dense = [scenes.scanned(scan)] * 2 if scan else (scenes.sweep(), scenes.surface())
     first, second = ("scan", "scan") if scan else ("sweep", "surface")
-    yield _inference(f"U-Net forward, {first}", U_NET, 4, sparse, True)
+    forward = _inference(f"U-Net forward, {first}", U_NET, 4, sparse, True)
+    yield forward
+    yield _in_int16(forward)
     steps = {each: partial(training_step, U_NET, 4, sparse, each) for each in TRAINING}
     flops = 3 * useful_flops(U_NET, 4, sparse)
-    yield Case(f"U-Net training step, {first}", {**steps}, flops)
+    training = Case(f"U-Net training step, {first}", {**steps}, flops)
+    yield training
     narrow = {"strewn": partial(steps["strewn"], True), "strewn in float32": steps["strewn"]}
     yield Case(f"the same in bfloat16, {first}", {**narrow}, flops)
+    yield _in_int16(training)
     for width in (3, 32, 128):
         yield _inference(f"{width} channels, {first}", _layer(width), width, sparse, False)
     yield _inference(f"64 channels, {second}", _layer(64), 64, dense, False)

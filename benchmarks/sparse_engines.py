@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
+import plain_torch
+
 
 class Minkowski:
     """MinkowskiEngine's interface, which strewn shares."""
@@ -73,8 +75,36 @@ class Spconv(Minkowski):
         return x.replace_feature(torch.cat([x.features, y.features], 1))
 
 
+class PlainTorch(Minkowski):
+    """No library at all."""
+
+    def __init__(self) -> None:
+        pass
+
+    def tensor(self, features: torch.Tensor, voxels: torch.Tensor) -> Any:
+        return plain_torch.Sparse(features, plain_torch.Level(voxels))
+
+    def features(self, x: Any) -> torch.Tensor:
+        return x.features
+
+    def convolution(self, inputs: int, outputs: int, size: int, step: int, level: int) -> nn.Module:
+        return plain_torch.Convolution(inputs, outputs, size, step)
+
+    def normalised(self, convolution: nn.Module, width: int, relu: bool) -> nn.Module:
+        layers = nn.BatchNorm1d(width), *[nn.ReLU(inplace=True)] * relu
+        return nn.Sequential(convolution, plain_torch.OnFeatures(*layers))
+
+    def rectified_sum(self, x: Any, y: Any) -> Any:
+        return plain_torch.Sparse((x.features + y.features).relu_(), x.level)
+
+    def joined(self, x: Any, y: Any) -> Any:
+        return plain_torch.Sparse(torch.cat([x.features, y.features], 1), x.level)
+
+
 def engine(name: str) -> Minkowski:
     """The library of this name, or ImportError."""
+    if name == "plain torch":
+        return PlainTorch()
     if name == "spconv":
         return Spconv()
     return Minkowski("strewn.minkowski" if name == "strewn" else name)
