@@ -191,3 +191,13 @@ def test_rows_may_be_overwritten_before_the_backward_pass(is_weighted):
     rows.fill_(1)
     out.sum().backward()
     assert features.grad.flatten().tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("rise", [-60, 0.5, 60])
+def test_attention_follows_scores_that_rise_or_fall_along_a_window(rise):
+    queries, keys, values = torch.randn(3, 300, 2, 16, generator=torch.Generator().manual_seed(0))
+    queries[..., 0], keys[..., 0] = 4, torch.linspace(0, rise, 300)[:, None]
+    found = points.window_attention(queries, keys, values, torch.tensor([0, 300]))
+    heads = (each.double().transpose(0, 1) for each in (queries, keys, values))
+    exact = torch.nn.functional.scaled_dot_product_attention(*heads).transpose(0, 1)
+    torch.testing.assert_close(found.double(), exact, rtol=0, atol=1e-4)

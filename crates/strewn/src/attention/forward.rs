@@ -15,6 +15,9 @@ use crate::{Element, Float, Result};
 /// The most queries in a task, which shares one copy of its window's keys and values among them.
 const TASK_QUERIES: usize = 512;
 
+/// A chunk's weights may add up to this before the peak is raised.
+const MOST_WEIGHT: f64 = 4096.0;
+
 /// Overwrites `out`, of shape (queries, heads, the values' channels), and `totals`, of shape
 /// (queries, heads), which [`backward`](super::backward) needs. A window with no keys gives zeros.
 /// Half types are summed in `f32`.
@@ -60,7 +63,7 @@ struct Scratch<T> {
     queries: Aligned<T>,
     scores: Aligned<T>,
     sums: Aligned<T>,
-    /// The greatest score so far, which all weights are relative to.
+    /// A score near the greatest so far, which all weights are relative to.
     peaks: Aligned<T>,
     weights: Aligned<T>,
 }
@@ -129,17 +132,12 @@ impl<T: Float> Forward<'_, T> {
             let scores = &mut scores[..count * pitch];
             let chunk = Left::new(&keys[first * width..], count, width, width);
             multiply(lanes, chunk, queries, pitch, Mode::Overwrite, scores);
-            for at in (0..pitch).step_by(L::LANES) {
-                let before = lanes.get(peaks, at);
-                let (peak, weight) = weigh(lanes, scores, pitch, at, before);
-                let fade = power_of_two(lanes, lanes.sub(before, peak), T::from_f64);
-                let weight = lanes.mul_add(lanes.get(weights, at), fade, weight);
-                lanes.set(peaks, at, peak);
-                lanes.set(weights, at, weight);
-                for line in sums.chunks_exact_mut(pitch) {
-                    let faded = lanes.mul(lanes.get(line, at), fade);
-                    lanes.set(line, at, faded);
+            // Most chunks score little above the earlier ones, and need no new peak.
+            if first == 0 || !try_weigh(lanes, scores, pitch, peaks, weights) {
+                if first > 0 {
+                    multiply(lanes, chunk, queries, pitch, Mode::Overwrite, scores);
                 }
+                raise_peaks(lanes, scores, pitch, peaks, weights, sums);
             }
             let chunk = Left::new(&values[first * value_width..], count, value_width, value_width);
             multiply(lanes, chunk.transposed(), scores, pitch, Mode::Add, sums);
@@ -155,6 +153,62 @@ impl<T: Float> Forward<'_, T> {
         }
         // SAFETY: the caller's promise.
         unsafe { self.out.write(rows, head, T::ONE, sums, [1, pitch]) };
+    }
+}
+
+/// Turns scores into weights relative to the peaks as they are, and adds them up. If some are too
+/// large, it returns false and leaves the totals alone, but the scores are lost.
+#[inline(always)]
+fn try_weigh<T: Float, L: Lanes<T>>(
+    lanes: L,
+    scores: &mut [T],
+    pitch: usize,
+    peaks: &[T],
+    totals: &mut [T],
+) -> bool {
+    let (ceiling, most) = (lanes.splat(T::from_f64(64.0)), lanes.splat(T::from_f64(MOST_WEIGHT)));
+    let mut sums = [lanes.splat(T::ZERO); 4];
+    for (at, total) in (0..pitch).step_by(L::LANES).zip(&mut sums) {
+        let (peak, mut sum) = (lanes.get(peaks, at), lanes.splat(T::ZERO));
+        for line in scores.chunks_exact_mut(pitch) {
+            let excess = lanes.at_most(lanes.sub(lanes.get(line, at), peak), ceiling);
+            let weight = power_of_two(lanes, excess, T::from_f64);
+            lanes.set(line, at, weight);
+            sum = lanes.add(sum, weight);
+        }
+        if lanes.not_above(sum, most).count_ones() as usize != L::LANES {
+            return false;
+        }
+        *total = sum;
+    }
+    for (at, sum) in (0..pitch).step_by(L::LANES).zip(sums) {
+        let total = lanes.add(lanes.get(totals, at), sum);
+        lanes.set(totals, at, total);
+    }
+    true
+}
+
+/// Turns scores into weights relative to new peaks, and brings what was summed before to those.
+#[inline(always)]
+fn raise_peaks<T: Float, L: Lanes<T>>(
+    lanes: L,
+    scores: &mut [T],
+    pitch: usize,
+    peaks: &mut [T],
+    totals: &mut [T],
+    sums: &mut [T],
+) {
+    for at in (0..pitch).step_by(L::LANES) {
+        let before = lanes.get(peaks, at);
+        let (peak, weight) = weigh(lanes, scores, pitch, at, before);
+        let fade = power_of_two(lanes, lanes.sub(before, peak), T::from_f64);
+        let total = lanes.mul_add(lanes.get(totals, at), fade, weight);
+        lanes.set(peaks, at, peak);
+        lanes.set(totals, at, total);
+        for line in sums.chunks_exact_mut(pitch) {
+            let faded = lanes.mul(lanes.get(line, at), fade);
+            lanes.set(line, at, faded);
+        }
     }
 }
 

@@ -122,7 +122,7 @@ struct Tile<T, const ROWS: usize> {
 }
 
 impl<T: Copy, const ROWS: usize> Operands<T> for Tile<T, ROWS> {
-    const UNROLLED: usize = 2;
+    const UNROLLED: usize = 4;
 
     #[inline(always)]
     fn depth(self) -> usize {

@@ -33,7 +33,7 @@ pub fn exp(x: f32) -> f32 {
     near_one * power(doublings >> 1) * power(doublings - (doublings >> 1))
 }
 
-/// Two to the power of `x`, which is at most about zero. A result that no sum with one could
+/// Two to the power of `x`, which is at most 64. A result that no sum with one could
 /// notice is raised to a floor, so that neither it nor its products are denormal, which is slow.
 #[inline(always)]
 pub(crate) fn power_of_two<T, L: Lanes<T>>(
@@ -49,19 +49,22 @@ pub(crate) fn power_of_two<T, L: Lanes<T>>(
         }
         terms
     };
+    /// The least greatest relative error between -0.5 and 0.5, which is below 10⁻⁷.
+    const MINIMAX: [f64; 6] =
+        [1.0, 0.693_146_977_6, 0.240_222_420_1, 0.055_507_337_7, 0.009_671_517_5, 0.001_326_473_5];
     // Adding the rounder leaves the nearest whole number, as a biased exponent, in the low bits.
-    let (degree, floor, rounder) = if size_of::<T>() == size_of::<f32>() {
-        (6, -64.0, (3u64 << 22) + 127)
+    let (terms, floor, rounder) = if size_of::<T>() == size_of::<f32>() {
+        (&MINIMAX[..], -64.0, (3u64 << 22) + 127)
     } else {
-        (13, -512.0, (3u64 << 51) + 1023)
+        (&TAYLOR[..], -512.0, (3u64 << 51) + 1023)
     };
     let (x, rounder) =
         (lanes.at_least(x, lanes.splat(number(floor))), lanes.splat(number(rounder as f64)));
-    let shifted = lanes.add(x, rounder);
+    let (shifted, degree) = (lanes.add(x, rounder), terms.len() - 1);
     let (rest, mut sum) =
-        (lanes.sub(x, lanes.sub(shifted, rounder)), lanes.splat(number(TAYLOR[degree])));
+        (lanes.sub(x, lanes.sub(shifted, rounder)), lanes.splat(number(terms[degree])));
     for power in (0..degree).rev() {
-        sum = lanes.mul_add(sum, rest, lanes.splat(number(TAYLOR[power])));
+        sum = lanes.mul_add(sum, rest, lanes.splat(number(terms[power])));
     }
     lanes.mul(sum, lanes.low_bits_as_exponent(shifted))
 }
