@@ -101,7 +101,7 @@ class PointToVoxel:
             np.copyto(points, means, where=(np.arange(capacity) >= counts[:, None])[..., None])
         results = (
             points,
-            cells.reshape(-1, self.ndim)[:, ::-1].copy(),
+            np.stack(cells.reshape(-1, self.ndim).T[::-1], 1),
             counts,
             numbers.astype(np.int64),
         )

@@ -32,11 +32,15 @@ use crate::error::{Result, ensure};
 /// The most axes that a coordinate may have, beside its batch number.
 pub const MAX_DIMENSION: usize = 8;
 
-/// Calls an `#[inline(always)]` closure with `width`, as a constant for three axes and a batch, so
-/// that its loops over columns unroll.
+/// Calls an `#[inline(always)]` closure with `width`, as a constant if it is three or four, so that
+/// its loops over columns unroll.
 #[inline(always)]
 fn with_width<R>(width: usize, mut work: impl FnMut(usize) -> R) -> R {
-    if width == 4 { work(4) } else { work(width) }
+    match width {
+        3 => work(3),
+        4 => work(4),
+        _ => work(width),
+    }
 }
 
 fn check_dimension(dimension: usize) -> Result<()> {
