@@ -45,8 +45,8 @@ def worst_row(found, exact):
 
 @pytest.mark.parametrize("uneven", ["nothing", "channels", "rows"])
 def test_every_row_is_close_but_only_highest_is_exact(uneven, at_thread_counts):
-    layer = me.MinkowskiConvolution(72, 50, 3, dimension=3)
-    features, gradient = torch.randn(len(VOXELS), 72).relu(), torch.randn(len(VOXELS), 50)
+    layer = me.MinkowskiConvolution(72, 66, 3, dimension=3)
+    features, gradient = torch.randn(len(VOXELS), 72).relu(), torch.randn(len(VOXELS), 66)
     if uneven == "channels":
         features *= torch.logspace(-3, 3, 72)
         layer.kernel.data /= torch.logspace(-3, 3, 72)[:, None]
@@ -62,7 +62,7 @@ def test_every_row_is_close_but_only_highest_is_exact(uneven, at_thread_counts):
     assert all(1e-5 < error < 5e-3 for error in map(worst_row, rough, exact))
 
 
-@pytest.mark.parametrize("width", [32, 64])
+@pytest.mark.parametrize("width", [16, 64])
 def test_only_wide_layers_change_and_fusion_keeps_their_bits(width):
     convolution = me.MinkowskiConvolution(width, width, 3, bias=True, dimension=3)
     rest = torch.nn.Sequential(me.MinkowskiBatchNorm(width), me.MinkowskiReLU()).eval()
@@ -72,7 +72,7 @@ def test_only_wide_layers_change_and_fusion_keeps_their_bits(width):
         apart = rest(convolution(x)).F
         with torch.no_grad():
             assert torch.equal(rest(convolution(x)).F, apart)
-    assert torch.equal(apart, exact) == (width == 32)
+    assert torch.equal(apart, exact) == (width == 16)
     torch.testing.assert_close(apart, exact, rtol=0, atol=2e-3)
 
 
@@ -82,6 +82,16 @@ def test_bfloat16_stays_within_its_own_rounding():
     with torch.autocast("cpu", torch.bfloat16):
         found = results(layer, features, gradient)
     assert max(map(worst_row, found, results(layer.double(), features, gradient))) < 4e-3
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(24, 70, 1), (12, 8, 2), (7, 6, 1)])
+def test_a_layer_in_bfloat16_sums_its_products_exactly(inputs, outputs, groups):
+    layer = me.MinkowskiConvolution(inputs, outputs, 3, dimension=3, groups=groups)
+    layer.kernel.data = torch.randint(-2, 3, layer.kernel.shape).float()
+    features, gradient = (torch.randint(-2, 3, (len(VOXELS), each)) for each in (inputs, outputs))
+    exact = results(layer, features, gradient)
+    found = results(layer.bfloat16(), features, gradient)
+    assert all(torch.equal(a, b.bfloat16()) for a, b in zip(found[:2], exact[:2], strict=True))
 
 
 def test_the_runtime_takes_it_as_an_option_and_has_no_seams(tmp_path):

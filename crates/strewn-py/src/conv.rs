@@ -6,7 +6,7 @@ use strewn::conv::{self, Epilogue};
 
 use crate::arrays::{Array, Output, with_features};
 use crate::coords::KernelMap;
-use crate::gemm::{Kernel, PackedWeights, pack};
+use crate::gemm::{Kernel, PackedWeights};
 use crate::threads::run;
 
 crate::exports!(convolve, convolve_packed, weight_gradient);
@@ -29,11 +29,20 @@ fn convolve(
     map: &KernelMap,
     groups: usize,
     transpose: bool,
-    out: Output<'_>,
+    mut out: Output<'_>,
     int16: bool,
 ) -> PyResult<()> {
-    let weights = pack(&kernel, groups, transpose, int16)?;
-    convolve_packed(input, &weights, map, bias, None, false, out, None)
+    if int16 || kernel.array().dtype == DType::BF16 {
+        let weights = kernel.pack(groups, transpose, int16)?;
+        return convolve_packed(input, &weights, map, bias, None, false, out, None);
+    }
+    with_features!(input, S, T => {
+        let (rows, out) = (input.rows::<S>()?, out.rows()?);
+        let weights = kernel.with(kernel.array().values::<T>()?, groups)?;
+        let bias = bias.as_ref().map(Array::values).transpose()?;
+        let epilogue = Epilogue { bias, ..Epilogue::default() };
+        run(input.py(), |exec| conv::forward_unpacked(rows, weights, transpose, &map.0, epilogue, out, exec))
+    })
 }
 
 /// Adds the bias, applies the `norm`, adds the residual, and then with `relu` clamps at zero.
@@ -62,7 +71,11 @@ fn convolve_packed(
             run(input.py(), |exec| $forward(rows, weights, &map.0, epilogue, out, exec))
         }};
     }
-    match weights.int16() {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(weights) = weights.of_kind() {
+        return forward!(conv::forward_bf16, strewn::bf16, weights);
+    }
+    match weights.of_kind() {
         Some(weights) => with_f32_sums!(input, S => forward!(conv::forward_int16, S, weights)),
         None => with_features!(input, S, T => forward!(conv::forward, S, weights.typed::<T>()?)),
     }

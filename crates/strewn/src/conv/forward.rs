@@ -10,10 +10,11 @@ use crate::coords::{KernelMap, MAX_TILE_ROWS};
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::gemm::{
-    BATCH, Batch, Job, Lookahead, Microkernel, PackedWeights, PanelStep, Panels, Precision,
-    Prefetcher, joined,
+    BATCH, Batch, Job, Lookahead, Matrices, Microkernel, PackedWeights, PanelStep, Panels,
+    Precision, Prefetcher, Weights, joined,
 };
 use crate::memory::{Aligned, LINE};
+use crate::simd::TileShape;
 use crate::{Float, Rows, RowsMut, SummedIn};
 
 /// A task takes no more panels than keep one offset's weights well inside the second-level cache.
@@ -22,6 +23,9 @@ const BLOCK_BYTES: usize = 128 << 10;
 const PANEL_BYTES: usize = 16 << 10;
 /// The most tiles in a task. Consecutive tiles share rows, and each prefetches for the next.
 const RUN: usize = 8;
+
+/// Up to this many tiles each pack a matrix for themselves faster than all are packed in memory.
+const FEW_TILES: usize = 2;
 
 const IN_ORDER: [u32; BATCH] = {
     let (mut rows, mut row) = ([0; BATCH], 0);
@@ -45,22 +49,47 @@ pub fn forward<T: Float, S: SummedIn<T>>(
     exec: &dyn Executor,
 ) -> Result<()> {
     epilogue.check(map.targets(), weights.outputs())?;
-    gather_gemm::<T, _>(Source::of(input), weights, map, epilogue.bias, epilogue, out, exec)
+    let matrices = weights.matrices();
+    gather_gemm::<T, _>(Source::of(input), matrices, map, epilogue.bias, epilogue, out, exec)
+}
+
+/// As [`forward`], with weights that are used once, or with `transpose` each matrix's transpose. On
+/// a small map they are read where they lie, one matrix at a time.
+///
+/// # Errors
+/// As for [`forward`], and if memory runs out.
+pub fn forward_unpacked<T: Float, S: SummedIn<T>>(
+    input: Rows<'_, S>,
+    weights: Weights<'_, T>,
+    transpose: bool,
+    map: &KernelMap,
+    epilogue: Epilogue<'_, S>,
+    out: RowsMut<'_, S>,
+    exec: &dyn Executor,
+) -> Result<()> {
+    if map.tiles().len() > FEW_TILES {
+        let packed = PackedWeights::pack::<T>(weights, transpose, TileShape::native(), exec)?;
+        return forward(input, &packed, map, epilogue, out, exec);
+    }
+    let panels = weights.panels::<T>(transpose, TileShape::native())?;
+    epilogue.check(map.targets(), panels.outputs)?;
+    let matrices = Matrices::unpacked(weights, transpose, &panels);
+    gather_gemm::<T, _>(Source::of(input), matrices, map, epilogue.bias, epilogue, out, exec)
 }
 
 /// [`forward`] in any precision: sums start from `bias`, and `finish` turns them into the output.
 pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
     input: Source<'_, P::Input>,
-    weights: &PackedWeights<P::Weight>,
+    weights: Matrices<'_, P::Weight>,
     map: &KernelMap,
     bias: Option<&[P::Sum]>,
     finish: F,
     out: RowsMut<'_, F::Value>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let outputs = weights.outputs();
+    let outputs = weights.panels.outputs;
     input.bytes.expect_shape("the input", map.sources(), input.bytes.width())?;
-    let (width, needed) = (input.width, weights.inputs());
+    let (width, needed) = (input.width, weights.panels.inputs);
     ensure!(width == needed, Shape, "the input has {width} channels, but needs {needed}");
     out.as_rows().expect_shape("the output", map.targets(), outputs)?;
     ensure!(
@@ -91,7 +120,7 @@ pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
 /// Built only by [`gather_gemm`], whose checks the unsafe blocks below rely on.
 struct Forward<'a, P: Precision> {
     input: Source<'a, P::Input>,
-    weights: &'a PackedWeights<P::Weight>,
+    weights: Matrices<'a, P::Weight>,
     map: &'a KernelMap,
     /// The padded row that every sum starts from: the bias, or zeros.
     start: &'a [P::Sum],
@@ -106,6 +135,8 @@ struct Scratch<P: Precision> {
     padded: Aligned<P::Sum>,
     /// A batch's input rows, if they have to be converted.
     widened: Aligned<P::Input>,
+    /// One offset's weights, if they have to be packed.
+    matrix: Aligned<P::Weight>,
     lookahead: Lookahead,
 }
 
@@ -156,6 +187,7 @@ impl<P: Precision> Job<P> for Forward<'_, P> {
             Ok(Scratch {
                 padded: Aligned::zeros(rows, width)?,
                 widened,
+                matrix: self.weights.room()?,
                 lookahead: Lookahead::default(),
             })
         };
@@ -181,7 +213,7 @@ impl<P: Precision> Job<P> for Forward<'_, P> {
 impl<P: Precision> Forward<'_, P> {
     /// Cuts the columns into blocks. They are independent, so the thread count changes no result.
     fn blocks(&self) -> Vec<Block<'_>> {
-        let panels = &self.weights.panels;
+        let panels = self.weights.panels;
         let for_cache = (panels.matrix_len() * size_of::<P::Weight>()).div_ceil(BLOCK_BYTES);
         let for_threads = (4 * (self.exec.threads() - 1)).div_ceil(self.map.tiles().len().max(1));
         let size = Chunks::at_most(panels.list.len(), for_cache.max(for_threads)).size();
@@ -202,7 +234,7 @@ impl<P: Precision> Forward<'_, P> {
         for tile in tile + usize::from(tile > run.start)..run.end.min(tile + 2) {
             list.add(input, width, self.map.main_sources(tile), 0..width);
             let columns = block.outputs.start * size..block.outputs.end * size;
-            list.add(out, self.weights.outputs() * size, self.map.tile_targets(tile), columns);
+            list.add(out, self.weights.panels.outputs * size, self.map.tile_targets(tile), columns);
         }
         if let Some((rows, size)) = self.out.residual() {
             let columns = block.outputs.start * size..block.outputs.end * size;
@@ -221,11 +253,10 @@ impl<P: Precision> Forward<'_, P> {
         kernel: K,
         number: usize,
         block: &Block<'_>,
-        Scratch { padded, widened, lookahead }: &mut Scratch<P>,
+        Scratch { padded, widened, matrix, lookahead }: &mut Scratch<P>,
     ) {
         let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
-        let Panels { depth, packed_depth, .. } = self.weights.panels;
-        let matrix_len = self.weights.panels.matrix_len();
+        let Panels { depth, packed_depth, outputs, .. } = *self.weights.panels;
         let (first_row, stride) = (self.start[block.columns.clone()].as_ptr(), block.columns.len());
         // A target's first pair reads the starting row, so no pass has to clear the sums.
         let mut rows = [(first_row, padded.as_mut_ptr()); MAX_TILE_ROWS];
@@ -234,7 +265,7 @@ impl<P: Precision> Forward<'_, P> {
             *sums = if self.is_padded {
                 sums.wrapping_add(slot * stride)
             } else {
-                out.wrapping_add(target as usize * self.weights.outputs())
+                out.wrapping_add(target as usize * outputs)
             };
         }
         let row_bytes = K::PACKING.widest * K::PACKING.lanes * size_of::<P::Weight>();
@@ -244,7 +275,7 @@ impl<P: Precision> Forward<'_, P> {
         let mut prefetcher = lookahead.over(tile.sources.len() * parts * stride / K::TILE_SUMS);
         let mut batch = Batch::new();
         for (offset, pairs) in self.map.groups(tile) {
-            let matrix = &self.weights.values[offset * matrix_len..][..matrix_len];
+            let matrix = self.weights.get(offset, block.panels, matrix);
             let (sources, slots) = (&tile.sources[pairs.clone()], &tile.slots[pairs]);
             for (sources, slots) in sources.chunks(BATCH).zip(slots.chunks(BATCH)) {
                 let (start, sources) = match self.input.widen {

@@ -12,20 +12,26 @@ use super::forward::gather_gemm;
 use super::source::Source;
 use crate::coords::KernelMap;
 use crate::exec::{self, Chunks, Executor};
-use crate::gemm::int16::quantize::{self, ColumnNorms, STRIP};
-use crate::gemm::int16::{Int16, is_available};
-use crate::gemm::{PackedWeights, Panels, Weights};
+use crate::gemm::int16::quantize::{self, RowQuantizer, Strip, TOGETHER};
+use crate::gemm::int16::{Int16, is_fused};
+use crate::gemm::{Matrices, PackedWeights, Panels, Weights};
 use crate::memory::{self, Aligned};
-use crate::simd::{TileShape, vectorized};
+use crate::simd::{Kernel, Lanes, TileShape};
 use crate::{Element, Result, Rows, RowsMut};
 
-/// Narrower layers gain nothing. Deeper ones would err by more than TF32.
-const FEWEST_CHANNELS: usize = 48;
+/// Deeper layers would err by more than TF32.
 const MOST_CHANNELS: usize = 1024;
 /// A kernel of at most this many offsets reads each row about once, so it needs more outputs to
 /// repay converting the row.
 const SMALL_KERNEL: usize = 8;
-const FEWEST_OUTPUTS_OF_SMALL_KERNEL: usize = 96;
+
+/// Whether a layer of this shape is faster in int16.
+fn gains(shape: TileShape, volume: usize, inputs: usize, outputs: usize) -> bool {
+    let Some(is_fused) = is_fused(shape) else { return false };
+    let fewest = if is_fused { 24 } else { 48 };
+    let fewest_outputs = if volume > SMALL_KERNEL { fewest } else { 96 };
+    (fewest..=MOST_CHANNELS).contains(&inputs) && outputs >= fewest_outputs
+}
 
 /// Weights for [`forward_int16`].
 #[derive(Debug)]
@@ -50,11 +56,8 @@ impl Int16Weights {
     ) -> Result<Option<Self>> {
         let Weights { volume, inputs, outputs, groups, .. } = weights;
         let (from, to) = if transpose { (outputs, inputs) } else { (inputs, outputs) };
-        let fewest =
-            if volume > SMALL_KERNEL { FEWEST_CHANNELS } else { FEWEST_OUTPUTS_OF_SMALL_KERNEL };
-        let is_wide = (FEWEST_CHANNELS..=MOST_CHANNELS).contains(&from) && to >= fewest;
         let shape = TileShape::native();
-        if !(is_wide && from.is_multiple_of(2) && groups == 1 && is_available(shape)) {
+        if !(gains(shape, volume, from, to) && from.is_multiple_of(2) && groups == 1) {
             return Ok(None);
         }
         Self::pack(weights, transpose, shape, exec)
@@ -87,139 +90,133 @@ impl Int16Weights {
         shape: TileShape,
         exec: &dyn Executor,
     ) -> Result<Option<Self>> {
-        let floats = PackedWeights::pack::<Int16>(weights, transpose, shape, exec)?;
-        let factors = greatest_weights(&floats, exec)?;
-        let inverse = |&most: &f32| if most == 0.0 { 0.0 } else { most.recip() };
-        let inverses = Vec::from_iter(factors.iter().map(inverse));
-        let panels =
-            Panels::new::<Int16>(shape, quantize::words(floats.inputs()), floats.outputs(), 1)?;
-        let is_unusual = AtomicBool::new(false);
-        let values =
-            exec::aligned_rows(exec, floats.volume, panels.matrix_len(), |offset, out| {
-                let matrix = &floats.values[offset * floats.panels.matrix_len()..];
-                let is_done = vectorized(
-                    #[inline(always)]
-                    || quantize_matrix(matrix, &inverses, &panels, out),
-                );
-                is_unusual.fetch_or(is_done.is_none(), Relaxed);
-            })?;
-        let packed = PackedWeights { values, panels, volume: floats.volume };
-        Ok((!is_unusual.into_inner()).then_some(Self { packed, factors }))
+        let panels = weights.panels::<Int16>(transpose, shape)?;
+        shape.run(Pack { floats: Matrices::unpacked(weights, transpose, &panels), exec })
     }
 
     /// The number of output channels.
     pub fn outputs(&self) -> usize {
         self.packed.outputs()
     }
+}
 
-    fn quantize<S: Element<Wide = f32>>(
-        &self,
-        input: Rows<'_, S>,
-        exec: &dyn Executor,
-    ) -> Result<Aligned<u32>> {
-        /// So many rows' norms are found first, since each is slow to finish.
-        const TOGETHER: usize = 16;
-        let words = self.packed.inputs();
-        let mut operands = exec::aligned_zeros(exec, input.rows(), words)?;
-        let chunks = Chunks::by_cost(input.rows(), input.width());
-        exec::for_each_chunk_mut(exec, &mut operands, chunks.size() * words, |chunk, out| {
-            vectorized(
+struct Pack<'a> {
+    floats: Matrices<'a, f32>,
+    exec: &'a dyn Executor,
+}
+
+impl Kernel<f32> for Pack<'_> {
+    type Output = Result<Option<Int16Weights>>;
+
+    fn run<L: Lanes<f32>>(self, lanes: L) -> Self::Output {
+        let Self { floats, exec } = self;
+        let Panels { shape, depth, outputs, ref list, .. } = *floats.panels;
+        let factors = self.greatest_weights(lanes)?;
+        let inverse = |&most: &f32| if most == 0.0 { 0.0 } else { most.recip() };
+        let inverses = Vec::from_iter(factors.iter().map(inverse));
+        let panels = Panels::new::<Int16>(shape, quantize::words(depth), outputs, 1)?;
+        let is_unusual = AtomicBool::new(false);
+        let scratch = || Ok((floats.room()?, Strip::new(depth)?));
+        let write = |(room, strip): &mut (Aligned<f32>, Strip), offset, out: &mut [u32]| {
+            let matrix = floats.get(offset, list, room);
+            lanes.enter(
                 #[inline(always)]
                 || {
-                    let firsts = chunks.range(chunk).step_by(TOGETHER);
-                    for (first, out) in firsts.zip(out.chunks_mut(TOGETHER * words)) {
-                        let mut squares = [0.0; TOGETHER];
-                        for (at, squares) in squares[..out.len() / words].iter_mut().enumerate() {
-                            *squares = quantize::squared_norm(input.row(first + at), &self.factors);
-                        }
-                        for (at, out) in out.chunks_exact_mut(words).enumerate() {
-                            quantize::row(input.row(first + at), &self.factors, squares[at], out);
+                    for panel in list {
+                        let width = panel.vectors * L::LANES;
+                        for first in (0..width).step_by(L::LANES) {
+                            let from = &matrix[panel.column * depth + first..];
+                            let out = &mut out[panel.column * panels.depth + first..];
+                            let done = strip.quantize(
+                                lanes,
+                                depth,
+                                #[inline(always)]
+                                |row| {
+                                    let inverse = lanes.splat(inverses[row]);
+                                    lanes.mul(lanes.get(from, row * width), inverse)
+                                },
+                                out,
+                                width,
+                            );
+                            if done.is_none() {
+                                is_unusual.store(true, Relaxed);
+                            }
                         }
                     }
                 },
             );
-        });
-        Ok(operands)
+        };
+        let (volume, len) = (floats.volume, panels.matrix_len());
+        let values = exec::aligned_blocks(exec, volume * len, len, scratch, write)?;
+        let packed = PackedWeights { values, panels, volume };
+        Ok((!is_unusual.into_inner()).then_some(Int16Weights { packed, factors }))
     }
 }
 
-/// The greatest magnitude among each input channel's weights. A NaN counts as the greatest.
-fn greatest_weights(weights: &PackedWeights<f32>, exec: &dyn Executor) -> Result<Vec<f32>> {
-    const LANES: usize = 8;
-    let panels = &weights.panels;
-    let chunks = Chunks::by_cost(weights.volume, panels.matrix_len());
-    let parts = exec::try_map(exec, chunks.count(), |chunk| {
-        let mut greatest = memory::zeros::<[u32; LANES]>(panels.depth)?;
-        vectorized(
-            #[inline(always)]
-            || {
-                for offset in chunks.range(chunk) {
-                    for panel in &panels.list {
-                        let start = offset * panels.matrix_len() + panel.column * panels.depth;
-                        let rows = weights.values[start..]
-                            .chunks_exact(panel.vectors * panels.packing.lanes);
-                        for (greatest, row) in greatest.iter_mut().zip(rows) {
-                            let mut held = *greatest;
-                            for block in row.as_chunks::<LANES>().0 {
-                                for at in 0..LANES {
-                                    held[at] = held[at].max(block[at].abs().to_bits());
+impl Pack<'_> {
+    /// The greatest magnitude among each input channel's weights, leaving out any NaN.
+    fn greatest_weights<L: Lanes<f32>>(&self, lanes: L) -> Result<Vec<f32>> {
+        let Self { floats, exec } = self;
+        let Panels { depth, ref list, .. } = *floats.panels;
+        let chunks = Chunks::at_most(floats.volume, 2 * exec.threads());
+        let parts = exec::try_map(*exec, chunks.count(), |chunk| {
+            let (mut greatest, mut room) = (Aligned::zeros(depth, L::LANES)?, floats.room()?);
+            lanes.enter(
+                #[inline(always)]
+                || {
+                    let zero = lanes.splat(0.0);
+                    for offset in chunks.range(chunk) {
+                        let matrix = floats.get(offset, list, &mut room);
+                        for panel in list {
+                            let width = panel.vectors * L::LANES;
+                            let rows = matrix[panel.column * depth..].chunks_exact(width);
+                            for (greatest, row) in greatest.chunks_exact_mut(L::LANES).zip(rows) {
+                                let mut held = lanes.get(greatest, 0);
+                                for values in row.chunks_exact(L::LANES) {
+                                    let values = lanes.get(values, 0);
+                                    let sizes = lanes.at_least(values, lanes.sub(zero, values));
+                                    held = lanes.at_least(held, sizes);
                                 }
+                                lanes.set(greatest, 0, held);
                             }
-                            *greatest = std::hint::black_box(held);
                         }
                     }
-                }
-            },
-        );
-        Ok(greatest)
-    })?;
-    let of_channel = |channel: usize| parts.iter().flat_map(|part| part[channel]).fold(0, u32::max);
-    Ok((0..panels.depth).map(|channel| f32::from_bits(of_channel(channel))).collect())
+                },
+            );
+            Ok(greatest)
+        })?;
+        let of_channel = |channel: usize| {
+            let lanes = parts.iter().flat_map(|part| &part[channel * L::LANES..][..L::LANES]);
+            f32::from_bits(lanes.map(|size| size.abs().to_bits()).fold(0, u32::max))
+        };
+        Ok((0..depth).map(of_channel).collect())
+    }
 }
 
-/// Quantizes a packed matrix whose rows are first multiplied by `factors`.
-#[inline(always)]
-fn quantize_matrix(
-    matrix: &[f32],
-    factors: &[f32],
-    panels: &Panels,
-    out: &mut [u32],
-) -> Option<()> {
-    let mut strip = vec![[0.0; STRIP]; factors.len()];
-    for panel in &panels.list {
-        let width = panel.vectors * panels.packing.lanes;
-        for first in (0..width).step_by(STRIP) {
-            let from = &matrix[panel.column * factors.len() + first..];
-            let out = &mut out[panel.column * panels.depth + first..];
-            if width < STRIP {
-                quantize_strip::<{ STRIP / 2 }>(from, factors, &mut strip, out, width)?;
-            } else {
-                quantize_strip::<STRIP>(from, factors, &mut strip, out, width)?;
-            }
-        }
-    }
-    Some(())
+/// Makes the operand of each input row.
+struct Operands<'a, S> {
+    input: Rows<'a, S>,
+    factors: &'a [f32],
+    exec: &'a dyn Executor,
 }
 
-#[inline(always)]
-fn quantize_strip<const N: usize>(
-    from: &[f32],
-    factors: &[f32],
-    strip: &mut [[f32; STRIP]],
-    out: &mut [u32],
-    pitch: usize,
-) -> Option<()> {
-    let mut norms = ColumnNorms::default();
-    for (row, (to, factor)) in strip.iter_mut().zip(factors).enumerate() {
-        let (from, mut scaled) = (&from[row * pitch..][..N], [0.0; STRIP]);
-        for at in 0..N {
-            scaled[at] = from[at] * factor;
-        }
-        norms.add(&scaled);
-        *to = scaled;
+impl<S: Element<Wide = f32>> Kernel<f32> for Operands<'_, S> {
+    type Output = Result<Aligned<u32>>;
+
+    fn run<L: Lanes<f32>>(self, lanes: L) -> Self::Output {
+        let Self { input, factors, exec } = self;
+        let words = quantize::words(input.width());
+        let scratch = || RowQuantizer::new(factors);
+        let write = |quantizer: &mut RowQuantizer, block: usize, out: &mut [u32]| {
+            let rows = &input.data()[block * TOGETHER * input.width()..];
+            let rows = &rows[..rows.len().min(TOGETHER * input.width())];
+            lanes.enter(
+                #[inline(always)]
+                || out.copy_from_slice(quantizer.quantize(lanes, rows)),
+            );
+        };
+        exec::aligned_blocks(exec, input.rows() * words, TOGETHER * words, scratch, write)
     }
-    quantize::columns::<N>(strip, &norms.gains()?, out, pitch);
-    Some(())
 }
 
 /// As [`forward`](super::forward), with products in int16. A row's error is about 10⁻⁴ of its norm.
@@ -236,7 +233,8 @@ pub fn forward_int16<S: Element<Wide = f32>>(
 ) -> Result<()> {
     input.expect_shape("the input", map.sources(), weights.factors.len())?;
     epilogue.check(map.targets(), weights.outputs())?;
-    let operands = weights.quantize(input, exec)?;
-    let source = Source::direct(Rows::new(&operands, input.rows(), weights.packed.inputs())?);
-    gather_gemm::<Int16, _>(source, &weights.packed, map, epilogue.bias, epilogue, out, exec)
+    let Int16Weights { packed, factors } = weights;
+    let operands = packed.panels.shape.run(Operands { input, factors, exec })?;
+    let source = Source::direct(Rows::new(&operands, input.rows(), packed.inputs())?);
+    gather_gemm::<Int16, _>(source, packed.matrices(), map, epilogue.bias, epilogue, out, exec)
 }

@@ -4,11 +4,11 @@
 use super::source::widen_row;
 use super::staging::{RowPair, Staged, Upcoming, span};
 use crate::gemm::Panels;
-use crate::gemm::int16::quantize::{self, ColumnNorms, STRIP, Strip};
+use crate::gemm::int16::quantize::{self, Strip, WIDEST_VECTOR};
 use crate::gemm::int16::{self, PairProduct, Work, with_width};
 use crate::gemm::tile::{SHORT, TALL, takes_tall};
 use crate::memory::{Aligned, LINE};
-use crate::simd::{prefetch, vectorized};
+use crate::simd::{Kernel, Lanes, prefetch};
 use crate::{Element, Result};
 
 /// The most pairs in a batch. Each batch's sums are scaled, so it is longer than one of floats.
@@ -31,7 +31,7 @@ pub(super) struct Int16Stage<'a, S> {
     matrices: [&'a [S]; 2],
     layout: &'a Panels,
     /// For each matrix, one strip of a batch's rows.
-    strips: [Aligned<f32>; 2],
+    strips: [Strip; 2],
     /// The inputs' operands span by span, and the gradients' panel by panel.
     inputs: Aligned<u32>,
     gradients: Aligned<u32>,
@@ -43,7 +43,7 @@ impl<'a, S: Element<Wide = f32>> Int16Stage<'a, S> {
         Ok(Self {
             matrices,
             layout,
-            strips: [Aligned::zeros(BATCH, STRIP)?, Aligned::zeros(BATCH, STRIP)?],
+            strips: [Strip::new(BATCH)?, Strip::new(BATCH)?],
             inputs: Aligned::zeros(WORDS, layout.depth.next_multiple_of(SPAN))?,
             gradients: Aligned::zeros(WORDS, layout.padded_width)?,
         })
@@ -51,33 +51,25 @@ impl<'a, S: Element<Wide = f32>> Int16Stage<'a, S> {
 
     /// Fills the operands. The first strips come last, so that they remain to be compared.
     #[inline(always)]
-    fn quantize(&mut self, pairs: &[RowPair]) -> Option<()> {
-        let Panels { inputs, outputs, ref list, packing, .. } = *self.layout;
-        let [left, right] = self
-            .strips
-            .each_mut()
-            .map(|strip| &mut strip.as_chunks_mut().0[..pairs.len().next_multiple_of(2)]);
-        let mut gains = [[0.0; STRIP]; 2];
-        for first in (0..inputs).step_by(STRIP).rev() {
-            gains[0] = copy_strip(&self.matrices[0][first..], pairs, 0, inputs - first, left)?;
+    fn quantize<L: Lanes<f32>>(&mut self, lanes: L, pairs: &[RowPair]) -> Option<()> {
+        let Panels { inputs, outputs, ref list, .. } = *self.layout;
+        let [left, right] = &mut self.strips;
+        for first in (0..inputs).step_by(L::LANES).rev() {
+            let from = Columns { values: &self.matrices[0][first..], side: 0, len: inputs - first };
             let out = &mut self.inputs[first / SPAN * SPAN * WORDS + first % SPAN..];
-            quantize::columns::<STRIP>(left, &gains[0], out, SPAN);
+            from.quantize(lanes, pairs, left, out, SPAN)?;
         }
         for panel in list.iter().rev() {
-            let width = panel.vectors * packing.lanes;
-            for column in (0..width).step_by(STRIP).rev() {
+            let width = panel.vectors * L::LANES;
+            for column in (0..width).step_by(L::LANES).rev() {
                 let first = panel.output + column;
-                gains[1] =
-                    copy_strip(&self.matrices[1][first..], pairs, 1, outputs - first, right)?;
+                let values = &self.matrices[1][first..];
                 let out = &mut self.gradients[panel.column * WORDS + column..];
-                if width < STRIP {
-                    quantize::columns::<{ STRIP / 2 }>(right, &gains[1], out, width);
-                } else {
-                    quantize::columns::<STRIP>(right, &gains[1], out, width);
-                }
+                Columns { values, side: 1, len: outputs - first }
+                    .quantize(lanes, pairs, right, out, width)?;
             }
         }
-        (quantize::overlap([left, right], gains.each_ref()) >= LEAST_OVERLAP).then_some(())
+        (left.overlap(lanes, right) >= LEAST_OVERLAP).then_some(())
     }
 
     #[inline(always)]
@@ -113,60 +105,90 @@ impl<'a, S: Element<Wide = f32>> Int16Stage<'a, S> {
 
 impl<S: Element<Wide = f32>> Shortcut<f32> for Int16Stage<'_, S> {
     fn try_add(&mut self, pairs: &[RowPair], next: &[RowPair], sums: &mut [f32]) -> bool {
-        struct Add<'a, 'b, S> {
-            stage: &'a mut Int16Stage<'b, S>,
-            pairs: &'a [RowPair],
-            next: &'a [RowPair],
-            sums: &'a mut [f32],
-        }
-        impl<S: Element<Wide = f32>> Work for Add<'_, '_, S> {
-            type Output = Option<()>;
-            fn run<D: PairProduct>(self, product: D) -> Option<()> {
-                let Self { stage, pairs, next, sums } = self;
-                vectorized(
-                    #[inline(always)]
-                    || stage.quantize(pairs),
-                )?;
-                product.enter(
-                    #[inline(always)]
-                    || stage.multiply(product, quantize::words(pairs.len()), next, sums),
-                );
-                Some(())
-            }
-        }
-        int16::dispatch(self.layout.shape, Add { stage: self, pairs, next, sums })
-            .flatten()
-            .is_some()
+        let (shape, words) = (self.layout.shape, quantize::words(pairs.len()));
+        shape.run(Quantize { stage: self, pairs }).is_some()
+            && int16::dispatch(shape, Multiply { stage: self, words, next, sums }).is_some()
     }
 }
 
-/// Copies up to `len` values from one side of each pair, with zeros after them, and gives the
-/// columns' gains.
-#[inline(always)]
-fn copy_strip<S: Element<Wide = f32>>(
-    from: &[S],
-    pairs: &[RowPair],
+struct Quantize<'a, 'b, S> {
+    stage: &'a mut Int16Stage<'b, S>,
+    pairs: &'a [RowPair],
+}
+
+impl<S: Element<Wide = f32>> Kernel<f32> for Quantize<'_, '_, S> {
+    type Output = Option<()>;
+
+    fn run<L: Lanes<f32>>(self, lanes: L) -> Option<()> {
+        lanes.enter(
+            #[inline(always)]
+            || self.stage.quantize(lanes, self.pairs),
+        )
+    }
+}
+
+struct Multiply<'a, S> {
+    stage: &'a Int16Stage<'a, S>,
+    words: usize,
+    next: &'a [RowPair],
+    sums: &'a mut [f32],
+}
+
+impl<S: Element<Wide = f32>> Work for Multiply<'_, S> {
+    type Output = ();
+
+    fn run<D: PairProduct>(self, product: D) {
+        product.enter(
+            #[inline(always)]
+            || self.stage.multiply(product, self.words, self.next, self.sums),
+        );
+    }
+}
+
+/// A matrix from some column on, which has `len` more, and the side of a pair that it is.
+#[derive(Clone, Copy)]
+struct Columns<'a, S> {
+    values: &'a [S],
     side: usize,
     len: usize,
-    strip: &mut [Strip],
-) -> Option<Strip> {
-    let mut norms = ColumnNorms::default();
-    strip[pairs.len()..].fill([0.0; STRIP]);
-    if len < STRIP {
-        for (to, pair) in strip.iter_mut().zip(pairs) {
-            *to = [0.0; STRIP];
-            widen_row(&from[pair[side]..][..len], &mut to[..len]);
-        }
-        strip.iter().for_each(|row| norms.add(row));
-        return norms.gains();
+}
+
+impl<S: Element<Wide = f32>> Columns<'_, S> {
+    /// Quantizes one vector of each pair's row. Columns past the matrix's last are zeros.
+    #[inline(always)]
+    fn quantize<L: Lanes<f32>>(
+        self,
+        lanes: L,
+        pairs: &[RowPair],
+        strip: &mut Strip,
+        out: &mut [u32],
+        pitch: usize,
+    ) -> Option<()> {
+        let Self { values, side, len } = self;
+        let is_inside = |lane: usize| f32::from(lane < len);
+        let mask = lanes.get(&std::array::from_fn::<_, WIDEST_VECTOR, _>(is_inside), 0);
+        strip.quantize(
+            lanes,
+            pairs.len(),
+            #[inline(always)]
+            |pair| {
+                let (start, mut row) = (pairs[pair][side], [0.0; WIDEST_VECTOR]);
+                let Some(whole) = values.get(start..start + L::LANES) else {
+                    return lanes.get(&last_values(&values[start..][..len]), 0);
+                };
+                widen_row(whole, &mut row[..L::LANES]);
+                // If the next row is not finite, this only leaves the batch to floats.
+                lanes.mul(lanes.get(&row, 0), mask)
+            },
+            out,
+            pitch,
+        )
     }
-    for (to, pair) in strip.iter_mut().zip(pairs) {
-        let mut row = [0.0; STRIP];
-        widen_row(&from[pair[side]..][..STRIP], &mut row);
-        norms.add(&row);
-        *to = row;
-    }
-    norms.gains()
+}
+
+#[cold]
+fn last_values<S: Element<Wide = f32>>(values: &[S]) -> [f32; WIDEST_VECTOR] {
+    std::array::from_fn(|at| values.get(at).map_or(0.0, |value| value.widen()))
 }
 
 /// Adds to the rows of a packed panel in `sums`, one for each channel.

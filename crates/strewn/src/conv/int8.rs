@@ -131,7 +131,15 @@ pub fn forward_int8<O: Int8Output>(
         None => {}
     }
     let finish = Rescaled(rescaling, std::marker::PhantomData);
-    gather_gemm::<Int8, _>(Source::direct(input), &weights.0, map, None, finish, out, exec)
+    gather_gemm::<Int8, _>(
+        Source::direct(input),
+        weights.0.matrices(),
+        map,
+        None,
+        finish,
+        out,
+        exec,
+    )
 }
 
 #[derive(Clone, Copy)]

@@ -6,12 +6,16 @@
 //! | Result | Call |
 //! |---|---|
 //! | output | [`forward`] with [`PackedWeights::new`] and the map |
+//! | the same with weights that change between calls | [`forward_unpacked`] |
 //! | the same, faster and about as accurate as TF32 | [`forward_int16`] |
+//! | the same with `bf16` weights, on x86-64 | `forward_bf16` |
 //! | the same in int8 | [`forward_int8`] |
 //! | input gradient | [`forward`] with [`PackedWeights::transposed`] and the transposed map |
 //! | weight gradient | [`weight_gradient`], or [`weight_gradient_int16`] |
 //! | bias gradient | [`column_sums`](crate::norm::column_sums) of the output gradient |
 
+#[cfg(target_arch = "x86_64")]
+mod bfloat16;
 mod epilogue;
 mod forward;
 mod int16;
@@ -26,8 +30,10 @@ mod staging;
 mod tests;
 mod weight_gradient;
 
+#[cfg(target_arch = "x86_64")]
+pub use bfloat16::{Bf16Weights, forward_bf16};
 pub use epilogue::Epilogue;
-pub use forward::forward;
+pub use forward::{forward, forward_unpacked};
 pub use int8::{
     Int8Output, Int8Weights, MAX_INT8_TERMS, Rescaling, Residual, forward_int8, to_int8,
 };

@@ -61,17 +61,19 @@ impl<S: Copy, F: Finish<S>> OutputWriter<S> for Output<'_, F::Value, F> {
                             let column = run.column - block.columns.start + channel - run.output;
                             let sums = padded.as_ptr().wrapping_add(first * pitch + column);
                             // SAFETY: the caller's promise, and these channels are within the run.
-                            channel += unsafe {
-                                match end - channel {
-                                    16.. => {
-                                        self.finish_columns::<16, S>(targets, channel, sums, pitch)
+                            channel +=
+                                unsafe {
+                                    match end - channel {
+                                        16.. => self
+                                            .finish_columns::<16, S>(targets, channel, sums, pitch),
+                                        8.. => self
+                                            .finish_columns::<8, S>(targets, channel, sums, pitch),
+                                        4.. => self
+                                            .finish_columns::<4, S>(targets, channel, sums, pitch),
+                                        _ => self
+                                            .finish_columns::<1, S>(targets, channel, sums, pitch),
                                     }
-                                    4.. => {
-                                        self.finish_columns::<4, S>(targets, channel, sums, pitch)
-                                    }
-                                    _ => self.finish_columns::<1, S>(targets, channel, sums, pitch),
-                                }
-                            };
+                                };
                         }
                     }
                 }

@@ -55,7 +55,7 @@ fn widen<S: Element>(bytes: Rows<'_, u8>, sources: &[u32], out: &mut [S::Wide]) 
     );
 }
 
-/// In blocks, since a vectorised loop of unknown length is slow to start.
+/// Both must have one length. In blocks, since a vectorised loop of unknown length is slow to start.
 #[inline(always)]
 pub(super) fn widen_row<S: Element>(from: &[S], to: &mut [S::Wide]) {
     let ((blocks, rest), (places, last)) = (from.as_chunks::<16>(), to.as_chunks_mut::<16>());
@@ -64,6 +64,10 @@ pub(super) fn widen_row<S: Element>(from: &[S], to: &mut [S::Wide]) {
         for at in 0..16 {
             to[at] = from[at].widen();
         }
+    }
+    let ((blocks, rest), (places, last)) = (rest.as_chunks::<8>(), last.as_chunks_mut::<8>());
+    if let ([to], &[from]) = (places, blocks) {
+        *to = from.map(S::widen);
     }
     for (to, from) in last.iter_mut().zip(rest) {
         *to = from.widen();

@@ -6,6 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::weight_gradient::with_panels;
 use super::{
     Epilogue, Int8Weights, PackedWeights, Rescaling, Residual, Weights, forward, forward_int8,
+    forward_unpacked,
 };
 use crate::coords::{KernelMap, Pairs};
 use crate::exec::{Serial, ThreadPool};
@@ -109,6 +110,15 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     let sums = (0..y.len()).map(|at| y[at] + bias[at % outputs] + g[at]);
     let clamped: Vec<T> = sums.map(|sum| if sum < T::ZERO { T::ZERO } else { sum }).collect();
     assert_eq!(run(input, false, &map, fused)?, clamped);
+
+    let unpacked = |input, transpose, map: &KernelMap, width| {
+        let mut out = vec![T::TOP; map.targets() * width];
+        let rows = RowsMut::new(&mut out, map.targets(), width)?;
+        forward_unpacked(input, weights, transpose, map, Epilogue::default(), rows, exec)
+            .map(|()| out)
+    };
+    assert_eq!(unpacked(input, false, &map, outputs)?, y);
+    assert_eq!(unpacked(gradient, true, &map.transposed(exec)?, inputs)?, dx);
 
     let (panels, mut out) =
         (Panels::new::<T>(shape, inputs, outputs, groups)?, vec![T::TOP; dw.len()]);

@@ -16,7 +16,7 @@ use crate::{Element, Float, Result, Rows};
 const PAIRS_PER_OFFSET_AND_PARTIAL: usize = 1024;
 const MAX_PARTIALS: usize = 64;
 /// In a narrower layer, converting each pair to int16 costs more than it saves.
-const FEWEST_CHANNELS: usize = 48;
+const FEWEST_CHANNELS: usize = 64;
 
 /// Overwrites `out`, of shape (offsets, input channels / groups, output channels), with the
 /// gradient of [`forward`](super::forward) in its weights. Half types are summed in `f32`.
@@ -51,7 +51,7 @@ pub fn weight_gradient_int16<S: Element<Wide = f32>>(
 ) -> Result<()> {
     let shape = TileShape::native();
     let is_wide = input.width().min(output_gradient.width()) >= FEWEST_CHANNELS;
-    if !(is_wide && groups == 1 && int16::is_available(shape)) {
+    if !(is_wide && groups == 1 && int16::is_fused(shape).is_some()) {
         return weight_gradient(input, output_gradient, map, groups, out, exec);
     }
     in_int16(input, output_gradient, map, shape, out, exec)

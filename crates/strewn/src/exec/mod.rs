@@ -12,7 +12,7 @@ pub use host::{HostPool, ParallelFor};
 pub use pool::ThreadPool;
 pub(crate) use shared::SharedMut;
 pub(crate) use tasks::{
-    Chunks, aligned_rows, aligned_zeros, fill_with, for_each, map, try_for_each_with, zeros,
+    Chunks, aligned_blocks, aligned_zeros, fill_with, for_each, map, try_for_each_with, zeros,
 };
 pub use tasks::{for_each_chunk_mut, try_map};
 

@@ -199,33 +199,36 @@ pub(crate) fn aligned_zeros<T: Pod + Send>(
     memory::Aligned::within(rows.saturating_mul(width), |len| zeros(exec, len))
 }
 
-/// The same, with each row handed to `write(row, zeros)` while it is still in cache.
-pub(crate) fn aligned_rows<T: Pod + Send>(
+/// The same for `len` values, with each block of `size` handed to `write(scratch, block, zeros)`
+/// while it is still in cache. The last block may be shorter.
+pub(crate) fn aligned_blocks<T: Pod + Send, S>(
     exec: &dyn Executor,
-    rows: usize,
-    width: usize,
-    write: impl Fn(usize, &mut [T]) + Sync,
+    len: usize,
+    size: usize,
+    scratch: impl Fn() -> Result<S> + Sync,
+    write: impl Fn(&mut S, usize, &mut [T]) + Sync,
 ) -> Result<memory::Aligned<T>> {
-    let len = rows.saturating_mul(width);
     memory::Aligned::within(len, |room| {
         let mut values = Vec::<T>::new();
         memory::reserve(&mut values, room)?;
+        memory::prefer_huge_pages(values.as_ptr().cast(), len * size_of::<T>());
         values.resize(memory::to_next_line(values.as_ptr()), T::zeroed());
-        let chunks = Chunks::by_cost(rows, width);
-        for_each_chunk_mut(
-            exec,
-            &mut values.spare_capacity_mut()[..len],
-            chunks.size() * width,
-            |chunk, part| {
-                for (row, slots) in chunks.range(chunk).zip(part.chunks_exact_mut(width)) {
-                    slots.fill(MaybeUninit::zeroed());
-                    // SAFETY: zeros are a `Pod`.
-                    write(row, unsafe {
-                        std::slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), width)
-                    });
-                }
-            },
-        );
+        let blocks = Chunks::of_size(len, size);
+        let chunks = Chunks::by_cost(blocks.count(), size);
+        let slots = SharedMut::new(&mut values.spare_capacity_mut()[..len]);
+        try_for_each_with(exec, chunks.count(), scratch, |scratch, chunk| {
+            for block in chunks.range(chunk) {
+                let range = blocks.range(block);
+                // SAFETY: a block belongs to one chunk.
+                let slots = unsafe { slots.part(range.start, range.len()) };
+                slots.fill(MaybeUninit::zeroed());
+                // SAFETY: zeros are a `Pod`.
+                write(scratch, block, unsafe {
+                    std::slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), range.len())
+                });
+            }
+            Ok(())
+        })?;
         // SAFETY: every chunk has run, and has written each of its slots.
         unsafe { values.set_len(values.len() + len) };
         Ok(values)

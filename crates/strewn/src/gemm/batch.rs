@@ -46,7 +46,7 @@ impl<I: Copy, S: Copy> Batch<I, S> {
 
     /// Takes 1 to [`BATCH`] pairs, and notes that their targets' sums have begun. For each slot,
     /// `rows` says where its sums are next read and where they are written.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn fill<const SLOTS: usize>(
         &mut self,
         start: *const I,

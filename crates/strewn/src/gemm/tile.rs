@@ -79,6 +79,15 @@ pub(crate) const fn rows_for<T, L: Lanes<T>>(vectors: usize) -> usize {
     }
 }
 
+/// The steps in one turn of a tile's loop. Each turn has to move a pointer for every row.
+const fn unrolled<T, L: Lanes<T>>(most: usize, sums: usize) -> usize {
+    match size_of::<L::Vector>() {
+        _ if L::KEEPS_ORDER && sums >= 2 * SHORT => most,
+        64 if sums >= SHORT => most.div_ceil(2),
+        _ => 1,
+    }
+}
+
 /// Adds the operands' outer products, in order, to the `ROWS` rows of `VECTORS` vectors at `from`,
 /// and stores them at `to`. A row may be given twice: all are loaded before any is stored.
 ///
@@ -105,18 +114,17 @@ pub(crate) unsafe fn accumulate<T, L, O, const ROWS: usize, const VECTORS: usize
             }
         }
         let (mut step, depth) = (0, operands.depth());
-        if const { L::KEEPS_ORDER && ROWS * VECTORS >= 2 * SHORT } {
-            while step + O::UNROLLED <= depth {
-                macro_rules! steps {
-                    ($($ahead:literal)+) => {$(
-                        if const { $ahead < O::UNROLLED } {
-                            add_step(lanes, operands, step + $ahead, &mut held);
-                        }
-                    )+};
-                }
-                steps!(0 1 2 3 4 5 6 7);
-                step += O::UNROLLED;
+        let turn = const { unrolled::<T, L>(O::UNROLLED, ROWS * VECTORS) };
+        while turn > 1 && step + turn <= depth {
+            macro_rules! steps {
+                ($($ahead:literal)+) => {$(
+                    if const { $ahead < unrolled::<T, L>(O::UNROLLED, ROWS * VECTORS) } {
+                        add_step(lanes, operands, step + $ahead, &mut held);
+                    }
+                )+};
             }
+            steps!(0 1 2 3 4 5 6 7);
+            step += turn;
         }
         for step in step..depth {
             add_step(lanes, operands, step, &mut held);

@@ -80,6 +80,16 @@ impl<T: Vectors> Lanes<T> for Avx512 {
     }
 
     #[inline(always)]
+    fn div(self, a: __m512, b: __m512) -> __m512 {
+        either!(_mm512_div_ps, _mm512_div_pd, a, b)
+    }
+
+    #[inline(always)]
+    fn sqrt(self, vector: __m512) -> __m512 {
+        either!(_mm512_sqrt_ps, _mm512_sqrt_pd, vector)
+    }
+
+    #[inline(always)]
     fn mul_add(self, a: __m512, b: __m512, c: __m512) -> __m512 {
         either!(_mm512_fmadd_ps, _mm512_fmadd_pd, a, b, c)
     }
@@ -120,6 +130,33 @@ impl<T: Vectors> Lanes<T> for Avx512 {
             } else {
                 transmute_copy(&_mm512_reduce_max_pd(_mm512_castps_pd(vector)))
             }
+        }
+    }
+
+    #[inline(always)]
+    fn total(self, vector: __m512) -> T {
+        // SAFETY: `self` proves the instructions, and `T` is the float of its size.
+        unsafe {
+            if size_of::<T>() == size_of::<f32>() {
+                transmute_copy(&_mm512_reduce_add_ps(vector))
+            } else {
+                transmute_copy(&_mm512_reduce_add_pd(_mm512_castps_pd(vector)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn either_bits(self, a: __m512, b: __m512) -> __m512 {
+        either!(_mm512_or_ps, _mm512_or_pd, a, b)
+    }
+
+    #[inline(always)]
+    fn low_halves(self, low: __m512, high: __m512) -> __m512 {
+        // SAFETY: `self` proves the instructions.
+        unsafe {
+            let high = _mm512_slli_epi32::<16>(_mm512_castps_si512(high));
+            let both = _mm512_mask_blend_epi16(0xaaaa_aaaa, _mm512_castps_si512(low), high);
+            _mm512_castsi512_ps(both)
         }
     }
 

@@ -51,6 +51,8 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sqrt(self, vector: Self::Vector) -> Self::Vector;
     /// The greater of the two. A NaN `value` stays.
     fn at_least(self, value: Self::Vector, floor: Self::Vector) -> Self::Vector;
     /// The lesser of the two. A NaN `value` stays.
@@ -59,6 +61,12 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
     fn not_above(self, a: Self::Vector, b: Self::Vector) -> u32;
     /// The greatest lane of a vector that has no NaN.
     fn greatest(self, vector: Self::Vector) -> T;
+    /// The sum of the lanes.
+    fn total(self, vector: Self::Vector) -> T;
+    /// The bits that are set in `a` or in `b`.
+    fn either_bits(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// In lanes of 32 bits, the low half of `high` above that of `low`.
+    fn low_halves(self, low: Self::Vector, high: Self::Vector) -> Self::Vector;
     /// Shifts the bits of each lane up by the length of its mantissa.
     fn low_bits_as_exponent(self, vector: Self::Vector) -> Self::Vector;
     /// `a * b + c`.
@@ -122,6 +130,16 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     }
 
     #[inline(always)]
+    fn div(self, a: V, b: V) -> V {
+        a / b
+    }
+
+    #[inline(always)]
+    fn sqrt(self, vector: V) -> V {
+        vector.sqrt()
+    }
+
+    #[inline(always)]
     fn at_least(self, value: V, floor: V) -> V {
         value.simd_lt(floor).select(floor, value)
     }
@@ -139,6 +157,21 @@ impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registe
     #[inline(always)]
     fn greatest(self, vector: V) -> V::Element {
         vector.reduce_max()
+    }
+
+    #[inline(always)]
+    fn total(self, vector: V) -> V::Element {
+        vector.reduce_sum()
+    }
+
+    #[inline(always)]
+    fn either_bits(self, a: V, b: V) -> V {
+        V::from_bits(a.to_bits() | b.to_bits())
+    }
+
+    #[inline(always)]
+    fn low_halves(self, low: V, high: V) -> V {
+        V::from_bits((low.to_bits() << 16 >> 16) | (high.to_bits() << 16))
     }
 
     #[inline(always)]

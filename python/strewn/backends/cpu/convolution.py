@@ -1,5 +1,8 @@
 """Gather-GEMM."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,24 +15,42 @@ from strewn.backends.tensors import empty, packed, stored, stored_type, view, wi
 
 # With fewer pairs for each offset, converting the weights costs more than int16 saves.
 _INT16_PAIRS = 128
+# So does converting the features, if each of their values is in fewer products.
+_INT16_PRODUCTS = 160
+
+_IS_ALLOWED = ContextVar("int16", default=False)
 
 
-def _allows_int16(dtype: torch.dtype, pairs: KernelMap | None) -> bool:
-    """Whether the products may be as rough as TF32, and are enough to gain from that."""
-    if dtype is torch.float64 or (pairs and pairs.pair_count < _INT16_PAIRS * pairs.volume):
-        return False
+@contextlib.contextmanager
+def int16_allowed() -> Iterator[None]:
+    """Let this thread's layers use int16, and leave PyTorch's setting for its own products."""
+    token = _IS_ALLOWED.set(True)
     try:
-        return dtype is not torch.float32 or torch.get_float32_matmul_precision() != "highest"
+        yield
+    finally:
+        _IS_ALLOWED.reset(token)
+
+
+def _allows_int16(dtype: torch.dtype, pairs: KernelMap, outputs: int) -> bool:
+    """Whether the products may be as rough as TF32, and are enough to gain from that."""
+    count = pairs.pair_count
+    if count * outputs < _INT16_PRODUCTS * pairs.sources or count < _INT16_PAIRS * pairs.volume:
+        return False
+    if dtype is not torch.float32 or _IS_ALLOWED.get():
+        return dtype is not torch.float64
+    try:
+        return torch.get_float32_matmul_precision() != "highest"
     except RuntimeError:  # The setting was made for each back end, as it can be from torch 2.9.
         return torch.backends.mkldnn.matmul.fp32_precision in ("tf32", "bf16")  # type: ignore[attr-defined]
 
 
-def _as_stored(kernel: Tensor) -> np.ndarray | tuple[np.ndarray]:
+def _as_stored(kernel: Tensor, dtype: torch.dtype) -> np.ndarray | tuple[np.ndarray]:
     """Packing also reads a kernel that is kept with its outputs first, which spares a copy."""
+    read = packed if kernel.dtype is dtype is torch.bfloat16 else wide
     if kernel.is_contiguous() or kernel.dim() != 3:
-        return wide(kernel)
+        return read(kernel)
     turned = kernel.permute(2, 0, 1)
-    return (wide(turned),) if turned.is_contiguous() else wide(kernel)
+    return (read(turned),) if turned.is_contiguous() else read(kernel)
 
 
 def convolve(
@@ -43,10 +64,9 @@ def convolve(
     width = kernel.shape[1] * groups if transpose else kernel.shape[2]
     out = empty((pairs.targets, width), stored_type(features.dtype))
     shift = None if bias is None else wide(bias)
-    int16 = _allows_int16(features.dtype, pairs)
-    _native.convolve(
-        stored(features), _as_stored(kernel), shift, pairs, groups, transpose, view(out), int16
-    )
+    weights = _as_stored(kernel, features.dtype)
+    int16 = _allows_int16(features.dtype, pairs, width)
+    _native.convolve(stored(features), weights, shift, pairs, groups, transpose, view(out), int16)
     return out if out.dtype is features.dtype else out.to(features.dtype)
 
 
@@ -57,7 +77,8 @@ def prepare(
     dtype: torch.dtype,
     pairs: KernelMap | None = None,
 ) -> Any:
-    weights = _native.pack_weights(_as_stored(kernel), groups, False, _allows_int16(dtype, pairs))
+    int16 = pairs is not None and _allows_int16(dtype, pairs, kernel.shape[2])
+    weights = _native.pack_weights(_as_stored(kernel, dtype), groups, False, int16)
     return weights, None if bias is None else wide(bias).copy(), kernel.shape[2]
 
 
@@ -80,6 +101,6 @@ def convolve_fused(
 def weight_gradient(features: Tensor, gradient: Tensor, pairs: KernelMap, groups: int) -> Tensor:
     shape = (pairs.volume, features.shape[1] // groups, gradient.shape[1])
     out = empty(shape, wide_type(features.dtype))
-    int16 = _allows_int16(features.dtype, pairs)
+    int16 = _allows_int16(features.dtype, pairs, gradient.shape[1])
     _native.weight_gradient(stored(features), stored(gradient), pairs, groups, view(out), int16)
     return out

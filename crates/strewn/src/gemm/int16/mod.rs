@@ -76,13 +76,16 @@ pub(crate) fn dispatch<W: Work>(shape: TileShape, work: W) -> Option<W::Output> 
     None
 }
 
-pub(crate) fn is_available(shape: TileShape) -> bool {
-    struct Nothing;
-    impl Work for Nothing {
-        type Output = ();
-        fn run<D: PairProduct>(self, _: D) {}
+/// Whether the instruction for this shape also adds, as VNNI's does. `None` if there is none.
+pub(crate) fn is_fused(shape: TileShape) -> Option<bool> {
+    struct Ask;
+    impl Work for Ask {
+        type Output = bool;
+        fn run<D: PairProduct>(self, _: D) -> bool {
+            D::IS_FUSED
+        }
     }
-    dispatch(shape, Nothing).is_some()
+    dispatch(shape, Ask)
 }
 
 /// An instruction that adds two products to each sum, with proof that the processor has it.
@@ -95,6 +98,9 @@ pub(crate) unsafe trait PairProduct: Copy + Sync {
     const LANES: usize = size_of::<Self::Vector>() / size_of::<u32>();
     /// The most vectors in a row of a tile. Six rows of two leave one of 16 registers spare.
     const WIDEST: usize = if Self::LANES == 8 { 2 } else { 4 };
+
+    /// Whether [`Self::dot`] is one instruction.
+    const IS_FUSED: bool;
 
     /// Runs an `#[inline(always)]` closure with the instructions enabled.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;

@@ -10,6 +10,7 @@ pub(super) struct Plain<const N: usize>;
 // SAFETY: the vector is an array of words, and `dispatch` picks its length by the shape.
 unsafe impl<const N: usize> PairProduct for Plain<N> {
     type Vector = [u32; N];
+    const IS_FUSED: bool = false;
 
     fn enter<R>(self, work: impl FnOnce() -> R) -> R {
         work()

@@ -1,16 +1,22 @@
 //! Turns floats into int16 operands. Of `2 * n` values, word `i` holds values `i` and `n + i`, so
 //! that no vector has to be shuffled.
 
+use bytemuck::cast_slice_mut;
+
 use super::NORM;
-use crate::Element;
+use crate::memory::Aligned;
+use crate::simd::Lanes;
+use crate::{Element, Result};
 
-/// The columns that are quantized together: one cache line.
-pub(crate) const STRIP: usize = 16;
-pub(crate) type Strip = [f32; STRIP];
+/// The most values in a vector.
+pub(crate) const WIDEST_VECTOR: usize = 16;
+/// The rows whose norms are found together, since each is slow to finish.
+pub(crate) const TOGETHER: usize = 16;
 
-const BLOCK: usize = 8;
 /// Sums of squares in this range have neither overflowed nor lost terms that matter.
-const USUAL: std::ops::Range<f32> = 1e-30..1e30;
+const USUAL: std::ops::RangeInclusive<f32> = 1e-30..=1e30;
+/// Adding this rounds to an integer, which is then in the low bits.
+const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The words of an operand of so many values, with its scale.
 pub(crate) fn words(values: usize) -> usize {
@@ -18,153 +24,185 @@ pub(crate) fn words(values: usize) -> usize {
 }
 
 #[inline(always)]
-fn word(low: f32, high: f32, gain: f32) -> u32 {
-    // Adding 1.5 * 2^23 rounds to an integer, which is then in the low bits.
-    let rounded = |value: f32| value.mul_add(gain, 12_582_912.0).to_bits();
-    rounded(low) & 0xffff | rounded(high) << 16
+fn rounded_pair<L: Lanes<f32>>(
+    lanes: L,
+    low: L::Vector,
+    high: L::Vector,
+    gain: L::Vector,
+) -> L::Vector {
+    let rounder = lanes.splat(ROUNDER);
+    lanes.low_halves(lanes.mul_add(low, gain, rounder), lanes.mul_add(high, gain, rounder))
 }
 
-/// The sum of the squares of a row times `factors`.
-#[inline(always)]
-pub(crate) fn squared_norm<S: Element<Wide = f32>>(row: &[S], factors: &[f32]) -> f32 {
-    let (blocks, rest) = row.as_chunks::<BLOCK>();
-    let (factor_blocks, last_factors) = factors.as_chunks::<BLOCK>();
-    let mut sums = [0.0f32; BLOCK];
-    for (block, factors) in blocks.iter().zip(factor_blocks) {
-        for at in 0..BLOCK {
-            let value = block[at].widen() * factors[at];
-            sums[at] = value.mul_add(value, sums[at]);
-        }
-    }
-    // Hidden from the compiler, the lanes stay in one vector.
-    let sums = std::hint::black_box(sums);
-    let half: [f32; 4] = std::array::from_fn(|at| sums[at] + sums[at + 4]);
-    let whole = (half[0] + half[2]) + (half[1] + half[3]);
-    let terms = rest.iter().zip(last_factors).map(|(value, factor)| value.widen() * factor);
-    terms.fold(whole, |sum, value| value.mul_add(value, sum))
+/// Quantizes rows, each with a scale of its own, after multiplying each channel by a factor.
+pub(crate) struct RowQuantizer {
+    width: usize,
+    /// The factors of [`TOGETHER`] rows.
+    factors: Aligned<f32>,
+    /// Those rows times their factors, and their operands. Each has room for one more vector.
+    scaled: Aligned<f32>,
+    operands: Aligned<f32>,
 }
 
-/// Writes the operand of a row times `factors`, given its [`squared_norm`]. The row must have an
-/// even number of values, and at least 16.
-#[inline(always)]
-pub(crate) fn row<S: Element<Wide = f32>>(
-    row: &[S],
-    factors: &[f32],
-    squares: f32,
-    out: &mut [u32],
-) {
-    if !USUAL.contains(&squares) {
-        return unusual_row(row, factors, out);
+impl RowQuantizer {
+    /// There must be an even number of factors, and at least [`WIDEST_VECTOR`].
+    pub(crate) fn new(factors: &[f32]) -> Result<Self> {
+        let width = factors.len();
+        assert!(width >= WIDEST_VECTOR && width.is_multiple_of(2));
+        let mut repeated = Aligned::zeros(TOGETHER, width)?;
+        repeated.chunks_exact_mut(width).for_each(|row| row.copy_from_slice(factors));
+        let room = || Aligned::zeros(TOGETHER + 1, width);
+        Ok(Self { width, factors: repeated, scaled: room()?, operands: room()? })
     }
-    let half = row.len() / 2;
-    let gain = NORM / squares.sqrt();
-    let scaled = |first: usize| {
-        let (values, factors) = (&row[first..first + BLOCK], &factors[first..first + BLOCK]);
-        let mut scaled = [0.0; BLOCK];
-        for at in 0..BLOCK {
-            scaled[at] = values[at].widen() * factors[at];
+
+    /// The operands of up to [`TOGETHER`] rows.
+    #[inline(always)]
+    pub(crate) fn quantize<L: Lanes<f32>, S: Element<Wide = f32>>(
+        &mut self,
+        lanes: L,
+        rows: &[S],
+    ) -> &[u32] {
+        let Self { width, ref factors, ref mut scaled, ref mut operands } = *self;
+        let (count, half) = (rows.len() / width, width / 2);
+        let (scaled, operands) = (&mut scaled[..], &mut operands[..]);
+        for ((to, value), factor) in scaled.iter_mut().zip(rows).zip(factors.iter()) {
+            *to = value.widen() * factor;
         }
-        scaled
-    };
-    for block in 0..half.div_ceil(BLOCK) {
-        // The last block steps back over words that are done.
-        let first = (block * BLOCK).min(half - BLOCK);
-        let (low, high) = (scaled(first), scaled(half + first));
-        let out = &mut out[first..first + BLOCK];
-        for at in 0..BLOCK {
-            out[at] = word(low[at], high[at], gain);
+        // The last vector of a row steps back, and must not count a value twice.
+        let whole = width / L::LANES * L::LANES;
+        let is_new = |lane: usize| f32::from(width - L::LANES + lane >= whole);
+        let mask = lanes.get(&std::array::from_fn::<_, WIDEST_VECTOR, _>(is_new), 0);
+        let mut squares = [1.0; TOGETHER];
+        for (squares, row) in squares[..count].iter_mut().zip(scaled.chunks_exact(width)) {
+            let last = lanes.mul(lanes.get(row, width - L::LANES), mask);
+            let mut sums = lanes.mul(last, last);
+            for values in row.chunks_exact(L::LANES) {
+                let values = lanes.get(values, 0);
+                sums = lanes.mul_add(values, values, sums);
+            }
+            *squares = lanes.total(sums);
         }
+        let (mut gains, mut scales) = ([0.0; TOGETHER], [0.0; TOGETHER]);
+        for at in 0..TOGETHER {
+            gains[at] = NORM / squares[at].sqrt();
+            scales[at] = gains[at].recip();
+        }
+        for row in 0..count {
+            let from = &scaled[row * width..][..width + L::LANES];
+            let to = &mut operands[row * (half + 1)..][..half + L::LANES];
+            if !USUAL.contains(&squares[row]) {
+                unusual_row(&from[..width], cast_slice_mut(to));
+                continue;
+            }
+            let gain = lanes.splat(gains[row]);
+            // What this writes past the last word is overwritten next.
+            for at in (0..half).step_by(L::LANES) {
+                // SAFETY: both slices have room for a vector that starts in them.
+                unsafe {
+                    let low = lanes.load(from.as_ptr().add(at));
+                    let high = lanes.load(from.as_ptr().add(half + at));
+                    lanes.store(to.as_mut_ptr().add(at), rounded_pair(lanes, low, high, gain));
+                }
+            }
+            to[half] = scales[row];
+        }
+        cast_slice_mut(&mut operands[..count * (half + 1)])
     }
-    out[half] = gain.recip().to_bits();
 }
 
 /// A row that is zero, tiny, huge or not finite. An infinity keeps its sign under an infinite scale.
 #[cold]
-fn unusual_row<S: Element<Wide = f32>>(row: &[S], factors: &[f32], out: &mut [u32]) {
-    let value = |at: usize| f64::from(row[at].widen()) * f64::from(factors[at]);
-    let scale =
-        (0..row.len()).map(|at| value(at) * value(at)).sum::<f64>().sqrt() / f64::from(NORM);
+fn unusual_row(row: &[f32], out: &mut [u32]) {
     let half = row.len() / 2;
+    if row.iter().fold(0, |bits, value| bits | value.to_bits()) << 1 == 0 {
+        return out[..=half].fill(0);
+    }
+    let squares: f64 = row.iter().map(|&value| f64::from(value).powi(2)).sum();
+    let scale = squares.sqrt() / f64::from(NORM);
     out[half] = (scale as f32).to_bits();
-    if scale == 0.0 {
-        return out[..half].fill(0);
-    }
-    let scaled = |at| if value(at).is_infinite() { value(at).signum() } else { value(at) / scale };
-    for (at, out) in out[..half].iter_mut().enumerate() {
-        *out = word(scaled(at) as f32, scaled(half + at) as f32, 1.0);
-    }
-}
-
-/// Gathers what the scales of a strip's columns depend on.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct ColumnNorms {
-    squares: Strip,
-    any_bits: [u32; STRIP],
-}
-
-impl ColumnNorms {
-    #[inline(always)]
-    pub(crate) fn add(&mut self, row: &Strip) {
-        for at in 0..STRIP {
-            self.squares[at] = row[at].mul_add(row[at], self.squares[at]);
-        }
-        for at in 0..STRIP {
-            self.any_bits[at] |= row[at].to_bits();
-        }
-    }
-
-    /// What takes each column to the norm [`NORM`]. `None` if one is tiny, huge or not finite.
-    #[inline(always)]
-    pub(crate) fn gains(self) -> Option<Strip> {
-        // Hidden from the compiler, the sums stay in whole vectors.
-        let Self { squares, any_bits } = std::hint::black_box(self);
-        let (mut gains, mut are_usual) = ([0.0; STRIP], true);
-        for at in 0..STRIP {
-            let is_zero = any_bits[at] << 1 == 0;
-            are_usual &= is_zero | USUAL.contains(&squares[at]);
-            gains[at] = NORM / (squares[at] + f32::MIN_POSITIVE).sqrt();
-        }
-        are_usual.then_some(gains)
-    }
-}
-
-/// Writes the operands of the first `N` columns of an even number of rows, side by side in rows of
-/// words that are `pitch` apart.
-#[inline(always)]
-pub(crate) fn columns<const N: usize>(
-    rows: &[Strip],
-    gains: &Strip,
-    out: &mut [u32],
-    pitch: usize,
-) {
-    let (low, high) = rows.split_at(rows.len() / 2);
-    for (step, (low, high)) in low.iter().zip(high).enumerate() {
-        let out = &mut out[step * pitch..][..N];
-        for at in 0..N {
-            out[at] = word(low[at], high[at], gains[at]);
-        }
-    }
-    let scales = &mut out[low.len() * pitch..][..N];
-    for at in 0..N {
-        scales[at] = gains[at].recip().to_bits();
-    }
-}
-
-/// How much the large values of two strips lie in the same rows: 1 if all rows are alike or the
-/// strips are independent. Rounding errors grow as the inverse of its square root.
-#[inline(always)]
-pub(crate) fn overlap(strips: [&[Strip]; 2], gains: [&Strip; 2]) -> f32 {
-    let mut sums = [0.0f32; BLOCK];
-    let energy = |row: &Strip, gains: &Strip, at: usize| {
-        let [low, high] = [row[at] * gains[at], row[at + BLOCK] * gains[at + BLOCK]];
-        low.mul_add(low, high * high)
+    let rounded = |value: f32| {
+        let scaled =
+            if value.is_infinite() { value.signum() } else { (f64::from(value) / scale) as f32 };
+        (scaled + ROUNDER).to_bits()
     };
-    for (left, right) in strips[0].iter().zip(strips[1]) {
-        for at in 0..BLOCK {
-            sums[at] = energy(left, gains[0], at).mul_add(energy(right, gains[1], at), sums[at]);
-        }
+    for (at, out) in out[..half].iter_mut().enumerate() {
+        *out = rounded(row[at]) & 0xffff | rounded(row[half + at]) << 16;
     }
-    let sum: f32 = std::hint::black_box(sums).iter().sum();
-    sum * strips[0].len() as f32 / (4.0 * BLOCK as f32 * NORM.powi(4))
+}
+
+/// Rows of one vector, whose columns each get a scale of their own.
+pub(crate) struct Strip {
+    /// The two rows of each word, side by side.
+    values: Aligned<f32>,
+    steps: usize,
+    /// What takes each column to the norm [`NORM`].
+    gains: [f32; WIDEST_VECTOR],
+}
+
+impl Strip {
+    /// One with room for so many rows.
+    pub(crate) fn new(rows: usize) -> Result<Self> {
+        let values = Aligned::zeros(rows.next_multiple_of(2), WIDEST_VECTOR)?;
+        Ok(Self { values, steps: 0, gains: [0.0; WIDEST_VECTOR] })
+    }
+
+    /// Writes the operands of the columns of `row(0)` to `row(rows - 1)` side by side, in rows of
+    /// words that are `pitch` apart. Gives `None` if a column is tiny, huge or not finite.
+    #[inline(always)]
+    pub(crate) fn quantize<L: Lanes<f32>>(
+        &mut self,
+        lanes: L,
+        rows: usize,
+        row: impl Fn(usize) -> L::Vector,
+        out: &mut [u32],
+        pitch: usize,
+    ) -> Option<()> {
+        let (steps, zero) = (rows.div_ceil(2), lanes.splat(0.0));
+        self.steps = steps;
+        let values = &mut self.values[..2 * steps * L::LANES];
+        let (mut low_squares, mut high_squares, mut any_bits) = (zero, zero, zero);
+        for (step, both) in values.chunks_exact_mut(2 * L::LANES).enumerate() {
+            let low = row(step);
+            let high = if steps + step < rows { row(steps + step) } else { zero };
+            low_squares = lanes.mul_add(low, low, low_squares);
+            high_squares = lanes.mul_add(high, high, high_squares);
+            any_bits = lanes.either_bits(any_bits, lanes.either_bits(low, high));
+            lanes.set(both, 0, low);
+            lanes.set(both, L::LANES, high);
+        }
+        let squares = lanes.add(low_squares, high_squares);
+        let usual = lanes.not_above(lanes.splat(*USUAL.start()), squares)
+            & lanes.not_above(squares, lanes.splat(*USUAL.end()));
+        let zeros = lanes.not_above(any_bits, zero) & lanes.not_above(zero, any_bits);
+        let norms = lanes.sqrt(lanes.add(squares, lanes.splat(f32::MIN_POSITIVE)));
+        let gains = lanes.div(lanes.splat(NORM), norms);
+        lanes.set(&mut self.gains, 0, gains);
+        let out: &mut [f32] = cast_slice_mut(&mut out[..steps * pitch + L::LANES]);
+        for (step, both) in values.chunks_exact(2 * L::LANES).enumerate() {
+            let words = rounded_pair(lanes, lanes.get(both, 0), lanes.get(both, L::LANES), gains);
+            // SAFETY: `out` has a vector at each step, and one more.
+            unsafe { lanes.store(out.as_mut_ptr().add(step * pitch), words) };
+        }
+        lanes.set(out, steps * pitch, lanes.mul(norms, lanes.splat(NORM.recip())));
+        ((usual | zeros).count_ones() as usize == L::LANES).then_some(())
+    }
+
+    /// How much the large values of two strips lie in the same rows: 1 if all rows are alike or the
+    /// strips are independent. Rounding errors grow as the inverse of its square root.
+    #[inline(always)]
+    pub(crate) fn overlap<L: Lanes<f32>>(&self, lanes: L, other: &Self) -> f32 {
+        let (rows, mut sums) = (2 * self.steps, [lanes.splat(0.0); 2]);
+        let gains = lanes.get(&self.gains, 0);
+        let other_gains = lanes.get(&other.gains, 0);
+        let ours = self.values[..rows * L::LANES].chunks_exact(2 * L::LANES);
+        for (ours, theirs) in ours.zip(other.values.chunks_exact(2 * L::LANES)) {
+            for (half, sum) in sums.iter_mut().enumerate() {
+                let left = lanes.mul(lanes.get(ours, half * L::LANES), gains);
+                let right = lanes.mul(lanes.get(theirs, half * L::LANES), other_gains);
+                let product = lanes.mul(left, right);
+                *sum = lanes.mul_add(product, product, *sum);
+            }
+        }
+        lanes.total(lanes.add(sums[0], sums[1])) * rows as f32 / (L::LANES as f32 * NORM.powi(4))
+    }
 }

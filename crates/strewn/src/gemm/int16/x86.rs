@@ -7,10 +7,11 @@ use crate::gemm::int8::DotProduct;
 use crate::gemm::int8::x86::{Avx2, Avx512, Vnni256, Vnni512};
 
 macro_rules! pair_product {
-    ($name:ty, $vector:ty, $dot:ident, $add_scaled:ident) => {
+    ($name:ty, $vector:ty, $is_fused:literal, $dot:ident, $add_scaled:ident) => {
         // SAFETY: the vector is a register of integers, as wide as those of its shape.
         unsafe impl PairProduct for $name {
             type Vector = $vector;
+            const IS_FUSED: bool = $is_fused;
 
             #[inline(always)]
             fn enter<R>(self, work: impl FnOnce() -> R) -> R {
@@ -43,10 +44,10 @@ macro_rules! pair_product {
     };
 }
 
-pair_product!(Avx2, __m256i, dot_in_order, add_scaled_256);
-pair_product!(Vnni256, __m256i, _mm256_dpwssd_avx_epi32, add_scaled_256);
-pair_product!(Avx512, __m512i, dot_512, add_scaled_512);
-pair_product!(Vnni512, __m512i, _mm512_dpwssd_epi32, add_scaled_512);
+pair_product!(Avx2, __m256i, false, dot_in_order, add_scaled_256);
+pair_product!(Vnni256, __m256i, true, _mm256_dpwssd_avx_epi32, add_scaled_256);
+pair_product!(Avx512, __m512i, false, dot_512, add_scaled_512);
+pair_product!(Vnni512, __m512i, true, _mm512_dpwssd_epi32, add_scaled_512);
 
 /// As assembly, so that the compiler keeps to one spare register and spills no sum.
 #[inline]
