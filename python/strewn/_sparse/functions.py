@@ -117,6 +117,9 @@ def convolve_later(
         pairs = window.neighbours() if isinstance(window, Window) else None
         if (matched := match_weights(rows, weight, bias)) is not rows:
             x = Features(matched, True)
+        # A copy of the weights to wait with would cost more than the pass that waiting saves.
+        if pairs and weight.shape[:2].numel() > pairs.pairs.targets:
+            return Features(convolution.unrecorded(matched, weight, bias, pairs, groups), True)
         if (x.is_private or is_guarded) and (
             packed := convolution.PackedConvolution.of(matched, weight, bias, pairs, groups)
         ):

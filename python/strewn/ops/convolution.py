@@ -49,6 +49,20 @@ class Neighbours:
         return scatter_rows(features, rows, distinct.targets)
 
 
+def unrecorded(
+    features: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None,
+    neighbours: Neighbours,
+    groups: int,
+    transpose: bool = False,
+) -> Tensor:
+    """`convolve` where no gradient is wanted, on operands whose types match."""
+    backend, rows = select("convolution", features.device), neighbours.sources(features)
+    shift = None if bias is None else bias.reshape(-1)
+    return backend.convolve(rows, kernel, shift, neighbours.pairs, groups, transpose)
+
+
 class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -63,8 +77,7 @@ class _Convolve(torch.autograd.Function):
         for_features, for_kernel = ctx.needs_input_grad[:2]
         ctx.save_for_backward(features if for_kernel else None, kernel if for_features else None)
         ctx.plan = neighbours, groups, transpose
-        backend, rows = select("convolution", features.device), neighbours.sources(features)
-        return backend.convolve(rows, kernel, bias, neighbours.pairs, groups, transpose)
+        return unrecorded(features, kernel, bias, neighbours, groups, transpose)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
