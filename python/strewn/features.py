@@ -5,6 +5,7 @@ to a file's extent. A height reads the points around it, so within that reach of
 may differ from the height in the whole survey.
 """
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -88,6 +89,7 @@ Feature = Attribute | Constant | Height | Offset | Clamp | Fallback
 _KINDS: dict[str, type[Feature]] = {kind.__name__.lower(): kind for kind in get_args(Feature)}
 
 
+@functools.lru_cache(256)
 def parse(text: str) -> Feature:
     """Read `height:DISTANCE[:SCALE]`, `constant[:VALUE]` or `ATTRIBUTE[:SCALE]`.
 

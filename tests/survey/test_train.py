@@ -369,6 +369,6 @@ def test_an_orthogonalized_update_keeps_its_singular_vectors():
 
     matrix = torch.randn(200, 16, generator=torch.manual_seed(0)) * torch.logspace(0, -1.5, 16)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    rotated = left.T @ orthogonalized(matrix) @ right.T
+    rotated = left.T @ orthogonalized([matrix, matrix[:9]])[0] @ right.T
     torch.testing.assert_close(rotated, rotated.diag().diag(), atol=2e-3, rtol=0)
     assert ((rotated.diag() - 1).abs() < 0.35).all()

@@ -41,11 +41,11 @@ fn follow_host(count: Py<PyAny>, parallel_for: Option<usize>) {
     });
 }
 
+/// Returns the count that was set before, if any.
 #[pyfunction]
-fn set_num_threads(count: Option<usize>) -> PyResult<()> {
+fn set_num_threads(count: Option<usize>) -> PyResult<Option<usize>> {
     count.map(own_pool).transpose()?;
-    threads().chosen = count;
-    Ok(())
+    Ok(std::mem::replace(&mut threads().chosen, count))
 }
 
 #[pyfunction]

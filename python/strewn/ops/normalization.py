@@ -126,17 +126,23 @@ class _Normalize(torch.autograd.Function):
             if statistics.group is not None:
                 dist.all_reduce(sums, group=statistics.group)
             if ctx.needs_input_grad[0]:
-                gain, rows = inverse if weight is None else inverse * weight, statistics.rows
-                shift, scale = sums * gain * (-1 / rows if rows else 0)
-                slopes = torch.stack([statistics.mean, scale * inverse.square(), shift]).to(
-                    map.dtype
-                )
+                slopes = _slopes(sums, inverse, weight, statistics, map)
                 of_features = backend.input_gradient(
                     features, gradient, map, slopes, relu and out is None
                 )
             results = of_features, of_weight, of_bias
         wanted = zip((*results, gradient), ctx.needs_input_grad, strict=False)
         return *(result if is_needed else None for result, is_needed in wanted), None, None
+
+
+def _slopes(
+    sums: Tensor, inverse: Tensor, weight: Tensor | None, statistics: Statistics, map: Tensor
+) -> Tensor:
+    """The map of the features that their gradient gains through the statistics."""
+    if not statistics.rows:
+        return torch.zeros_like(map)
+    shift, scale = sums * (inverse if weight is None else inverse * weight) * (-1 / statistics.rows)
+    return torch.stack([statistics.mean, scale * inverse.square(), shift]).to(map.dtype)
 
 
 def _differentiable_gradients(

@@ -1,5 +1,6 @@
 """The optimiser: Muon for convolution kernels, and AdamW for the rest."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,18 +20,19 @@ def schedule(step: int, steps: int) -> float:
     return min((step + 1) / (_WARM_UP * steps), 1.0, (1 - step / steps) / _DECAY_SHARE)
 
 
-def orthogonalized(matrix: torch.Tensor) -> torch.Tensor:
-    """The matrix with its singular values near 1.
+def orthogonalized(matrices: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Some matrices of one width, each with its singular values near 1.
 
     A kernel has far more rows than columns, so the iteration runs on its small Gram matrix.
     """
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram, (a, b, c) = matrix.T @ matrix, _NEWTON_SCHULZ
-    product = identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
+    gram, (a, b, c) = torch.stack([each.T @ each for each in matrices]), _NEWTON_SCHULZ
+    norms = gram.diagonal(dim1=1, dim2=2).sum(1).sqrt()[:, None, None] + 1e-12
+    identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    gram, product, constant = gram / norms / norms, identity / norms, a * identity
     for _ in range(_ITERATIONS):
-        factor = torch.addmm(a * identity + b * gram, gram, gram, alpha=c)
-        product, gram = product @ factor, factor @ gram @ factor
-    return matrix @ product
+        factor = torch.baddbmm(constant.add(gram, alpha=b), gram, gram, alpha=c)
+        product, gram = product.bmm(factor), factor.bmm(gram).bmm(factor)
+    return [each @ own for each, own in zip(matrices, product, strict=True)]
 
 
 class Optimizer:
@@ -48,13 +50,18 @@ class Optimizer:
     @torch.no_grad()
     def step(self, share: float) -> None:
         """Move the weights at this share of the full learning rate, and clear the gradients."""
-        nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
         self.adam.param_groups[0]["lr"] = _RATE * share
         self.adam.step()
+        by_width: dict[int, dict[torch.Tensor, torch.Tensor]] = {}
         for kernel, momentum in zip(self.kernels, self.momenta, strict=True):
-            if kernel.grad is not None:
-                momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
-                update = orthogonalized(kernel.grad.lerp(momentum, _MOMENTUM).flatten(0, 1))
+            if (gradient := kernel.grad) is not None:
+                momentum.lerp_(gradient, 1 - _MOMENTUM)
+                direction = gradient.lerp_(momentum, _MOMENTUM).flatten(0, 1)
+                by_width.setdefault(kernel.shape[2], {})[kernel] = direction
+        for directions in by_width.values():
+            updates = orthogonalized(list(directions.values()))
+            for kernel, update in zip(directions, updates, strict=True):
                 kernel.mul_(1 - _KERNEL_RATE * share * _KERNEL_DECAY)
                 kernel.sub_(update.view_as(kernel), alpha=_KERNEL_RATE * share)
         for parameter in self.parameters:

@@ -52,7 +52,7 @@ class Trainer:
     """Takes steps, and scores the network on validation pieces."""
 
     def __init__(self, network: nn.Module, settings: Settings, processes: Processes) -> None:
-        self.network, self.settings = network.to(processes.device), settings
+        self.network, self.settings = network.to(processes.device).eval(), settings
         self.processes, self.optimizer, self.record = processes, Optimizer(network), Record()
         self._norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm1d)]
         self._frozen_from = 0 if settings.init else math.ceil(_FREEZE_NORMS_AFTER * settings.steps)
@@ -64,9 +64,9 @@ class Trainer:
         """The steps taken."""
         return len(self.record.losses)
 
-    def random(self) -> np.random.Generator:
-        """The next step's generator. It is seeded by the step, so a checkpoint need not hold it."""
-        return np.random.default_rng([self.settings.seed, self.step, self.processes.rank])
+    def random(self, step: int) -> np.random.Generator:
+        """A step's generator. It is seeded by the step, so a checkpoint need not hold it."""
+        return np.random.default_rng([self.settings.seed, step, self.processes.rank])
 
     def field(self, features: np.ndarray, coordinates: np.ndarray) -> me.TensorField:
         return me.TensorField(self._tensor(features), self._tensor(coordinates))
@@ -83,10 +83,11 @@ class Trainer:
         """Take one step. Points labelled `NOT_GROUND` are kept from the class `ground`, if any."""
         if self.step == self._frozen_from:
             self.share_weights()
-        self.network.train()
-        for norm in self._norms:
-            norm.train(self.step < self._frozen_from)
-        with seeded(int(self.random().integers(2**63))):  # For a network with dropout.
+        if self.step == self._frozen_from or not self.network.training:
+            self.network.train()
+            for norm in self._norms:
+                norm.train(self.step < self._frozen_from)
+        with seeded(int(self.random(self.step).integers(2**63))):  # For a network with dropout.
             scores = self.network(self.field(batch.features, batch.coordinates)).F
         loss = segmentation_loss(scores, self._tensor(batch.labels), self._tensor(batch.weights))
         if ground is not None:

@@ -2,6 +2,7 @@
 
 from strewn._torch import torch  # isort: skip
 
+import contextlib
 import hashlib
 import json
 import os
@@ -18,6 +19,7 @@ from tqdm import tqdm
 import strewn
 from strewn import _native, io
 from strewn._deploy.model import AIRBORNE, Model
+from strewn.backends.cpu.convolution import int16_allowed
 from strewn.features import Feature
 from strewn.models import PointUNet
 from strewn.survey import checkpoint, recipe, report, validation
@@ -40,6 +42,7 @@ from strewn.survey.settings import (
     checked_features,
     fingerprints,
 )
+from strewn.survey.threads import made_ahead, own_threads
 from strewn.survey.trainer import Trainer, seeded
 
 _AFRESH = "none"
@@ -95,7 +98,7 @@ def train(
     Raises OSError or ValueError, before it trains or writes, if the arguments or files are unfit.
     """
     folder = Path(output)
-    with joined(device) as processes:
+    with joined(device) as processes, contextlib.ExitStack() as stack:
         state = processes.on_first(lambda: checkpoint.open_run(folder, resume, overwrite))
         if init is None and not state:
             init = AIRBORNE if features is None and network is None else _AFRESH
@@ -129,12 +132,14 @@ def train(
 
         run = _Run(folder, settings, initial, allow_empty, quiet or processes.rank > 0)
         if network is None:
+            stack.enter_context(own_threads())
+            stack.enter_context(int16_allowed())
             with seeded(settings.seed):
                 network = PointUNet(len(run.features), len(settings.classes), settings.planes)
         trainer = Trainer(network, settings, processes)
         if initial and not state:
             initial.fill(network, settings.classes)
-            restore_statistics(network, trainer.field(*run.draw(trainer.random())[:2]))
+            restore_statistics(network, trainer.field(*run.draw(trainer.random(0))[:2]))
         if state:
             trainer.load_state_dict(state)
         else:
@@ -320,9 +325,13 @@ class _Run:
         points = sum(self.data.class_counts().values())
         self._say(f"{start} on {points:,} labelled points; validating on {self.scored_on}")
         saved, origin = record.seconds, time.monotonic() - record.seconds
-        with self._bar(range(trainer.step, steps), initial=trainer.step, total=steps) as bar:
-            for _ in bar:
-                trainer.learn(self.draw(trainer.random()), self.ground)
+        remaining = range(trainer.step, steps)
+        with (
+            made_ahead(lambda step: self.draw(trainer.random(step)), remaining) as batches,
+            self._bar(batches, initial=trainer.step, total=steps) as bar,
+        ):
+            for batch in bar:
+                trainer.learn(batch, self.ground)
                 record.seconds = time.monotonic() - origin
                 loss = f"loss {np.mean(record.losses[-20:]):.3f}"
                 bar.set_postfix_str(loss, refresh=False)
