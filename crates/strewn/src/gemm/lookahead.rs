@@ -39,6 +39,12 @@ impl Lookahead {
         if rows.is_empty() {
             return;
         }
+        // Whole rows that follow each other share lines, and are listed much faster as one.
+        if bytes == stride && rows.iter().zip(rows[0]..).fold(true, |all, (&a, b)| all & (a == b)) {
+            let first = first.wrapping_add(rows[0] as usize * stride);
+            let lines = (first.addr() % LINE + rows.len() * stride).div_ceil(LINE);
+            return self.lines.extend((0..lines).map(|line| first.wrapping_add(line * LINE)));
+        }
         let known = self.lines.len();
         self.lines.resize(known + rows.len() * per_row, first);
         for line in 0..per_row {
