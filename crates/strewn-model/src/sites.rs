@@ -1,6 +1,6 @@
 //! The sets of sites of one run.
 
-use strewn::coords::{self, CoordinateMap, Insertion, KernelMap, Region};
+use strewn::coords::{self, CoordinateMap, Insertion};
 use strewn::exec::{self, Executor};
 use strewn::segment::{Keys, gather};
 use strewn::{Element, Result, Rows, RowsMut, memory};
@@ -149,17 +149,13 @@ impl Sites {
 
 /// The same voxels in order of coordinate, and the new number of each.
 pub(crate) fn sorted(mut voxels: Insertion, exec: &dyn Executor) -> Result<(Insertion, Vec<u32>)> {
-    let (map, ones) = (&voxels.map, vec![1; voxels.map.dimension()]);
-    // A kernel map lists its targets in the order in which a convolution walks them.
-    let order =
-        KernelMap::between(map, map, &Region::cube(&ones, &ones)?, exec)?.pairs(exec)?.targets;
-    let mut numbers = memory::zeros(order.len())?;
-    (0..).zip(&order).for_each(|(number, &row)| numbers[row as usize] = number);
-    let cells = take(map.coordinates(), &order, exec)?;
-    let cells = Rows::new(&cells, order.len(), ones.len() + 1)?;
-    voxels.map = CoordinateMap::insert(cells, map.tensor_stride(), exec)?.map;
-    voxels.unique = take(Rows::new(&voxels.unique, order.len(), 1)?, &order, exec)?;
-    voxels.inverse = take(Rows::new(&numbers, order.len(), 1)?, &voxels.inverse, exec)?;
+    let (map, numbers) = voxels.map.sorted(exec)?;
+    let mut unique = memory::zeros(numbers.len())?;
+    numbers.iter().zip(&voxels.unique).for_each(|(&number, &row)| unique[number as usize] = row);
+    exec::for_each_chunk_mut(exec, &mut voxels.inverse, CHUNK, |_, rows| {
+        rows.iter_mut().for_each(|row| *row = numbers[*row as usize]);
+    });
+    let voxels = Insertion { map, unique, inverse: voxels.inverse };
     Ok((voxels, numbers))
 }
 

@@ -197,6 +197,20 @@ impl CoordinateMap {
         Ok((map, kept.into_vec()))
     }
 
+    /// The same rows in ascending order of coordinate, and the new number of each.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the copy cannot be allocated.
+    pub fn sorted(&self, exec: &dyn Executor) -> Result<(Self, Vec<u32>)> {
+        let map = Self {
+            coordinates: take_rows(self.coordinates(), self.len(), |at| self.order[at], exec)?,
+            tensor_stride: self.tensor_stride.clone(),
+            order: Arc::new(Distinct::in_order(self.len(), exec)?),
+            ..*self
+        };
+        Ok((map, positions_of(&self.order, self.len(), exec)?))
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.order.len()
