@@ -19,7 +19,7 @@ from tqdm import tqdm
 import strewn
 from strewn import _native, io
 from strewn._deploy.model import AIRBORNE, Model
-from strewn.backends.cpu.convolution import int16_allowed
+from strewn.backends import precision
 from strewn.features import Feature
 from strewn.models import PointUNet
 from strewn.survey import checkpoint, recipe, report, validation
@@ -133,7 +133,7 @@ def train(
         run = _Run(folder, settings, initial, allow_empty, quiet or processes.rank > 0)
         if network is None:
             stack.enter_context(own_threads())
-            stack.enter_context(int16_allowed())
+            stack.enter_context(precision.lowered())
             with seeded(settings.seed):
                 network = PointUNet(len(run.features), len(settings.classes), settings.planes)
         trainer = Trainer(network, settings, processes)

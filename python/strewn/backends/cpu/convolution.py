@@ -1,8 +1,5 @@
 """Gather-GEMM."""
 
-import contextlib
-from collections.abc import Iterator
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +8,7 @@ from torch import Tensor
 
 from strewn import _native
 from strewn._native import KernelMap
+from strewn.backends.precision import is_lowered
 from strewn.backends.tensors import empty, packed, stored, stored_type, view, wide, wide_type
 
 # With fewer pairs for each offset, converting the weights costs more than int16 saves.
@@ -18,30 +16,13 @@ _INT16_PAIRS = 128
 # So does converting the features, if each of their values is in fewer products.
 _INT16_PRODUCTS = 160
 
-_IS_ALLOWED = ContextVar("int16", default=False)
-
-
-@contextlib.contextmanager
-def int16_allowed() -> Iterator[None]:
-    """Let this thread's layers use int16, and leave PyTorch's setting for its own products."""
-    token = _IS_ALLOWED.set(True)
-    try:
-        yield
-    finally:
-        _IS_ALLOWED.reset(token)
-
 
 def _allows_int16(dtype: torch.dtype, pairs: KernelMap, outputs: int) -> bool:
     """Whether the products may be as rough as TF32, and are enough to gain from that."""
     count = pairs.pair_count
     if count * outputs < _INT16_PRODUCTS * pairs.sources or count < _INT16_PAIRS * pairs.volume:
         return False
-    if dtype is not torch.float32 or _IS_ALLOWED.get():
-        return dtype is not torch.float64
-    try:
-        return torch.get_float32_matmul_precision() != "highest"
-    except RuntimeError:  # The setting was made for each back end, as it can be from torch 2.9.
-        return torch.backends.mkldnn.matmul.fp32_precision in ("tf32", "bf16")  # type: ignore[attr-defined]
+    return is_lowered() if dtype is torch.float32 else dtype is not torch.float64
 
 
 def _as_stored(kernel: Tensor, dtype: torch.dtype) -> np.ndarray | tuple[np.ndarray]:
