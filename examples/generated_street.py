@@ -24,10 +24,8 @@ def generate_street(seed: int, count: int = 20_000) -> Street:
     sizes = random.uniform([3.6, 1.5, 1.4], [4.8, 1.9, 1.7], (12, 3))
     cars = np.c_[centres[:12], GROUND + sizes[:, 2] / 2, sizes, random.uniform(-1.57, 1.57, 12)]
 
-    distances, bearings = (
-        3 * 23 ** random.random(count * 7 // 10),
-        random.uniform(-1, 1, count * 7 // 10),
-    )
+    distances = 3 * 23 ** random.random(count * 7 // 10)
+    bearings = random.uniform(-1, 1, count * 7 // 10)
     ground = np.c_[distances * np.cos(bearings), distances * np.sin(bearings) * 0.68]
     ground = np.c_[ground, random.normal(GROUND, 0.02, len(ground))]
 

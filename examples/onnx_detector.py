@@ -19,7 +19,9 @@ RANGE = (0.0, -40.0, -3.0, 70.4, 40.0, 1.0)
 VOXEL = (0.1, 0.1, 0.2)
 CELL = 4 * VOXEL[0]
 """The side of a cell of the dense head, in metres."""
-CANDIDATES, LEAST_SCORE, MOST_IOU = 256, 0.2, 0.1
+CANDIDATES = 256
+LEAST_SCORE = 0.2
+MOST_IOU = 0.1
 
 
 def _sparse(inputs: int, outputs: int, level: int) -> spconv.SparseSequential:

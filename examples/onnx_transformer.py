@@ -17,9 +17,11 @@ import strewn.onnx
 from generated_street import CLASSES, generate_street
 from strewn import points, scatter, spconv
 
-VOXEL, DEPTH = 0.2, 16
+VOXEL = 0.2
+DEPTH = 16
 """The grid reaches 6.5 km from the origin each way."""
-WINDOW, HEAD = 128, 16
+WINDOW = 128
+HEAD = 16
 ORDERS = ("hilbert", "z-trans")
 
 
@@ -83,16 +85,19 @@ class Transformer(nn.Module):
         torch._assert_async(cloud.isfinite().all(), "a point has a value that is NaN or not finite")
         scaled = cloud[:, :3] / VOXEL
         cells = scaled.floor().long() + 2 ** (DEPTH - 1)
-        x, skips = torch.cat([scaled[:, :2] - scaled[:, :2].floor(), cloud[:, 2:]], 1), []
+        x = torch.cat([scaled[:, :2] - scaled[:, :2].floor(), cloud[:, 2:]], 1)
+        skips = []
         for down, encode in zip(self.downs, self.encoders, strict=True):
             level, rows = Level.of(cells)
             x = scatter.scatter(down(x), rows, 0, dim_size=level.cells.shape[0], reduce="max")
-            x, cells = encode(x, level), level.cells // 2
+            x = encode(x, level)
+            cells = level.cells // 2
             skips.append((x, level, rows))
         rows = skips.pop()[2]
         for up, decode in zip(self.ups, self.decoders, strict=True):
             skip, level, finer_rows = skips.pop()
-            x, rows = decode(skip + up(x)[rows], level), finer_rows
+            x = decode(skip + up(x)[rows], level)
+            rows = finer_rows
         return self.head(x)[rows]
 
 

@@ -30,12 +30,13 @@ pub unsafe extern "system" fn RegisterCustomOps(
     options: *mut OrtSessionOptions,
     base: *const OrtApiBase,
 ) -> OrtStatusPtr {
-    // SAFETY: `base` is valid. Its tables are static, and every runtime has the first.
-    let (first, needed) = unsafe { (((*base).GetApi)(1), ((*base).GetApi)(api::VERSION)) };
+    // SAFETY: `base` is valid, and gives null for a version that it lacks.
+    let table = |version| unsafe { ((*base).GetApi)(version) };
+    let needed = table(api::VERSION);
     if needed.is_null() {
         let message = c"strewn's operators need ONNX Runtime 1.17 or later";
-        // SAFETY: this entry is in the first table.
-        return unsafe { ((*first).CreateStatus)(api::FAILURE, message.as_ptr()) };
+        // SAFETY: every runtime has the first table, and this entry is in it.
+        return unsafe { ((*table(1)).CreateStatus)(api::FAILURE, message.as_ptr()) };
     }
     // SAFETY: the runtime gave this table for `api::VERSION`.
     let api = unsafe { Api::new(needed) };

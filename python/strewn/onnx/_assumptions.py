@@ -65,7 +65,8 @@ class Readings(TorchFunctionMode):
         """Those of the files that compute with tensors."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, frame = func(*args, **kwargs or {}), _caller()
+        result = func(*args, **kwargs or {})
+        frame = _caller()
         if not is_strewn(frame.f_code.co_filename):
             self.namespaces[frame.f_code.co_filename] = frame.f_globals
         if func in _READS and args[0].numel() <= _MOST_CLOUDS:
@@ -101,7 +102,8 @@ def _demand(line: Line) -> bool | None:
 
 def _for_sizes_up_to(limit: Any, condition: Any) -> bool | None:
     """Its one answer for all sizes from two on, if it has one and is about sizes alone."""
-    expression, known = condition.node.expr, condition.node.shape_env.var_to_range
+    expression = condition.node.expr
+    known = condition.node.shape_env.var_to_range
     if any(known[symbol].lower < 0 for symbol in expression.free_symbols):
         return None
     answers = bound_sympy(expression, dict.fromkeys(expression.free_symbols, ValueRanges(2, limit)))

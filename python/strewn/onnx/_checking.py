@@ -29,7 +29,8 @@ def difference(expected: Tensor, found: np.ndarray, tolerance: float) -> str | N
         wrong = np.count_nonzero(expected.numpy() != found)
         is_close = wrong <= tolerance * found.size
         return None if is_close else f"differs in {wrong} of {found.size} values"
-    wanted, given = expected.double().numpy(), found.astype(np.float64)
+    wanted = expected.double().numpy()
+    given = found.astype(np.float64)
     # A pool marks an empty window with a value that would drown the others.
     is_plain = np.abs(wanted) < 1e30
     if not np.allclose(wanted[~is_plain], given[~is_plain], tolerance, equal_nan=True):
@@ -170,7 +171,8 @@ class Checker:
         """The file takes the branches for some rows. Where both run on none, they must agree."""
         tensors = _other_inputs.empty(example, frozen)
         try:
-            expected, found = _results(self._flat, tensors), self._run(tensors)
+            expected = _results(self._flat, tensors)
+            found = self._run(tensors)
         except Exception:
             return
         # An empty result need not have its other sides, and one that is not a number no value.

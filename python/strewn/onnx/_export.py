@@ -54,7 +54,8 @@ def export(
         inputs = _inputs(args)
         if not any(each.dim() and len(each) for each in inputs.values()):
             raise ExportError("the example has no rows: give a cloud with some points")
-        example, flat = list(inputs.values()), Flat(_copied(module), _as_tuple(args))
+        example = list(inputs.values())
+        flat = Flat(_copied(module), _as_tuple(args))
         with Readings() as readings:
             outputs = list(flat.named_results(example))
         if not outputs:
@@ -163,7 +164,8 @@ def _traced(
 
 def _limits(assumptions: Assumptions, inputs: dict[str, Tensor]) -> list[str]:
     """What the file will demand of its inputs. One number of points is refused."""
-    names, tensors = list(inputs), list(inputs.values())
+    names = list(inputs)
+    tensors = list(inputs.values())
     longest = max(len(each) for each in tensors if each.dim())
     limits = list(assumptions.limits)
     for at, place in assumptions.frozen_axes.items():

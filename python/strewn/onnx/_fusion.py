@@ -95,7 +95,8 @@ def _affine(node: ir.Node, of: ir.Value) -> tuple[Any, Any] | None:
 
 def _absorb(graph: ir.Graph, product: ir.Node, reader: ir.Node) -> bool:
     """Makes the product do what its only reader does. Its steps keep their order."""
-    result, at = product.outputs[0], _BIAS[product.op_type]
+    result = product.outputs[0]
+    at = _BIAS[product.op_type]
     if product.attributes.get_int("relu") or reader.domain:
         return False
     if reader.op_type == "Relu":
@@ -104,7 +105,8 @@ def _absorb(graph: ir.Graph, product: ir.Node, reader: ir.Node) -> bool:
     if _input(product, at + 1) is not None:
         return False
     if (affine := _affine(reader, result)) is not None:
-        weight, bias = _array(product.inputs[1]), _array(_input(product, at))
+        weight = _array(product.inputs[1])
+        bias = _array(_input(product, at))
         if weight is None or (bias is None and _input(product, at) is not None):
             return False
         scale, shift = affine

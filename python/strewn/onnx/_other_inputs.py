@@ -49,7 +49,8 @@ def others(
     tensors: Sequence[Tensor], frozen: Collection[int], adds_cloud: bool
 ) -> Iterator[list[Tensor]]:
     """Inputs of other sizes, the most different first. The network may not take them all."""
-    generator, lengths = torch.Generator().manual_seed(0), _lengths(tensors, frozen)
+    generator = torch.Generator().manual_seed(0)
+    lengths = _lengths(tensors, frozen)
     fewer = {
         length: torch.randperm(length, generator=generator)[: length * 5 // 8].sort().values
         for length in lengths

@@ -8,7 +8,11 @@ import torch
 import strewn.operators  # noqa: F401
 from strewn.onnx._nodes import Type, own, typed
 
-FLOAT, DOUBLE, INT32, INT64, BOOL = Type.FLOAT, Type.DOUBLE, Type.INT32, Type.INT64, Type.BOOL
+FLOAT = Type.FLOAT
+DOUBLE = Type.DOUBLE
+INT32 = Type.INT32
+INT64 = Type.INT64
+BOOL = Type.BOOL
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 
@@ -84,7 +88,8 @@ def expand_within(
     signed: bool,
     overhang: Any,
 ) -> Any:
-    inputs, kernel = [coordinates, *_integers(extent, overhang)], _kernel(offsets, coordinates)
+    inputs = [coordinates, *_integers(extent, overhang)]
+    kernel = _kernel(offsets, coordinates)
     return own("ExpandWithin", inputs, [INT32], stride=list(stride), signed=signed, **kernel)
 
 
@@ -106,7 +111,8 @@ def convolution(
     groups: int,
     own_centres: bool,
 ) -> Any:
-    inputs, kernel = [_features(weight), source, target, _features(bias)], _kernel(offsets, source)
+    inputs = [_features(weight), source, target, _features(bias)]
+    kernel = _kernel(offsets, source)
     options = {"groups": groups, "own_centres": own_centres, "relu": 0}
     return _on_features("Convolution", x, inputs, **kernel, **options)
 
@@ -212,7 +218,8 @@ def _along(src: Any, kind: Type, index: Any, size: Any, initial: Any) -> list[An
 def scatter_reduce(
     src: Any, index: Any, dim: int, size: Any, form: str, reduction: str, initial: Any
 ) -> Any:
-    kind, options = _summed_in(src), {"axis": dim % len(src.shape), "form": form}
+    kind = _summed_in(src)
+    options = {"axis": dim % len(src.shape), "form": form}
     inputs = _along(src, kind, index, size, initial)
     return typed(own("GroupReduce", inputs, [kind], reduction=reduction, **options), src.dtype)
 
@@ -221,7 +228,8 @@ def scatter_reduce(
 def scatter_extreme(
     src: Any, index: Any, dim: int, size: Any, form: str, reduction: str, initial: Any
 ) -> Any:
-    kind, options = _summed_in(src), {"axis": dim % len(src.shape), "form": form}
+    kind = _summed_in(src)
+    options = {"axis": dim % len(src.shape), "form": form}
     inputs = _along(src, kind, index, size, initial)
     values, places = own("GroupExtreme", inputs, [kind, INT64], reduction=reduction, **options)
     return [typed(values, src.dtype), places]

@@ -60,7 +60,8 @@ class Places:
 
     def of_frames(self, frames: Iterable[tuple[FrameType, int]]) -> str:
         """Given the frames and their lines, from the innermost outwards."""
-        lines, name = [], None
+        lines = []
+        name = None
         for frame, line in frames:
             if frame.f_code.co_name == "named_results":
                 break
@@ -79,7 +80,8 @@ class Places:
 
     def mark_new_nodes(self) -> None:
         """Gives this place to the nodes just traced. Torch's own stacks have only `forward`."""
-        place, tracing = "", get_proxy_mode()
+        place = ""
+        tracing = get_proxy_mode()
         for node in reversed(tracing.tracer.graph.nodes) if tracing else ():
             if node.op == "placeholder" or node.meta.get("stack_trace", "").startswith("the "):
                 break

@@ -67,7 +67,9 @@ def _index_add(self: Any, dim: int, index: Any, source: Any, alpha: float = 1) -
     """The runtime's ScatterND loses sums when its threads meet at one row."""
     if alpha != 1:
         scaled = op.Mul(source, typed(alpha, source.dtype))
-        scaled.dtype, scaled.shape, source = source.dtype, source.shape, scaled
+        scaled.dtype = source.dtype
+        scaled.shape = source.shape
+        source = scaled
     return scatter_reduce(source, op.Reshape(index, [-1]), dim, None, "index", "sum", self)
 
 

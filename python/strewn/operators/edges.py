@@ -77,7 +77,8 @@ def _nearest(
 def _fps(src: Tensor, ptr: Tensor, ratio: Any = 0.5, random_start: bool = True) -> Tensor:
     if random_start:
         raise ValueError("sampling from a random start cannot be exported: pass random_start=False")
-    sizes, shares = ptr.diff().double(), torch.as_tensor(ratio, dtype=torch.float64)
+    sizes = ptr.diff().double()
+    shares = torch.as_tensor(ratio, dtype=torch.float64)
     # A share that is `count / size` in float32 gives exactly that count.
     nearest = (sizes * shares).round()
     is_whole = (nearest / sizes.clamp(min=1)).float() == shares.float()

@@ -121,7 +121,8 @@ impl Operator for Dense {
         let features = context.rows::<f32>("features")?;
         let cells = context.rows::<i32>("cells")?;
         let extent = context.input("extent")?.counts()?;
-        let [rows, width] = [features.rows(), features.width()];
+        let rows = features.rows();
+        let width = features.width();
         ensure!(
             rows == cells.rows(),
             "the features have {rows} rows, but the cells {}",

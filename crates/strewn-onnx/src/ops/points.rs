@@ -42,7 +42,8 @@ fn search<T: Float + Value>(
     search: impl FnOnce(&Index<T>, &Index<T>) -> Result<()>,
 ) -> Result<()> {
     let points = index(context, "points", "ptr")?;
-    let [own, other] = [context.input::<T>("points")?, context.input::<T>("queries")?];
+    let own = context.input::<T>("points")?;
+    let other = context.input::<T>("queries")?;
     let pointers = |name| Ok::<_, Error>(context.optional::<i64>(name)?.map(|given| given.values));
     let is_same = std::ptr::eq(own.values, other.values) && own.shape == other.shape;
     if is_same && pointers("ptr")? == pointers("query_ptr")? {
