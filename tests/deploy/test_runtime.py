@@ -182,6 +182,15 @@ def test_heights_match_a_loop_on_clusters_far_apart(distance):
     np.testing.assert_array_equal(found[:, 0], np.float32(expected))
 
 
+def test_heights_match_a_loop_on_more_points_than_columns():
+    positions = np.random.default_rng(2).uniform(-1, 1, (2500, 3)) * [9, 14, 30]
+    positions = positions[(positions[:, 0] < 0) | (positions[:, 1] < 3)]
+    columns, z = np.floor(positions[:, :2]), positions[:, 2]
+    expected = [z[n] - z[((columns - columns[n]) ** 2).sum(1) <= 16].min() for n in range(len(z))]
+    found = features.compute([features.Height(4)], {"positions": positions})
+    np.testing.assert_array_equal(found[:, 0], np.float32(expected))
+
+
 def test_hidden_points_change_no_feature_and_no_label(model, survey):
     hidden = np.arange(3000) % 100 == 0
     survey["positions"][hidden, 2] -= 20

@@ -29,6 +29,7 @@ impl DType {
     };
 
     /// The size of an element in bytes.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
