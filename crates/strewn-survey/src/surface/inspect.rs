@@ -46,7 +46,7 @@ pub(crate) struct Peak {
     /// As its file has it.
     pub(crate) position: [f64; 3],
     place: Position,
-    /// The metres by which it rises above all its neighbours but one. A pit's are negative.
+    /// The metres by which it rises above its neighbours. A pit's are negative.
     pub(crate) size: f64,
     /// The ground in a strip from west to east, in metres along it and up from this point.
     pub(crate) profile: Vec<[f64; 2]>,
@@ -206,6 +206,21 @@ fn rise(tin: &Tin<'_>, points: &[Position], point: usize, up: f64) -> f64 {
     if neighbours.len() > 3 { least[1] } else { least[0] }
 }
 
+/// How far a point rises above the median of those within four edges. True ground that lies among a
+/// few false points is below its neighbours, but not below these.
+fn rise_over_median(tin: &Tin<'_>, points: &[Position], point: usize, up: f64) -> f64 {
+    let mut near = vec![point];
+    for _ in 0..4 {
+        near = Vec::from_iter(near.iter().flat_map(|&each| tin.neighbours(each)).copied());
+        near.sort_unstable();
+        near.dedup();
+    }
+    let mut rises =
+        Vec::from_iter(near.iter().map(|&other| up * (points[point][2] - points[other][2])));
+    let middle = rises.len() / 2;
+    *rises.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
 /// Leaves the largest, of which no two are close.
 fn keep_largest(peaks: &mut Vec<(f64, Position)>) {
     let mut all = std::mem::take(peaks);
@@ -235,10 +250,14 @@ fn add_peaks(
             let is_own = |&point: &usize| key_of(&points[point], ground.side) == keys[number];
             let inner = (0..points.len()).filter(|&point| !is_outer[point]).filter(is_own);
             UP.map(|up| {
-                let sizes =
-                    inner.clone().map(|point| (rise(tin, points, point, up), points[point]));
-                let mut peaks =
-                    Vec::from_iter(sizes.filter(|own| (LEAST_PEAK..f64::MAX).contains(&own.0)));
+                let is_peak = |size: f64| (LEAST_PEAK..f64::MAX).contains(&size);
+                let sizes = inner.clone().map(|point| (rise(tin, points, point, up), point));
+                let mut sizes = Vec::from_iter(sizes.filter(|own| is_peak(own.0)));
+                sizes.sort_by(|a, b| b.0.total_cmp(&a.0));
+                let checked = sizes.into_iter().take(10 * MOST_PEAKS).map(|(size, point)| {
+                    (size.min(rise_over_median(tin, points, point, up)), points[point])
+                });
+                let mut peaks = Vec::from_iter(checked.filter(|own| is_peak(own.0)));
                 keep_largest(&mut peaks);
                 peaks
             })
