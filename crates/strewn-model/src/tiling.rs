@@ -1,13 +1,17 @@
 //! Cuts a cloud into overlapping tiles.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 
 use strewn::exec::{self, Executor};
 use strewn::{MAX_ROWS, memory};
 
 use crate::error::{Result, ensure};
 
-/// The cells whose points a tile answers for: on each axis, a start and an end.
+/// The rows that one task looks at.
+const RUN: usize = 1 << 14;
+
+/// The cells that a tile labels, without its buffer: on each axis, a start and an end.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Core([[i64; 2]; 3]);
 
@@ -20,9 +24,18 @@ impl Core {
         [0, 1, 2].map(|axis| [0, 1].map(|end| self.0[axis][end] + margin.0[axis][end]))
     }
 
+    /// The longer of its sides along x and y.
+    pub(crate) fn width(&self) -> i64 {
+        (self.0[0][1] - self.0[0][0]).max(self.0[1][1] - self.0[1][0])
+    }
+
     #[inline]
     pub(crate) fn holds(&self, cell: [i32; 3]) -> bool {
-        self.0.iter().zip(cell).all(|(&[start, end], at)| (start..end).contains(&at.into()))
+        let along = |axis: usize| {
+            let at = i64::from(cell[axis]);
+            (self.0[axis][0] <= at) & (at < self.0[axis][1])
+        };
+        along(0) & along(1) & along(2)
     }
 }
 
@@ -53,6 +66,28 @@ pub(crate) struct Tile {
     pub(crate) own: usize,
 }
 
+/// A number of cells, and the box around them.
+#[derive(Clone, Copy)]
+struct Extent {
+    own: usize,
+    low: [i32; 3],
+    high: [i32; 3],
+}
+
+impl Extent {
+    const EMPTY: Self = Self { own: 0, low: [i32::MAX; 3], high: [i32::MIN; 3] };
+
+    #[inline]
+    fn join(mut self, other: Self) -> Self {
+        self.own += other.own;
+        for axis in 0..3 {
+            self.low[axis] = self.low[axis].min(other.low[axis]);
+            self.high[axis] = self.high[axis].max(other.high[axis]);
+        }
+        self
+    }
+}
+
 /// Halves a cloud until each part is small enough, so dense places get small tiles and empty ones
 /// get none. Only the parts on the way to one tile exist at a time.
 pub(crate) struct Tiling<'a> {
@@ -65,6 +100,7 @@ pub(crate) struct Tiling<'a> {
     pub(crate) unit: [i64; 3],
     /// A core is not cut along an axis on which it is no longer than this.
     pub(crate) smallest: [i64; 3],
+    pub(crate) exec: &'a dyn Executor,
 }
 
 impl Tiling<'_> {
@@ -99,13 +135,14 @@ impl Tiling<'_> {
 
     /// The tile of the wanted `rows` that are in `bounds`, with its core drawn tightly around them.
     fn tile(&self, bounds: Core, rows: &[u32]) -> Result<Option<Tile>> {
-        let cells = || rows.iter().map(|&row| self.cells[row as usize]);
-        let (mut own, mut low, mut high) = (0, [i32::MAX; 3], [i32::MIN; 3]);
-        for (_, cell) in rows.iter().zip(cells()).filter(|(row, _)| self.answers(bounds, **row)) {
-            own += 1;
-            low = [0, 1, 2].map(|axis| low[axis].min(cell[axis]));
-            high = [0, 1, 2].map(|axis| high[axis].max(cell[axis]));
-        }
+        let runs = map_runs(rows, self.exec, |rows| {
+            let own = rows.iter().filter(|&&row| self.answers(bounds, row));
+            own.fold(Extent::EMPTY, |all, &row| {
+                let cell = self.cells[row as usize];
+                all.join(Extent { own: 1, low: cell, high: cell })
+            })
+        });
+        let Extent { own, low, high } = runs.into_iter().fold(Extent::EMPTY, Extent::join);
         if own == 0 {
             return Ok(None);
         }
@@ -114,12 +151,8 @@ impl Tiling<'_> {
                 (self.unit[axis], |at: i32| i64::from(at).div_euclid(self.unit[axis]));
             [block(low[axis]) * unit, (block(high[axis]) + 1) * unit]
         }));
-        let (padded, mut near) = (Core(core.padded(&self.margin)), Vec::new());
-        memory::reserve(&mut near, rows.len())?;
-        near.extend(
-            rows.iter().zip(cells()).filter(|(_, at)| padded.holds(*at)).map(|(row, _)| row),
-        );
-        near.shrink_to_fit();
+        let padded = Core(core.padded(&self.margin));
+        let near = kept(rows, self.exec, |row| padded.holds(self.cells[row as usize]))?;
         Ok(Some(Tile { core, rows: near, own }))
     }
 
@@ -143,9 +176,11 @@ impl Tiling<'_> {
                 (hash.rotate_left(29) ^ (at >> shift) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
             })
         };
-        let hashes = tile.rows.iter().map(|&row| hash(self.cells[row as usize]));
-        hashes.filter(|&hash| hash < u64::MAX / ONE_IN).collect::<HashSet<_>>().len()
-            * ONE_IN as usize
+        let small = map_runs(&tile.rows, self.exec, |rows| {
+            let hashes = rows.iter().map(|&row| hash(self.cells[row as usize]));
+            Vec::from_iter(hashes.filter(|&hash| hash < u64::MAX / ONE_IN))
+        });
+        small.into_iter().flatten().collect::<HashSet<_>>().len() * ONE_IN as usize
     }
 }
 
@@ -156,20 +191,76 @@ pub(crate) fn cells_of(
     exec: &dyn Executor,
 ) -> Result<Vec<[i32; 3]>> {
     const CHUNK: usize = 1 << 13;
-    let mut cells = memory::zeros(positions.len())?;
+    let mut cells = memory::zeros::<[i32; 3]>(positions.len())?;
     exec::for_each_chunk_mut(exec, &mut cells, CHUNK, |chunk, part| {
         for (cell, &position) in part.iter_mut().zip(&positions[chunk * CHUNK..]) {
-            *cell = place(position).map(|value| value.floor() as i32);
+            // `f64::floor` is a library call on baseline x86-64.
+            for (cell, value) in cell.iter_mut().zip(place(position)) {
+                let whole = value as i32;
+                *cell = whole.saturating_sub(i32::from(f64::from(whole) > value));
+            }
         }
     });
     Ok(cells)
 }
 
 /// The rows below `count` that `keep` accepts.
-pub(crate) fn rows_where(count: usize, keep: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
+pub(crate) fn rows_where(
+    count: usize,
+    exec: &dyn Executor,
+    keep: impl Fn(usize) -> bool + Sync,
+) -> Result<Vec<u32>> {
     ensure!(count <= MAX_ROWS, Input, "{count} points are more than the limit of {MAX_ROWS}");
-    let mut rows = Vec::new();
-    memory::reserve(&mut rows, count)?;
-    rows.extend((0..count).filter(|&row| keep(row)).map(|row| row as u32));
+    select(count, exec, |at| at as u32, |row| keep(row as usize))
+}
+
+/// The `rows` that `keep` accepts.
+pub(crate) fn kept(
+    rows: &[u32],
+    exec: &dyn Executor,
+    keep: impl Fn(u32) -> bool + Sync,
+) -> Result<Vec<u32>> {
+    select(rows.len(), exec, |at| rows[at], keep)
+}
+
+fn select(
+    count: usize,
+    exec: &dyn Executor,
+    row_at: impl Fn(usize) -> u32 + Sync,
+    keep: impl Fn(u32) -> bool + Sync,
+) -> Result<Vec<u32>> {
+    let mut rows = memory::zeros::<u32>(count)?;
+    let mut runs = Vec::from_iter(rows.chunks_mut(RUN).map(|run| (run, 0)));
+    exec::for_each_chunk_mut(exec, &mut runs, 1, |number, run| {
+        let (run, len) = &mut run[0];
+        let mut filled = 0;
+        for row in (number * RUN..).take(run.len()).map(&row_at) {
+            run[filled] = row;
+            filled += usize::from(keep(row));
+        }
+        *len = filled;
+    });
+    let lens = Vec::from_iter(runs.into_iter().map(|run| run.1));
+    let mut filled = 0;
+    for (start, len) in (0..).step_by(RUN).zip(lens) {
+        if start > filled {
+            rows.copy_within(start..start + len, filled);
+        }
+        filled += len;
+    }
+    rows.truncate(filled);
+    rows.shrink_to_fit();
     Ok(rows)
+}
+
+/// What `work` makes of each run of the rows, in order.
+pub(crate) fn map_runs<R: Send>(
+    rows: &[u32],
+    exec: &dyn Executor,
+    work: impl Fn(&[u32]) -> R + Sync,
+) -> Vec<R> {
+    let run = |number: usize| &rows[number * RUN..rows.len().min((number + 1) * RUN)];
+    let runs = rows.len().div_ceil(RUN);
+    let Ok(results) = exec::try_map(exec, runs, |number| Ok::<_, Infallible>(work(run(number))));
+    results
 }

@@ -1,9 +1,13 @@
 //! The voxels that a cloud's positions fall in.
 
-use crate::error::{Result, ensure};
+use strewn::exec::Executor;
 
+use crate::error::{Result, ensure};
+use crate::tiling::map_runs;
+
+#[inline]
 pub(super) fn is_finite(position: &[f64; 3]) -> bool {
-    position.iter().all(|value| value.is_finite())
+    position[0].is_finite() & position[1].is_finite() & position[2].is_finite()
 }
 
 /// The least and the greatest of each axis, over the positions that are finite; `None` if none is.
@@ -46,11 +50,15 @@ impl VoxelGrid {
     /// A grid that is the same, bit for bit, for any part of a cloud, but for a shift by whole
     /// periods. Its origin lies between zero and the positions, so subtracting it never rounds.
     pub(crate) fn aligned(
-        positions: impl Iterator<Item = [f64; 3]>,
+        positions: &[[f64; 3]],
+        rows: &[u32],
         size: f64,
         period: [i64; 3],
+        exec: &dyn Executor,
     ) -> Result<Self> {
-        let [low, high] = bounds(positions).unwrap_or_default();
+        let boxes =
+            map_runs(rows, exec, |rows| bounds(rows.iter().map(|&row| positions[row as usize])));
+        let [low, high] = bounds(boxes.into_iter().flatten().flatten()).unwrap_or_default();
         let origin = [0, 1, 2].map(|axis| {
             let nearest = 0f64.clamp(low[axis], high[axis]) / size;
             nearest - nearest % period[axis] as f64
@@ -83,6 +91,7 @@ impl VoxelGrid {
     /// A position in voxels.
     #[inline]
     pub fn place(&self, position: [f64; 3]) -> [f64; 3] {
-        [0, 1, 2].map(|axis| position[axis] / self.size - self.origin[axis])
+        let along = |axis: usize| position[axis] / self.size - self.origin[axis];
+        [along(0), along(1), along(2)]
     }
 }

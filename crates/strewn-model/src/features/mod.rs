@@ -21,6 +21,8 @@ use crate::tiling::rows_where;
 const AXES: [&str; 3] = ["x", "y", "z"];
 /// The rows that one task fills.
 const CHUNK: usize = 1 << 13;
+/// The rows that are filled a column at a time, while they stay in the first cache.
+const RUN: usize = 256;
 
 /// A borrowed point cloud.
 #[derive(Debug, Clone, Copy)]
@@ -82,6 +84,30 @@ impl Channel<'_> {
         self
     }
 
+    /// [`Self::value`] for the rows from `first` on, in loops that take vectors. Heights are NaN.
+    fn fill(&self, first: usize, positions: &[[f64; 3]], values: &mut [f64]) {
+        match &self.source {
+            Source::Column(column) => with_element!(column.dtype, T => {
+                let stored = column.bytes[first * size_of::<T>()..].chunks_exact(size_of::<T>());
+                for (value, bytes) in values.iter_mut().zip(stored) {
+                    *value = bytemuck::pod_read_unaligned::<T>(bytes).to_f64();
+                }
+            }),
+            Source::Axis(axis) => {
+                values
+                    .iter_mut()
+                    .zip(&positions[first..])
+                    .for_each(|(value, at)| *value = at[*axis]);
+            }
+            Source::One => values.fill(1.0),
+            Source::Height(_) => values.fill(f64::NAN),
+        }
+        values.iter_mut().for_each(|value| *value *= self.scale);
+        for &(offset, [min, max]) in &self.steps {
+            values.iter_mut().for_each(|value| *value = (*value + offset).clamp(min, max));
+        }
+    }
+
     #[inline]
     fn value(&self, given: f64) -> f32 {
         let step =
@@ -109,10 +135,12 @@ impl<'a> Cloud<'a> {
     }
 
     /// The rows that are not hidden and have a finite position.
-    pub(crate) fn visible(&self, hidden: Option<&[bool]>) -> Result<Vec<u32>> {
+    pub(crate) fn visible(&self, hidden: Option<&[bool]>, exec: &dyn Executor) -> Result<Vec<u32>> {
         self.check_mask("hidden", hidden)?;
         let is_shown = |row: usize| hidden.is_none_or(|mask| !mask[row]);
-        rows_where(self.positions.len(), |row| is_shown(row) && is_finite(&self.positions[row]))
+        rows_where(self.positions.len(), exec, |row| {
+            is_shown(row) && is_finite(&self.positions[row])
+        })
     }
 
     /// Every point's features. Only the `visible` rows have a height, or count for another's.
@@ -129,22 +157,25 @@ impl<'a> Cloud<'a> {
         let width = features.len();
         let mut matrix = memory::zero_rows(self.positions.len(), width)?;
         exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * width, |chunk, part| {
-            for (row, values) in (chunk * CHUNK..).zip(part.chunks_exact_mut(width)) {
-                for (value, channel) in values.iter_mut().zip(&channels) {
-                    let given = match &channel.source {
-                        Source::Column(column) => column.get(row),
-                        Source::Axis(axis) => self.positions[row][*axis],
-                        Source::One => 1.0,
-                        Source::Height(_) => f64::NAN,
-                    };
-                    *value = channel.value(given);
+            let mut buffer = [0.0; RUN];
+            for (first, rows) in (chunk * CHUNK..).step_by(RUN).zip(part.chunks_mut(RUN * width)) {
+                let values = &mut buffer[..rows.len() / width];
+                for (column, channel) in channels.iter().enumerate() {
+                    channel.fill(first, self.positions, values);
+                    for (row, &value) in rows.chunks_exact_mut(width).zip(&*values) {
+                        row[column] = value as f32;
+                    }
                 }
             }
         });
-        let (mut seen, mut copy) = (self.positions, Vec::new());
+        let mut seen = self.positions;
+        let mut copy;
         if visible.len() < seen.len() && features.iter().any(|each| each.reach() > 0.0) {
-            memory::reserve(&mut copy, visible.len())?;
-            copy.extend(visible.iter().map(|&row| seen[row as usize]));
+            copy = memory::zeros(visible.len())?;
+            exec::for_each_chunk_mut(exec, &mut copy, CHUNK, |chunk, part| {
+                let rows = visible[chunk * CHUNK..].iter();
+                part.iter_mut().zip(rows).for_each(|(at, &row)| *at = seen[row as usize]);
+            });
             seen = &copy;
         }
         for (column, channel) in channels.iter().enumerate() {
@@ -217,5 +248,5 @@ pub fn compute(
     progress: &mut Progress<'_>,
     exec: &dyn Executor,
 ) -> Result<Vec<f32>> {
-    cloud.features(features, &cloud.visible(hidden)?, progress, exec)
+    cloud.features(features, &cloud.visible(hidden, exec)?, progress, exec)
 }

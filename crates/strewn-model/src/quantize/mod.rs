@@ -96,7 +96,7 @@ impl Calibration {
     ) -> Result<()> {
         let task = self.model.required_task()?;
         let (grid, mut rows) =
-            (VoxelGrid::new(cloud.positions, task.voxel_size)?, cloud.visible(None)?);
+            (VoxelGrid::new(cloud.positions, task.voxel_size)?, cloud.visible(None, exec)?);
         let features = cloud.features(&task.features, &rows, &mut |_| progress(0.0), exec)?;
         let features = Rows::new(&features, cloud.positions.len(), task.features.len())?;
         rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));

@@ -15,10 +15,14 @@ use crate::program::{POINTS, Schedule};
 use crate::progress::Progress;
 use crate::runtime::{Input, Network, Workspace};
 use crate::sites::{Points, take};
-use crate::tiling::{Margin, Tile, Tiling, cells_of};
+use crate::tiling::{Margin, Tile, Tiling, cells_of, kept, map_runs};
 
 /// The memory that automatic tiles aim to keep the network in.
 const BUDGET_BYTES: f64 = (400u32 << 20) as f64;
+/// Halving a tile that is this many times as wide as its buffer adds less work than the fresh pages
+/// of a larger one would, so such tiles get less.
+const WIDE: i64 = 24;
+const WIDE_BUDGET_BYTES: f64 = (32u32 << 20) as f64;
 
 /// How a cloud is cut up. The labels are the same whichever is chosen.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -190,15 +194,21 @@ impl<'a> Segmenter<'a> {
         let count = positions.len();
         model.check_input(features, count, 4)?;
         cloud.check_mask("wanted", wanted)?;
-        let mut rows = cloud.visible(hidden)?;
-        let seen = rows.iter().map(|&row| positions[row as usize]);
-        let grid = VoxelGrid::aligned(seen, task.voxel_size, *period)?;
-        rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));
+        let visible = cloud.visible(hidden, exec)?;
+        let grid = VoxelGrid::aligned(positions, &visible, task.voxel_size, *period, exec)?;
+        let rows = kept(&visible, exec, |row| {
+            features.row(row as usize).iter().fold(true, |all, value| all & value.is_finite())
+        })?;
+        drop(visible);
         let cells = cells_of(positions, |position| grid.place(position), exec)?;
-        let own = || rows.iter().filter(|&&row| wanted.is_none_or(|mask| mask[row as usize]));
-        let total = own().count();
+        let runs = map_runs(&rows, exec, |rows| {
+            let own = rows.iter().filter(|&&row| wanted.is_none_or(|mask| mask[row as usize]));
+            (own.clone().count(), unusual(task, own.map(|&row| features.row(row as usize))))
+        });
+        let total: usize = runs.iter().map(|run| run.0).sum();
+        let sum = |feature: usize| runs.iter().map(|run| run.1[feature]).sum();
         let mut labels = Labels {
-            unusual: unusual(task, own().map(|&row| features.row(row as usize))),
+            unusual: (0..task.features.len()).map(sum).collect(),
             classes: filled(count, None)?,
             confidences: confidence.then(|| filled(count, f32::NAN)).transpose()?,
         };
@@ -209,8 +219,9 @@ impl<'a> Segmenter<'a> {
             margin: Margin::EVERYWHERE,
             unit: [1; 3],
             smallest: [0; 3],
+            exec,
         };
-        let tiling = tiled.as_ref().map_or(uncut, |tiled| tiled.tiling(&cells, wanted));
+        let tiling = tiled.as_ref().map_or(uncut, |tiled| tiled.tiling(&cells, wanted, exec));
         let even = (task.classes.len() as f32).recip();
         let mut done = 0;
         let fits = |tile: &Tile| tiled.as_ref().is_none_or(|tiled| tiled.fits(tile, &tiling));
@@ -250,11 +261,12 @@ impl<'a> Segmenter<'a> {
 fn unusual<'a>(task: &Task, rows: impl Iterator<Item = &'a [f32]>) -> Vec<usize> {
     let mut counts = vec![0; task.features.len()];
     let Some(training) = &task.training else { return counts };
-    let widen = |&[low, high]: &[f64; 2]| (2.0 * low - high) as f32..=(2.0 * high - low) as f32;
-    let usual: Vec<_> = training.ranges.iter().map(widen).collect();
+    let lows = Vec::from_iter(training.ranges.iter().map(|[low, high]| (2.0 * low - high) as f32));
+    let highs = Vec::from_iter(training.ranges.iter().map(|[low, high]| (2.0 * high - low) as f32));
     for row in rows {
-        for ((count, usual), value) in counts.iter_mut().zip(&usual).zip(row) {
-            *count += usize::from(!usual.contains(value));
+        for ((count, value), (low, high)) in counts.iter_mut().zip(row).zip(lows.iter().zip(&highs))
+        {
+            *count += usize::from(!((low <= value) & (value <= high)));
         }
     }
     counts
@@ -268,18 +280,25 @@ fn filled<T: Clone>(count: usize, value: T) -> Result<Vec<T>> {
 }
 
 impl Tiled {
-    fn tiling<'a>(&self, cells: &'a [[i32; 3]], wanted: Option<&'a [bool]>) -> Tiling<'a> {
+    fn tiling<'a>(
+        &self,
+        cells: &'a [[i32; 3]],
+        wanted: Option<&'a [bool]>,
+        exec: &'a dyn Executor,
+    ) -> Tiling<'a> {
         // Cutting a core that is no wider than its overlap costs much time and saves little memory.
         let reach = self.margin.reach();
         let smallest = if self.is_automatic { [reach; 3] } else { [0, 0, 4 * reach] };
-        Tiling { cells, wanted, margin: self.margin, unit: self.unit, smallest }
+        Tiling { cells, wanted, margin: self.margin, unit: self.unit, smallest, exec }
     }
 
     fn fits(&self, tile: &Tile, tiling: &Tiling<'_>) -> bool {
         let points = tile.rows.len();
         let own = tile.own as f64 / points as f64;
+        let is_wide = tile.core.width() > WIDE * self.margin.reach();
+        let budget = if is_wide { WIDE_BUDGET_BYTES } else { BUDGET_BYTES };
         let fits = |voxels| {
-            footprint::peak_bytes(&self.schedule, Counts { points, voxels, own }) <= BUDGET_BYTES
+            footprint::peak_bytes(&self.schedule, Counts { points, voxels, own }) <= budget
         };
         self.is_automatic
             && (fits(points) || fits(tiling.occupied(tile, footprint::finest(&self.schedule))))
