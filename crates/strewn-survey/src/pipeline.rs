@@ -257,13 +257,13 @@ impl<'a> Pipeline<'a> {
         for core in cores {
             let mut block = neighbourhood.block(&core, self.buffer(), exec)?;
             for number in 0..self.stages.len() {
-                block.want(buffer_of(&self.stages[number + 1..]));
+                block.want(buffer_of(&self.stages[number + 1..]), exec);
                 let mut progress =
                     |share: f64| progress((done as f64 + share * core.own as f64) / total as f64);
                 self.stages[number].run(&mut block, &mut progress, exec)?;
                 done += core.own;
             }
-            reorder.add(&block)?;
+            reorder.add(&block, exec)?;
             if !reorder.flush() {
                 return Ok(Vec::new());
             }

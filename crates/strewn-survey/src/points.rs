@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use strewn::exec::{self, Executor};
 use strewn::memory;
 use strewn_model::features::Column;
 
@@ -68,6 +69,29 @@ pub(crate) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec
     Ok(collected)
 }
 
+/// Calls `change` on each value with its row, on all threads.
+pub(crate) fn update<T: Send>(
+    values: &mut [T],
+    exec: &dyn Executor,
+    change: impl Fn(usize, &mut T) + Sync,
+) {
+    const CHUNK: usize = 1 << 14;
+    exec::for_each_chunk_mut(exec, values, CHUNK, |chunk, values| {
+        (chunk * CHUNK..).zip(values).for_each(|(row, value)| change(row, value));
+    });
+}
+
+/// A column whose rows are computed on all threads.
+pub(crate) fn tabulate(
+    rows: usize,
+    exec: &dyn Executor,
+    value_of: impl Fn(usize) -> f64 + Sync,
+) -> Result<Vec<f64>> {
+    let mut values = memory::zeros(rows)?;
+    update(&mut values, exec, |row, value| *value = value_of(row));
+    Ok(values)
+}
+
 /// A class as a code, if it is one.
 #[inline]
 pub(crate) fn as_code(class: f64) -> Option<u16> {
@@ -90,9 +114,13 @@ pub(crate) fn grown([low, high]: Area, distance: f64) -> Area {
 }
 
 /// The box around two boxes.
-pub(crate) fn enclose(a: Bounds, b: Bounds) -> Bounds {
-    let axes = [0, 1, 2];
-    [axes.map(|axis| a[0][axis].min(b[0][axis])), axes.map(|axis| a[1][axis].max(b[1][axis]))]
+#[inline]
+pub(crate) fn enclose(mut a: Bounds, b: Bounds) -> Bounds {
+    for axis in 0..3 {
+        a[0][axis] = a[0][axis].min(b[0][axis]);
+        a[1][axis] = a[1][axis].max(b[1][axis]);
+    }
+    a
 }
 
 /// `f64::floor` is a library call on baseline x86-64.

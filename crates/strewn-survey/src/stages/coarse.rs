@@ -73,8 +73,10 @@ impl Chances {
         }
         let size = self.first.size();
         let mut chances = memory::zeros(indices.len())?;
-        for (chance, &index) in chances.iter_mut().zip(indices) {
+        let mut rest = 0;
+        while let Some(&index) = indices.get(rest) {
             if !window.contains(index) {
+                rest += 1;
                 continue;
             }
             let key =
@@ -85,7 +87,13 @@ impl Chances {
             if !self.pieces.contains_key(&key) {
                 self.pieces.insert(key, run(piece, network, overviews, progress, exec)?);
             }
-            *chance = self.pieces[&key][piece.offset(index)];
+            // The cells come in rows, so those that follow are mostly in the same piece.
+            let known = &self.pieces[&key];
+            let is_along = |index: &&[i64; 2]| piece.contains(**index) && window.contains(**index);
+            for &index in indices[rest..].iter().take_while(is_along) {
+                chances[rest] = known[piece.offset(index)];
+                rest += 1;
+            }
         }
         Ok(chances)
     }

@@ -11,7 +11,7 @@ use strewn_model::{Model, Progress, Request, Segmenter, Task, Tiles};
 use super::stage::Stage;
 use crate::error::{Result, ensure};
 use crate::inputs::Statistics;
-use crate::points::{Area, CONFIDENCE, LABEL, collect};
+use crate::points::{Area, CONFIDENCE, LABEL, tabulate};
 use crate::tiles::{Block, Grid};
 
 /// Computes a model's features, runs its network, and adds [`LABEL`] and perhaps [`CONFIDENCE`].
@@ -106,17 +106,15 @@ impl Stage for Network<'_> {
 
         let classes = &self.task().classes;
         let earlier = points.attributes.get(LABEL);
-        let codes = labels.classes.iter().enumerate().map(|(row, class)| match (class, earlier) {
-            (Some(class), _) => classes[usize::from(*class)].code.into(),
+        let codes = tabulate(hidden.len(), exec, |row| match (labels.classes[row], earlier) {
+            (Some(class), _) => classes[usize::from(class)].code.into(),
             (None, Some(earlier)) if hidden[row] => earlier[row],
             (None, _) => f64::NAN,
-        });
-        let codes = collect(codes)?;
+        })?;
         points.attributes.insert(LABEL.into(), codes);
         if let Some(confidences) = labels.confidences {
-            points
-                .attributes
-                .insert(CONFIDENCE.into(), collect(confidences.into_iter().map(f64::from))?);
+            let shares = tabulate(confidences.len(), exec, |row| confidences[row].into())?;
+            points.attributes.insert(CONFIDENCE.into(), shares);
         }
         Ok(())
     }

@@ -10,7 +10,9 @@ use super::coarse::{self, Chances};
 use super::stage::Stage;
 use crate::error::Result;
 use crate::inputs::Statistics;
-use crate::points::{Area, HIGH_NOISE, LABEL, LOW_NOISE, Points, collect};
+use crate::points::{
+    Area, HIGH_NOISE, LABEL, LOW_NOISE, Points, collect, enclose, tabulate, update,
+};
 use crate::terrain::{ATTRIBUTES, CELL, Cells, Noise, Returns, Surface, Window};
 use crate::tiles::{Bin, Block, Overview, Tile};
 
@@ -87,15 +89,13 @@ impl Stage for Terrain<'_> {
             Chances::new(parts.reduce(Window::union).unwrap_or(near))
         });
         let noise = describe(&mut block.points, self.network, chances, &overviews, progress, exec)?;
-        let labels = noise.iter().zip(&mut block.hidden).map(|(noise, is_hidden)| {
-            *is_hidden |= noise.is_some();
-            match noise {
-                Some(Noise::Low) => LOW_NOISE.into(),
-                Some(Noise::High) => HIGH_NOISE.into(),
-                None => f64::NAN,
-            }
-        });
-        block.points.attributes.insert(LABEL.into(), collect(labels)?);
+        update(&mut block.hidden, exec, |row, is_hidden| *is_hidden |= noise[row].is_some());
+        let labels = tabulate(noise.len(), exec, |row| match noise[row] {
+            Some(Noise::Low) => LOW_NOISE.into(),
+            Some(Noise::High) => HIGH_NOISE.into(),
+            None => f64::NAN,
+        })?;
+        block.points.attributes.insert(LABEL.into(), labels);
         Ok(())
     }
 }
@@ -153,7 +153,7 @@ fn describe(
         noise,
     }));
 
-    for (window, rows) in groups(positions)? {
+    for (window, rows) in groups(positions, exec)? {
         let near = window.grown(Surface::REACH);
         let cells = coarse::cells(overviews, near.grown(Cells::REACH), exec)?;
         let chances = chances.of(&cells.indices(), near, network, overviews, progress, exec)?;
@@ -164,8 +164,10 @@ fn describe(
             for row in rows[before(number)..before(number + 1)].iter().map(|&row| row as usize) {
                 let returns = returns.map(|(number, count)| Returns::new(number[row], count[row]));
                 let point = surface.describe(positions[row], returns.unwrap_or_default());
-                let values = point.attributes.into_iter().chain([point.height]);
-                features.iter_mut().zip(values).for_each(|(all, value)| all[row % CHUNK] = value);
+                for (all, value) in features.iter_mut().zip(&point.attributes) {
+                    all[row % CHUNK] = *value;
+                }
+                features[ATTRIBUTES.len()][row % CHUNK] = point.height;
                 noise[row % CHUNK] = point.noise;
             }
         });
@@ -176,9 +178,14 @@ fn describe(
 }
 
 /// The rows in each square of [`GROUP`] cells, with the box around them.
-fn groups(positions: &[[f64; 3]]) -> Result<Vec<(Window, Vec<u32>)>> {
+fn groups(positions: &[[f64; 3]], exec: &dyn Executor) -> Result<Vec<(Window, Vec<u32>)>> {
     let cell = |&[x, y, _]: &[f64; 3]| Window::around([[x, y]; 2]);
-    let Some(all) = positions.iter().map(cell).reduce(Window::union) else { return Ok(Vec::new()) };
+    let windows = exec::try_map(exec, positions.len().div_ceil(CHUNK), |chunk| {
+        let boxes = positions[chunk * CHUNK..].iter().take(CHUNK).map(|&at| [at; 2]);
+        let bounds = boxes.reduce(enclose).unwrap_or_default();
+        Result::<_>::Ok(Window::around(bounds.map(|[x, y, _]| [x, y])))
+    })?;
+    let Some(all) = windows.into_iter().reduce(Window::union) else { return Ok(Vec::new()) };
     if all.size().iter().all(|&cells| cells <= GROUP) {
         return Ok(vec![(all, collect(0..positions.len() as u32)?)]);
     }

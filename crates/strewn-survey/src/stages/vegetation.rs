@@ -6,7 +6,7 @@ use strewn_model::Progress;
 use super::stage::Stage;
 use super::terrain::HEIGHT;
 use crate::error::{Result, ensure};
-use crate::points::{LABEL, VEGETATION};
+use crate::points::{LABEL, Points, VEGETATION, update};
 use crate::tiles::Block;
 
 /// Turns the label 5 into low (3), medium (4) or high vegetation (5). It follows a
@@ -43,15 +43,17 @@ impl Stage for Vegetation {
         Vec::new()
     }
 
-    fn run(&mut self, block: &mut Block, _: &mut Progress<'_>, _: &dyn Executor) -> Result<()> {
-        let labels = block.points.attributes.get_mut(LABEL).into_iter().flatten();
-        let heights = block.points.features.get(HEIGHT).into_iter().flatten();
-        for (label, &height) in labels.zip(heights) {
+    fn run(&mut self, block: &mut Block, _: &mut Progress<'_>, exec: &dyn Executor) -> Result<()> {
+        let Points { attributes, features, .. } = &mut block.points;
+        let Some((labels, heights)) = attributes.get_mut(LABEL).zip(features.get(HEIGHT)) else {
+            return Ok(());
+        };
+        update(labels, exec, |row, label| {
             if *label == f64::from(VEGETATION[2]) {
-                let height = f64::from(height).max(0.0);
+                let height = f64::from(heights[row]).max(0.0);
                 *label = VEGETATION[self.heights.partition_point(|&from| from <= height)].into();
             }
-        }
+        });
         Ok(())
     }
 }

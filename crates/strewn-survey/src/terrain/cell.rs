@@ -93,11 +93,11 @@ impl Cell {
 pub(super) fn locate([x, y, z]: [f64; 3]) -> ([i64; 2], [f32; 3]) {
     // Far past any real height, and low enough that no square of one overflows.
     const HIGHEST: f64 = 1e9;
-    let index = [x, y].map(index_of);
+    let index = [index_of(x), index_of(y)];
     let within = |along: f64, index: i64| (along - (index as f64 + 0.5) * CELL).clamp(-CELL, CELL);
     // Adding zero turns -0 into 0, which would otherwise tie with it and have other bits.
     let point = [within(x, index[0]), within(y, index[1]), z.clamp(-HIGHEST, HIGHEST) + 0.0];
-    (index, point.map(|value| value as f32))
+    (index, [point[0] as f32, point[1] as f32, point[2] as f32])
 }
 
 #[inline]

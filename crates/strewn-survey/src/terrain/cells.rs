@@ -75,7 +75,7 @@ impl Cells {
     #[inline]
     pub(super) fn find(&self, position: [f64; 3]) -> ([usize; 2], [f32; 3]) {
         let (index, point) = locate(position);
-        ([0, 1].map(|axis| (index[axis] - self.corner[axis]) as usize), point)
+        ([(index[0] - self.corner[0]) as usize, (index[1] - self.corner[1]) as usize], point)
     }
 
     /// For each cell that has a point, the row of its lowest among the `positions` that it was made

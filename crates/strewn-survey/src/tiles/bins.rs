@@ -36,7 +36,8 @@ impl Grid {
     /// The bin that holds this x and y.
     #[inline]
     pub(crate) fn bin(&self, place: [f64; 2]) -> Bin {
-        [0, 1].map(|axis| floor(place[axis] / self.cell).div_euclid(self.cells[axis]))
+        let along = |axis: usize| floor(place[axis] / self.cell).div_euclid(self.cells[axis]);
+        [along(0), along(1)]
     }
 
     /// The sides of a bin.

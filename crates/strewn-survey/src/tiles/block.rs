@@ -8,7 +8,7 @@ use super::bins;
 use super::plan::Core;
 use super::tile::Tile;
 use crate::error::Result;
-use crate::points::{Area, Points, collect, contains, grown};
+use crate::points::{Area, Points, collect, contains, grown, update};
 
 /// A box of one file's points, with the points around it from that file and its neighbours.
 ///
@@ -47,13 +47,14 @@ pub(super) struct PageRows {
 
 impl Block {
     /// Wants the points within `distance` of the box, or for zero only the file's own in it.
-    pub(crate) fn want(&mut self, distance: f64) {
+    pub(crate) fn want(&mut self, distance: f64, exec: &dyn Executor) {
         self.wanted.copy_from_slice(&self.is_core);
         if distance > 0.0 {
             let area = grown(self.area, distance);
-            for (wanted, &position) in self.wanted.iter_mut().zip(&self.points.positions) {
-                *wanted |= contains(&area, position);
-            }
+            let positions = &self.points.positions;
+            update(&mut self.wanted, exec, |row, wanted| {
+                *wanted |= contains(&area, positions[row])
+            });
         }
     }
 }
@@ -103,16 +104,18 @@ impl Neighbourhood {
         drop(slices);
         let none = || collect(std::iter::repeat_n(false, count));
         let mut is_core = none()?;
-        for at in pages.iter().flat_map(|page| page.start..page.start + page.rows.len()) {
-            let [x, y, _] = points.positions[at];
-            is_core[at] = core.holds(own.grid.bin([x, y]));
-        }
+        let first = pages.first().map_or(0, |page| page.start);
+        let end = pages.last().map_or(0, |page| page.start + page.rows.len());
+        update(&mut is_core[first..end], exec, |row, is_core| {
+            let [x, y, _] = points.positions[first + row];
+            *is_core = core.holds(own.grid.bin([x, y]));
+        });
         Ok(Block {
             points,
             area,
             wanted: none()?,
             hidden: none()?,
-            earlier: pages.first().map_or(0, |page| page.start),
+            earlier: first,
             buffer,
             tiles: self.tiles.clone(),
             own: self.own,

@@ -1,6 +1,6 @@
 //! One small record for each terrain cell of a file, so that a stage can look far at little cost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use bytemuck::{Pod, Zeroable};
 use strewn::exec::{self, Executor};
@@ -10,7 +10,7 @@ use strewn_io::Cloud;
 use super::scratch::{Extent, Scratch};
 use crate::error::{Error, Result};
 use crate::inputs::PointFilter;
-use crate::points::{Area, collect, contains, is_finite};
+use crate::points::{Area, contains, is_finite};
 use crate::terrain::{Cell, Returns, Window};
 
 /// The rows that one task merges into cells.
@@ -28,12 +28,35 @@ pub(crate) struct Record {
     pub(crate) cell: Cell,
 }
 
+impl Record {
+    #[inline]
+    fn square(&self) -> [i64; 2] {
+        [self.index[0].div_euclid(SQUARE), self.index[1].div_euclid(SQUARE)]
+    }
+}
+
+/// Sorts records by square, and leaves one for each cell. The sort gains from sorted runs.
+fn merge(records: &mut Vec<Record>) {
+    records.sort_by_key(|record| {
+        let [column, row] = record.square();
+        let [x, y] = record.index;
+        (column, row, x.rem_euclid(SQUARE) * SQUARE + y.rem_euclid(SQUARE))
+    });
+    records.dedup_by(|next, kept| {
+        let is_same = next.index == kept.index;
+        if is_same {
+            kept.cell.merge(&next.cell);
+        }
+        is_same
+    });
+}
+
 /// The cells of one file. A cell that the file comes back to may have several records.
 #[derive(Debug)]
 pub(crate) struct Overview {
     /// The box around them.
     pub(crate) window: Option<Window>,
-    open: HashMap<[i64; 2], Cell>,
+    open: Vec<Record>,
     stored: BTreeMap<[i64; 2], Vec<Extent>>,
     scratch: Scratch,
 }
@@ -41,7 +64,7 @@ pub(crate) struct Overview {
 impl Overview {
     pub(crate) fn new() -> Self {
         let scratch = Scratch::new(BYTES_IN_MEMORY);
-        Self { window: None, open: HashMap::new(), stored: BTreeMap::new(), scratch }
+        Self { window: None, open: Vec::new(), stored: BTreeMap::new(), scratch }
     }
 
     /// Adds the points that [`Bins::add`](super::bins::Bins::add) would.
@@ -64,23 +87,23 @@ impl Overview {
             (!hidden[row] && is_finite(&position) && is_wanted)
                 .then(|| Cell::of(position, returns.unwrap_or_default()))
         };
-        // Consecutive points mostly share a cell, and merging those needs no look-up.
-        let runs = exec::try_map(exec, part.len().div_ceil(CHUNK), |chunk| {
-            let mut runs = Vec::<Record>::new();
-            memory::reserve(&mut runs, CHUNK)?;
+        let chunks = exec::try_map(exec, part.len().div_ceil(CHUNK), |chunk| {
+            let mut records = Vec::<Record>::new();
+            memory::reserve(&mut records, CHUNK)?;
+            // Consecutive points mostly share a cell, and merging those first spares the sort.
             for (index, cell) in (chunk * CHUNK..part.len()).take(CHUNK).filter_map(cell_of) {
-                match runs.last_mut().filter(|last| last.index == index) {
+                match records.last_mut().filter(|last| last.index == index) {
                     Some(last) => last.cell.merge(&cell),
-                    None => runs.push(Record { index, cell }),
+                    None => records.push(Record { index, cell }),
                 }
             }
-            Ok::<_, Error>(runs)
+            merge(&mut records);
+            records.shrink_to_fit();
+            Ok::<_, Error>(records)
         })?;
-        for run in runs {
-            self.open.try_reserve(run.len()).map_err(|cause| Error::Input(cause.to_string()))?;
-            for Record { index, cell } in run {
-                self.open.entry(index).or_insert(Cell::zeroed()).merge(&cell);
-            }
+        for records in chunks {
+            memory::reserve(&mut self.open, records.len())?;
+            self.open.extend(records);
             if self.open.len() > MOST_OPEN {
                 self.store()?;
             }
@@ -90,13 +113,11 @@ impl Overview {
 
     /// Must follow the last part.
     pub(crate) fn store(&mut self) -> Result<()> {
-        let open = std::mem::take(&mut self.open).into_iter();
-        let mut records = collect(open.map(|(index, cell)| Record { index, cell }))?;
-        let square = |record: &Record| record.index.map(|index| index.div_euclid(SQUARE));
-        records.sort_unstable_by_key(square);
-        for run in records.chunk_by(|a, b| square(a) == square(b)) {
+        let mut records = std::mem::take(&mut self.open);
+        merge(&mut records);
+        for run in records.chunk_by(|a, b| a.square() == b.square()) {
             let extent = self.scratch.append(bytemuck::cast_slice(run))?;
-            self.stored.entry(square(&run[0])).or_default().push(extent);
+            self.stored.entry(run[0].square()).or_default().push(extent);
         }
         let windows = records.iter().map(|record| Window::of(record.index));
         self.window = windows.chain(self.window).reduce(Window::union);

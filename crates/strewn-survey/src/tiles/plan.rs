@@ -4,8 +4,8 @@ use super::bins::{Bin, Bins, Grid};
 use crate::inputs::Vicinity;
 use crate::points::Area;
 
-/// The points that a block aims to hold, with its buffer. Each takes about 100 bytes.
-const BUDGET: f64 = 2.6e6;
+/// The points that a block aims to hold, with its buffer. Each takes 100 to 200 bytes.
+const BUDGET: f64 = 2.1e6;
 
 /// The bins of a block, without its buffer.
 #[derive(Debug, Clone, Copy)]
@@ -112,6 +112,7 @@ impl Core {
         Some(halves)
     }
 
+    #[inline]
     pub(crate) fn holds(&self, bin: Bin) -> bool {
         is_inside(bin, self.corners)
     }
@@ -141,6 +142,7 @@ impl Core {
     }
 }
 
+#[inline]
 fn is_inside(bin: Bin, [low, high]: [Bin; 2]) -> bool {
     (0..2).all(|axis| (low[axis]..=high[axis]).contains(&bin[axis]))
 }

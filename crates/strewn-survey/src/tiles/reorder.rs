@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use strewn::exec::{self, Executor};
+
 use super::block::Block;
 use super::scratch::{Extent, Scratch};
 use super::tile::Tile;
@@ -68,27 +70,29 @@ impl ReorderBuffer {
     }
 
     /// Takes the results for a block's own points.
-    pub(crate) fn add(&mut self, block: &Block) -> Result<()> {
+    pub(crate) fn add(&mut self, block: &Block, exec: &dyn Executor) -> Result<()> {
         let mut columns = Vec::new();
         for name in &self.names {
             let values = block.points.attributes.get(name).map_or(&[][..], Vec::as_slice);
             ensure!(values.len() == block.is_core.len(), "no stage gave each point a '{name}'");
             columns.push(values);
         }
-        for own in &block.pages {
+        let Self { names, scratch, .. } = &*self;
+        let entries = exec::try_map(exec, block.pages.len(), |number| {
+            let own = &block.pages[number];
             let core = || (own.start..).zip(&own.rows).filter(|(at, _)| block.is_core[*at]);
             let count = core().count();
             let mut entry = Vec::new();
-            strewn::memory::reserve(&mut entry, count * entry_bytes(&self.names))?;
+            strewn::memory::reserve(&mut entry, count * entry_bytes(names))?;
             core().for_each(|(_, row)| entry.extend(row.to_ne_bytes()));
             for values in &columns {
                 core().for_each(|(at, _)| entry.extend(values[at].to_ne_bytes()));
             }
-            if count > 0 {
-                let page = &mut self.pages[own.page];
-                page.missing -= count;
-                page.entries.push(self.scratch.append(&entry)?);
-            }
+            Ok::<_, Error>((own.page, count, scratch.append(&entry)?))
+        })?;
+        for (page, count, extent) in entries.into_iter().filter(|entry| entry.1 > 0) {
+            self.pages[page].missing -= count;
+            self.pages[page].entries.push(extent);
         }
         Ok(())
     }
