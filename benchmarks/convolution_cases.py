@@ -99,6 +99,17 @@ def _in_int16(case: Case) -> Case:
     )
 
 
+def _in_bfloat16(case: Case, width: int, voxels: torch.Tensor) -> Case:
+    """A layer whose features and weights are both bfloat16, beside its `case` in float32."""
+
+    def build() -> Call:
+        layer = _layer(width)(engine("strewn")).bfloat16().requires_grad_(False)
+        return partial(layer, me.SparseTensor(torch.randn(len(voxels), width).bfloat16(), voxels))
+
+    engines = {"strewn": build, "strewn in float32": case.engines["strewn"]}
+    return Case(f"{case.name}, in bfloat16", engines)
+
+
 def _other_layer(name: str, voxels: torch.Tensor, make: Callable[[Any], Any], *extra: Any) -> Case:
     def build(each: str) -> Call:
         parts = engine(each)
@@ -124,7 +135,12 @@ def cases(scan: Path | None) -> Iterator[Case]:
     yield Case(f"the same in bfloat16, {first}", {**narrow}, flops)
     yield _in_int16(training)
     for width in (3, 32, 128):
-        yield _inference(f"{width} channels, {first}", _layer(width), width, sparse, False)
+        yield (
+            case := _inference(f"{width} channels, {first}", _layer(width), width, sparse, False)
+        )
+        if width > 3:
+            yield _in_int16(case)
+            yield _in_bfloat16(case, width, sparse)
     yield _inference(f"64 channels, {second}", _layer(64), 64, dense, False)
     yield _inference(f"32 channels with maps, {first}", _layer(32), 32, sparse, True)
     yield _other_layer(
