@@ -1,6 +1,6 @@
 //! Runs the coarse network on the cells around a file, in pieces and only where it is asked.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use strewn::exec::Executor;
 use strewn::{Rows, memory};
@@ -84,11 +84,11 @@ impl Chances {
             let shifted =
                 |corner: [i64; 2]| [0, 1].map(|axis| corner[axis] + key[axis] * size[axis]);
             let piece = Window { low: shifted(self.first.low), high: shifted(self.first.high) };
-            if !self.pieces.contains_key(&key) {
-                self.pieces.insert(key, run(piece, network, overviews, progress, exec)?);
-            }
+            let known = match self.pieces.entry(key) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(run(piece, network, overviews, progress, exec)?),
+            };
             // The cells come in rows, so those that follow are mostly in the same piece.
-            let known = &self.pieces[&key];
             let is_along = |index: &&[i64; 2]| piece.contains(**index) && window.contains(**index);
             for &index in indices[rest..].iter().take_while(is_along) {
                 chances[rest] = known[piece.offset(index)];
