@@ -86,7 +86,8 @@ def test_the_file_matches_on_clouds_ten_times_larger_and_smaller(name, tmp_path)
     counts = collections.Counter(node.op_type for node in model.graph.node)
     assert {kind: counts[kind] for kind in FUSED.get(name, {})} == FUSED.get(name, {})
 
-    sizes = [10 * size, size // 10] + [0] * (name != "drop-ins")
+    # These two count their clouds or samples in ways that fail on no points in PyTorch too.
+    sizes = [10 * size, size // 10] + [0] * (name not in ("drop-ins", "pillars"))
     results = run_apart(path, [make_input(count, 1) for count in sizes])
     for count, found in zip(sizes[:2], results, strict=False):
         with torch.no_grad():
