@@ -106,7 +106,9 @@ impl<'a, S: Element<Wide = f32>> Int16Stage<'a, S> {
 impl<S: Element<Wide = f32>> Shortcut<f32> for Int16Stage<'_, S> {
     fn try_add(&mut self, pairs: &[RowPair], next: &[RowPair], sums: &mut [f32]) -> bool {
         let (shape, words) = (self.layout.shape, quantize::words(pairs.len()));
-        shape.run(Quantize { stage: self, pairs }).is_some()
+        // Among a few pairs one may dominate, and a channel that is small in it would be too rough.
+        pairs.len() == BATCH
+            && shape.run(Quantize { stage: self, pairs }).is_some()
             && int16::dispatch(shape, Multiply { stage: self, words, next, sums }).is_some()
     }
 }
