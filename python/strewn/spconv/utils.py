@@ -101,7 +101,7 @@ class PointToVoxel:
             np.copyto(points, means, where=(np.arange(capacity) >= counts[:, None])[..., None])
         results = (
             points,
-            np.stack(cells.reshape(-1, self.ndim).T[::-1], 1),
+            np.stack([*cells.reshape(-1, self.ndim).T[::-1]], 1),
             counts,
             numbers.astype(np.int64),
         )

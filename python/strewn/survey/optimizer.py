@@ -53,7 +53,7 @@ class Optimizer:
         nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
         self.adam.param_groups[0]["lr"] = _RATE * share
         self.adam.step()
-        by_width: dict[int, dict[torch.Tensor, torch.Tensor]] = {}
+        by_width: dict[int, dict[nn.Parameter, torch.Tensor]] = {}
         for kernel, momentum in zip(self.kernels, self.momenta, strict=True):
             if (gradient := kernel.grad) is not None:
                 momentum.lerp_(gradient, 1 - _MOMENTUM)
