@@ -163,6 +163,13 @@ def test_calm_water_is_terrain_and_tiny_clouds_are_labelled():
     assert classified(np.zeros((1, 3)))[0] >= 1
 
 
+def test_a_room_is_refused_until_its_units_are_given(command):
+    io.write("room.ply", {"positions": np.random.default_rng(0).uniform(0, 1.5, (150_000, 3))})
+    _, (line,) = command("classify", "room.ply", "-o", "out.ply", status=1)
+    assert "times denser" in line
+    assert not Path("out.ply").exists()
+
+
 def test_a_point_far_from_all_others_changes_nothing():
     positions, _ = village()
     strays = np.array([-CORNER, [3e6, -2e6, 0]])
