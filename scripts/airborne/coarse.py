@@ -17,7 +17,7 @@ CLASSES = {"above": 1, "ground": 2, "below": 7}
 _ABOVE, _GROUND, _BELOW = range(3)
 _PLANES = (32, 48, 64, 64, 64)
 _STEP_CELLS = 14_000
-_REAL_SHARE, _ROOF_SHARE = 0.15, 0.3
+_REAL_SHARE = 0.15
 # A step draws on the latest scenes, and a new one joins them this often.
 _RECENT, _STEPS_PER_SCENE = 40, 2
 # The feature that is the height over an opening of 30 m, and its unit.
@@ -71,16 +71,15 @@ def _simulated(number: int) -> Scene:
 
 
 def _draw(step: int, tiles: Sequence[Scene]) -> list[Sample]:
-    random, samples = np.random.default_rng([1, step]), []
+    random = np.random.default_rng([1, step])
+    samples: list[Sample] = []
     while sum(len(each.targets) for each in samples) < _STEP_CELLS:
         if tiles and random.random() < _REAL_SHARE:
             scene = scenes.resurveyed(tiles[random.integers(len(tiles))], 100_000, random)
         else:
             scene = _simulated(step // _STEPS_PER_SCENE + int(random.integers(_RECENT)))
         scene = scenes.turned(scene, random)
-        if random.random() < _ROOF_SHARE:
-            scene = scenes.mostly_roof(scene, random)
-        elif random.random() < 0.75:
+        if random.random() < 0.75:
             scene = scenes.cut(scene, np.exp(random.uniform(np.log(35), np.log(260), 2)), random)
         if len(scene) > 20 and scenes.has_ground(scene):
             samples.append(_sample(scene))

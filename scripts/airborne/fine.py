@@ -19,7 +19,7 @@ FEATURES = [*_native.Terrain.ATTRIBUTES, _LOCAL_HEIGHT]
 DENSITIES = (0.15, 100.0)
 _PLANES = (24, 32, 48, 48)
 _STEP_POINTS, _CROP_POINTS = 16_000, 6_000
-_REAL_SHARE, _ROOF_SHARE, _LOW_SHARE = 0.4, 0.08, 0.08
+_REAL_SHARE, _LOW_SHARE = 0.4, 0.08
 _RECENT, _STEPS_PER_SCENE = 60, 2
 # By label. The rarer classes weigh more.
 _WEIGHTS = np.ones(scenes.ANY + 1, np.float32)
@@ -128,10 +128,7 @@ def train(
             density = np.exp(random.uniform(np.log(DENSITIES[0]), np.log(highest)))
             scene = scenes.simulated(2**30 + number, density, 50_000, 220)
         scene = scenes.turned(scene, random)
-        if random.random() < _ROOF_SHARE:
-            box = scenes.mostly_roof(scene, random)
-            scene = box if scenes.has_ground(box) else scene
-        elif random.random() < _LOW_SHARE and scene.density() > 8:
+        if random.random() < _LOW_SHARE and scene.density() > 8:
             # A scanner on a vehicle sees walls without their roofs.
             z = scene.positions[:, 2]
             scene = scene.select(np.flatnonzero(z < np.quantile(z, 0.2) + random.uniform(2.5, 6)))

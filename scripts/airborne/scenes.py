@@ -144,25 +144,9 @@ def cut(scene: Scene, sides: np.ndarray, random: np.random.Generator) -> Scene:
     return scene.select(rows_within(scene.positions, centre, sides))
 
 
-def mostly_roof(scene: Scene, random: np.random.Generator) -> Scene:
-    """A box around a building, made taller, that holds only a little ground."""
-    built = np.flatnonzero(scene.labels == 1 << BUILDING)
-    if not len(built):
-        return scene.select(built)
-    offsets = scene.positions[:, :2] - scene.positions[random.choice(built), :2]
-    offsets = abs(offsets) * np.exp(random.uniform(-0.4, 0.4, 2))
-    distances = np.maximum(offsets[:, 0], offsets[:, 1])
-    ground = np.sort(distances[scene.labels == 1 << GROUND])
-    inside = np.searchsorted(np.sort(distances[built]), ground)
-    share = np.exp(random.uniform(np.log(0.015), np.log(0.4)))
-    fitting = ground[np.arange(len(ground)) < share * inside]
-    box = scene.select(np.flatnonzero(distances <= fitting.max(initial=0)))
-    return replace(box, positions=box.positions * [1, 1, np.exp(random.uniform(0, 0.9))])
-
-
 def has_ground(scene: Scene) -> bool:
     """Without any, nothing tells a roof from a field."""
-    return np.count_nonzero(scene.labels == 1 << GROUND) >= 8
+    return int(np.count_nonzero(scene.labels == 1 << GROUND)) >= 8
 
 
 def rows_within(positions: np.ndarray, centre: np.ndarray, sides: np.ndarray) -> np.ndarray:
