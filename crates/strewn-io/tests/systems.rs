@@ -147,7 +147,8 @@ fn esri_spellings_agree_with_their_own_codes_only() {
 fn a_code_is_known_again_from_its_wkt_without_the_code() {
     for code in (2000..33_000).step_by(7) {
         let system = CoordinateSystem::from_epsg(code);
-        if *system.horizontal_unit() != Unit::Unknown {
+        // A compound system's code stands for those of its two parts.
+        if *system.horizontal_unit() != Unit::Unknown && system.epsg() == Some(code) {
             let again = wkt(system.to_wkt().rsplit_once("AUTHORITY").unwrap().0);
             assert!(again.epsg().is_none() && again.is_same_as(&system), "{code}");
         }
