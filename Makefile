@@ -42,7 +42,7 @@ model: $(VENV)/built
 test: test-python test-rust
 
 test-rust:
-	cargo test --quiet --workspace --exclude strewn-py
+	cargo test --quiet --no-fail-fast --workspace --exclude strewn-py
 
 test-python: $(VENV)/built
 	$(PYTEST)
