@@ -10,7 +10,7 @@ from airborne import coarse, fine, loop, scenes
 from strewn import _native
 from strewn.models import PointUNet
 
-COARSE_STEPS, FINE_STEPS = 9_000, 16_000
+COARSE_STEPS, FINE_STEPS = 22_000, 27_000
 VEGETATION_HEIGHTS = (0.5, 1.5)
 
 

@@ -75,7 +75,7 @@ def _draw(step: int, tiles: Sequence[Scene]) -> list[Sample]:
     samples: list[Sample] = []
     while sum(len(each.targets) for each in samples) < _STEP_CELLS:
         if tiles and random.random() < _REAL_SHARE:
-            scene = scenes.resurveyed(tiles[random.integers(len(tiles))], 100_000, random)
+            scene = scenes.resurveyed(tiles[int(random.integers(len(tiles)))], 100_000, random)
         else:
             scene = _simulated(step // _STEPS_PER_SCENE + int(random.integers(_RECENT)))
         scene = scenes.turned(scene, random)
