@@ -172,7 +172,13 @@ impl<'a> Segmenter<'a> {
     ) -> Result<Labels> {
         let features = &self.task.features;
         let values =
-            features::compute(features, cloud, request.hidden, &mut |_| progress(0.0), exec)?;
+            features::compute(features, cloud, request.hidden, &mut |_| progress(0.0), exec);
+        let values = values.or_else(|error| {
+            // If a far stray is the cause, the grid's error says where it lies.
+            let visible = cloud.visible(request.hidden, exec)?;
+            VoxelGrid::aligned(cloud.positions, &visible, self.task.voxel_size, self.period, exec)?;
+            Err(error)
+        })?;
         let values = Rows::new(&values, cloud.positions.len(), features.len())?;
         self.label_rows(cloud.positions, values, request, progress, exec)
     }
