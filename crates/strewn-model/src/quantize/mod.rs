@@ -125,6 +125,11 @@ impl Calibration {
         let mut steps = self.schedule.program.live();
         let input = steps.find(|(_, step)| matches!(step.needs, Needs::Input));
         let (Some(training), Some((input, _))) = (&task.training, input) else { return Ok(()) };
+        // Such a model's ranges span every terrain, which no one survey shows. Running it still
+        // refuses heavy clipping.
+        if self.model.terrain().is_some() {
+            return Ok(());
+        }
         let seen = self.ranges[&input].greatest();
         for ((feature, [low, high]), seen) in task.features.iter().zip(&training.ranges).zip(seen) {
             let trained = low.abs().max(high.abs());
