@@ -38,6 +38,9 @@ def calls():
     return {
         "attend": ([attended, heads[3], floats(4, 1)], 2),
         "attention_gradients": ([attended, heads[3], floats(4, 1), heads[4], heads[5:]], 3),
+        "compare_boxes": ([floats(2, 7), floats(2, 7), True, True, floats(2, 2)], 1),
+        "points_in_boxes": ([floats(4, 3), floats(2, 7), 0.0, zeros(2, 4, dtype=bool)], 1),
+        "first_boxes": ([floats(4, 3), floats(2, 7), 0.0, zeros(4)], 1),
         "curve_codes": ([zeros(4, 3), True, False, 2, zeros(4), zeros(4)], 1),
         "grid_clusters": ([rows, affine, zeros(4)], 1),
         "channel_map": ([row, floats(2), floats(2), floats(2), 0.0, affine], 1),

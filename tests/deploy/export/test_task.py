@@ -67,10 +67,9 @@ def test_a_fallback_and_a_value_far_out_of_range_are_warned_of(tmp_path, survey)
     named = [FEATURES[0], "intensity:0.01:fallback=0.5", *FEATURES[2:]]
     model = saved(tmp_path, features=named, density=50, ranges=RANGES, unit="foot")
     assert model.unit == ("foot", 0.3048)
-    with pytest.warns(UserWarning, match="the range of the feature intensity"):
-        expected = model.segment(survey | {"intensity": np.full(3000, 50)})
-    with pytest.warns(UserWarning, match="no intensity, so the network sees a default"):
+    expected = model.segment(survey | {"intensity": np.full(3000, 50)})
+    with pytest.warns(UserWarning, match="no intensity, so its labels may be less"):
         np.testing.assert_array_equal(model.segment({"positions": survey["positions"]}), expected)
-    survey["intensity"][:2] = 65535
-    with pytest.warns(UserWarning, match="'intensity' is 65535.0 at 2 of its points"):
+    survey["intensity"][:600] = 65535
+    with pytest.warns(UserWarning, match="at 20% of its points, the intensity is far beyond"):
         model.segment(survey)
