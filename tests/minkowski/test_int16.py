@@ -10,18 +10,15 @@ import strewn
 import strewn.minkowski as me
 from strewn import _native
 
-pytestmark = pytest.mark.skipif(
-    _native.instruction_set() not in ("avx2", "avx512"), reason="int16 needs AVX2"
-)
+HAS_INT16 = _native.instruction_set() in ("avx2", "avx512")
+pytestmark = [pytest.mark.rust_only, pytest.mark.skipif(not HAS_INT16, reason="int16 needs AVX2")]
 
 VOXELS = me.utils.batched_coordinates([torch.cartesian_prod(*map(torch.arange, (20, 20, 3)))])
 
 
 @pytest.fixture(autouse=True)
-def on_the_rust_kernels():
+def seeded():
     torch.manual_seed(0)
-    with strewn.backends.forced("cpu"):
-        yield
 
 
 @contextlib.contextmanager
