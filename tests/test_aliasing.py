@@ -33,14 +33,15 @@ def calls():
     other, affine = floats(4, 2), floats(3, 2)
     field, result, weights = floats(1, 2, 1, 4), floats(1, 2, 1, 4), floats(2, 2, 1)
     packed = _native.pack_weights(floats(1, 2, 2), 1, False)
+    boxes, xyz = np.ones((2, 7)), np.ones((4, 3))
     heads = [floats(4, 1, 2) for _ in range(8)]
     attended = heads[:3], [_native.Bounds("ptr", np.array([0, 4]), 4)] * 2, 1.0
     return {
         "attend": ([attended, heads[3], floats(4, 1)], 2),
         "attention_gradients": ([attended, heads[3], floats(4, 1), heads[4], heads[5:]], 3),
-        "compare_boxes": ([floats(2, 7), floats(2, 7), True, True, floats(2, 2)], 1),
-        "points_in_boxes": ([floats(4, 3), floats(2, 7), 0.0, zeros(2, 4, dtype=bool)], 1),
-        "first_boxes": ([floats(4, 3), floats(2, 7), 0.0, zeros(4)], 1),
+        "compare_boxes": ([boxes, boxes.copy(), True, True, floats(2, 2)], 1),
+        "points_in_boxes": ([xyz, boxes, 0.0, zeros(2, 4, dtype=bool)], 1),
+        "first_boxes": ([xyz, boxes, 0.0, zeros(4)], 1),
         "curve_codes": ([zeros(4, 3), True, False, 2, zeros(4), zeros(4)], 1),
         "grid_clusters": ([rows, affine, zeros(4)], 1),
         "channel_map": ([row, floats(2), floats(2), floats(2), 0.0, affine], 1),
