@@ -17,6 +17,8 @@ from strewn.survey.validation import Areas
 
 _CLASSES = {"ground": [GROUND], "vegetation": [5], "building": [6], "other": [1]}
 _NOT_GROUND_CODES = (7, 14, 17, 18)
+# Wide roofs are what a few tiles most often lack.
+_LANDSCAPES = ("industry", "mountain", "city", "forest", "industry", "village", "farmland")
 _MOST_SCENES, _STEPS_PER_SCENE = 80, 12
 _SCENE_PULSES, _DENSITIES = 25_000, (0.2, 25)
 # Of the points that a step takes from the run's own files.
@@ -63,9 +65,9 @@ def _class_of(codes: list[int], classes: Mapping[str, Sequence[int]]) -> int:
 def _write_scene(folder: Path, number: int, brightest: float) -> str:
     random = np.random.default_rng(number)
     density = np.exp(random.uniform(*np.log(_DENSITIES)))
-    scene = simulate(
-        2**45 + number, side=min(np.sqrt(_SCENE_PULSES / density), 250), density=density
-    )
+    side = float(np.clip(np.sqrt(_SCENE_PULSES / density), 70, 250))
+    landscape = _LANDSCAPES[number % len(_LANDSCAPES)]
+    scene = simulate(2**45 + number, side=side, density=density, landscape=landscape)
     scene[LABELS][np.isin(scene[LABELS], _NOT_GROUND_CODES)] = 1
     # Other sensors have other scales.
     gain = (

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import strewn.minkowski as me
+from strewn._deploy.model import AIRBORNE
 from strewn.survey.batches import Batch
 from strewn.survey.labelled import NOT_GROUND
 from strewn.survey.losses import exclusion_loss, segmentation_loss
@@ -22,7 +23,8 @@ from strewn.survey.validation import Piece
 
 # Scores on a few areas swing by about this much, so only a larger lead shows better weights.
 _NOISE = 0.02
-_FINE_TUNING_RATE = 0.3
+# Of the usual learning rate. The ready model has more to forget.
+_FINE_TUNING_RATE, _READY_RATE = 0.3, 0.15
 # False ground spoils the terrain more than any other error.
 _EXCLUSION_WEIGHT = 3.0
 # Batch statistics of a few crops differ from the running ones that labelling uses. So after this
@@ -101,7 +103,9 @@ class Trainer:
                 f"the loss is {value} at step {self.step + 1}: scale the features to about 1"
             )
         share = schedule(self.step, self.settings.steps)
-        self.optimizer.step(share * _FINE_TUNING_RATE if self.settings.init else share)
+        for name, _ in self.settings.init:
+            share *= _READY_RATE if name == AIRBORNE else _FINE_TUNING_RATE
+        self.optimizer.step(share)
         self.record.losses.append(value)
 
     @torch.no_grad()
