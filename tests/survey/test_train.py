@@ -294,7 +294,7 @@ def test_colours_are_learnt_where_the_files_have_them(tmp_path):
     files = [written(tmp_path / f"{seed}.laz", lawns(seed)) for seed in range(2)]
     options = {"classes": {"lawn": 20, "road": 2}, "validate": files[1], "steps": 150}
     # By shape alone, it could not pass 0.4.
-    assert train(files, tmp_path / "run", **options)["miou"] > 0.7
+    assert train(files, tmp_path / "run", **options)["miou"] > 0.9
 
 
 def test_an_ignored_class_changes_no_weight(tmp_path):

@@ -17,6 +17,8 @@ _HEIGHTS = ((0.4, 0.6), (1.5, 1.5), (5, 3), (15, 4))
 _SAMPLES, _SAMPLE_VOXELS, _SAMPLE_POINTS = 16, 80, 50_000
 _OTHER_SCALE = 16
 _NEAR_TERRAIN = 0.5
+# Large, since the weights of colours start at zero in the ready model, and move by small steps.
+_WHITE = 4
 
 
 def default_features(data: Labelled, voxel_size: float, ready: Sequence[str]) -> list[str]:
@@ -32,7 +34,8 @@ def default_features(data: Labelled, voxel_size: float, ready: Sequence[str]) ->
             features.append(f"{name}:0.25:min=0.25:max=1:fallback=0.25")
     if brightest := max(file.highest.get(name, 0) for file in data.files for name in COLOURS):
         white = next((white for white in (1, 255) if brightest <= white), 65_535)
-        features += [f"{name}:{1 / white:.3g}:min=0:max=1:fallback=0" for name in COLOURS]
+        scaled = f"{_WHITE / white:.3g}:min=0:max={_WHITE}:fallback=0"
+        features += [f"{name}:{scaled}" for name in COLOURS]
     return checked_features(features)
 
 
