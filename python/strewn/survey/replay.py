@@ -22,7 +22,7 @@ _LANDSCAPES = ("industry", "mountain", "city", "forest", "industry", "village", 
 _MOST_SCENES, _STEPS_PER_SCENE = 80, 12
 _SCENE_PULSES, _DENSITIES = 25_000, (0.2, 25)
 # Of the points that a step takes from the run's own files.
-_SHARE = 0.3
+_SHARE = 0.5
 
 
 class Replay:
