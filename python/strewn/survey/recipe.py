@@ -1,6 +1,6 @@
 """The default features, and what a model records about the data that it was trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,11 +21,11 @@ _NEAR_TERRAIN = 0.5
 _WHITE = 4
 
 
-def default_features(data: Labelled, voxel_size: float, ready: Sequence[str]) -> list[str]:
+def default_features(data: Labelled, samples: Sequence[Points], ready: Sequence[str]) -> list[str]:
     """The `ready` model's features or else heights and returns, and any intensity and colours."""
     features = [*ready] or [f"height:{distance}:{1 / top:.3g}:max=1" for distance, top in _HEIGHTS]
     if lit := _intensities(data):
-        values = np.concatenate([p.get(INTENSITY, []) for p in _samples(data, voxel_size)])
+        values = np.concatenate([p.get(INTENSITY, []) for p in samples])
         usual = np.percentile(values[values > 0], 99) if (values > 0).any() else max(lit.values())
         features.append(f"{INTENSITY}:{1 / usual:.3g}:min=0:max=1.5:fallback=0")
     for name in RETURNS:
@@ -39,11 +39,11 @@ def default_features(data: Labelled, voxel_size: float, ready: Sequence[str]) ->
     return checked_features(features)
 
 
-def lies_on_terrain(data: Labelled, voxel_size: float) -> bool:
+def lies_on_terrain(data: Labelled, samples: Sequence[Points]) -> bool:
     """Whether the code of ground means that in these files, as it does in airborne surveys."""
     if not any(GROUND in codes for codes in data.classes.values()):
         return False
-    heights = [points[HEIGHT][points[LABELS] == GROUND] for points in _samples(data, voxel_size)]
+    heights = [points[HEIGHT][points[LABELS] == GROUND] for points in samples]
     is_near = abs(np.concatenate(heights)) < _NEAR_TERRAIN
     return bool(2 * is_near.sum() > len(is_near))
 
@@ -68,20 +68,20 @@ def _intensities(data: Labelled) -> dict[str, float]:
     return {file.name: top for file in data.files if (top := file.highest.get(INTENSITY, 0)) > 0}
 
 
-def feature_ranges(
-    data: Labelled, features: Sequence[str], voxel_size: float
-) -> list[tuple[float, float]]:
+def feature_ranges(samples: Sequence[Points], features: Sequence[str]) -> list[tuple[float, float]]:
     """Each feature's 1st and 99th percentile, over a sample of the files as they are."""
-    values = np.concatenate([featured(p, features)[1] for p in _samples(data, voxel_size)])
+    values = np.concatenate([featured(p, features)[1] for p in samples])
     if not len(values):
         raise ValueError(f"no point has finite values for all of the features {list(features)}")
     return [(low, high) for low, high in np.percentile(values, [1, 99], axis=0).T.tolist()]
 
 
-def _samples(data: Labelled, voxel_size: float) -> Iterator[Points]:
+def draw_samples(data: Labelled, voxel_size: float) -> list[Points]:
+    """Squares from all over the files, which are the same in every run."""
     anchors, random = data.anchors, np.random.default_rng(0)
-    for row in random.choice(
-        len(anchors.codes), _SAMPLES, p=anchors.weights / anchors.weights.sum()
-    ):
+    chances = anchors.weights / anchors.weights.sum()
+    samples = []
+    for row in random.choice(len(anchors.codes), _SAMPLES, p=chances):
         box = square(anchors.places[row], _SAMPLE_VOXELS * voxel_size)
-        yield data.within(anchors.files[row], box, _SAMPLE_POINTS, random)
+        samples.append(data.within(anchors.files[row], box, _SAMPLE_POINTS, random))
+    return samples

@@ -231,16 +231,18 @@ class _Run:
         self.data = data = self._read(settings.inputs, wanted)
         data.check_classes("the inputs", allow_empty)
         inherited = initial.features if initial else []
-        self.features = settings.features = given or recipe.default_features(data, size, inherited)
+        samples = recipe.draw_samples(data, size)
+        self.features = given or recipe.default_features(data, samples, inherited)
+        settings.features = self.features
         data.check_features(self.features)
-        self.ranges = np.array(recipe.feature_ranges(data, self.features, size))
+        self.ranges = np.array(recipe.feature_ranges(samples, self.features))
         self.density_range = data.density_range()
         self.ground, self.replay = None, None
-        if initial and initial.terrain and recipe.lies_on_terrain(data, size):
-            self.ground = settings.ground_class()
-            if Replay.suits(self.features):
-                self.replay = Replay(data, settings, initial.terrain)
         if initial and initial.terrain:
+            if recipe.lies_on_terrain(data, samples):
+                self.ground = settings.ground_class()
+                if Replay.suits(self.features):
+                    self.replay = Replay(data, settings, initial.terrain)
             self._inherit_ranges(initial.model)
 
         self.warnings = data.warnings + recipe.intensity_warnings(data, self.features)
