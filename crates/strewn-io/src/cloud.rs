@@ -61,7 +61,8 @@ impl<'a> Cloud<'a> {
 
     /// The lowest and the highest corner of the box around the finite positions, if there are any.
     pub fn bounds(&self) -> Option<[[f64; 3]; 2]> {
-        let (mut low, mut high) = ([f64::INFINITY; 3], [f64::NEG_INFINITY; 3]);
+        let mut low = [f64::INFINITY; 3];
+        let mut high = [f64::NEG_INFINITY; 3];
         for position in self.positions.iter().filter(|position| is_finite(position)) {
             for (axis, &value) in position.iter().enumerate() {
                 low[axis] = if value < low[axis] { value } else { low[axis] };

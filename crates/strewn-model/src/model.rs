@@ -178,8 +178,8 @@ impl Model {
         let batches = numbers.fold(0.0, |most: f64, batch| most.max(batch + 1.5)) as usize;
         let input = Input { points, features: features.data(), core: Core::default(), watch: None };
         let network = Network { schedule: &self.schedule, weights: &self.weights };
-        let (outputs, program) =
-            (network.run(input, workspace, progress, exec)?, &self.schedule.program);
+        let outputs = network.run(input, workspace, progress, exec)?;
+        let program = &self.schedule.program;
         let laid_out = outputs.into_iter().zip(&self.grids).zip(&program.outputs).map(
             |((output, grid), &id)| {
                 let Some(grid) = grid else { return Ok(output) };
@@ -208,7 +208,8 @@ impl Model {
         rows: usize,
         columns: usize,
     ) -> Result<()> {
-        let (axes, channels) = (self.dimension(), self.channels);
+        let axes = self.dimension();
+        let channels = self.channels;
         ensure!(
             features.width() == channels,
             Input,

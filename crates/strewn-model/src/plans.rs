@@ -99,7 +99,8 @@ impl Cells {
         if parents.iter().fold(0, |any, parent| any | parent) >= 0 {
             return Ok(Self { fine: None, coarse: Keys::new(&parents, groups, exec)?, parents });
         }
-        let (mut fine, mut coarse) = (Vec::<u32>::new(), Vec::<i32>::new());
+        let mut fine = Vec::<u32>::new();
+        let mut coarse = Vec::<i32>::new();
         memory::reserve(&mut fine, parents.len())?;
         memory::reserve(&mut coarse, parents.len())?;
         for (row, &parent) in (0..).zip(&parents).filter(|&(_, &parent)| parent >= 0) {

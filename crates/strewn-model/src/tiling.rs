@@ -47,7 +47,8 @@ impl Margin {
 
     pub(crate) fn union(self, other: Self) -> Self {
         Self([0, 1, 2].map(|axis| {
-            let ([start, end], [other_start, other_end]) = (self.0[axis], other.0[axis]);
+            let [start, end] = self.0[axis];
+            let [other_start, other_end] = other.0[axis];
             [start.min(other_start), end.max(other_end)]
         }))
     }
@@ -147,8 +148,8 @@ impl Tiling<'_> {
             return Ok(None);
         }
         let core = Core([0, 1, 2].map(|axis| {
-            let (unit, block) =
-                (self.unit[axis], |at: i32| i64::from(at).div_euclid(self.unit[axis]));
+            let unit = self.unit[axis];
+            let block = |at: i32| i64::from(at).div_euclid(self.unit[axis]);
             [block(low[axis]) * unit, (block(high[axis]) + 1) * unit]
         }));
         let padded = Core(core.padded(&self.margin));
@@ -161,7 +162,8 @@ impl Tiling<'_> {
         let can_be_cut = |&axis: &usize| length(axis) > self.unit[axis].max(self.smallest[axis]);
         let axis = (0..3).filter(can_be_cut).max_by_key(|&axis| length(axis))?;
         let cut = core.0[axis][0] + length(axis) / self.unit[axis] / 2 * self.unit[axis];
-        let (mut lower, mut upper) = (core, core);
+        let mut lower = core;
+        let mut upper = core;
         (lower.0[axis][1], upper.0[axis][0]) = (cut, cut);
         Some([upper, lower])
     }

@@ -59,7 +59,8 @@ fn version_1_gives_the_values_that_pytorch_gave() {
     assert_eq!(model.output_names(), ["scores", "smooth", "first", "functions"]);
     let outputs = Input::recorded().run(&model, &mut Workspace::default(), &Serial).unwrap();
     for (name, output) in model.output_names().iter().zip(outputs) {
-        let ((features, sites), expected) = (output.into_parts(), recorded(name));
+        let (features, sites) = output.into_parts();
+        let expected = recorded(name);
         assert_eq!(features.len(), expected.len(), "{name}");
         for (found, expected) in features.into_iter().zip(expected) {
             let error = (f64::from(found) - expected).abs();
@@ -72,7 +73,8 @@ fn version_1_gives_the_values_that_pytorch_gave() {
 
 #[test]
 fn a_used_workspace_and_more_threads_change_no_bit() {
-    let (model, input) = (Model::from_bytes(VERSION_1, &Serial).unwrap(), Input::recorded());
+    let model = Model::from_bytes(VERSION_1, &Serial).unwrap();
+    let input = Input::recorded();
     let mut workspace = Workspace::default();
     let fresh = input.run(&model, &mut workspace, &Serial).unwrap();
     let spoiled = Input(vec![f32::NAN; input.0.len()], input.1.iter().map(|at| at * 3.0).collect());
@@ -229,7 +231,9 @@ fn mutated_files_never_panic() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % end
     };
-    let (input, mut workspace, mut opened) = (Input::recorded(), Workspace::default(), 0);
+    let input = Input::recorded();
+    let mut workspace = Workspace::default();
+    let mut opened = 0;
     let positions: Vec<_> = input.1.chunks(4).map(|row| [4.0 * row[1], row[2], row[3]]).collect();
     let cloud =
         Cloud { positions: &positions, columns: &[Column::new("intensity", &input.0[..32])] };

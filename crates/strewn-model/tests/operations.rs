@@ -22,8 +22,11 @@ fn table() -> Vec<String> {
 /// A network whose scores depend on all that the operation reads.
 fn case(op: &str) -> Builder {
     let mut net = Builder::default();
-    let (cube, aside) = (net.cube([-1, 0, 1]), net.cube([-2, 0, 4]));
-    let (row, matrix, rows) = (net.weights(&[4]), net.weights(&[4, 4]), net.weights(&[27, 4]));
+    let cube = net.cube([-1, 0, 1]);
+    let aside = net.cube([-2, 0, 4]);
+    let row = net.weights(&[4]);
+    let matrix = net.weights(&[4, 4]);
+    let rows = net.weights(&[27, 4]);
     let coarse = net.add(json!({"op": "voxels", "inputs": [VOXELS], "stride": [2, 3, 2]}));
     let pooled = net.add(json!({"op": "reduce", "inputs": [MEANS, coarse], "reduction": "sum"}));
     let near = net.convolution(MEANS, VOXELS, &cube);
@@ -31,7 +34,9 @@ fn case(op: &str) -> Builder {
         let indices = net.tensor(&[indices.len()], Values::I32(indices.to_vec()));
         net.add(json!({"op": "columns", "inputs": [near], "indices": indices}))
     };
-    let (one, three, turned) = (columns(&[1]), columns(&[0, 2, 3]), columns(&[3, 0, 1, 2]));
+    let one = columns(&[1]);
+    let three = columns(&[0, 2, 3]);
+    let turned = columns(&[3, 0, 1, 2]);
     let mask = net.add(json!({"op": "unary", "inputs": [one], "function": "relu"}));
     let mut add = |mut fields: Value| {
         fields["op"] = op.into();

@@ -15,7 +15,8 @@ use strewn_model::{Error, Model, Request, Segmenter, Tiles};
 fn network() -> Model {
     let mut net = Builder::default();
     let coarse = net.add(json!({"op": "voxels", "inputs": [Builder::VOXELS], "stride": [3, 3, 3]}));
-    let (cube, mirrored) = (net.cube([-1, 0, 1]), net.cube([1, 0, -1]));
+    let cube = net.cube([-1, 0, 1]);
+    let mirrored = net.cube([1, 0, -1]);
     let first = net.convolution(Builder::MEANS, Builder::VOXELS, &cube);
     let down = net.convolution(first, coarse, &cube);
     let wide = net.cube([-3, 0, 3]);
@@ -67,7 +68,8 @@ fn a_piece_with_its_context_has_the_bits_of_the_whole() {
 
 #[test]
 fn hidden_points_are_as_good_as_absent() {
-    let (model, mut positions) = (network(), strip([0.0; 3], 0));
+    let model = network();
+    let mut positions = strip([0.0; 3], 0);
     let hidden: Vec<_> = (0..positions.len()).map(|row| row % 50 == 0).collect();
     positions.iter_mut().step_by(50).for_each(|position| position[2] -= 1.0);
     positions[0] = [1e30; 3];
@@ -82,7 +84,8 @@ fn hidden_points_are_as_good_as_absent() {
 
 #[test]
 fn a_class_and_its_confidence_follow_the_softmax() {
-    let (nan, inf) = (f32::NAN, f32::INFINITY);
+    let nan = f32::NAN;
+    let inf = f32::INFINITY;
     let softmax = 1.0 / (2.0 + (-1f32).exp() + (-3f32).exp());
     for (scores, expected) in [
         ([1.0, 2.0, 2.0, -1.0], Some((1, softmax))),
@@ -107,7 +110,8 @@ fn a_class_and_its_confidence_follow_the_softmax() {
 
 #[test]
 fn work_stops_at_any_report_and_can_start_again() {
-    let (model, positions) = (network(), &strip([0.0; 3], 0)[..200]);
+    let model = network();
+    let positions = &strip([0.0; 3], 0)[..200];
     let mut segmenter = Segmenter::new(&model, Tiles::Whole).unwrap();
     let cloud = Cloud { positions, columns: &[] };
     let mut go_on = |_| ControlFlow::Continue(());

@@ -117,7 +117,8 @@ impl Segment {
         memory::reserve(&mut storage, bytes.saturating_add(ALIGNMENT))?;
         memory::prefer_huge_pages(storage.as_ptr(), bytes);
         let start = storage.as_mut_ptr().expose_provenance().next_multiple_of(ALIGNMENT);
-        let (whole, mut gaps) = (start..start + bytes, Ranges::default());
+        let whole = start..start + bytes;
+        let mut gaps = Ranges::default();
         gaps.insert(whole.clone());
         Ok(Self { _storage: storage, whole, gaps, resident: Ranges::default() })
     }

@@ -69,12 +69,14 @@ impl<'py> Array<'py> {
         let is_alias =
             matches!((self.dtype, T::DTYPE), (DType::Bool, DType::U8) | (DType::I32, DType::U32));
         if self.dtype != T::DTYPE && !is_alias {
-            let (found, needed) = (self.dtype, T::DTYPE);
+            let found = self.dtype;
+            let needed = T::DTYPE;
             return Err(PyTypeError::new_err(format!(
                 "an operand is {found}, but must be {needed}"
             )));
         }
-        let (start, len) = (self.start().cast::<T>(), self.object.len());
+        let start = self.start().cast::<T>();
+        let len = self.object.len();
         match NonNull::new(start) {
             _ if len == 0 => Ok(NonNull::slice_from_raw_parts(NonNull::dangling(), 0)),
             Some(start)
@@ -107,7 +109,8 @@ impl<'py> Array<'py> {
 
     /// An array of three axes, with the last contiguous and no stride negative.
     pub(crate) fn heads<T: Element>(&self) -> PyResult<Heads<'_, T>> {
-        let (size, start) = (size_of::<T>(), self.start().cast::<T>());
+        let size = size_of::<T>();
+        let start = self.start().cast::<T>();
         let (&[rows, heads, width], &[row, head, channel]) = (self.shape(), self.object.strides())
         else {
             return Err(PyValueError::new_err(format!(

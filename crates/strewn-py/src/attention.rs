@@ -16,7 +16,9 @@ type Operands<'py> = ([Array<'py>; 3], [Bound<'py, Bounds>; 2], f64);
 fn borrowed<'a, S: Element>(
     (arrays, windows, scale): &'a Operands<'_>,
 ) -> PyResult<Attention<'a, S>> {
-    let (queries, keys, values) = (arrays[0].heads()?, arrays[1].heads()?, arrays[2].heads()?);
+    let queries = arrays[0].heads()?;
+    let keys = arrays[1].heads()?;
+    let values = arrays[2].heads()?;
     let [windows, key_windows] = [&windows[0].get().0, &windows[1].get().0];
     Ok(Attention { queries, keys, values, windows, key_windows, scale: *scale })
 }
@@ -29,7 +31,9 @@ fn attend(
     mut totals: Output<'_>,
 ) -> PyResult<()> {
     with_stored_float!(out.0.dtype, S => {
-        let (attention, out, totals) = (borrowed::<S>(&operands)?, out.values()?, totals.values()?);
+        let attention = borrowed::<S>(&operands)?;
+        let out = out.values()?;
+        let totals = totals.values()?;
         run(py, |exec| attention::forward(attention, out, totals, exec))
     })
 }
@@ -42,10 +46,13 @@ fn attention_gradients(
     gradient: Array<'_>,
     mut out: [Output<'_>; 3],
 ) -> PyResult<()> {
-    let (py, [queries, keys, values]) = (output.py(), &mut out);
+    let py = output.py();
+    let [queries, keys, values] = &mut out;
     with_stored_float!(output.dtype, S => {
-        let (attention, totals) = (borrowed::<S>(&operands)?, totals.values()?);
-        let (output, gradient) = (output.heads()?, gradient.heads()?);
+        let attention = borrowed::<S>(&operands)?;
+        let totals = totals.values()?;
+        let output = output.heads()?;
+        let gradient = gradient.heads()?;
         let out = Gradients { queries: queries.values()?, keys: keys.values()?, values: values.values()? };
         run(py, |exec| attention::backward(attention, output, totals, gradient, out, exec))
     })

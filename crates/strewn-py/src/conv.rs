@@ -37,7 +37,8 @@ fn convolve(
         return convolve_packed(input, &weights, map, bias, None, false, out, None);
     }
     with_features!(input, S, T => {
-        let (rows, out) = (input.rows::<S>()?, out.rows()?);
+        let rows = input.rows::<S>()?;
+        let out = out.rows()?;
         let weights = kernel.with(kernel.array().values::<T>()?, groups)?;
         let bias = bias.as_ref().map(Array::values).transpose()?;
         let epilogue = Epilogue { bias, ..Epilogue::default() };
@@ -61,7 +62,9 @@ fn convolve_packed(
 ) -> PyResult<()> {
     macro_rules! forward {
         ($forward:path, $stored:ty, $weights:expr) => {{
-            let (rows, weights, out) = (input.rows::<$stored>()?, $weights, out.rows()?);
+            let rows = input.rows::<$stored>()?;
+            let weights = $weights;
+            let out = out.rows()?;
             let epilogue = Epilogue {
                 bias: bias.as_ref().map(Array::values).transpose()?,
                 norm: norm.as_ref().map(Array::three_rows).transpose()?,
@@ -93,7 +96,9 @@ fn weight_gradient(
 ) -> PyResult<()> {
     macro_rules! sum {
         ($sum:path, $stored:ty) => {{
-            let (rows, gradient, out) = (input.rows::<$stored>()?, gradient.rows()?, out.values()?);
+            let rows = input.rows::<$stored>()?;
+            let gradient = gradient.rows()?;
+            let out = out.values()?;
             run(input.py(), |exec| $sum(rows, gradient, &map.0, groups, out, exec))
         }};
     }

@@ -224,7 +224,8 @@ fn voxel_indices<'py>(
     size: Array<'_>,
 ) -> PyResult<Indices<'py>> {
     with_float!(points, T => {
-        let (points, size) = (points.rows::<T>()?, size.values()?);
+        let points = points.rows::<T>()?;
+        let size = size.values()?;
         Ok(PyArray1::from_vec(py, run(py, |exec| coords::voxel_indices(points, size, exec))?))
     })
 }
@@ -246,7 +247,8 @@ fn voxelize<'py>(
         max_voxels,
         capacity,
     };
-    let (py, rows) = (points.py(), points.rows()?);
+    let py = points.py();
+    let rows = points.rows()?;
     let made = run(py, |exec| generator.voxelize(rows, exec))?;
     let lists = [made.cells, bytemuck::cast_vec(made.counts), made.voxels];
     Ok((PyArray1::from_vec(py, made.points), lists.map(|list| PyArray1::from_vec(py, list))))

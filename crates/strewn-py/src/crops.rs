@@ -99,7 +99,8 @@ fn parse_unit(text: &str) -> PyResult<(String, Option<f64>)> {
 /// class lists, and a lower one is not scored.
 #[pyfunction]
 fn score_classes(truth: Array<'_>, guess: Array<'_>, names: Vec<String>) -> PyResult<String> {
-    let (truth, guess) = (truth.values::<i64>()?, guess.values::<i64>()?);
+    let truth = truth.values::<i64>()?;
+    let guess = guess.values::<i64>()?;
     if truth.len() != guess.len() {
         return Err(PyValueError::new_err("there must be a guess for each true class"));
     }

@@ -62,7 +62,8 @@ impl<'py> Kernel<'py> {
         transpose: bool,
         int16: bool,
     ) -> PyResult<PackedWeights> {
-        let (array, py) = (self.array(), self.array().py());
+        let array = self.array();
+        let py = self.array().py();
         if array.dtype == DType::F64 {
             let weights = self.with(array.values::<f64>()?, groups)?;
             return run(py, |exec| pack_floats(weights, transpose, exec));

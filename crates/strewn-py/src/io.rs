@@ -69,7 +69,8 @@ fn read_cloud<'py>(py: Python<'py>, path: PathBuf, reading: Reading) -> PyResult
     let (positions, attributes, metadata) = cloud.into_parts();
     let columns = attributes.into_iter().map(|attribute| {
         let dtype = if attribute.is_text() { TEXT } else { attribute.dtype().name() };
-        let (name, width) = (attribute.name().to_owned(), attribute.width());
+        let name = attribute.name().to_owned();
+        let width = attribute.width();
         let values = if attribute.is_text() {
             let strings = attribute.strings().map(|string| decode(py, string));
             PyList::new(py, strings.collect::<PyResult<Vec<_>>>()?)?.into_any()

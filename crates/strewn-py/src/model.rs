@@ -94,7 +94,8 @@ impl Model {
             with_float!(coordinates, T => self.outputs(py, features, coordinates.rows::<T>()?)?)
         };
         let arrays = outputs.into_iter().map(|output| {
-            let (shape, (values, sites)) = (output.shape().to_vec(), output.into_parts());
+            let shape = output.shape().to_vec();
+            let (values, sites) = output.into_parts();
             (PyArray1::from_vec(py, values), shape, sites.map(|s| PyArray1::from_vec(py, s)))
         });
         Ok(arrays.collect())
@@ -143,7 +144,8 @@ impl Model {
     ) -> PyResult<Vec<Output>> {
         run_interruptibly(py, |progress, exec| {
             // A thread that finds the model's buffers in use brings its own.
-            let (mut kept, mut own) = (self.workspace.try_lock(), Workspace::default());
+            let mut kept = self.workspace.try_lock();
+            let mut own = Workspace::default();
             let workspace = kept.as_deref_mut().unwrap_or(&mut own);
             self.model.run(features, coordinates, workspace, progress, exec)
         })
@@ -268,7 +270,8 @@ fn voxel_coordinates<'py>(
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let positions = triples(&positions)?;
     let places = run(py, |_| {
-        let (grid, mut places) = (VoxelGrid::new(positions, size)?, memory::copied(positions)?);
+        let grid = VoxelGrid::new(positions, size)?;
+        let mut places = memory::copied(positions)?;
         places.iter_mut().for_each(|position| *position = grid.place(*position));
         Ok::<_, Error>(places)
     })?;

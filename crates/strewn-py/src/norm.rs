@@ -35,8 +35,10 @@ fn channel_map(
             values => Err(PyValueError::new_err(format!("a norm of {width} channels has a vector of {}", values.len()))),
         })
     };
-    let (mean, variance) = (read(Some(&mean), 0.0)?, read(Some(&variance), 1.0)?);
-    let (weight, bias) = (read(weight.as_ref(), 1.0)?, read(bias.as_ref(), 0.0)?);
+    let mean = read(Some(&mean), 0.0)?;
+    let variance = read(Some(&variance), 1.0)?;
+    let weight = read(weight.as_ref(), 1.0)?;
+    let bias = read(bias.as_ref(), 0.0)?;
     let scale = variance
         .iter()
         .zip(weight)
@@ -73,7 +75,9 @@ fn normalize(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     with_features!(input, S, T => {
-        let (rows, map, out) = (input.rows::<S>()?, affine::<T>(&map)?, out.rows()?);
+        let rows = input.rows::<S>()?;
+        let map = affine::<T>(&map)?;
+        let out = out.rows()?;
         let residual = residual.as_ref().map(Array::rows).transpose()?;
         run(input.py(), |exec| norm::normalize(rows, map, residual, relu, out, exec))
     })
@@ -90,7 +94,9 @@ fn gradient_sums<'py>(
     mut gated: Option<(Array<'_>, Output<'_>)>,
 ) -> Sums<'py> {
     with_features!(input, S, T => {
-        let (rows, gradient, map) = (input.rows::<S>()?, gradient.rows()?, affine::<T>(&map)?);
+        let rows = input.rows::<S>()?;
+        let gradient = gradient.rows()?;
+        let map = affine::<T>(&map)?;
         let (gate, passed) = match &mut gated {
             Some((output, passed)) => (Gate::Output(output.rows()?), Some(passed.rows()?)),
             None => (if relu { Gate::Norm(map) } else { Gate::Open }, None),
@@ -111,8 +117,11 @@ fn input_gradient(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     with_features!(input, S, T => {
-        let (rows, gradient, out) = (input.rows::<S>()?, gradient.rows()?, out.rows()?);
-        let (map, slopes) = (affine::<T>(&map)?, affine(&slopes)?);
+        let rows = input.rows::<S>()?;
+        let gradient = gradient.rows()?;
+        let out = out.rows()?;
+        let map = affine::<T>(&map)?;
+        let slopes = affine(&slopes)?;
         let gate = if relu { Gate::Norm(map) } else { Gate::Open };
         run(input.py(), |exec| norm::input_gradient(rows, gradient, map.scale, slopes, gate, out, exec))
     })

@@ -68,7 +68,8 @@ impl PointIndex {
         mut distances: Output<'_>,
     ) -> PyResult<()> {
         with_indices!(points = self, queries = queries => {
-            let (rows, distances) = (rows.rows()?, distances.rows()?);
+            let rows = rows.rows()?;
+            let distances = distances.rows()?;
             run(py, |exec| points.nearest(queries, rows, distances, exec))
         })
     }
@@ -114,8 +115,9 @@ fn curve_codes(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     let curve = if is_hilbert { Curve::Hilbert { swapped } } else { Curve::Z { swapped } };
-    let (py, batch, out) =
-        (cells.py(), batch.as_ref().map(Array::values).transpose()?, out.values()?);
+    let py = cells.py();
+    let batch = batch.as_ref().map(Array::values).transpose()?;
+    let out = out.values()?;
     if cells.dtype == DType::I32 {
         let cells = cells.rows::<i32>()?;
         return run(py, |exec| points::curve_codes(cells, curve, depth, batch, out, exec));
@@ -133,7 +135,9 @@ fn grid_clusters(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     with_stored_float!(points.dtype, S => {
-        let (points, grid, out) = (points.rows::<S>()?, grid.three_rows()?, out.values()?);
+        let points = points.rows::<S>()?;
+        let grid = grid.three_rows()?;
+        let out = out.values()?;
         run(py, |exec| points::grid_clusters(points, grid, out, exec))
     })
 }

@@ -48,7 +48,8 @@ fn quantize_on_samples(
 ) -> PyResult<()> {
     let mut calibration = run(py, |exec| Calibration::new(contents, exec))?;
     for (features, coordinates) in &samples {
-        let (features, coordinates) = (features.rows()?, coordinates.rows::<f64>()?);
+        let features = features.rows()?;
+        let coordinates = coordinates.rows::<f64>()?;
         run_interruptibly(py, |progress, exec| {
             calibration.observe(features, coordinates, progress, exec)
         })?;

@@ -25,7 +25,8 @@ pub(crate) fn run_interruptibly<R: Send, E: Raise>(
 ) -> PyResult<R> {
     /// Taking the interpreter from a busy thread costs 5 ms, so it is not done at every report.
     const PATIENCE: Duration = Duration::from_millis(50);
-    let (mut raised, mut checked) = (None, Instant::now());
+    let mut raised = None;
+    let mut checked = Instant::now();
     let mut progress = |_| {
         if checked.elapsed() >= PATIENCE {
             raised = Python::attach(|py| py.check_signals()).err();
@@ -63,7 +64,8 @@ pub(crate) fn watched<R: Send>(
     let pool = ThreadPool::new(get_num_threads(py)?).map_err(Raise::raise)?;
     let listener = Listener::default();
     let outcome = py.detach(|| {
-        let ((running, ended), listener) = (channel::<()>(), &listener);
+        let (running, ended) = channel::<()>();
+        let listener = &listener;
         std::thread::scope(|scope| {
             let worker = scope.spawn(move || (work(listener, &pool), drop(running)).0);
             while ended.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {

@@ -100,11 +100,15 @@ impl SphereBasis {
         radii: Array<'py>,
         angles: Array<'py>,
     ) -> PyResult<(Vector<'py, f64>, Vector<'py, u8>)> {
-        let (py, radii, angles) = (radii.py(), radii.values::<f64>()?, angles.values::<f64>()?);
+        let py = radii.py();
+        let radii = radii.values::<f64>()?;
+        let angles = angles.values::<f64>()?;
         let (values, support) = run(py, |_| -> strewn::Result<_> {
-            let (size, points, mut scratch) = (self.basis.size(), radii.len(), Vec::new());
-            let (mut values, mut support) =
-                (memory::zero_rows(size, points)?, memory::zero_rows(size, points)?);
+            let size = self.basis.size();
+            let points = radii.len();
+            let mut scratch = Vec::new();
+            let mut values = memory::zero_rows(size, points)?;
+            let mut support = memory::zero_rows(size, points)?;
             for (point, (&radius, &angle)) in radii.iter().zip(angles).enumerate() {
                 self.basis.evaluate(radius, angle, &mut scratch, |function, value| {
                     let at = function * points + point;
@@ -191,7 +195,9 @@ fn psi_taps<'py>(
         rows: rows.values()?,
         columns: columns.values()?,
     };
-    let (input, output, direction) = (shape(input), shape(output), direction(transposed));
+    let input = shape(input);
+    let output = shape(output);
+    let direction = direction(transposed);
     let taps = run(py, |exec| Taps::new(psi, size, input, output, direction, exec))?;
     Ok([taps.starts, taps.sources, taps.entries].map(|all| indices(py, all)))
 }
@@ -240,10 +246,14 @@ fn sphere_convolve(
     plan: Plan<'_>,
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    let (py, size, (taps, values)) = (input.py(), basis_size(&weights), plan.borrow()?);
+    let py = input.py();
+    let size = basis_size(&weights);
+    let (taps, values) = plan.borrow()?;
     let (batch, channels, to) = extent(&out.0)?;
     with_stored_float!(input.dtype, E => {
-        let ((input, from), weights, out) = (fields::<E>(&input)?, weights.values()?, out.values()?);
+        let (input, from) = fields::<E>(&input)?;
+        let weights = weights.values()?;
+        let out = out.values()?;
         let bias = bias.as_ref().map(Array::values).transpose()?;
         run(py, |exec| {
             let stencil = Stencil::new(taps, values, size, from, to, exec)?;
@@ -261,9 +271,12 @@ fn sphere_weight_gradient(
     plan: Plan<'_>,
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    let (py, size, (taps, values)) = (input.py(), basis_size(&out.0), plan.borrow()?);
+    let py = input.py();
+    let size = basis_size(&out.0);
+    let (taps, values) = plan.borrow()?;
     with_stored_float!(input.dtype, E => {
-        let ((input, from), (gradient, to)) = (fields::<E>(&input)?, fields(&gradient)?);
+        let (input, from) = fields::<E>(&input)?;
+        let (gradient, to) = fields(&gradient)?;
         let out = out.values()?;
         run(py, |exec| {
             let stencil = Stencil::new(taps, values, size, from, to, exec)?;
@@ -282,11 +295,16 @@ fn sphere_convolve_and_weight_gradient(
     mut out: Output<'_>,
     mut of_weights: Output<'_>,
 ) -> PyResult<()> {
-    let (py, size, (taps, values)) = (input.py(), basis_size(&weights), plan.borrow()?);
+    let py = input.py();
+    let size = basis_size(&weights);
+    let (taps, values) = plan.borrow()?;
     let (batch, channels, to) = extent(&out.0)?;
     with_stored_float!(input.dtype, E => {
-        let ((input, from), (gradient, _)) = (fields::<E>(&input)?, fields(&gradient)?);
-        let (weights, out, of_weights) = (weights.values()?, out.values()?, of_weights.values()?);
+        let (input, from) = fields::<E>(&input)?;
+        let (gradient, _) = fields(&gradient)?;
+        let weights = weights.values()?;
+        let out = out.values()?;
+        let of_weights = of_weights.values()?;
         run(py, |exec| {
             let stencil = &Stencil::new(taps, values, size, from, to, exec)?;
             let out = FieldsMut::new(out, batch, channels, to)?;

@@ -38,7 +38,8 @@ type Work<'a> = &'a (dyn Fn(&mut ViewMut<'_>, &dyn Executor) -> Result<()> + Syn
 
 /// Runs `work`, which reads about `elements` elements, on `out`.
 fn write(out: &mut Output<'_>, elements: usize, work: Work<'_>) -> PyResult<()> {
-    let (py, view) = (out.0.py(), &mut out.view_mut()?);
+    let py = out.0.py();
+    let view = &mut out.view_mut()?;
     run_sized(py, elements.max(view.len()), |exec| work(view, exec))
 }
 
@@ -56,7 +57,8 @@ fn create<'py>(
 
 /// A result with no axes is a NumPy scalar.
 fn unwrap(result: Output<'_>) -> Object<'_> {
-    let (py, is_scalar) = (result.0.py(), result.0.shape().is_empty());
+    let py = result.0.py();
+    let is_scalar = result.0.shape().is_empty();
     let object = result.into_object();
     if is_scalar { object.get_item(PyTuple::empty(py)) } else { Ok(object) }
 }
@@ -91,7 +93,8 @@ fn elementwise<'py>(
 }
 
 fn expect_same(a: &Layout, b: &Layout) -> PyResult<()> {
-    let (a, b) = (a.dtype(), b.dtype());
+    let a = a.dtype();
+    let b = b.dtype();
     if a == b {
         return Ok(());
     }
@@ -109,7 +112,10 @@ fn strided_copy(source: Array<'_>, mut out: Output<'_>) -> PyResult<()> {
 
 #[pyfunction]
 fn strided_where<'py>(condition: Array<'py>, x: Array<'_>, y: Array<'_>) -> Object<'py> {
-    let (py, condition, x, y) = (condition.py(), condition.view()?, x.view()?, y.view()?);
+    let py = condition.py();
+    let condition = condition.view()?;
+    let x = x.view()?;
+    let y = y.view()?;
     expect_same(&x, &y)?;
     let layout = Layout::for_result(x.dtype(), &[&condition, &x, &y]);
     let result = create(py, layout, 0, &|out, exec| strided::select(&condition, &x, &y, out, exec));
@@ -118,7 +124,9 @@ fn strided_where<'py>(condition: Array<'py>, x: Array<'_>, y: Array<'_>) -> Obje
 
 #[pyfunction]
 fn strided_unary<'py>(name: &str, a: Array<'py>, out: Option<Output<'py>>) -> Object<'py> {
-    let (py, operation, a) = (a.py(), name.parse::<Unary>().map_err(Raise::raise)?, a.view()?);
+    let py = a.py();
+    let operation = name.parse::<Unary>().map_err(Raise::raise)?;
+    let a = a.view()?;
     let dtype = operation.output_dtype(a.dtype());
     elementwise(py, &[&a], dtype, out, &|out, exec| strided::unary(operation, &a, out, exec))
 }
@@ -133,7 +141,9 @@ fn strided_binary<'py>(
     like: Option<Array<'_>>,
 ) -> Object<'py> {
     let operation = name.parse::<Binary>().map_err(Raise::raise)?;
-    let (py, a, b) = (a.py(), a.view()?, b.view()?);
+    let py = a.py();
+    let a = a.view()?;
+    let b = b.view()?;
     let dtype = match like {
         Some(like) => like.dtype,
         None => expect_same(&a, &b).map(|()| a.dtype())?,
@@ -151,11 +161,14 @@ fn strided_reduce<'py>(
     keep_axes: bool,
     out: Option<Output<'py>>,
 ) -> Object<'py> {
-    let (py, reduction, a) = (a.py(), name.parse::<Reduction>().map_err(Raise::raise)?, a.view()?);
+    let py = a.py();
+    let reduction = name.parse::<Reduction>().map_err(Raise::raise)?;
+    let a = a.view()?;
     let layout = reduction.output_layout(&a, &axes, keep_axes).map_err(Raise::raise)?;
     let work: Work<'_> = &|out, exec| strided::reduce(reduction, &a, &axes, out, exec);
     let Some(mut out) = out else { return unwrap(create(py, Ok(layout), a.len(), work)?) };
-    let (found, shape) = (out.0.shape(), layout.shape());
+    let found = out.0.shape();
+    let shape = layout.shape();
     if found != shape {
         let message = format!("the output has shape {found:?}, but the result has shape {shape:?}");
         return Err(PyValueError::new_err(message));
@@ -184,7 +197,8 @@ fn select(py: Python<'_>, array: &Layout, key: &[Bound<'_, PyAny>]) -> PyResult<
 
 #[pyfunction]
 fn strided_get<'py>(array: Array<'py>, key: Vec<Bound<'_, PyAny>>) -> Object<'py> {
-    let (py, array) = (array.py(), array.view()?);
+    let py = array.py();
+    let array = array.view()?;
     let selection = select(py, &array, &key)?;
     let layout = Layout::contiguous(array.dtype(), selection.shape());
     let layout = layout.map(|layout| layout.with_swapped_bytes(array.has_swapped_bytes()));
@@ -197,7 +211,9 @@ fn strided_set(
     key: Vec<Bound<'_, PyAny>>,
     values: Array<'_>,
 ) -> PyResult<()> {
-    let (py, array, values) = (values.py(), &mut array.view_mut()?, values.view()?);
+    let py = values.py();
+    let array = &mut array.view_mut()?;
+    let values = values.view()?;
     expect_same(array, &values)?;
     let selection = select(py, array, &key)?;
     run_sized(py, selection.shape().iter().product(), |exec| selection.set(array, &values, exec))

@@ -92,7 +92,9 @@ impl Terrain {
         let py = chances.py();
         let chances = chances.values::<f32>()?;
         let surface = run(py, |exec| Surface::new(&self.cells, chances, exec))?;
-        let (mut heights, mut noise, mut attributes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut heights = Vec::new();
+        let mut noise = Vec::new();
+        let mut attributes = Vec::new();
         for &row in rows.values::<u32>()? {
             let missing = || PyValueError::new_err(format!("there is no row {row}"));
             let position = *self.positions.get(row as usize).ok_or_else(missing)?;

@@ -90,7 +90,8 @@ pub(crate) fn run<R: Send, E: Raise>(
     py: Python<'_>,
     work: impl FnOnce(&dyn Executor) -> Result<R, E> + Send,
 ) -> PyResult<R> {
-    let (mut work, mut outcome) = (Some(work), None);
+    let mut work = Some(work);
+    let mut outcome = None;
     run_detached(py, &mut |exec| outcome = work.take().map(|work| work(exec)))?;
     outcome.expect("the work has run").map_err(Raise::raise)
 }

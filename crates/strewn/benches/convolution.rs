@@ -15,7 +15,8 @@ use strewn::{Rows, RowsMut, memory};
 
 /// The best time of a burst of calls, which other tenants of a machine disturb least.
 fn seconds<R>(mut work: impl FnMut() -> R) -> f64 {
-    let (mut times, start) = (Vec::new(), Instant::now());
+    let mut times = Vec::new();
+    let start = Instant::now();
     while times.len() < 5 || start.elapsed().as_secs_f64() < 0.3 {
         let call = Instant::now();
         black_box(work());
@@ -30,7 +31,8 @@ fn voxels(arguments: &[String]) -> Result<Vec<[i32; 4]>, Box<dyn Error>> {
             |x: i32, y: i32| (20.0 * (x as f32 / 25.0).sin() * (y as f32 / 30.0).cos()) as i32;
         return Ok((0..100_000).map(|n| [0, n / 316, n % 316, height(n / 316, n % 316)]).collect());
     };
-    let (bytes, size) = (std::fs::read(path)?, size.parse::<f32>()?);
+    let bytes = std::fs::read(path)?;
+    let size = size.parse::<f32>()?;
     let cell = |value: [u8; 4]| (f32::from_le_bytes(value) / size).floor() as i32;
     let points = bytes.as_chunks::<4>().0.as_chunks::<4>().0;
     Ok(points.iter().map(|&[x, y, z, _]| [0, cell(x), cell(y), cell(z)]).collect())
@@ -43,14 +45,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         arguments.iter().skip(2).map(|w| w.parse()).collect::<Result<_, _>>()?;
     let widths = if widths.is_empty() { vec![3, 16, 20, 32, 64, 100, 128, 256] } else { widths };
     let exec = &ThreadPool::new(std::thread::available_parallelism()?.get())?;
-    let (mut points, region) = (voxels(&arguments)?, Region::cube(&[3; 3], &[1; 3])?);
+    let mut points = voxels(&arguments)?;
+    let region = Region::cube(&[3; 3], &[1; 3])?;
     for order in ["file order", "shuffled"] {
         let coordinates = Rows::new(points.as_flattened(), points.len(), 4)?;
         let insert = || CoordinateMap::insert(coordinates, &[1; 3], exec);
         let voxels = insert()?.map;
         let search = || KernelMap::between(&voxels, &voxels, &region, exec);
-        let (map, rows) = (search()?, voxels.len());
-        let (inserting, searching) = (1e3 * seconds(insert), 1e3 * seconds(search));
+        let map = search()?;
+        let rows = voxels.len();
+        let inserting = 1e3 * seconds(insert);
+        let searching = 1e3 * seconds(search);
         println!(
             "{order}: {rows} voxels, {} pairs; insert {inserting:.2} ms, kernel map {searching:.2} ms",
             map.pair_count()
@@ -77,9 +82,11 @@ fn values(len: usize) -> strewn::Result<&'static mut [f32]> {
 }
 
 fn time_layer(map: &KernelMap, width: usize, exec: &dyn Executor) -> strewn::Result<()> {
-    let (rows, flops) = (map.targets(), 2.0 * (map.pair_count() * width * width) as f64);
+    let rows = map.targets();
+    let flops = 2.0 * (map.pair_count() * width * width) as f64;
     let input = Rows::new(values(rows * width)?, rows, width)?;
-    let (out, kernel) = (values(rows * width)?, values(27 * width * width)?);
+    let out = values(rows * width)?;
+    let kernel = values(27 * width * width)?;
     let peak = multiply_add_loop(exec) as f64 / seconds(|| multiply_add_loop(exec));
     let forward = seconds(|| {
         let weights = PackedWeights::new(Weights::new(kernel, 27, width, width)?, exec)?;
@@ -95,7 +102,9 @@ fn time_layer(map: &KernelMap, width: usize, exec: &dyn Executor) -> strewn::Res
     let gradient = Rows::new(out, rows, width)?;
     let backward = seconds(|| conv::weight_gradient(input, gradient, map, 1, kernel, exec));
     let report = |time: f64| format!("{:7.2} ms {:3.0}%", 1e3 * time, 100.0 * flops / time / peak);
-    let (forward, backward, peak) = (report(forward), report(backward), peak / 1e9);
+    let forward = report(forward);
+    let backward = report(backward);
+    let peak = peak / 1e9;
     println!(
         "{width:5} channels: forward {forward}, weight gradient {backward} of {peak:.0} GFLOP/s"
     );

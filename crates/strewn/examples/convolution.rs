@@ -26,7 +26,8 @@ fn main() -> strewn::Result<()> {
     let coordinates = Rows::new(shell.as_flattened(), shell.len(), 4)?;
     let voxels = CoordinateMap::insert(coordinates, &[1; 3], exec)?.map;
     let map = KernelMap::between(&voxels, &voxels, &Region::cube(&[3; 3], &[1; 3])?, exec)?;
-    let (back, rows) = (map.transposed(exec)?, voxels.len());
+    let back = map.transposed(exec)?;
+    let rows = voxels.len();
     println!("{rows} voxels, {} pairs", map.pair_count());
 
     let features = noise(rows * INPUTS, 1);
@@ -47,8 +48,10 @@ fn main() -> strewn::Result<()> {
     };
     let target = layer(&noise(27 * INPUTS * OUTPUTS, 2), &noise(OUTPUTS, 3))?;
 
-    let (mut kernel, mut bias) = (vec![0.0; 27 * INPUTS * OUTPUTS], vec![0.0; OUTPUTS]);
-    let (mut of_kernel, mut of_input) = (kernel.clone(), features.clone());
+    let mut kernel = vec![0.0; 27 * INPUTS * OUTPUTS];
+    let mut bias = vec![0.0; OUTPUTS];
+    let mut of_kernel = kernel.clone();
+    let mut of_input = features.clone();
     for step in 0..=40 {
         let error: Vec<f32> =
             layer(&kernel, &bias)?.iter().zip(&target).map(|(a, b)| a - b).collect();
@@ -65,7 +68,8 @@ fn main() -> strewn::Result<()> {
         bias.iter_mut().zip(of_bias).for_each(|(shift, slope)| *shift -= rate * slope as f32);
         if step % 10 == 0 {
             let size = |values: &[f32]| values.iter().map(|v| v * v).sum::<f32>() / rows as f32;
-            let (loss, slope) = (size(&error), size(&of_input));
+            let loss = size(&error);
+            let slope = size(&of_input);
             println!("step {step:2}: loss {loss:.2e}, squared input gradient {slope:.2e}");
         }
     }

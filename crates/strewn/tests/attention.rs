@@ -11,7 +11,8 @@ const LEN: usize = 88 * 2 * 5;
 const SCALE: f64 = 0.7;
 
 fn naive([queries, keys, values]: &[Vec<f64>; 3]) -> Vec<f64> {
-    let ([_, heads, width], mut out) = (SHAPE, vec![0.0; LEN]);
+    let [_, heads, width] = SHAPE;
+    let mut out = vec![0.0; LEN];
     for (window, head) in WINDOWS.windows(2).flat_map(|ends| (0..heads).map(move |at| (ends, at))) {
         let starts = (window[0]..window[1]).map(|row| (row * heads + head) * width);
         for own in starts.clone() {
@@ -32,17 +33,22 @@ fn naive([queries, keys, values]: &[Vec<f64>; 3]) -> Vec<f64> {
 fn check<T: Float + Element<Wide = T>>(tolerance: f64) -> strewn::Result<()> {
     let wave = |rate: f64| (0..LEN).map(|at| (at as f64 * rate).sin()).collect::<Vec<_>>();
     let narrow = |values: &Vec<f64>| values.iter().map(|&it| T::from_f64(it)).collect::<Vec<_>>();
-    let (exact, slopes, direction) = ([1.3, 2.9, 0.37].map(wave), wave(5.1), wave(0.83));
-    let (operands, gradient) = (exact.each_ref().map(narrow), narrow(&slopes));
+    let exact = [1.3, 2.9, 0.37].map(wave);
+    let slopes = wave(5.1);
+    let direction = wave(0.83);
+    let operands = exact.each_ref().map(narrow);
+    let gradient = narrow(&slopes);
     fn heads<T: Element>(values: &[T]) -> strewn::Result<Heads<'_, T>> {
         Heads::new(values, SHAPE, [SHAPE[1] * SHAPE[2], SHAPE[2]])
     }
     let windows = &Bounds::new("ptr", &WINDOWS.map(|end| end as i64), SHAPE[0])?;
-    let (queries, keys, values) =
-        (heads(&operands[0])?, heads(&operands[1])?, heads(&operands[2])?);
+    let queries = heads(&operands[0])?;
+    let keys = heads(&operands[1])?;
+    let values = heads(&operands[2])?;
     let given = Attention { queries, keys, values, windows, key_windows: windows, scale: SCALE };
 
-    let (mut out, mut totals) = (gradient.clone(), gradient[..SHAPE[0] * SHAPE[1]].to_vec());
+    let mut out = gradient.clone();
+    let mut totals = gradient[..SHAPE[0] * SHAPE[1]].to_vec();
     attention::forward(given, &mut out, &mut totals, &Serial)?;
     for (ours, expected) in out.iter().zip(naive(&exact)) {
         assert!((ours.to_f64() - expected).abs() < tolerance);

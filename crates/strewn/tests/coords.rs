@@ -31,7 +31,8 @@ fn rows_of(map: &CoordinateMap) -> Cloud {
 
 /// The distinct rows in order of first occurrence, and each row's number among them.
 fn distinct(cloud: &[Vec<i32>]) -> (Cloud, Vec<u32>) {
-    let (mut numbers, mut rows) = (HashMap::new(), Vec::new());
+    let mut numbers = HashMap::new();
+    let mut rows = Vec::new();
     let inverse = cloud.iter().map(|row| {
         *numbers.entry(row).or_insert_with(|| {
             rows.push(row.clone());
@@ -118,7 +119,8 @@ proptest! {
         (dimension, cloud) in clouds(), sizes in prop::collection::vec(1..4i32, 8), spacing in 1..3i32,
     ) {
         let size: Vec<i32> = (0..dimension).map(|axis| if axis < 4 { sizes[axis] } else { 1 }).collect();
-        let (fine, spacing) = (insert(&cloud, dimension, &Serial).map, vec![spacing; dimension]);
+        let fine = insert(&cloud, dimension, &Serial).map;
+        let spacing = vec![spacing; dimension];
         let coarse = fine.stride(&vec![2; dimension], &Serial)?.map;
         let keep: Vec<u8> = (0..fine.len()).map(|row| (row % 3) as u8).collect();
         let pruned = fine.prune(&keep, &Serial)?.0;
@@ -131,7 +133,8 @@ proptest! {
 
     #[test]
     fn expansion_goes_by_row_and_then_by_offset((dimension, cloud) in clouds()) {
-        let (map, ones) = (insert(&cloud, dimension, &Serial).map, vec![1; dimension]);
+        let map = insert(&cloud, dimension, &Serial).map;
+        let ones = vec![1; dimension];
         let size: Vec<i32> = (0..dimension as i32).map(|axis| (3 - axis).max(1)).collect();
         let region = Region::cube(&size, &ones)?;
         let sites = |region: &Region| -> Cloud {
@@ -152,7 +155,8 @@ fn a_large_cloud_has_the_same_rows_and_pairs_on_threads() -> strewn::Result<()> 
         .map(|b| vec![0, (b[7] / 3).into(), (b[5] / 4).into(), i32::from(b[3] / 16) - 9])
         .collect();
     let exec = &ThreadPool::new(7)?;
-    let (inserted, (rows, inverse)) = (insert(&cloud, 3, exec), distinct(&cloud));
+    let inserted = insert(&cloud, 3, exec);
+    let (rows, inverse) = distinct(&cloud);
     assert_eq!((rows_of(&inserted.map), inserted.inverse), (rows, inverse));
     check_kernel_map(&inserted.map, &inserted.map, &Region::cube(&[2, 1, 3], &[1; 3])?, exec);
     Ok(())

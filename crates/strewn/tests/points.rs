@@ -22,8 +22,11 @@ fn check<T: Float>(axes: usize) -> strewn::Result<()> {
     let clouds = Bounds::new("ptr", &POINTERS, COUNT)?;
     let index = Index::new(Rows::new(&values, COUNT, axes)?, clouds, &Serial)?;
 
-    let (k, radius, limit) = (7, axes as f64, 9);
-    let (mut rows, mut distances) = (vec![0; COUNT * k], vec![T::from_f64(0.0); COUNT * k]);
+    let k = 7;
+    let radius = axes as f64;
+    let limit = 9;
+    let mut rows = vec![0; COUNT * k];
+    let mut distances = vec![T::from_f64(0.0); COUNT * k];
     let outputs = (RowsMut::new(&mut rows, COUNT, k)?, RowsMut::new(&mut distances, COUNT, k)?);
     index.nearest(&index, outputs.0, outputs.1, &Serial)?;
     let near = index.within(&index, radius, Some(limit), &Serial)?;
@@ -41,7 +44,9 @@ fn check<T: Float>(axes: usize) -> strewn::Result<()> {
         assert_eq!(found.collect::<Vec<_>>(), all, "{axes} axes");
     }
 
-    let (mut picks, mut known, mut next) = ([0; 40], [f64::INFINITY; COUNT], 8);
+    let mut picks = [0; 40];
+    let mut known = [f64::INFINITY; COUNT];
+    let mut next = 8;
     index.farthest(&[0, 0, 40], &[0, 0, next - 3], &mut picks, &Serial)?;
     for pick in picks {
         assert_eq!(pick as usize, next, "{axes} axes");

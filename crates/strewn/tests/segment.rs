@@ -45,10 +45,12 @@ impl Problem {
 
     fn naive(&self, reduction: Reduction, held: Option<f32>) -> (Vec<f32>, Vec<i64>) {
         let len = self.groups * self.width;
-        let (mut out, mut counts) = (vec![held; len], vec![0; len]);
+        let mut out = vec![held; len];
+        let mut counts = vec![0; len];
         let mut arguments = vec![self.index.len() as i64; len];
         for (at, &value) in self.values.iter().enumerate() {
-            let (row, column) = (at / self.width, at % self.width);
+            let row = at / self.width;
+            let column = at % self.width;
             let to = self.index[row] as usize * self.width + column;
             counts[to] += 1;
             out[to] = match (out[to], reduction) {
@@ -162,7 +164,8 @@ fn a_late_bad_index_leaves_the_output_as_it_was() {
         let outcome =
             Partition::new(Form::Index, &problem.index, &[rows], &[rows, width], 0, groups, &pool)
                 .and_then(|plan| plan.reduce(problem.source(), Reduction::Sum, output, &pool));
-        let (position, value) = (rows - 2, groups as i64);
+        let position = rows - 2;
+        let value = groups as i64;
         assert_eq!(outcome, Err(Error::Index { name: "index", position, value, len: groups }));
         assert!(out.iter().all(|&value| value == 7.0));
     }
@@ -183,7 +186,8 @@ fn a_stored_plan_is_checked_again() {
 #[test]
 fn rows_in_no_group_are_kept_or_zeroed() -> Result<(), Error> {
     let plan = Partition::new(Form::Pointers, &[1, 3], &[2], &[2, 4], 1, 1, &Serial)?;
-    let (source, mut out) = (Rows::new(&[5, 6], 2, 1)?, [9; 8]);
+    let source = Rows::new(&[5, 6], 2, 1)?;
+    let mut out = [9; 8];
     plan.gather(source, RowsMut::new(&mut out, 8, 1)?, &Serial)?;
     assert_eq!(out, [9, 5, 5, 9, 9, 6, 6, 9]);
     plan.gather_or_zero(source, RowsMut::new(&mut out, 8, 1)?, &Serial)?;
@@ -209,9 +213,11 @@ fn every_small_shape_and_broadcast_index_sums_each_value_once() -> Result<(), Er
     for case in 0..27 * 8 * 3 {
         let shape = [1, 3, 9].map(|place| case / place % 3);
         let held = [0, 1, 2].map(|at| if (case / 27) >> at & 1 == 1 { shape[at] } else { 1 });
-        let (axis, index) = (case / (27 * 8), numbers(case as u64, held.iter().product(), 2));
+        let axis = case / (27 * 8);
+        let index = numbers(case as u64, held.iter().product(), 2);
         let plan = Partition::new(Form::Index, &index, &held, &shape, axis, 2, &Serial)?;
-        let (values, mut reduced) = (vec![1.0f32; shape.iter().product()], shape);
+        let values = vec![1.0f32; shape.iter().product()];
+        let mut reduced = shape;
         reduced[axis] = 2;
         let mut sums = vec![f32::NAN; reduced.iter().product()];
         let output = Output::new(RowsMut::new(&mut sums, plan.groups(), plan.width())?);
@@ -228,9 +234,11 @@ fn every_small_shape_and_broadcast_index_sums_each_value_once() -> Result<(), Er
 
 #[test]
 fn placing_skips_arguments_that_name_no_row() {
-    let (values, arguments, mut out) = ([1.0f32, 2.0, 3.0, 4.0], [1, 2, -1, 0], [9.0; 8]);
-    let (values, arguments) =
-        (Rows::new(&values, 2, 2).unwrap(), Rows::new(&arguments, 2, 2).unwrap());
+    let values = [1.0f32, 2.0, 3.0, 4.0];
+    let arguments = [1, 2, -1, 0];
+    let mut out = [9.0; 8];
+    let values = Rows::new(&values, 2, 2).unwrap();
+    let arguments = Rows::new(&arguments, 2, 2).unwrap();
     let rows = RowsMut::new(&mut out, 4, 2).unwrap();
     segment::place_at_arguments(values, arguments, 2, rows, &Serial).unwrap();
     assert_eq!(out, [0.0, 0.0, 1.0, 0.0, 0.0, 4.0, 0.0, 0.0]);
@@ -265,7 +273,8 @@ proptest! {
         let problem = Problem::new(seed, [rows, width, groups], is_sorted);
         let form = if is_sorted { Form::SortedIndex } else { Form::Index };
         let plan = Partition::new(form, &problem.index, &[rows], &[rows, width], 0, groups, &Serial)?;
-        let (table, mut out) = (numbers(seed, groups * width, 1000), vec![-1; rows * width]);
+        let table = numbers(seed, groups * width, 1000);
+        let mut out = vec![-1; rows * width];
         plan.gather(Rows::new(&table, groups, width)?, RowsMut::new(&mut out, rows, width)?, &Serial)?;
         let dot = |a: &[i64], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| a * b as i64).sum::<i64>();
         prop_assert_eq!(dot(&out, &problem.values), dot(&table, &problem.naive(Reduction::Sum, None).0));
@@ -276,26 +285,32 @@ proptest! {
         seed: u64,
         (edges, runs, span) in (0..1500usize, 1..4usize, 1..40usize),
     ) {
-        let (nodes, width) = (Problem::new(seed, [9, runs * span, 1], false), runs * span);
-        let (from, weights) = (numbers(seed / 3, edges, 9), Problem::new(seed / 5, [edges, runs, 3], false));
+        let nodes = Problem::new(seed, [9, runs * span, 1], false);
+        let width = runs * span;
+        let from = numbers(seed / 3, edges, 9);
+        let weights = Problem::new(seed / 5, [edges, runs, 3], false);
         let message = |at: usize| {
-            let (edge, column) = (at / width, at % width);
+            let edge = at / width;
+            let column = at % width;
             nodes.source().row(from[edge] as usize)[column] * weights.source().row(edge)[column / span]
         };
         let values = (0..edges * width).map(message).collect();
         let messages = Problem { values, index: weights.index.clone(), width, groups: 3 };
         let ends = (Keys::new(&from, 9, &Serial)?, Keys::new(&weights.index, 3, &Serial)?);
-        let (plan, mut out) = (Segments::from_edges(&ends.0, &ends.1, None, &Serial)?, vec![0.0; 3 * width]);
+        let plan = Segments::from_edges(&ends.0, &ends.1, None, &Serial)?;
+        let mut out = vec![0.0; 3 * width];
         for reduction in [Reduction::Sum, Reduction::Max] {
             let output = Output::new(RowsMut::new(&mut out, 3, width)?);
             segment::reduce_weighted(nodes.source(), weights.source(), &plan, reduction, output, &Serial)?;
             prop_assert_eq!(&out, &messages.naive(reduction, None).0);
         }
-        let (right, mut products) = (Rows::new(&out, 3, width)?, vec![0.0; edges * runs]);
+        let right = Rows::new(&out, 3, width)?;
+        let mut products = vec![0.0; edges * runs];
         let rows = RowsMut::new(&mut products, edges, runs)?;
         segment::edge_products(nodes.source(), &ends.0, right, &ends.1, rows, &Serial)?;
         for (at, &product) in products.iter().enumerate() {
-            let (a, b) = (nodes.source().row(from[at / runs] as usize), right.row(weights.index[at / runs] as usize));
+            let a = nodes.source().row(from[at / runs] as usize);
+            let b = right.row(weights.index[at / runs] as usize);
             prop_assert_eq!(product, a.iter().zip(b).skip(at % runs * span).take(span).map(|(a, b)| a * b).sum::<f32>());
         }
     }

@@ -74,11 +74,13 @@ fn points(shape: Shape) -> usize {
 impl Case {
     /// Calls `visit(input, weight, output, psi)` for every term of the convolution.
     fn terms(&self, mut visit: impl FnMut(usize, usize, usize, f32)) {
-        let (psi, (inputs, outputs)) = (&self.psi, self.widths);
+        let psi = &self.psi;
+        let (inputs, outputs) = self.widths;
         let period = self.input.longitudes.min(self.output.longitudes);
         let around = self.input.longitudes.max(self.output.longitudes);
         for (entry, step) in (0..psi.values.len() * period).map(|at| (at / period, at % period)) {
-            let (row, column) = (psi.rows[entry] as usize, psi.columns[entry] as usize);
+            let row = psi.rows[entry] as usize;
+            let column = psi.columns[entry] as usize;
             let coarse = row * period + step;
             let fine = column / around * around + (column + step * around / period) % around;
             let is_forward = self.direction == Direction::Forward;
@@ -109,10 +111,12 @@ proptest! {
     #[test]
     fn convolution_and_weight_gradient_sum_every_term_once(case in cases()) {
         let Case { size, input, output, batch, groups, .. } = case;
-        let (inputs, outputs) = (groups * case.widths.0, groups * case.widths.1);
+        let inputs = groups * case.widths.0;
+        let outputs = groups * case.widths.1;
         let x = integers(batch * inputs * points(input), 2);
         let gradient = integers(batch * outputs * points(output), 3);
-        let (weights, bias) = (integers(outputs * case.widths.0 * size, 4), integers(outputs, 1));
+        let weights = integers(outputs * case.widths.0 * size, 4);
+        let bias = integers(outputs, 1);
         let biases = (0..gradient.len()).map(|at| bias[at / points(output) % outputs]);
         let mut y: Vec<f32> = biases.clone().collect();
         let mut of_weights = vec![0.0; weights.len()];
@@ -124,7 +128,8 @@ proptest! {
         let exec = &ThreadPool::new(3)?;
         let taps = Taps::new(case.psi.indices(), size, input, output, case.direction, exec)?;
         let stencil = Stencil::new(taps.view(), &case.psi.values, size, input, output, exec)?;
-        let (x, mut found) = (Fields::new(&x, batch, inputs, input)?, vec![f32::NAN; y.len()]);
+        let x = Fields::new(&x, batch, inputs, input)?;
+        let mut found = vec![f32::NAN; y.len()];
         let out = FieldsMut::new(&mut found, batch, outputs, output)?;
         convolve(x, &weights, Some(&bias), groups, &stencil, out, exec)?;
         prop_assert!(found == y);
@@ -178,7 +183,8 @@ fn operands_that_do_not_fit_the_stencil_are_refused() -> Result<(), Error> {
             &Serial,
         )
     };
-    let (two, turned) = (&[0.0; 2], Shape { latitudes: 3, longitudes: 2 });
+    let two = &[0.0; 2];
+    let turned = Shape { latitudes: 3, longitudes: 2 };
     run(SHAPE, 1, two, two, 1)?;
     for (bad, message) in [
         (run(turned, 1, two, two, 1), "the input is 3 x 2, but must be 2 x 3"),
@@ -196,7 +202,8 @@ fn operands_that_do_not_fit_the_stencil_are_refused() -> Result<(), Error> {
 fn a_psi_beyond_the_limit_is_refused_before_it_is_sampled() -> Result<(), Error> {
     let shape = Shape { latitudes: 721, longitudes: 14_400 };
     let grid = &Grid::new(Quadrature::ClenshawCurtis, shape, &Serial)?;
-    let (basis, direction) = (&Basis::zernike(3)?, Direction::Forward);
+    let basis = &Basis::zernike(3)?;
+    let direction = Direction::Forward;
     let normalization = Normalization::None;
     let filter = Filter { basis, cutoff: 3.0, normalization, direction, input: grid, output: grid };
     assert!(filter.footprint()? > 1 << 40);

@@ -27,7 +27,9 @@ impl Placement {
     fn new(shape: &[usize], keys: &[usize], steps: &[isize]) -> Self {
         let mut order: Vec<_> = (0..shape.len()).collect();
         order.sort_by_key(|&axis| keys[axis] / 16);
-        let (mut strides, mut first, mut buffer) = (vec![0; shape.len()], 0, 1);
+        let mut strides = vec![0; shape.len()];
+        let mut first = 0;
+        let mut buffer = 1;
         for axis in order {
             strides[axis] = buffer as isize * steps[keys[axis] % steps.len()];
             let reach = shape[axis].saturating_sub(1) * strides[axis].unsigned_abs();
@@ -84,7 +86,8 @@ fn sums(shape: &[usize], keys: &[Vec<usize>; 3]) -> (Placement, Vec<usize>, Plac
     let output = Placement::new(&kept, &keys[1], WRITTEN);
     let mut spread = Placement { shape: shape.to_vec(), ..output.clone() };
     axes.iter().for_each(|&axis| spread.strides[axis] = 0);
-    let (values, mut sums) = (input.values(), vec![0; output.buffer]);
+    let values = input.values();
+    let mut sums = vec![0; output.buffer];
     for (from, to) in input.places().into_iter().zip(spread.places()) {
         sums[to] += values[from];
     }
@@ -115,12 +118,16 @@ proptest! {
     ) {
         let [a, b] = [0, 1].map(|it| Placement::new(&shape, &keys[it], READ));
         let out = Placement::new(&shape, &keys[2], WRITTEN);
-        let (left, right, mut ours) = (a.values(), b.values(), out.values());
+        let left = a.values();
+        let right = b.values();
+        let mut ours = out.values();
         let mut expected = ours.clone();
         for ((to, a), b) in out.places().into_iter().zip(a.places()).zip(b.places()) {
             expected[to] += left[a] * right[b];
         }
-        let (a, b, mut out) = (a.view(&left), b.view(&right), out.view_mut(&mut ours));
+        let a = a.view(&left);
+        let b = b.view(&right);
+        let mut out = out.view_mut(&mut ours);
         Plan::new(&[&a, &b], &[&out], AllSame)?.run(&[&a, &b], &mut [&mut out], &Serial, |run| {
             let products = run.input::<i32>(0).iter().zip(run.input::<i32>(1)).map(|(a, b)| a * b);
             run.output::<i32>().iter_mut().zip(products).for_each(|(sum, product)| *sum += product);
@@ -133,8 +140,10 @@ proptest! {
         shape in shapes(), keys in [keys(), keys(), keys()]
     ) {
         let (input, axes, output, mut expected) = sums(&shape, &keys);
-        let (values, mut ours) = (input.values(), vec![0; output.buffer]);
-        let (view, mut out) = (input.view(&values), output.view_mut(&mut ours));
+        let values = input.values();
+        let mut ours = vec![0; output.buffer];
+        let view = input.view(&values);
+        let mut out = output.view_mut(&mut ours);
         strided::reduce(Reduction::Sum, &view, &axes, &mut out, &Serial)?;
         prop_assert_eq!(&ours, &expected);
 
@@ -179,7 +188,8 @@ proptest! {
     ) {
         let (input, axes, output, mut sums) = sums(&shape, &keys);
         let values = input.values();
-        let (view, out) = (input.view(&values), output.view_mut(&mut sums));
+        let view = input.view(&values);
+        let out = output.view_mut(&mut sums);
         let plan = Plan::reduction(&[&view], &[&out], &axes, AllSame)?;
         let whole = walk(&plan);
         let offsets = input.places().into_iter().map(|at| 4 * (at as isize - input.first as isize));
@@ -305,10 +315,12 @@ fn a_run_gives_an_operand_only_in_its_own_type() {
 #[test]
 fn ten_inputs_and_two_outputs_run_in_long_slices_on_threads() -> Result<(), Error> {
     let values: Vec<i32> = (0..300_000).collect();
-    let (points, shift) = (View::new(&values, &[100_000, 3])?, View::new(&values[..3], &[3])?);
-    let (mut sums, mut flags) = (vec![0i64; values.len()], vec![false; values.len()]);
-    let (mut first, mut second) =
-        (ViewMut::new(&mut sums, points.shape())?, ViewMut::new(&mut flags, points.shape())?);
+    let points = View::new(&values, &[100_000, 3])?;
+    let shift = View::new(&values[..3], &[3])?;
+    let mut sums = vec![0i64; values.len()];
+    let mut flags = vec![false; values.len()];
+    let mut first = ViewMut::new(&mut sums, points.shape())?;
+    let mut second = ViewMut::new(&mut flags, points.shape())?;
     let inputs: [_; 10] = std::array::from_fn(|at| if at == 0 { &points } else { &shift });
     let plan = Plan::new(&inputs.map(View::layout), &[&first, &second], InputsSame)?;
     let runs = AtomicUsize::new(0);
@@ -335,7 +347,8 @@ fn a_plan_splits_until_its_offsets_fit_32_bits() -> Result<(), Error> {
         Plan::reduction(&[&input], &[&Layout::contiguous(DType::F32, &[3])?], &[0], AllSame)?;
     assert!(!plan.fits_32_bits());
     assert_eq!(plan.offset(Input(0), plan.workloads() - 1), (12 << 31) - 4);
-    let (pieces, mut next) = (plan.split_to_32_bits().collect::<Vec<_>>(), 0);
+    let pieces = plan.split_to_32_bits().collect::<Vec<_>>();
+    let mut next = 0;
     for (number, piece) in pieces.iter().enumerate() {
         let [first, last] = [0, piece.workloads() - 1].map(|at| piece.offset(Input(0), at));
         assert!(first == next && i32::try_from(last - first).is_ok());
@@ -352,7 +365,8 @@ fn a_plan_splits_until_its_offsets_fit_32_bits() -> Result<(), Error> {
 #[test]
 fn bfloat16_is_computed_wide_and_rounded_once() -> Result<(), Error> {
     let values: Vec<_> = (0..1000).map(|at| bf16::from_f32(at as f32 / 7.0)).collect();
-    let (view, mut results) = (View::new(&values, &[1000])?, vec![bf16::ZERO; 1000]);
+    let view = View::new(&values, &[1000])?;
+    let mut results = vec![bf16::ZERO; 1000];
     let mut out = ViewMut::new(&mut results, &[1000])?;
     strided::binary(Binary::Multiply, &view, &view.slice(0, 0..1000, -1)?, &mut out, &Serial)?;
     assert!(results.iter().enumerate().all(|(at, &it)| it == values[at] * values[999 - at]));
@@ -376,7 +390,9 @@ fn integers_wrap_between_all_widths_and_signs() -> Result<(), Error> {
     };
     let integers = DType::ALL.into_iter().filter(|&it| !it.is_float() && it != DType::Bool);
     for (first, second) in integers.clone().flat_map(|a| integers.clone().map(move |b| (a, b))) {
-        let (value, mut bytes, mut result) = (-0x1234_5678_1a2b_3c4d_i64, [[0; 8]; 2], [0i64]);
+        let value = -0x1234_5678_1a2b_3c4d_i64;
+        let mut bytes = [[0; 8]; 2];
+        let mut result = [0i64];
         let [a, b] = &mut bytes;
         let mut a = ViewMut::from_bytes(a, 0, Layout::contiguous(first, &[])?)?;
         let mut b = ViewMut::from_bytes(b, 0, Layout::contiguous(second, &[])?)?;
@@ -409,7 +425,8 @@ fn an_executor_may_claim_any_number_of_threads() -> Result<(), Error> {
 
 #[test]
 fn operations_refuse_other_types() -> Result<(), Error> {
-    let (integer, mut result) = (View::scalar(&1), [0]);
+    let integer = View::scalar(&1);
+    let mut result = [0];
     let out = &mut ViewMut::new(&mut result, &[])?;
     assert_refused(
         strided::binary(Binary::Add, &integer, &View::scalar(&1.0), out, &Serial),
@@ -421,9 +438,11 @@ fn operations_refuse_other_types() -> Result<(), Error> {
 
 #[test]
 fn a_selection_serves_any_array_of_its_layout() -> Result<(), Error> {
-    let (mut values, mut picked) = ([0, 1, 2, 3, 4, 5], [0; 2]);
+    let mut values = [0, 1, 2, 3, 4, 5];
+    let mut picked = [0; 2];
     let mut array = ViewMut::new(&mut values, &[2, 3])?;
-    let (rows, columns) = (View::new(&[-1i8], &[1])?, View::new(&[true, false, true], &[3])?);
+    let rows = View::new(&[-1i8], &[1])?;
+    let columns = View::new(&[true, false, true], &[3])?;
     let selection =
         Selection::new(&array, &[Selector::Indices(&rows), Selector::Mask(&columns)], &Serial)?;
     let mut out = ViewMut::new(&mut picked, selection.shape())?;

@@ -7,8 +7,9 @@ use strewn_survey::{Options, Pipeline};
 use super::facts::Facts;
 
 pub(super) fn facts(model: &Model) -> Facts {
-    let (version, dimension, channels) =
-        (model.format_version(), model.dimension(), model.channels());
+    let version = model.format_version();
+    let dimension = model.dimension();
+    let channels = model.channels();
     let mut json = json!({
         "format_version": version, "dimension": dimension, "channels": channels,
         "outputs": model.output_names(), "quantized": model.is_quantized(),
@@ -26,7 +27,8 @@ pub(super) fn facts(model: &Model) -> Facts {
     };
 
     let context = Some(pipeline.reach()).filter(|reach| reach.is_finite());
-    let (unit, training) = (task.unit.as_ref().map(|unit| &unit.name), task.training.as_ref());
+    let unit = task.unit.as_ref().map(|unit| &unit.name);
+    let training = task.training.as_ref();
     let features = Vec::from_iter(task.features.iter().map(ToString::to_string));
     let codes = task.classes.iter().map(|class| (&class.name, Vec::from_iter(class.codes())));
     json["voxel_size"] = json!(task.voxel_size);

@@ -95,7 +95,9 @@ impl<'a> Voxels<'a> {
         attribute: &Attribute<'_>,
         no_data: Option<f64>,
     ) -> Result<Attribute<'static>> {
-        let (name, dtype, width) = (attribute.name(), attribute.dtype(), attribute.width());
+        let name = attribute.name();
+        let dtype = attribute.dtype();
+        let width = attribute.width();
         Ok(match kind_of(attribute) {
             Kind::Pulse => attribute.select(&self.typical)?,
             Kind::Code => attribute.select(&self.most_frequent(attribute, no_data)?)?,
@@ -107,7 +109,8 @@ impl<'a> Voxels<'a> {
     }
 
     fn mean(&self, values: &[f64], width: usize) -> Result<Vec<f64>> {
-        let (groups, rows) = (self.groups, Rows::new(values, self.groups.source_rows(), width)?);
+        let groups = self.groups;
+        let rows = Rows::new(values, self.groups.source_rows(), width)?;
         let mut means = memory::zero_rows(groups.groups(), width)?;
         let out = Output::new(RowsMut::new(&mut means, groups.groups(), width)?);
         segment::reduce(rows, groups, Reduction::Mean, out, self.exec)?;
@@ -140,7 +143,8 @@ impl<'a> Voxels<'a> {
 
     /// For each voxel, a point with its most frequent value. The lowest value wins a tie.
     fn most_frequent(&self, attribute: &Attribute<'_>, no_data: Option<f64>) -> Result<Vec<usize>> {
-        let (dtype, value) = (attribute.dtype(), values_of(attribute));
+        let dtype = attribute.dtype();
+        let value = values_of(attribute);
         let number = |row: u32| match value(row) {
             _ if attribute.is_text() => 0.0,
             bytes => Column { name: "", dtype, bytes }.get(0),

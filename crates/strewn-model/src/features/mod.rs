@@ -215,7 +215,8 @@ impl<'a> Cloud<'a> {
         let exact = self.columns.iter().find(|column| column.name == name);
         let similar = self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
         if let Some(column) = exact.or(similar) {
-            let (values, points) = (column.bytes.len() / column.dtype.size(), self.positions.len());
+            let values = column.bytes.len() / column.dtype.size();
+            let points = self.positions.len();
             ensure!(
                 values == points,
                 Input,

@@ -179,14 +179,16 @@ pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Contents> {
         };
         tensors.insert(name, Tensor { shape: info.shape.clone(), values });
     }
-    let (graph, task) = (required("graph")?, entry("task"));
+    let graph = required("graph")?;
+    let task = entry("task");
     let checksum = checksum(graph, task, &tensors);
     ensure!(
         entry("checksum").is_none_or(|stored| stored == checksum),
         Format,
         "the model is corrupt: its contents do not match its checksum"
     );
-    let (graph_text, task_text) = (graph.into(), task.map(String::from));
+    let graph_text = graph.into();
+    let task_text = task.map(String::from);
     let task = task.map(|text| parse("task", text.as_bytes())).transpose()?;
     Ok(Contents {
         checksum,

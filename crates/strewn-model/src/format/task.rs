@@ -102,7 +102,9 @@ impl Task {
 
     /// Refuses a task that does not fit a network with these axes, inputs and scores.
     pub(crate) fn check(&self, dimension: usize, channels: usize, scores: usize) -> Result<()> {
-        let (size, features, classes) = (self.voxel_size, self.features.len(), self.classes.len());
+        let size = self.voxel_size;
+        let features = self.features.len();
+        let classes = self.classes.len();
         ensure!(
             size > 0.0 && size.is_finite(),
             Format,

@@ -14,7 +14,8 @@ impl Operator for Affine {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let [width] = node.widths()?;
         let mut row = |field| node.floats(field, [Some(width)]).map(|(row, _)| Arc::from(row));
-        let (scale, shift) = (row("scale")?, row("shift")?);
+        let scale = row("scale")?;
+        let shift = row("shift")?;
         let role = Role::Affine { scale: Arc::clone(&scale), shift: Arc::clone(&shift) };
         Ok((Self { scale, shift }, Shape::RowWise(width), Needs::Nothing, role))
     }
@@ -24,7 +25,9 @@ impl Operator for Affine {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (mean, scale, shift) = (&vec![0.0; self.scale.len()], &*self.scale, &*self.shift);
+        let mean = &vec![0.0; self.scale.len()];
+        let scale = &*self.scale;
+        let shift = &*self.shift;
         let affine = norm::Affine { mean, scale, shift };
         norm::normalize(context.input(0), affine, None, false, context.out(), context.exec)
     }

@@ -34,7 +34,8 @@ impl Step {
 /// an infinity that several share, which may stand for any two numbers.
 #[inline(always)]
 fn best(scores: &[f32]) -> [f32; 2] {
-    let (mut column, mut top) = (0, scores[0]);
+    let mut column = 0;
+    let mut top = scores[0];
     for (at, &score) in scores.iter().enumerate() {
         (column, top) = if score > top { (at, score) } else { (column, top) };
     }

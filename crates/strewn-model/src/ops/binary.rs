@@ -17,7 +17,8 @@ pub(super) enum Binary {
 
 impl Operator for Binary {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let (function, widths) = (node.field("function")?, node.widths::<2>()?);
+        let function = node.field("function")?;
+        let widths = node.widths::<2>()?;
         let adds = function == Self::Add && widths[0] == widths[1];
         let role = if adds { Role::Add } else { Role::Plain };
         Ok((function, Shape::RowWise(broadcast(&widths)?), Needs::Nothing, role))
@@ -28,8 +29,11 @@ impl Operator for Binary {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (left, right, exec) = (&context.view(0)?, &context.view(1)?, context.exec);
-        let (shape, mut out) = (context.shape(), context.view_mut()?);
+        let left = &context.view(0)?;
+        let right = &context.view(1)?;
+        let exec = context.exec;
+        let shape = context.shape();
+        let mut out = context.view_mut()?;
         let operation = match self {
             Self::Add => strided::Binary::Add,
             Self::Subtract => strided::Binary::Subtract,

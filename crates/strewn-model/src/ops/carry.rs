@@ -7,7 +7,8 @@ pub(super) struct Carry;
 
 impl Operator for Carry {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let (width, [features, sites]) = (node.moves(Kind::Voxels, Kind::Voxels)?, node.exactly()?);
+        let width = node.moves(Kind::Voxels, Kind::Voxels)?;
+        let [features, sites] = node.exactly()?;
         let original = |mut id: Id| {
             while (&*node.steps[id].op as &dyn Any).is::<rescale::Rescale>() {
                 id = node.steps[id].inputs[0];

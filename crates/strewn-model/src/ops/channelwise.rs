@@ -10,7 +10,8 @@ pub(super) struct Channelwise {
 
 impl Operator for Channelwise {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let (width, region) = (node.moves(Kind::Cells, Kind::Cells)?, node.region()?);
+        let width = node.moves(Kind::Cells, Kind::Cells)?;
+        let region = node.region()?;
         let weights = node.floats("weight", [region.volume(), width].map(Some))?.0.into();
         let needs = Needs::Edges(Arc::clone(&region));
         Ok((Self { region, weights }, Shape::Placed(width), needs, Role::Plain))

@@ -7,7 +7,8 @@ pub(super) struct Columns(Vec<i32>);
 
 impl Operator for Columns {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let ([width], name) = (node.widths()?, node.field::<String>("indices")?);
+        let [width] = node.widths()?;
+        let name = node.field::<String>("indices")?;
         let indices = node.parameters.integers(&name, [None])?;
         let are_known = indices.iter().all(|&index| (0..width as i32).contains(&index));
         ensure!(are_known, Format, "it names a column that is not among the input's {width}");

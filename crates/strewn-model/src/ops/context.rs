@@ -167,7 +167,8 @@ pub(super) fn each_row<T: Send>(
 /// Eight running sums, so that the loop vectorises and its order is the same everywhere.
 #[inline(always)]
 pub(super) fn sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
-    let (mut sums, (blocks, rest)) = ([0.0; 8], values.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    let (blocks, rest) = values.as_chunks::<8>();
     for block in blocks {
         sums.iter_mut().zip(block).for_each(|(sum, &value)| *sum += term(value));
     }

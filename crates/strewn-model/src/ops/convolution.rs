@@ -10,7 +10,8 @@ pub(super) struct Convolution {
 
 impl Operator for Convolution {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let (inputs, region) = (node.moves(Kind::Cells, Kind::Cells)?, node.region()?);
+        let inputs = node.moves(Kind::Cells, Kind::Cells)?;
+        let region = node.region()?;
         let (matrices, width) = node.matrices(Some(region.volume()), inputs)?;
         let needs = Needs::Pairs(Arc::clone(&region));
         Ok((Self { region, matrices }, Shape::Placed(width), needs, Role::Gemm(matrices)))

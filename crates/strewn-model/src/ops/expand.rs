@@ -16,7 +16,8 @@ pub(super) struct Expand {
 impl Operator for Expand {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         node.sites(node.exactly::<1>()?[0], Kind::Cells)?;
-        let (region, bounds) = (node.region()?, node.field::<Option<Vec<i64>>>("bounds")?);
+        let region = node.region()?;
+        let bounds = node.field::<Option<Vec<i64>>>("bounds")?;
         let axes = node.dimension();
         let is_valid = bounds.as_ref().is_none_or(|bounds| bounds.len() == axes);
         ensure!(is_valid, Format, "its bounds are not {axes} numbers");
@@ -36,7 +37,9 @@ impl Operator for Expand {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (map, stride, exec) = (context.sources[0].map(), &context.step.stride, context.exec);
+        let map = context.sources[0].map();
+        let stride = &context.step.stride;
+        let exec = context.exec;
         let Some(ends) = &self.bounds else {
             return context.make(map.expand(&self.region, stride, exec)?);
         };

@@ -32,8 +32,8 @@ impl Operator for Int8Gemm {
             node.lies_on(input, Kind::Cells)?;
             node.sites(sites, Kind::Cells)?;
         }
-        let (volume, name) =
-            (region.as_ref().map_or(1, |own| own.volume()), node.field::<String>("weight")?);
+        let volume = region.as_ref().map_or(1, |own| own.volume());
+        let name = node.field::<String>("weight")?;
         let (given, [.., channels]) =
             node.parameters.int8(&name, [Some(volume), Some(depth), None])?;
         let (relu, is_int8): (bool, bool) = (node.field("relu")?, node.field("bytes")?);
@@ -43,7 +43,8 @@ impl Operator for Int8Gemm {
             (true, true) => Dtype::UInt8,
         };
 
-        let (rows, columns) = (depth.next_multiple_of(4), node.dtype.padded(channels));
+        let rows = depth.next_multiple_of(4);
+        let columns = node.dtype.padded(channels);
         let mut values = memory::zero_rows(volume * rows, columns)?;
         for (at, row) in given.chunks_exact(channels).enumerate() {
             values[(at / depth * rows + at % depth) * columns..][..channels].copy_from_slice(row);
@@ -64,7 +65,8 @@ impl Operator for Int8Gemm {
                 residual_scale = Some(vector(node, "residual_scale", dtype.padded(channels))?);
             }
         }
-        let (scale, bias) = (vector(node, "scale", columns)?, vector(node, "bias", columns)?);
+        let scale = vector(node, "scale", columns)?;
+        let bias = vector(node, "bias", columns)?;
         let (shape, needs) = match &region {
             Some(region) => (Shape::Placed(channels), Needs::Pairs(Arc::clone(region))),
             None => (Shape::RowWise(channels), Needs::Identity),

@@ -41,7 +41,8 @@ pub(super) fn lower<T: Operator + 'static>(mut node: Node<'_, '_>) -> Result<Ste
     if let Some(name) = node.fields.keys().next() {
         return Err(Error::Format(one_line(format_args!("unknown field `{name}`"))));
     }
-    let (steps, mut inputs) = (node.steps, node.inputs.to_vec());
+    let steps = node.steps;
+    let mut inputs = node.inputs.to_vec();
     let features = |channels| ValueType::Features { channels, dtype: node.dtype };
     let (sites, stride, value) = match shape {
         Shape::Sites(stride) => (steps.len(), stride, ValueType::Coordinates),
@@ -174,7 +175,8 @@ impl<'file> Node<'_, 'file> {
     }
 
     pub(super) fn stride(&mut self) -> Result<Vec<i32>> {
-        let (stride, axes) = (self.field::<Vec<i32>>("stride")?, self.dimension());
+        let stride = self.field::<Vec<i32>>("stride")?;
+        let axes = self.dimension();
         let is_valid = stride.len() == axes && stride.iter().all(|&size| size > 0);
         ensure!(is_valid, Format, "its stride is not {axes} positive numbers");
         Ok(stride)

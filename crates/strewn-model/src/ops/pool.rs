@@ -11,8 +11,10 @@ pub(super) struct Pool {
 
 impl Operator for Pool {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let (region, reduction) = (node.region()?, node.reduction()?);
-        let (empty, needs) = (node.empty(reduction)?, Needs::Edges(Arc::clone(&region)));
+        let region = node.region()?;
+        let reduction = node.reduction()?;
+        let empty = node.empty(reduction)?;
+        let needs = Needs::Edges(Arc::clone(&region));
         let shape = Shape::Placed(node.moves(Kind::Cells, Kind::Cells)?);
         Ok((Self { region, reduction, empty }, shape, needs, Role::Plain))
     }

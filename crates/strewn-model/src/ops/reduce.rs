@@ -9,8 +9,10 @@ impl Operator for Reduce {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
         let reduction = node.field("reduction")?;
         node.keep_dtype()?;
-        let (empty, width) = (node.empty(reduction)?, node.moves(Kind::Any, Kind::Cells)?);
-        let ([features, cells], steps) = (node.exactly()?, node.steps);
+        let empty = node.empty(reduction)?;
+        let width = node.moves(Kind::Any, Kind::Cells)?;
+        let [features, cells] = node.exactly()?;
+        let steps = node.steps;
         let is_of_points = node.lies_on(features, Kind::Points).is_ok();
         let are_its_own = (&*steps[cells].op as &dyn Any).is::<voxels::Voxels>()
             && steps[cells].inputs == [steps[features].sites];

@@ -22,8 +22,10 @@ impl Operator for Rescale {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (map, stride) = (context.sources[0].map(), &context.step.stride);
-        let (mut cells, columns) = (memory::copied(map.coordinates().data())?, stride.len() + 1);
+        let map = context.sources[0].map();
+        let stride = &context.step.stride;
+        let mut cells = memory::copied(map.coordinates().data())?;
+        let columns = stride.len() + 1;
         for cell in cells.chunks_exact_mut(columns) {
             for ((value, from), &to) in cell[1..].iter_mut().zip(map.tensor_stride()).zip(stride) {
                 *value = value.div_euclid(*from).checked_mul(to).ok_or_else(|| {

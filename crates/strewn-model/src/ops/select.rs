@@ -15,7 +15,9 @@ impl Operator for Select {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (mask, chosen, other) = (context.view(0)?, context.view(1)?, context.view(2)?);
+        let mask = context.view(0)?;
+        let chosen = context.view(1)?;
+        let other = context.view(2)?;
         strided::select(&mask, &chosen, &other, &mut context.view_mut()?, context.exec)
     }
 }

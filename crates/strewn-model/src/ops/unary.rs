@@ -38,13 +38,15 @@ impl Operator for Unary {
     }
 
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
-        let (input, out) = (context.input(0).data(), context.out().into_data());
+        let input = context.input(0).data();
+        let out = context.out().into_data();
         // The engine's own loops for these two vectorise, which the standard library's do not.
         if let Self::Sin {} | Self::Cos {} = self {
             let wave =
                 if *self == (Self::Sin {}) { strided::Unary::Sin } else { strided::Unary::Cos };
             let shape = [input.len()];
-            let (input, mut out) = (View::new(input, &shape)?, ViewMut::new(out, &shape)?);
+            let input = View::new(input, &shape)?;
+            let mut out = ViewMut::new(out, &shape)?;
             return strided::unary(wave, &input, &mut out, context.exec);
         }
         exec::for_each_chunk_mut(context.exec, out, TASK_VALUES, |chunk, out| {
@@ -80,7 +82,8 @@ fn evaluate(function: Unary, input: &[f32], out: &mut [f32]) {
         Unary::Tanh {} => each!(x => tanh(x)),
         Unary::Softplus {} => each!(x => x.max(0.0) + exp(-x.abs()).ln_1p()),
         Unary::Clamp { min, max } => {
-            let (min, max) = (min.unwrap_or(f32::NEG_INFINITY), max.unwrap_or(f32::INFINITY));
+            let min = min.unwrap_or(f32::NEG_INFINITY);
+            let max = max.unwrap_or(f32::INFINITY);
             each!(x => {
                 let raised = if x < min { min } else { x };
                 if raised > max { max } else { raised }

@@ -7,7 +7,8 @@ pub(super) struct Voxels;
 
 impl Operator for Voxels {
     fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let ([of], stride) = (node.exactly()?, node.stride()?);
+        let [of] = node.exactly()?;
+        let stride = node.stride()?;
         let is_of_points = node.sites(of, Kind::Any)?.is_empty();
         if !is_of_points {
             divides(node.sites(of, Kind::Voxels)?, &stride)?;

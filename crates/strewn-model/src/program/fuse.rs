@@ -32,7 +32,8 @@ fn fused(steps: &[Step], id: Id, readers: &[usize], weights: &mut [Matrices]) ->
         }
         Role::Add => {
             // The later one is taken if it can be, since moving it keeps no input alive for longer.
-            let (early, late) = (inputs[0].min(inputs[1]), inputs[0].max(inputs[1]));
+            let early = inputs[0].min(inputs[1]);
+            let late = inputs[0].max(inputs[1]);
             [(late, early), (early, late)].into_iter().find_map(|(gemm, residual)| {
                 let mut gemm = open(gemm, false)?.0;
                 gemm.inputs.push(residual);

@@ -28,9 +28,12 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
             "the graph has {count} {name}, but must have from 1 to {most}"
         );
     }
-    let (mut steps, mut parameters) = (Vec::<Step>::new(), Parameters::new(tensors, dimension));
+    let mut steps = Vec::<Step>::new();
+    let mut parameters = Parameters::new(tensors, dimension);
     for (id, node) in nodes.iter().enumerate() {
-        let (inputs, layer, fields) = (&node.inputs, &node.layer, node.fields.clone());
+        let inputs = &node.inputs;
+        let layer = &node.layer;
+        let fields = node.fields.clone();
         let place =
             if layer.is_empty() { format!("node {id}") } else { format!("node {id} ({layer:?})") };
         let parameters = &mut parameters;

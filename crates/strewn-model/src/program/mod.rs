@@ -71,7 +71,8 @@ impl Program {
     pub(crate) fn choose_classes(&mut self) {
         // Choosing before the gather spares a row of scores for every point. A point that finds no
         // row gets zeros, whose best column is zero too, but whose softmax the caller must mend.
-        let (first, step) = (self.outputs[0], &self.steps[self.outputs[0]]);
+        let first = self.outputs[0];
+        let step = &self.steps[self.outputs[0]];
         let is_slice = matches!(step.role, Role::Gather) && step.sites == POINTS;
         let scores = if is_slice { step.inputs[0] } else { first };
         self.steps.push(self.steps[scores].best_column(scores));

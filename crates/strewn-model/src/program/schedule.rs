@@ -70,7 +70,8 @@ pub(crate) struct Turn {
 
 impl Schedule {
     pub(crate) fn new(program: Program) -> Self {
-        let (mut turns, mut last_use) = (Vec::new(), HashMap::new());
+        let mut turns = Vec::new();
+        let mut last_use = HashMap::new();
         for (turn, (id, step)) in program.live().enumerate() {
             let plan = plan_of(&program, step);
             if let Some(key @ Key::Pairs(window)) = &plan
@@ -103,7 +104,8 @@ impl Schedule {
 }
 
 fn plan_of(program: &Program, step: &Step) -> Option<Key> {
-    let (source, target) = (program.steps[*step.inputs.first()?].sites, step.sites);
+    let source = program.steps[*step.inputs.first()?].sites;
+    let target = step.sites;
     let window = |region: &Arc<Region>| Window { source, target, region: Arc::clone(region) };
     Some(match &step.needs {
         Needs::Nothing | Needs::Input | Needs::Rows(_) | Needs::CoreRows => return None,

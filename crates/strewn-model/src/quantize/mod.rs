@@ -60,7 +60,8 @@ impl Calibration {
         let has_gemms = program.live().any(|(_, step)| matches!(step.role, Role::Gemm(_)));
         ensure!(has_gemms, Input, "the model has no convolution or linear layer to quantize");
         program.is_unbounded = true;
-        let (schedule, workspace) = (Schedule::new(program), Workspace::default());
+        let schedule = Schedule::new(program);
+        let workspace = Workspace::default();
         Ok(Self { file, model, schedule, ranges: HashMap::new(), rows: 0, workspace })
     }
 
@@ -95,8 +96,8 @@ impl Calibration {
         exec: &dyn Executor,
     ) -> Result<()> {
         let task = self.model.required_task()?;
-        let (grid, mut rows) =
-            (VoxelGrid::new(cloud.positions, task.voxel_size)?, cloud.visible(None, exec)?);
+        let grid = VoxelGrid::new(cloud.positions, task.voxel_size)?;
+        let mut rows = cloud.visible(None, exec)?;
         let features = cloud.features(&task.features, &rows, &mut |_| progress(0.0), exec)?;
         let features = Rows::new(&features, cloud.positions.len(), task.features.len())?;
         rows.retain(|&row| features.row(row as usize).iter().all(|value| value.is_finite()));

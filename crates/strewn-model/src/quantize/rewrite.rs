@@ -38,7 +38,8 @@ pub(super) fn in_int8(
     let mut graph: Value = parse("graph", contents.graph_text.as_bytes())?;
     let is_unsigned = never_negative(program);
     let is_int8 = kept_in_int8(program, &is_unsigned);
-    let (numbers, int8) = (HashMap::new(), HashMap::new());
+    let numbers = HashMap::new();
+    let int8 = HashMap::new();
     let mut new = Writer { nodes: Vec::new(), tensors: Tensors::new(), limits, numbers, int8 };
     for (id, step) in program.live() {
         let node = if let Role::Gemm(number) = step.role {
@@ -162,7 +163,8 @@ impl Writer<'_> {
         residual: Option<(Id, bool)>,
         is_int8: bool,
     ) -> Result<Value> {
-        let (depth, outputs) = (input.scales.len(), step.channels());
+        let depth = input.scales.len();
+        let outputs = step.channels();
         let weight = |row: usize, column: usize| {
             let channel = row % depth;
             matrices.at(row / depth, channel % matrices.inputs, column) * input.scales[channel]

@@ -119,8 +119,9 @@ impl Run<'_> {
     }
 
     fn compute(&mut self, turn: &Turn) -> Result<()> {
-        let (id, step, program) =
-            (turn.step, &self.steps[turn.step], &self.network.schedule.program);
+        let id = turn.step;
+        let step = &self.steps[turn.step];
+        let program = &self.network.schedule.program;
         let rows = self.sites.get(&step.sites).map_or(0, Sites::len);
         let mut buffer = if step.is_sites() || matches!(step.needs, Needs::Input) {
             None
@@ -159,7 +160,8 @@ impl Run<'_> {
     }
 
     fn plan(&self, key: &Key) -> Result<Plan> {
-        let (sites, exec) = (|id: &Id| &self.sites[id], self.exec);
+        let sites = |id: &Id| &self.sites[id];
+        let exec = self.exec;
         let between = |Window { source, target, region }: &Window| {
             KernelMap::between(sites(source).map(), sites(target).map(), region, exec)
         };
@@ -203,7 +205,8 @@ impl Run<'_> {
 
     fn output(&mut self, number: usize) -> Result<Output> {
         let program = &self.network.schedule.program;
-        let (id, later) = (program.outputs[number], &program.outputs[number + 1..]);
+        let id = program.outputs[number];
+        let later = &program.outputs[number + 1..];
         let sites = self.steps[id].sites;
         let columns = program.dimension + 1;
         let shape = vec![self.sites[&sites].len(), self.steps[id].channels()];

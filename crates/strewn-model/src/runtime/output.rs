@@ -46,7 +46,8 @@ impl Output {
         stride: &[i32],
         exec: &dyn Executor,
     ) -> Result<Self> {
-        let (rows, width) = (self.features(), self.features().width());
+        let rows = self.features();
+        let width = self.features().width();
         let volume = extent.iter().fold(1, |volume: usize, &side| volume.saturating_mul(side));
         let mut grid = memory::zero_rows(batches.saturating_mul(volume), width)?;
         let mut places = memory::zeros::<[usize; 2]>(rows.rows())?;

@@ -32,7 +32,8 @@ pub(super) fn finest(schedule: &Schedule) -> [i32; 3] {
 }
 
 pub(super) fn peak_bytes(schedule: &Schedule, counts: Counts) -> f64 {
-    let (program, steps) = (&schedule.program, &schedule.program.steps);
+    let program = &schedule.program;
+    let steps = &schedule.program.steps;
     let volume = |stride: [i32; 3]| stride.map(f64::from).iter().product::<f64>();
     let finest = volume(finest(schedule));
     let rows = |value: Id| {
@@ -55,7 +56,9 @@ pub(super) fn peak_bytes(schedule: &Schedule, counts: Counts) -> f64 {
         Key::Identity(sites) | Key::Cells { fine: sites, .. } => rows(*sites) * 12.0,
         Key::Corners { points, .. } => rows(*points) * 8.0 * EDGE_BYTES,
     };
-    let (mut held, mut total, mut peak) = (HashMap::new(), 0.0, 0.0f64);
+    let mut held = HashMap::new();
+    let mut total = 0.0;
+    let mut peak = 0.0f64;
     for turn in &schedule.turns {
         for key in turn.plan.clone().into_iter().chain([Key::Value(turn.step)]) {
             let size = bytes(&key);

@@ -37,7 +37,8 @@ pub(super) fn global(program: &Program) -> Option<&Step> {
 /// On each axis the least common multiple of the strides, or 2³¹, which no cloud spans.
 pub(super) fn alignment(program: &Program) -> [i64; 3] {
     let common = |a: i64, b: i64| {
-        let (mut divisor, mut rest) = (a, b);
+        let mut divisor = a;
+        let mut rest = b;
         while rest > 0 {
             (divisor, rest) = (rest, divisor % rest);
         }
@@ -76,7 +77,8 @@ fn behind(margin: Margin, around: Margin, grids: Grids) -> Margin {
         let down = |at: i64, size: i64| at.div_euclid(size) * size;
         let [start, end] = margin.0[axis];
         // The step's outermost sites, measured from the core's start and from its end.
-        let (first, last) = (-down(-start, own), down(end - 1, own));
+        let first = -down(-start, own);
+        let last = down(end - 1, own);
         let [back, on] = around.0[axis];
         [-down(-first - back, source), last + on]
     }))

@@ -97,8 +97,8 @@ pub fn label(
     positions: &[[f64; 3]],
     request: Request<'_>,
 ) -> Vec<Option<(u16, f32)>> {
-    let (cloud, request) =
-        (Cloud { positions, columns: &[] }, Request { confidence: true, ..request });
+    let cloud = Cloud { positions, columns: &[] };
+    let request = Request { confidence: true, ..request };
     let mut segmenter = Segmenter::new(model, tiles).unwrap();
     let labels =
         segmenter.label(cloud, request, &mut |_| ControlFlow::Continue(()), &Serial).unwrap();

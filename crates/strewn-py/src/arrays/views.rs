@@ -30,7 +30,8 @@ impl Array<'_> {
 impl<'py> Output<'py> {
     /// A new array that is not yet initialised. `layout` must have no gaps or negative strides.
     pub(crate) fn allocate(py: Python<'py>, layout: &Layout) -> PyResult<Self> {
-        let (shape, strides) = (layout.shape().as_ptr(), layout.strides().as_ptr());
+        let shape = layout.shape().as_ptr();
+        let strides = layout.strides().as_ptr();
         let descriptor = descriptor(py, layout)?;
         // SAFETY: NumPy takes over the descriptor, only reads the shape and the strides, and
         // allocates the elements' total size, which is all that a layout with no gaps covers.

@@ -53,8 +53,11 @@ struct Recipe<'a> {
 impl<'a> Recipe<'a> {
     /// `shape` is the whole array's, and `groups` the length of the reduced axis.
     fn new(division: &'a Division<'_>, shape: &'a [usize], groups: usize) -> PyResult<Self> {
-        let (index, axis, Named(form)) = (&division.0, division.1, division.2);
-        let (index, index_shape) = (Integers::new(index)?, index.shape());
+        let index = &division.0;
+        let axis = division.1;
+        let Named(form) = division.2;
+        let index_shape = index.shape();
+        let index = Integers::new(index)?;
         Ok(Self { form, index, index_shape, shape, axis, groups })
     }
 
@@ -118,7 +121,8 @@ fn reduce_axis(
     let is_pointers = recipe.form == Form::Pointers;
     let arguments = arguments.as_mut().map(Output::values).transpose()?;
     strewn::with_element!(source.dtype, T => {
-        let (source, out) = (source.values::<T>()?, out.values::<T>()?);
+        let source = source.values::<T>()?;
+        let out = out.values::<T>()?;
         run(py, |exec| {
             let plan = recipe.partition(exec)?;
             let out = RowsMut::new(out, plan.groups(), plan.width())?;
@@ -146,7 +150,8 @@ fn gather_axis(
     let shape = out.0.shape().to_vec();
     let recipe = Recipe::new(&division, &shape, len_of(&source, division.1)?)?;
     strewn::with_element!(source.dtype, T => {
-        let (source, out) = (source.values::<T>()?, out.values::<T>()?);
+        let source = source.values::<T>()?;
+        let out = out.values::<T>()?;
         run(py, |exec| {
             let plan = recipe.partition(exec)?;
             let out = RowsMut::new(out, plan.rows(), plan.width())?;
@@ -170,10 +175,13 @@ fn statistic_of_axis(
 ) -> PyResult<()> {
     let recipe = Recipe::new(&division, source.shape(), groups)?;
     with_float!(source, T => {
-        let (source, out, epsilon) = (source.values::<T>()?, out.values()?, T::from_f64(epsilon));
+        let source = source.values::<T>()?;
+        let out = out.values()?;
+        let epsilon = T::from_f64(epsilon);
         run(py, |exec| {
             let plan = recipe.partition(exec)?;
-            let (keys, width) = (&*plan.keys(exec)?, plan.width());
+            let keys = &*plan.keys(exec)?;
+            let width = plan.width();
             let source = Rows::new(source, plan.rows(), width)?;
             let rows = if statistic.ends_with("softmax") { plan.rows() } else { plan.groups() };
             let out = RowsMut::new(out, rows, width)?;
@@ -199,7 +207,8 @@ fn place_at_arguments(
 ) -> PyResult<()> {
     let arguments = arguments.rows()?;
     with_stored_float!(values.dtype, T => {
-        let (values, out) = (values.rows::<T>()?, out.rows()?);
+        let values = values.rows::<T>()?;
+        let out = out.rows()?;
         run(py, |exec| segment::place_at_arguments(values, arguments, batches, out, exec))
     })
 }

@@ -23,8 +23,10 @@ fn group_edges<'py>(
     targets: (Array<'_>, usize),
     labels: Option<(Array<'_>, usize)>,
 ) -> PyResult<[Indices<'py>; 3]> {
-    let (from, rows) = (Integers::new(&sources.0)?, sources.1);
-    let (to, groups) = (Integers::new(&targets.0)?, targets.1);
+    let from = Integers::new(&sources.0)?;
+    let rows = sources.1;
+    let to = Integers::new(&targets.0)?;
+    let groups = targets.1;
     let label_count = labels.as_ref().map_or(0, |labels| labels.1);
     let labels = labels.as_ref().map(|labels| Integers::new(&labels.0)).transpose()?;
     let parts = run(py, |exec| {
@@ -49,11 +51,13 @@ fn gather_reduce(
     mut arguments: Option<Output<'_>>,
 ) -> PyResult<()> {
     let reduction: Reduction = reduction.parse().map_err(Raise::raise)?;
-    let (py, (plan, labels)) = (source.py(), (parts(&plan.0)?, plan.1));
+    let py = source.py();
+    let (plan, labels) = (parts(&plan.0)?, plan.1);
     let arguments = arguments.as_mut().map(Output::values).transpose()?;
     if let Some(weights) = weights {
         return with_float!(source, T => {
-            let (source, weights) = (source.rows::<T>()?, weights.rows()?);
+            let source = source.rows::<T>()?;
+            let weights = weights.rows()?;
             let mut output = segment::Output::new(out.rows()?);
             output.arguments = arguments;
             run(py, |exec| {
@@ -84,9 +88,11 @@ fn sum_selected(
     plan: ([Array<'_>; 3], usize),
     mut out: Output<'_>,
 ) -> PyResult<()> {
-    let (arguments, (plan, labels)) = (arguments.rows()?, (parts(&plan.0)?, plan.1));
+    let arguments = arguments.rows()?;
+    let (plan, labels) = (parts(&plan.0)?, plan.1);
     with_float!(source, T => {
-        let (source, out) = (source.rows::<T>()?, out.rows()?);
+        let source = source.rows::<T>()?;
+        let out = out.rows()?;
         run(py, |exec| {
             let plan = Segments::from_parts(plan, source.rows(), labels, exec)?;
             segment::sum_selected(source, arguments, &plan, out, exec)
@@ -103,8 +109,11 @@ fn edge_products(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     with_float!(left.0, T => {
-        let (a, b, out) = (left.0.rows::<T>()?, right.0.rows()?, out.rows()?);
-        let (from, to) = (Integers::new(&left.1)?, Integers::new(&right.1)?);
+        let a = left.0.rows::<T>()?;
+        let b = right.0.rows()?;
+        let out = out.rows()?;
+        let from = Integers::new(&left.1)?;
+        let to = Integers::new(&right.1)?;
         run(py, |exec| {
             let from = from.keys("gather_index", a.rows(), exec)?;
             let to = to.keys("scatter_index", b.rows(), exec)?;
@@ -122,7 +131,8 @@ fn gather_rows(
 ) -> PyResult<()> {
     let index = Integers::new(&index)?;
     strewn::with_element!(source.dtype, T => {
-        let (source, out) = (source.rows::<T>()?, out.rows()?);
+        let source = source.rows::<T>()?;
+        let out = out.rows()?;
         run(py, |exec| {
             segment::gather(source, &index.keys("index", source.rows(), exec)?, out, exec)
         })
@@ -140,7 +150,8 @@ fn scatter_rows(
     let reduction = if mean { Reduction::Mean } else { Reduction::Sum };
     let index = Integers::new(&index)?;
     strewn::with_element!(source.dtype, T => {
-        let (source, out) = (source.rows::<T>()?, out.rows()?);
+        let source = source.rows::<T>()?;
+        let out = out.rows()?;
         run(py, |exec| {
             let keys = index.keys("index", out.as_rows().rows(), exec)?;
             segment::scatter(source, &keys, reduction, segment::Output::new(out), exec)

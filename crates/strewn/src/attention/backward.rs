@@ -98,9 +98,11 @@ impl<T: Float> Kernel<T> for Backward<'_, T> {
     type Output = Result<()>;
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
-        let ([windows, key_windows], panel) = (self.windows, L::PANEL * L::LANES);
+        let [windows, key_windows] = self.windows;
+        let panel = L::PANEL * L::LANES;
         let [width, _, value_width] = self.operands.map(Source::width);
-        let (longest, padded) = (windows.longest(), width.next_multiple_of(L::LANES));
+        let longest = windows.longest();
+        let padded = width.next_multiple_of(L::LANES);
         let mut order = exec::fill_with(self.exec, windows.parts(), |window| window)?;
         order.sort_by_key(|&at| {
             Reverse((windows.part(at).len() * key_windows.part(at).len()) >> 16)
@@ -129,8 +131,10 @@ impl<T: Float> Kernel<T> for Backward<'_, T> {
             order.len() * self.heads,
             scratch,
             |(window, room), task| {
-                let (number, head) = (order[task / self.heads], task % self.heads);
-                let (rows, seen) = (windows.part(number), key_windows.part(number));
+                let number = order[task / self.heads];
+                let head = task % self.heads;
+                let rows = windows.part(number);
+                let seen = key_windows.part(number);
                 self.begin(rows.clone(), head, window);
                 window.of_queries[..rows.len() * padded].fill(T::ZERO);
                 for first in seen.clone().step_by(panel) {
@@ -181,8 +185,8 @@ impl<T: Float> Backward<'_, T> {
     ) {
         let Panel { key_rows, keys, values, weights, of_scores, of_keys, of_values } = panel;
         let [width, _, value_width] = self.operands.map(Source::width);
-        let (pitch, padded) =
-            (rows.len().next_multiple_of(L::LANES), width.next_multiple_of(L::LANES));
+        let pitch = rows.len().next_multiple_of(L::LANES);
+        let padded = width.next_multiple_of(L::LANES);
         self.operands[1].read(rows.clone(), head, T::ONE, key_rows, padded);
         self.operands[1].read_turned(rows.clone(), head, T::ONE, keys, pitch);
         self.operands[2].read_turned(rows.clone(), head, T::ONE, values, pitch);

@@ -72,9 +72,11 @@ impl<T: Float> Kernel<T> for Forward<'_, T> {
     type Output = Result<()>;
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
-        let ([queries, keys, values], [windows, key_windows]) = (self.operands, self.windows);
-        let (mut runs, longest, panel) =
-            (windows.runs(TASK_QUERIES)?, key_windows.longest(), L::PANEL * L::LANES);
+        let [queries, keys, values] = self.operands;
+        let [windows, key_windows] = self.windows;
+        let mut runs = windows.runs(TASK_QUERIES)?;
+        let longest = key_windows.longest();
+        let panel = L::PANEL * L::LANES;
         runs.sort_by_key(|(window, run)| {
             Reverse((run.len() * key_windows.part(*window).len()) >> 16)
         });
@@ -90,8 +92,10 @@ impl<T: Float> Kernel<T> for Forward<'_, T> {
             })
         };
         exec::try_for_each_with(self.exec, runs.len() * self.heads, scratch, |scratch, task| {
-            let ((window, run), head) = (&runs[task / self.heads], task % self.heads);
-            let (start, seen) = (windows.part(*window).start, key_windows.part(*window));
+            let (window, run) = &runs[task / self.heads];
+            let head = task % self.heads;
+            let start = windows.part(*window).start;
+            let seen = key_windows.part(*window);
             keys.read(seen.clone(), head, T::ONE, &mut scratch.keys, keys.width());
             values.read(seen.clone(), head, T::ONE, &mut scratch.values, values.width());
             for first in run.clone().step_by(panel) {
@@ -166,10 +170,12 @@ fn try_weigh<T: Float, L: Lanes<T>>(
     peaks: &[T],
     totals: &mut [T],
 ) -> bool {
-    let (ceiling, most) = (lanes.splat(T::from_f64(64.0)), lanes.splat(T::from_f64(MOST_WEIGHT)));
+    let ceiling = lanes.splat(T::from_f64(64.0));
+    let most = lanes.splat(T::from_f64(MOST_WEIGHT));
     let mut sums = [lanes.splat(T::ZERO); 4];
     for (at, total) in (0..pitch).step_by(L::LANES).zip(&mut sums) {
-        let (peak, mut sum) = (lanes.get(peaks, at), lanes.splat(T::ZERO));
+        let peak = lanes.get(peaks, at);
+        let mut sum = lanes.splat(T::ZERO);
         for line in scores.chunks_exact_mut(pitch) {
             let excess = lanes.at_most(lanes.sub(lanes.get(line, at), peak), ceiling);
             let weight = power_of_two(lanes, excess, T::from_f64);
@@ -222,11 +228,13 @@ fn weigh<T: Float, L: Lanes<T>>(
     peak: L::Vector,
 ) -> (L::Vector, L::Vector) {
     // Two maxima in turn, since each waits for the one before.
-    let (mut peak, mut other) = (peak, peak);
+    let mut peak = peak;
+    let mut other = peak;
     for line in scores.chunks_exact(pitch) {
         (peak, other) = (other, lanes.at_least(peak, lanes.get(line, at)));
     }
-    let (peak, mut sum) = (lanes.at_least(peak, other), lanes.splat(T::ZERO));
+    let peak = lanes.at_least(peak, other);
+    let mut sum = lanes.splat(T::ZERO);
     for line in scores.chunks_exact_mut(pitch) {
         let weight = power_of_two(lanes, lanes.sub(lanes.get(line, at), peak), T::from_f64);
         lanes.set(line, at, weight);

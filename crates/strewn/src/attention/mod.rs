@@ -40,7 +40,8 @@ impl<S: Element> Attention<'_, S> {
         self.keys.expect_shape("the keys", [self.key_windows.rows(), heads, width])?;
         self.values
             .expect_shape("the values", [self.key_windows.rows(), heads, self.values.shape[2]])?;
-        let (own, other) = (self.windows.parts(), self.key_windows.parts());
+        let own = self.windows.parts();
+        let other = self.key_windows.parts();
         ensure!(own == other, Shape, "the queries are in {own} windows, but the keys in {other}");
         Ok(())
     }

@@ -55,8 +55,8 @@ pub(super) fn multiply<T: Float, L: Lanes<T>>(
         #[inline(always)]
         || {
             for column in (0..pitch).step_by(L::PANEL * L::LANES) {
-                let (right, out) =
-                    (right.as_ptr().wrapping_add(column), out.as_mut_ptr().wrapping_add(column));
+                let right = right.as_ptr().wrapping_add(column);
+                let out = out.as_mut_ptr().wrapping_add(column);
                 // SAFETY: the assertions above, and this many vectors are left in a row.
                 unsafe {
                     match ((pitch - column) / L::LANES).min(L::PANEL) {
@@ -86,7 +86,8 @@ unsafe fn panel<T: Float, L: Lanes<T>, const VECTORS: usize>(
     mode: Mode,
     out: *mut T,
 ) {
-    let (zeros, mut first) = ([T::ZERO; 64], 0);
+    let zeros = [T::ZERO; 64];
+    let mut first = 0;
     macro_rules! tile {
         ($rows:expr) => {{
             // The last row fills the rest of a tile.

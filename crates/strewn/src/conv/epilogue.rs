@@ -106,8 +106,8 @@ impl<S: Element<Wide: Float>> Finish<S::Wide> for Epilogue<'_, S> {
                 values[at] = S::narrow(values[at]).widen() + added[at].widen();
             }
         }
-        let (mut out, floor) =
-            ([S::zeroed(); N], if self.relu { S::Wide::ZERO } else { S::Wide::BOTTOM });
+        let mut out = [S::zeroed(); N];
+        let floor = if self.relu { S::Wide::ZERO } else { S::Wide::BOTTOM };
         for at in 0..N {
             out[at] = S::narrow(if values[at] < floor { floor } else { values[at] });
         }

@@ -28,7 +28,8 @@ const RUN: usize = 8;
 const FEW_TILES: usize = 2;
 
 const IN_ORDER: [u32; BATCH] = {
-    let (mut rows, mut row) = ([0; BATCH], 0);
+    let mut rows = [0; BATCH];
+    let mut row = 0;
     while row < BATCH {
         rows[row] = row as u32;
         row += 1;
@@ -89,7 +90,8 @@ pub(super) fn gather_gemm<P: Precision, F: Finish<P::Sum>>(
 ) -> Result<()> {
     let outputs = weights.panels.outputs;
     input.bytes.expect_shape("the input", map.sources(), input.bytes.width())?;
-    let (width, needed) = (input.width, weights.panels.inputs);
+    let width = input.width;
+    let needed = weights.panels.inputs;
     ensure!(width == needed, Shape, "the input has {width} channels, but needs {needed}");
     out.as_rows().expect_shape("the output", map.targets(), outputs)?;
     ensure!(
@@ -177,7 +179,8 @@ impl<P: Precision> Job<P> for Forward<'_, P> {
 
     fn run<K: Microkernel<P>>(self, kernel: K) -> Result<()> {
         assert!(self.weights.panels.packing == K::PACKING, "the weights are another kernel's");
-        let (tiles, blocks) = (self.map.tiles().len(), self.blocks());
+        let tiles = self.map.tiles().len();
+        let blocks = self.blocks();
         let runs =
             Chunks::of_size(tiles, (tiles * blocks.len() / (16 * self.exec.threads())).min(RUN));
         let width = blocks.iter().map(|block| block.columns.len()).max().unwrap_or(0);
@@ -193,7 +196,8 @@ impl<P: Precision> Job<P> for Forward<'_, P> {
         };
         let tasks = runs.count() * blocks.len();
         exec::try_for_each_with(self.exec, tasks, scratch, |scratch, task| {
-            let (run, block) = (runs.range(task % runs.count()), &blocks[task / runs.count()]);
+            let run = runs.range(task % runs.count());
+            let block = &blocks[task / runs.count()];
             for tile in run.clone() {
                 self.look_ahead(tile, &run, block, &mut scratch.lookahead);
                 // SAFETY: this task alone has this block of this tile, and the packing has been checked.
@@ -228,7 +232,8 @@ impl<P: Precision> Forward<'_, P> {
     /// Lists the rows of the run's next tile, after those of `tile` itself if it is the first, and then
     /// the residual of `tile`.
     fn look_ahead(&self, tile: usize, run: &Range<usize>, block: &Block<'_>, list: &mut Lookahead) {
-        let (input, width) = (self.input.bytes.data().as_ptr(), self.input.bytes.width());
+        let input = self.input.bytes.data().as_ptr();
+        let width = self.input.bytes.width();
         let (out, size) = self.out.place();
         list.clear();
         for tile in tile + usize::from(tile > run.start)..run.end.min(tile + 2) {
@@ -255,9 +260,11 @@ impl<P: Precision> Forward<'_, P> {
         block: &Block<'_>,
         Scratch { padded, widened, matrix, lookahead }: &mut Scratch<P>,
     ) {
-        let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
+        let tile = &self.map.tiles()[number];
+        let targets = self.map.tile_targets(number);
         let Panels { depth, packed_depth, outputs, .. } = *self.weights.panels;
-        let (first_row, stride) = (self.start[block.columns.clone()].as_ptr(), block.columns.len());
+        let first_row = self.start[block.columns.clone()].as_ptr();
+        let stride = block.columns.len();
         // A target's first pair reads the starting row, so no pass has to clear the sums.
         let mut rows = [(first_row, padded.as_mut_ptr()); MAX_TILE_ROWS];
         let out = self.out.place().0.cast::<P::Sum>().wrapping_add(block.outputs.start);
@@ -276,7 +283,8 @@ impl<P: Precision> Forward<'_, P> {
         let mut batch = Batch::new();
         for (offset, pairs) in self.map.groups(tile) {
             let matrix = self.weights.get(offset, block.panels, matrix);
-            let (sources, slots) = (&tile.sources[pairs.clone()], &tile.slots[pairs]);
+            let sources = &tile.sources[pairs.clone()];
+            let slots = &tile.slots[pairs];
             for (sources, slots) in sources.chunks(BATCH).zip(slots.chunks(BATCH)) {
                 let (start, sources) = match self.input.widen {
                     Some(widen) => {

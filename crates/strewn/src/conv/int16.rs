@@ -146,7 +146,8 @@ impl Kernel<f32> for Pack<'_> {
                 },
             );
         };
-        let (volume, len) = (floats.volume, panels.matrix_len());
+        let volume = floats.volume;
+        let len = panels.matrix_len();
         let values = exec::aligned_blocks(exec, volume * len, len, scratch, write)?;
         let packed = PackedWeights { values, panels, volume };
         Ok((!is_unusual.into_inner()).then_some(Int16Weights { packed, factors }))
@@ -160,7 +161,8 @@ impl Pack<'_> {
         let Panels { depth, ref list, .. } = *floats.panels;
         let chunks = Chunks::at_most(floats.volume, 2 * exec.threads());
         let parts = exec::try_map(*exec, chunks.count(), |chunk| {
-            let (mut greatest, mut room) = (Aligned::zeros(depth, L::LANES)?, floats.room()?);
+            let mut greatest = Aligned::zeros(depth, L::LANES)?;
+            let mut room = floats.room()?;
             lanes.enter(
                 #[inline(always)]
                 || {

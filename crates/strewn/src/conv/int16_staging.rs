@@ -105,7 +105,8 @@ impl<'a, S: Element<Wide = f32>> Int16Stage<'a, S> {
 
 impl<S: Element<Wide = f32>> Shortcut<f32> for Int16Stage<'_, S> {
     fn try_add(&mut self, pairs: &[RowPair], next: &[RowPair], sums: &mut [f32]) -> bool {
-        let (shape, words) = (self.layout.shape, quantize::words(pairs.len()));
+        let shape = self.layout.shape;
+        let words = quantize::words(pairs.len());
         // Among a few pairs one may dominate, and a channel that is small in it would be too rough.
         pairs.len() == BATCH
             && shape.run(Quantize { stage: self, pairs }).is_some()
@@ -174,7 +175,8 @@ impl<S: Element<Wide = f32>> Columns<'_, S> {
             pairs.len(),
             #[inline(always)]
             |pair| {
-                let (start, mut row) = (pairs[pair][side], [0.0; WIDEST_VECTOR]);
+                let start = pairs[pair][side];
+                let mut row = [0.0; WIDEST_VECTOR];
                 let Some(whole) = values.get(start..start + L::LANES) else {
                     return lanes.get(&last_values(&values[start..][..len]), 0);
                 };
@@ -206,7 +208,8 @@ unsafe fn add_to_panel<D: PairProduct, const VECTORS: usize>(
     upcoming: &mut Upcoming<'_, impl Sized>,
 ) {
     let width = VECTORS * D::LANES;
-    let (rows, sums) = (sums.len() / width, sums.as_mut_ptr());
+    let rows = sums.len() / width;
+    let sums = sums.as_mut_ptr();
     let mut done = 0;
     while done < rows {
         upcoming.fetch_some();

@@ -91,7 +91,8 @@ impl Problem {
             assert!(bits(&found) == bits(&self.found(shape, &ThreadPool::new(3)?)?));
             for (part, width) in widths.into_iter().enumerate() {
                 for (found, exact) in found[part].chunks(width).zip(exact[part].chunks(width)) {
-                    let (mut errors, mut squares) = (0.0, 0.0);
+                    let mut errors = 0.0;
+                    let mut squares = 0.0;
                     for (&found, &exact) in found.iter().zip(exact) {
                         assert_eq!(found.is_finite(), exact.is_finite(), "part {part}");
                         assert!(

@@ -36,7 +36,8 @@ impl Int8Weights {
         exec: &dyn Executor,
     ) -> Result<Self> {
         let packed = PackedWeights::pack::<Int8>(weights, false, shape, exec)?;
-        let (depth, volume) = (packed.panels.depth, packed.volume);
+        let depth = packed.panels.depth;
+        let volume = packed.volume;
         ensure!(
             depth.is_multiple_of(STEP) && depth.saturating_mul(volume) <= MAX_INT8_TERMS,
             Shape,
@@ -196,7 +197,8 @@ impl<O: Int8Output> Finish<i32> for Rescaled<'_, O> {
             }
             None => {}
         }
-        let (mut out, floor) = ([O::zeroed(); N], if self.0.relu { 0.0 } else { O::FLOOR });
+        let mut out = [O::zeroed(); N];
+        let floor = if self.0.relu { 0.0 } else { O::FLOOR };
         for at in 0..N {
             out[at] = O::of(values[at], floor);
         }

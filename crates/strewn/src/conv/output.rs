@@ -55,7 +55,8 @@ impl<S: Copy, F: Finish<S>> OutputWriter<S> for Output<'_, F::Value, F> {
                     (0..).step_by(FINISHED_ROWS).zip(targets.chunks(FINISHED_ROWS))
                 {
                     for run in &block.runs {
-                        let (pitch, end) = (block.columns.len(), run.output + run.channels);
+                        let pitch = block.columns.len();
+                        let end = run.output + run.channels;
                         let mut channel = run.output;
                         while channel < end {
                             let column = run.column - block.columns.start + channel - run.output;
@@ -100,8 +101,10 @@ impl<V, F> Output<'_, V, F> {
         F: Finish<S, Value = V>,
     {
         // Copies, which no write to the output can change, stay in registers.
-        let (finish, out, width, is_padded) =
-            (self.finish, self.values.address(channel), self.width, self.is_padded);
+        let finish = self.finish;
+        let out = self.values.address(channel);
+        let width = self.width;
+        let is_padded = self.is_padded;
         let columns = finish.columns::<N>(channel);
         for (slot, &target) in targets.iter().enumerate() {
             // SAFETY: the caller's promise. Unless sums are padded, they are the output's values.

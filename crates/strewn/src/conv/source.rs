@@ -38,8 +38,8 @@ pub(super) fn as_bytes<S: Element>(rows: Rows<'_, S>) -> Rows<'_, u8> {
 }
 
 fn widen<S: Element>(bytes: Rows<'_, u8>, sources: &[u32], out: &mut [S::Wide]) {
-    let (values, width) =
-        (bytemuck::cast_slice::<_, S>(bytes.data()), bytes.width() / size_of::<S>());
+    let values = bytemuck::cast_slice::<_, S>(bytes.data());
+    let width = bytes.width() / size_of::<S>();
     vectorized(
         #[inline(always)]
         || {
@@ -58,14 +58,16 @@ fn widen<S: Element>(bytes: Rows<'_, u8>, sources: &[u32], out: &mut [S::Wide]) 
 /// Both must have one length. In blocks, since a vectorised loop of unknown length is slow to start.
 #[inline(always)]
 pub(super) fn widen_row<S: Element>(from: &[S], to: &mut [S::Wide]) {
-    let ((blocks, rest), (places, last)) = (from.as_chunks::<16>(), to.as_chunks_mut::<16>());
+    let (blocks, rest) = from.as_chunks::<16>();
+    let (places, last) = to.as_chunks_mut::<16>();
     for (to, from) in places.iter_mut().zip(blocks) {
         let from = *from;
         for at in 0..16 {
             to[at] = from[at].widen();
         }
     }
-    let ((blocks, rest), (places, last)) = (rest.as_chunks::<8>(), last.as_chunks_mut::<8>());
+    let (blocks, rest) = rest.as_chunks::<8>();
+    let (places, last) = last.as_chunks_mut::<8>();
     if let ([to], &[from]) = (places, blocks) {
         *to = from.map(S::widen);
     }

@@ -35,8 +35,8 @@ pub(super) struct Stage<'a, S: Element> {
 impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
     /// A stage for up to `columns` columns of a padded row.
     pub(super) fn new(matrices: [&'a [S]; 2], layout: &'a Panels, columns: usize) -> Result<Self> {
-        let (inputs, gradients) =
-            (Aligned::zeros(BATCH, span::<T>())?, Aligned::zeros(BATCH, columns)?);
+        let inputs = Aligned::zeros(BATCH, span::<T>())?;
+        let gradients = Aligned::zeros(BATCH, columns)?;
         Ok(Self { matrices, layout, inputs, gradients })
     }
 
@@ -54,7 +54,8 @@ impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
         panels: &[Panel],
         sums: &mut [T],
     ) {
-        let (depth, first_column) = (self.layout.depth, panels[0].column);
+        let depth = self.layout.depth;
+        let first_column = panels[0].column;
         assert!(pairs.len() <= BATCH);
         let tile_sums = TALL * L::PANEL * L::LANES;
         let upcoming =
@@ -64,15 +65,18 @@ impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
                 let channels = span::<T>().min(depth - first);
                 self.copy_inputs(pairs, group[0].input + first, channels);
                 for panel in group {
-                    let (column, width) = (panel.column - first_column, panel.vectors * L::LANES);
+                    let column = panel.column - first_column;
+                    let width = panel.vectors * L::LANES;
                     let sums = &mut sums[column * depth + first * width..][..channels * width];
                     let gradients = &mut self.gradients[column * BATCH..][..BATCH * width];
                     with_tile!(panel.vectors, L, ROWS, VECTORS => {
                         if first == 0 {
-                            let (from, width) = (&self.matrices[1][panel.output..], VECTORS * L::LANES);
+                            let from = &self.matrices[1][panel.output..];
+                            let width = VECTORS * L::LANES;
                             copy_rows(from, pairs, 1, width, gradients, width);
                         }
-                        let (inputs, gradients) = (self.inputs.as_ptr(), gradients.as_ptr());
+                        let inputs = self.inputs.as_ptr();
+                        let gradients = gradients.as_ptr();
                         let staged = Staged { inputs, gradients, depth: pairs.len() };
                         // SAFETY: both copies have room for a batch, and `sums` has a span or less.
                         unsafe { staged.add_to_panel::<L, ROWS, VECTORS>(lanes, sums, upcoming) };
@@ -85,7 +89,9 @@ impl<'a, T: Float, S: Element<Wide = T>> Stage<'a, S> {
     /// Copies at least `channels` channels. A length known to the compiler needs no call.
     #[inline(always)]
     fn copy_inputs(&mut self, pairs: &[RowPair], first: usize, channels: usize) {
-        let (from, to, pitch) = (&self.matrices[0][first..], &mut self.inputs[..], span::<T>());
+        let from = &self.matrices[0][first..];
+        let to = &mut self.inputs[..];
+        let pitch = span::<T>();
         match channels.div_ceil(pitch / 3) {
             1 => copy_rows(from, pairs, 0, pitch / 3, to, pitch),
             2 => copy_rows(from, pairs, 0, 2 * pitch / 3, to, pitch),
@@ -141,7 +147,8 @@ impl<'a, T> Upcoming<'a, T> {
         depth: usize,
         steps: usize,
     ) -> Self {
-        let (first, last) = (panels[0], panels[panels.len() - 1]);
+        let first = panels[0];
+        let last = panels[panels.len() - 1];
         Self {
             pairs,
             per_step: pairs.len().div_ceil(steps),
@@ -183,7 +190,8 @@ impl<T: Copy> Staged<T> {
         upcoming: &mut Upcoming<'_, impl Sized>,
     ) {
         let width = VECTORS * L::LANES;
-        let (mut left, mut sums) = (sums.len() / width, sums.as_mut_ptr());
+        let mut left = sums.len() / width;
+        let mut sums = sums.as_mut_ptr();
         while left > 0 {
             upcoming.fetch_some();
             // A wide layer's sums do not fit the second-level cache.

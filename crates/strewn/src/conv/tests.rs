@@ -69,16 +69,21 @@ pub(super) fn random_pairs(layer: Layer, state: &mut u64) -> Pairs {
 fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     let Layer { sources, targets, volume, groups, depth, group_outputs, seed: mut state, .. } =
         layer;
-    let (inputs, outputs, exec) = (groups * depth, groups * group_outputs, &ThreadPool::new(3)?);
+    let inputs = groups * depth;
+    let outputs = groups * group_outputs;
+    let exec = &ThreadPool::new(3)?;
     let pairs = random_pairs(layer, &mut state);
     let map = KernelMap::from_pairs(&pairs, volume, sources, targets, &Serial)?;
     let mut values = |len| -> Vec<T> {
         (0..len).map(|_| T::from_f64((next(&mut state) % 7) as f64 - 3.0)).collect()
     };
-    let (x, g) = (values(sources * inputs), values(targets * outputs));
-    let (kernel, bias) = (values(volume * depth * outputs), values(outputs));
+    let x = values(sources * inputs);
+    let g = values(targets * outputs);
+    let kernel = values(volume * depth * outputs);
+    let bias = values(outputs);
 
-    let (mut y, mut dx) = (vec![T::ZERO; g.len()], vec![T::ZERO; x.len()]);
+    let mut y = vec![T::ZERO; g.len()];
+    let mut dx = vec![T::ZERO; x.len()];
     let mut dw = vec![T::ZERO; kernel.len()];
     for ((&offset, &source), &target) in
         pairs.offsets.iter().zip(&pairs.sources).zip(&pairs.targets)
@@ -95,7 +100,8 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
         }
     }
 
-    let (input, gradient) = (Rows::new(&x, sources, inputs)?, Rows::new(&g, targets, outputs)?);
+    let input = Rows::new(&x, sources, inputs)?;
+    let gradient = Rows::new(&g, targets, outputs)?;
     let weights = Weights::grouped(&kernel, volume, inputs, outputs, groups)?;
     let run = |input, transpose, map: &KernelMap, epilogue| {
         let packed = PackedWeights::pack::<T>(weights, transpose, shape, exec)?;
@@ -120,8 +126,8 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
     assert_eq!(unpacked(input, false, &map, outputs)?, y);
     assert_eq!(unpacked(gradient, true, &map.transposed(exec)?, inputs)?, dx);
 
-    let (panels, mut out) =
-        (Panels::new::<T>(shape, inputs, outputs, groups)?, vec![T::TOP; dw.len()]);
+    let panels = Panels::new::<T>(shape, inputs, outputs, groups)?;
+    let mut out = vec![T::TOP; dw.len()];
     with_panels(input, gradient, &map, &panels, None, &mut out, exec)?;
     assert_eq!(out, dw);
     Ok(())
@@ -130,7 +136,9 @@ fn check<T: Float>(layer: Layer, shape: TileShape) -> crate::Result<()> {
 fn check_int8(layer: Layer, shape: TileShape) -> crate::Result<()> {
     let Layer { sources, targets, volume, groups, group_outputs, seed: mut state, .. } = layer;
     let depth = layer.depth.next_multiple_of(4);
-    let (inputs, outputs, exec) = (groups * depth, groups * group_outputs, &ThreadPool::new(3)?);
+    let inputs = groups * depth;
+    let outputs = groups * group_outputs;
+    let exec = &ThreadPool::new(3)?;
     let pairs = random_pairs(layer, &mut state);
     let map = KernelMap::from_pairs(&pairs, volume, sources, targets, &Serial)?;
     // Half of all values are the extremes, at which a sum in 16 bits would saturate.
@@ -140,7 +148,8 @@ fn check_int8(layer: Layer, shape: TileShape) -> crate::Result<()> {
     };
     let x: Vec<u8> =
         bytes(sources * inputs, 127).into_iter().map(|byte| byte as u8 & 127).collect();
-    let (kernel, added) = (bytes(volume * depth * outputs, -128), bytes(targets * outputs, 0));
+    let kernel = bytes(volume * depth * outputs, -128);
+    let added = bytes(targets * outputs, 0);
 
     let mut sums = vec![0; targets * outputs];
     for pair in 0..pairs.offsets.len() {
@@ -153,16 +162,19 @@ fn check_int8(layer: Layer, shape: TileShape) -> crate::Result<()> {
         }
     }
     let weights = Weights::grouped(&kernel, volume, inputs, outputs, groups)?;
-    let (weights, input) =
-        (Int8Weights::pack(weights, shape, exec)?, Rows::new(&x, sources, inputs)?);
+    let weights = Int8Weights::pack(weights, shape, exec)?;
+    let input = Rows::new(&x, sources, inputs)?;
 
-    let (ones, zeros, mut floats) = (vec![1.0; outputs], vec![0.0; outputs], vec![0.5; sums.len()]);
+    let ones = vec![1.0; outputs];
+    let zeros = vec![0.0; outputs];
+    let mut floats = vec![0.5; sums.len()];
     let exact = Rescaling { scale: &ones, bias: &zeros, residual: None, relu: false };
     forward_int8(input, &weights, &map, exact, RowsMut::new(&mut floats, targets, outputs)?, exec)?;
     assert_eq!(floats, Vec::from_iter(sums.iter().map(|&sum| sum as f32)));
 
     let scale = Vec::from_iter((0..outputs).map(|channel| 1e-3 / (channel + 1) as f32));
-    let (steps, mut out) = (vec![0.25; outputs], vec![-128i8; sums.len()]);
+    let steps = vec![0.25; outputs];
+    let mut out = vec![-128i8; sums.len()];
     let residual = Some(Residual::Int8(Rows::new(&added, targets, outputs)?, &steps));
     let fused = Rescaling { scale: &scale, bias: &ones, residual, relu: volume % 2 == 0 };
     forward_int8(input, &weights, &map, fused, RowsMut::new(&mut out, targets, outputs)?, exec)?;
@@ -216,7 +228,11 @@ fn many_tiles_and_partial_sums_match_a_naive_loop() -> crate::Result<()> {
 #[test]
 pub(super) fn layers_deeper_than_a_cached_panel_match_a_naive_loop() -> crate::Result<()> {
     for (groups, depth, group_outputs) in [(1, 531, 9), (2, 277, 41), (3, 0, 5)] {
-        let (sources, targets, volume, density, seed) = (70, 103, 2, 95, 3);
+        let sources = 70;
+        let targets = 103;
+        let volume = 2;
+        let density = 95;
+        let seed = 3;
         let layer = Layer { sources, targets, volume, groups, depth, group_outputs, density, seed };
         for shape in [Sse2, Neon, Avx2, Avx512] {
             check::<f32>(layer, shape)?;

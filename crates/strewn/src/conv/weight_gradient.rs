@@ -116,7 +116,8 @@ fn merge<T: Float>(
     out: &mut [T],
     exec: &dyn Executor,
 ) {
-    let (packed_len, matrix_len) = (panels.matrix_len(), panels.depth * panels.outputs);
+    let packed_len = panels.matrix_len();
+    let matrix_len = panels.depth * panels.outputs;
     let chunks = Chunks::by_cost(volume, partials.len() / volume);
     exec::for_each_chunk_mut(exec, out, chunks.size() * matrix_len, |chunk, out| {
         out.fill(T::ZERO);
@@ -175,7 +176,8 @@ impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, '_, S> {
         };
         let tasks = parts * offsets.count() * blocks.count();
         exec::try_for_each_with(self.exec, tasks, scratch, |(stage, shortcut, waiting), task| {
-            let (part, rest) = (task % parts, task / parts);
+            let part = task % parts;
+            let rest = task / parts;
             let panels = &self.panels.list[blocks.range(rest % blocks.count())];
             // A kernel's centre is its middle offset and has the most pairs, so it goes first.
             let share = (rest / blocks.count() + (offsets.count() - 1) / 2) % offsets.count();
@@ -185,7 +187,8 @@ impl<T: Float, S: Element<Wide = T>> Kernel<T> for WeightGradient<'_, '_, S> {
             let mut sums: Vec<_> =
                 task.offsets.clone().map(|at| own(self.sums_of(&task, at))).collect();
             // A batch is summed only when the next is known, to be fetched in the meantime.
-            let (mut held, mut held_offset) = (Vec::with_capacity(BATCH), task.offsets.start);
+            let mut held = Vec::with_capacity(BATCH);
+            let mut held_offset = task.offsets.start;
             self.for_each_batch(&task, waiting, &mut |offset, next| {
                 let sums = &mut *sums[held_offset - task.offsets.start];
                 if !held.is_empty()
@@ -217,10 +220,12 @@ impl<S: Element> WeightGradient<'_, '_, S> {
         waiting: &mut [Vec<RowPair>],
         take: &mut dyn FnMut(usize, &[RowPair]),
     ) {
-        let (inputs, outputs) = (self.input.width(), self.gradient.width());
+        let inputs = self.input.width();
+        let outputs = self.gradient.width();
         let size = if self.shortcut.is_some() { int16_staging::BATCH } else { BATCH };
         for number in self.parts.range(task.part) {
-            let (tile, targets) = (&self.map.tiles()[number], self.map.tile_targets(number));
+            let tile = &self.map.tiles()[number];
+            let targets = self.map.tile_targets(number);
             for (offset, pairs) in self.map.groups(tile) {
                 if !task.offsets.contains(&offset) {
                     continue;
@@ -244,7 +249,8 @@ impl<S: Element> WeightGradient<'_, '_, S> {
 
     /// Where a task's panels of one offset lie among the sums.
     fn sums_of(&self, task: &Task<'_>, offset: usize) -> Range<usize> {
-        let (columns, depth) = (self.panels.columns(task.panels), self.panels.depth);
+        let columns = self.panels.columns(task.panels);
+        let depth = self.panels.depth;
         let matrix = (task.part * self.map.volume() + offset) * self.panels.matrix_len();
         matrix + columns.start * depth..matrix + columns.end * depth
     }

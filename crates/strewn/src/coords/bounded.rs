@@ -23,7 +23,8 @@ impl CoordinateMap {
         bounds: &[[i64; 2]],
         exec: &dyn Executor,
     ) -> Result<Self> {
-        let (axes, from) = (self.dimension(), self.coordinates());
+        let axes = self.dimension();
+        let from = self.coordinates();
         region.expect_dimension(axes)?;
         check_per_axis("tensor stride", tensor_stride, axes, 1)?;
         ensure!(bounds.len() == axes, Shape, "there are {} bounds for {axes} axes", bounds.len());

@@ -173,7 +173,8 @@ impl Columns {
         let column = |row: usize| {
             [0, 1].map(|axis| (positions[row][axis] * REACH as f64 / distance).floor())
         };
-        let (first, mut columns) = (column(0), memory::zeros::<[i32; 2]>(rows.len())?);
+        let first = column(0);
+        let mut columns = memory::zeros::<[i32; 2]>(rows.len())?;
         let mut fits = true;
         crate::simd::vectorized(
             #[inline(always)]

@@ -46,7 +46,8 @@ impl<T: Float> Interpolation<T> {
     /// As for [`quantize`], and if the points have another dimension than the map.
     pub fn new(map: &CoordinateMap, points: Rows<'_, T>, exec: &dyn Executor) -> Result<Self> {
         map.expect_width("points", points.width())?;
-        let (stride, volume) = (map.tensor_stride(), 1 << map.dimension());
+        let stride = map.tensor_stride();
+        let volume = 1 << map.dimension();
         let cells = quantize(points, stride, exec)?;
         let cells = Rows::new(&cells, points.rows(), points.width())?;
         let found = map.find_around(cells, &corners(stride)?, exec)?;
@@ -61,13 +62,15 @@ impl<T: Float> Interpolation<T> {
         check_row_count("interpolation terms", terms)?;
 
         let mut offsets = exec::zeros(exec, points.rows() + 1)?;
-        let (mut rows, mut weights) = (exec::zeros(exec, terms)?, exec::zeros(exec, terms)?);
+        let mut rows = exec::zeros(exec, terms)?;
+        let mut weights = exec::zeros(exec, terms)?;
         let shared =
             (SharedMut::new(&mut offsets), SharedMut::new(&mut rows), SharedMut::new(&mut weights));
         let inverses: Vec<f64> = stride.iter().map(|&size| f64::from(size).recip()).collect();
         exec::for_each(exec, chunks.count(), &|chunk| {
-            let (range, first, len) =
-                (chunks.range(chunk), firsts[chunk], firsts[chunk + 1] - firsts[chunk]);
+            let range = chunks.range(chunk);
+            let first = firsts[chunk];
+            let len = firsts[chunk + 1] - firsts[chunk];
             // SAFETY: chunks have points of their own, and by the running totals terms of their own.
             let (ends, rows, weights) = unsafe {
                 (
@@ -80,12 +83,13 @@ impl<T: Float> Interpolation<T> {
                 points.width(),
                 #[inline(always)]
                 |width| {
-                    let (mut shares, mut next, volume) =
-                        ([0.0; 1 << MAX_DIMENSION], 0, 1 << (width - 1));
+                    let mut shares = [0.0; 1 << MAX_DIMENSION];
+                    let mut next = 0;
+                    let volume = 1 << (width - 1);
                     let corners = found_in(chunk).chunks_exact(volume);
                     for ((point, end), found) in range.clone().zip(&mut *ends).zip(corners) {
-                        let (position, cell) =
-                            (&points.row(point)[1..width], &cells.row(point)[1..width]);
+                        let position = &points.row(point)[1..width];
+                        let cell = &cells.row(point)[1..width];
                         corner_weights(position, cell, &inverses[..width - 1], &mut shares);
                         for (&row, &share) in found[..volume].iter().zip(&shares) {
                             // A missing corner is written and then overwritten, which needs no guessing.

@@ -79,7 +79,8 @@ impl KernelMap {
     /// # Errors
     /// If there are more than [`MAX_ROWS`](crate::MAX_ROWS) rows.
     pub fn identity(rows: usize, exec: &dyn Executor) -> Result<Self> {
-        let (order, tiling) = (Arc::new(Distinct::in_order(rows, exec)?), tiling(rows));
+        let order = Arc::new(Distinct::in_order(rows, exec)?);
+        let tiling = tiling(rows);
         let slots: Vec<u16> = (0..tiling.size() as u16).collect();
         let tiles = exec::try_map(exec, tiling.count(), |number| {
             let sources = memory::copied(&order[tiling.range(number)])?;
@@ -169,7 +170,8 @@ impl KernelMap {
         let lists = [&mut pairs.offsets, &mut pairs.sources, &mut pairs.targets];
         let lists = lists.map(|list| SharedMut::new(list));
         exec::for_each(exec, self.tiles.len(), &|number| {
-            let (tile, rows) = (&self.tiles[number], self.tile_targets(number));
+            let tile = &self.tiles[number];
+            let rows = self.tile_targets(number);
             let [offsets, sources, targets] =
                 // SAFETY: the running totals give each tile a part of its own.
                 lists.each_ref().map(|list| unsafe { list.part(firsts[number], tile.sources.len()) });
@@ -215,7 +217,8 @@ impl KernelMap {
     /// The source rows worth prefetching for a tile. In a submanifold map these are the centre's,
     /// since the other offsets read the same rows or those of a neighbouring tile.
     pub(crate) fn main_sources(&self, number: usize) -> &[u32] {
-        let (tile, targets) = (&self.tiles[number], self.tile_targets(number).len());
+        let tile = &self.tiles[number];
+        let targets = self.tile_targets(number).len();
         let centre = self.groups(tile).find(|(_, pairs)| pairs.len() == targets);
         centre
             .filter(|_| self.opposites.is_some())

@@ -49,7 +49,8 @@ impl Key for WideKey {
     const MAX: Self = [u64::MAX; 5];
 
     fn shifted(value: i64, shift: u32) -> Self {
-        let (word, window) = (shift as usize / 64, i128::from(value) << (shift % 64));
+        let word = shift as usize / 64;
+        let window = i128::from(value) << (shift % 64);
         std::array::from_fn(|at| match (4 - at).checked_sub(word) {
             None => 0,
             Some(above) => (window >> (64 * above).min(127)) as u64,
@@ -119,7 +120,8 @@ pub(super) struct Extent([Span; MAX_COLUMNS]);
 
 impl Extent {
     pub(super) fn of(coordinates: Rows<'_, i32>, exec: &dyn Executor) -> Self {
-        let (width, chunks) = (coordinates.width(), Chunks::by_cost(coordinates.rows(), 1));
+        let width = coordinates.width();
+        let chunks = Chunks::by_cost(coordinates.rows(), 1);
         let parts = exec::map(exec, chunks.count(), |chunk| {
             let range = chunks.range(chunk);
             Self::of_values(&coordinates.data()[range.start * width..range.end * width], width)
@@ -133,7 +135,9 @@ impl Extent {
         // Eight rows at a time are a whole number of vectors, whatever the width.
         const BLOCK: usize = 8 * MAX_COLUMNS;
         let first: [i32; BLOCK] = std::array::from_fn(|at| values[at % width]);
-        let (mut low, mut high, mut varying) = (first, first, [0; BLOCK]);
+        let mut low = first;
+        let mut high = first;
+        let mut varying = [0; BLOCK];
         crate::simd::vectorized(
             #[inline(always)]
             || {

@@ -137,7 +137,8 @@ impl CoordinateMap {
     /// # Errors
     /// As for [`CoordinateMap::insert`].
     pub fn origin(coordinates: Rows<'_, i32>, exec: &dyn Executor) -> Result<Insertion> {
-        let (rows, width) = (coordinates.rows(), coordinates.width());
+        let rows = coordinates.rows();
+        let width = coordinates.width();
         check_dimension(width.saturating_sub(1))?;
         check_row_count("coordinates", rows)?;
         let batches = exec::fill_with(exec, rows, |row| coordinates.row(row)[0])?;
@@ -159,7 +160,8 @@ impl CoordinateMap {
     /// If there is no map, or their dimensions differ.
     pub fn merge(maps: &[&Self], exec: &dyn Executor) -> Result<Insertion> {
         ensure!(!maps.is_empty(), Argument, "a union needs at least one coordinate map");
-        let (mut stride, mut all) = (maps[0].tensor_stride.clone(), Vec::new());
+        let mut stride = maps[0].tensor_stride.clone();
+        let mut all = Vec::new();
         for map in maps {
             check_per_axis("tensor stride", &map.tensor_stride, stride.len(), 0)?;
             stride.iter_mut().zip(&map.tensor_stride).for_each(|(least, s)| *least = *s.min(least));
@@ -175,7 +177,8 @@ impl CoordinateMap {
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if `keep` does not have one value for each row.
     pub fn prune(&self, keep: &[u8], exec: &dyn Executor) -> Result<(Self, Vec<u32>)> {
-        let (rows, given) = (self.len(), keep.len());
+        let rows = self.len();
+        let given = keep.len();
         ensure!(
             rows == given,
             Shape,

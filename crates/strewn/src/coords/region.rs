@@ -122,7 +122,8 @@ impl Region {
         let order = self.ascending();
         let mut opposites = vec![0; order.len()];
         for (&index, &opposite) in order.iter().zip(order.iter().rev()) {
-            let (offset, other) = (self.offset(index as usize), self.offset(opposite as usize));
+            let offset = self.offset(index as usize);
+            let other = self.offset(opposite as usize);
             if offset.iter().zip(other).any(|(a, b)| *a != -b) {
                 return None;
             }

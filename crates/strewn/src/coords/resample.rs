@@ -46,7 +46,8 @@ impl CoordinateMap {
             fine.width(),
             #[inline(always)]
             |row, cell| {
-                let (coordinate, size) = (&fine.row(row)[..cell.len()], &size[..cell.len() - 1]);
+                let coordinate = &fine.row(row)[..cell.len()];
+                let size = &size[..cell.len() - 1];
                 cell[0] = coordinate[0];
                 for ((cell, &value), &size) in cell[1..].iter_mut().zip(&coordinate[1..]).zip(size)
                 {

@@ -120,14 +120,16 @@ impl<'a, K: Key> Search<'a, K> {
     /// A row or -1 for each offset of each target, with the targets at their places in `order`.
     /// The map must not be empty.
     fn table(&self, targets: &[K], order: &Distinct, exec: &dyn Executor) -> Result<Vec<i32>> {
-        let (volume, tiling) = (self.steps.len(), Chunks::of_size(order.len(), MAX_TILE_ROWS));
+        let volume = self.steps.len();
+        let tiling = Chunks::of_size(order.len(), MAX_TILE_ROWS);
         let mut table = exec::zeros(exec, order.len().saturating_mul(volume))?;
         let shared = SharedMut::new(&mut table);
         // Places are scattered, so a tile is gathered in cache and each place is written once.
         let scratch =
             || Ok((memory::zero_rows::<i32>(tiling.size(), volume)?, vec![0u32; tiling.size()]));
         exec::try_for_each_with(exec, tiling.count(), scratch, |(found, cursors), number| {
-            let (targets, places) = (&targets[tiling.range(number)], &order[tiling.range(number)]);
+            let targets = &targets[tiling.range(number)];
+            let places = &order[tiling.range(number)];
             places.iter().for_each(|&place| prefetch(shared.address(place as usize * volume)));
             for step in &self.steps {
                 if !step.continues {
@@ -152,7 +154,8 @@ impl<'a, K: Key> Search<'a, K> {
 
     /// Writes each match's position, or -1, to a step's column, and moves its cursor past it.
     fn note_matches(&self, targets: &[K], step: &Step<K>, cursors: &mut [u32], found: &mut [i32]) {
-        let (keys, offset) = (&self.keys[..], step.key);
+        let keys = &self.keys[..];
+        let offset = step.key;
         let column = found[step.index as usize..].iter_mut().step_by(self.steps.len());
         for ((target, cursor), found) in targets.iter().zip(cursors).zip(column) {
             let matches = keys[*cursor as usize] == target.plus(offset);
@@ -185,7 +188,8 @@ fn lower_bounds<K: Key>(keys: &[K], targets: &[K], offset: K, cursors: &mut [u32
     let half = targets.len().div_ceil(2);
     let last = targets.len() - 1;
     let start = |slot: usize| keys.partition_point(|&key| key < targets[slot].plus(offset));
-    let (mut front, mut back) = (start(0), start(half.min(last)));
+    let mut front = start(0);
+    let mut back = start(half.min(last));
     for slot in 0..half {
         let other = (slot + half).min(last);
         front = advance(keys, front, targets[slot].plus(offset));

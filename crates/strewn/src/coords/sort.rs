@@ -65,12 +65,14 @@ fn radix_sort<K: Key>(mut keys: Vec<K>, bits: Range<u32>, exec: &dyn Executor) -
     if keys.is_sorted() {
         return Ok(keys);
     }
-    let (len, width) = (keys.len(), bits.end - bits.start);
+    let len = keys.len();
+    let width = bits.end - bits.start;
     let passes = width.div_ceil(MAX_DIGIT_BITS.min(len.ilog2() + 1));
     let digit_bits = width.div_ceil(passes);
     let mut next = exec::zeros(exec, len)?;
     for shift in bits.step_by(digit_bits as usize) {
-        let (from, to) = (&keys[..], SharedMut::new(&mut next));
+        let from = &keys[..];
+        let to = SharedMut::new(&mut next);
         let digit = move |at: usize| from[at].bits_from(shift) & ((1 << digit_bits) - 1);
         // SAFETY: digits are read from a slice, so each position is given out once.
         let place = move |at: usize, position| unsafe { to.set(position, from[at]) };

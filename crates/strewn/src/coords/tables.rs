@@ -8,7 +8,8 @@ use crate::{Result, Rows};
 /// For each of `len` rows its position in `rows`, or zero if it is not there.
 pub(super) fn positions_of(rows: &Distinct, len: usize, exec: &dyn Executor) -> Result<Vec<u32>> {
     let mut positions = exec::zeros(exec, len)?;
-    let (slots, chunks) = (SharedMut::new(&mut positions), Chunks::by_cost(rows.len(), 1));
+    let slots = SharedMut::new(&mut positions);
+    let chunks = Chunks::by_cost(rows.len(), 1);
     exec::for_each(exec, chunks.count(), &|chunk| {
         // SAFETY: the rows are distinct.
         chunks.range(chunk).for_each(|at| unsafe { slots.set(rows[at] as usize, at as u32) });
@@ -43,7 +44,8 @@ pub(super) fn build_rows(
     fill: impl Fn(usize, &mut [i32]) -> Result<()> + Sync,
 ) -> Result<Vec<i32>> {
     let mut values = exec::zeros(exec, rows.saturating_mul(width))?;
-    let (slots, chunks) = (SharedMut::new(&mut values), Chunks::by_cost(rows, width));
+    let slots = SharedMut::new(&mut values);
+    let chunks = Chunks::by_cost(rows, width);
     exec::try_map(exec, chunks.count(), |chunk| {
         with_width(
             width,

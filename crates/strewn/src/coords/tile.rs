@@ -32,7 +32,8 @@ impl TileBuilder {
         most: usize,
         fill: impl FnOnce(&mut [u32], &mut [u16]) -> usize,
     ) -> Result<()> {
-        let (Tile { groups, sources, slots }, end) = (&mut self.tile, self.pairs + most);
+        let Tile { groups, sources, slots } = &mut self.tile;
+        let end = self.pairs + most;
         if sources.len() < end {
             memory::reserve(sources, most)?;
             memory::reserve(slots, most)?;

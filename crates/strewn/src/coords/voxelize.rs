@@ -50,7 +50,8 @@ impl VoxelGenerator<'_> {
     /// If the axes disagree, a size is not positive and finite, or memory runs out.
     pub fn voxelize(&self, points: Rows<'_, f32>, exec: &dyn Executor) -> Result<Voxels> {
         let Self { origin, size, extent, max_voxels, capacity } = *self;
-        let (axes, width) = (size.len(), points.width());
+        let axes = size.len();
+        let width = points.width();
         check_dimension(axes)?;
         check_row_count("points", points.rows())?;
         ensure!(
@@ -112,7 +113,8 @@ impl VoxelGenerator<'_> {
         let count = table.firsts.len();
         counts.truncate(count);
         let mut kept = exec::zeros(exec, count.saturating_mul(capacity).saturating_mul(width))?;
-        let (places, chunks) = (SharedMut::new(&mut kept), Chunks::by_cost(rows, width));
+        let places = SharedMut::new(&mut kept);
+        let chunks = Chunks::by_cost(rows, width);
         exec::for_each(exec, chunks.count(), &|chunk| {
             with_width(
                 width,

@@ -15,7 +15,8 @@ impl Claims {
 
     pub(super) fn add(&self, mut elements: Range<usize>) {
         while !elements.is_empty() {
-            let (word, bit) = (elements.start / 64, elements.start % 64);
+            let word = elements.start / 64;
+            let bit = elements.start % 64;
             let count = elements.len().min(64 - bit);
             let mask = u64::MAX >> (64 - count) << bit;
             let taken = self.0[word].fetch_or(mask, Relaxed) & mask;

@@ -97,7 +97,8 @@ mod tests {
 
     #[test]
     fn helpers_take_the_callers_mode_and_get_their_own_back() {
-        let (pool, barrier) = (ThreadPool::new(3).unwrap(), Barrier::new(3));
+        let pool = ThreadPool::new(3).unwrap();
+        let barrier = Barrier::new(3);
         flushing().apply(&|| assert_eq!(in_tasks(&pool), [true; 3]));
         pool.run(3, &|| assert!(!(barrier.wait(), flushes()).1));
     }

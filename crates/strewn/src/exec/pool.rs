@@ -223,7 +223,8 @@ mod tests {
     #[test]
     fn a_helper_that_is_held_up_elsewhere_delays_nobody() {
         let pool = ThreadPool::new(2).unwrap();
-        let (taken, released) = (Barrier::new(3), Barrier::new(3));
+        let taken = Barrier::new(3);
+        let released = Barrier::new(3);
         thread::scope(|scope| {
             scope.spawn(|| pool.run(2, &|| _ = [taken.wait(), released.wait()]));
             taken.wait();
@@ -243,7 +244,8 @@ mod tests {
 
     #[test]
     fn a_helpers_panic_reaches_the_caller_and_the_pool_goes_on() {
-        let (pool, barrier) = (ThreadPool::new(2).unwrap(), Barrier::new(2));
+        let pool = ThreadPool::new(2).unwrap();
+        let barrier = Barrier::new(2);
         let caller = thread::current().id();
         let work = || {
             barrier.wait();

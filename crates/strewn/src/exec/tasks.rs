@@ -26,7 +26,8 @@ impl Queue {
         let queue = Self { next: AtomicUsize::new(0), tasks };
         let workers = exec.threads().min(tasks);
         if workers > 1 {
-            let (unfinished, mode) = (AtomicUsize::new(0), FloatMode::current());
+            let unfinished = AtomicUsize::new(0);
+            let mode = FloatMode::current();
             exec.run(workers, &|| {
                 unfinished.fetch_add(1, Relaxed);
                 mode.apply(&|| worker(&queue));

@@ -114,7 +114,8 @@ impl<I: Copy, S: Copy> Batch<I, S> {
         // SAFETY: the caller's promise, and `pairs` has room for one more tile.
         unsafe {
             let (pairs, next) = self.pairs.get_unchecked(first..first + 2 * ROWS).split_at(ROWS);
-            let (line, width) = (LINE / size_of::<S>(), VECTORS * K::LANES);
+            let line = LINE / size_of::<S>();
+            let width = VECTORS * K::LANES;
             for pair in next {
                 for ahead in (0..width).step_by(line) {
                     prefetch(pair.to.wrapping_add(column + ahead));

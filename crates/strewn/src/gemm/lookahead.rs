@@ -30,8 +30,8 @@ impl Lookahead {
         rows: &[u32],
         columns: Range<usize>,
     ) {
-        let (first, stride) =
-            (start.wrapping_add(columns.start).cast::<u8>(), width * size_of::<T>());
+        let first = start.wrapping_add(columns.start).cast::<u8>();
+        let stride = width * size_of::<T>();
         let bytes = columns.len() * size_of::<T>();
         let may_straddle = (first.addr() | stride) % LINE != 0;
         let per_row = bytes.div_ceil(LINE) + usize::from(may_straddle && bytes > size_of::<T>());

@@ -101,7 +101,8 @@ impl<T> PackedWeights<T> {
     where
         T: Pod + Send + Sync,
     {
-        let (panels, volume) = (weights.panels::<P>(transpose, shape)?, weights.volume);
+        let panels = weights.panels::<P>(transpose, shape)?;
+        let volume = weights.volume;
         let write = |_: &mut (), offset, packed: &mut [T]| {
             weights.pack_matrix(offset, transpose, &panels, &panels.list, packed);
         };
@@ -183,7 +184,8 @@ impl<T: Pod> Weights<'_, T> {
         packed: &mut [T],
     ) {
         let Self { values, inputs, groups, strides: [by_offset, by_input, by_output], .. } = *self;
-        let (depth, step) = (panels.depth, panels.packing.step);
+        let depth = panels.depth;
+        let step = panels.packing.step;
         for panel in list.iter().filter(|_| depth > 0) {
             let (first, by_channel, by_column) = if transpose {
                 let row = panel.output % (inputs / groups);
@@ -191,7 +193,8 @@ impl<T: Pod> Weights<'_, T> {
             } else {
                 (panel.output * by_output, by_input, by_output)
             };
-            let (columns, width) = (panel.channels, panel.vectors * panels.packing.lanes);
+            let columns = panel.channels;
+            let width = panel.vectors * panels.packing.lanes;
             let from = &values[offset * by_offset + first..];
             let to =
                 &mut packed[panel.column * panels.packed_depth..][..width * panels.packed_depth];

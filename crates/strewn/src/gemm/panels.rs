@@ -45,15 +45,18 @@ impl Panels {
     ) -> Result<Self> {
         check_groups(inputs, outputs, groups)?;
         let packing @ Packing { lanes, widest, step } = Packing::of::<P>(shape);
-        let (depth, group_outputs) = (inputs / groups, outputs / groups);
-        let (mut list, mut column) = (Vec::new(), 0);
+        let depth = inputs / groups;
+        let group_outputs = outputs / groups;
+        let mut list = Vec::new();
+        let mut column = 0;
         let mut output = 0;
         while output < outputs {
             // Panels of nearly one width, since a narrow one needs more loads for its arithmetic.
             let left = group_outputs - output % group_outputs;
             let panels = left.div_ceil(lanes * widest);
             let channels = left.min(lanes * left.div_ceil(lanes * panels));
-            let (input, vectors) = (output / group_outputs * depth, channels.div_ceil(lanes));
+            let input = output / group_outputs * depth;
+            let vectors = channels.div_ceil(lanes);
             crate::memory::reserve(&mut list, 1)?;
             list.push(Panel { input, output, channels, column, vectors });
             column += vectors * lanes;

@@ -113,7 +113,8 @@ pub(crate) unsafe fn accumulate<T, L, O, const ROWS: usize, const VECTORS: usize
                 held[row][vector] = lanes.load(from(row).add(vector * L::LANES));
             }
         }
-        let (mut step, depth) = (0, operands.depth());
+        let mut step = 0;
+        let depth = operands.depth();
         let turn = const { unrolled::<T, L>(O::UNROLLED, ROWS * VECTORS) };
         while turn > 1 && step + turn <= depth {
             macro_rules! steps {

@@ -43,7 +43,8 @@ impl<'a, S: Element<Wide: Float>> Gated<'a, S> {
     /// Calls `take(at, input, gradient)` on each value of a span, with zero where the gate is shut.
     #[inline(always)]
     fn for_each(&self, first: usize, len: usize, mut take: impl FnMut(usize, S::Wide, S::Wide)) {
-        let (input, gradient) = (&self.input[first..][..len], &self.gradient[first..][..len]);
+        let input = &self.input[first..][..len];
+        let gradient = &self.gradient[first..][..len];
         let passed = |at: usize, output: S::Wide| {
             let slope = gradient[at].widen();
             if output <= S::Wide::ZERO { S::Wide::ZERO } else { slope }
@@ -54,7 +55,9 @@ impl<'a, S: Element<Wide: Float>> Gated<'a, S> {
                 take(at, input[at].widen(), passed(at, output[at].widen()));
             }
         } else if let Some([mean, scale, shift]) = &self.norm {
-            let (mean, scale, shift) = (&mean[..len], &scale[..len], &shift[..len]);
+            let mean = &mean[..len];
+            let scale = &scale[..len];
+            let shift = &shift[..len];
             for at in 0..len {
                 let value = input[at].widen();
                 take(at, value, passed(at, (value - mean[at]) * scale[at] + shift[at]));
@@ -81,13 +84,14 @@ pub fn gradient_sums<S: Element<Wide: Float>>(
     passed: Option<RowsMut<'_, S>>,
     exec: &dyn Executor,
 ) -> Result<Vec<f64>> {
-    let (gated, spans) = (Gated::new(input, gradient, gate)?, Spans::of(input));
+    let gated = Gated::new(input, gradient, gate)?;
+    let spans = Spans::of(input);
     per_channel("the mean", mean, input.width())?;
     if let Some(passed) = &passed {
         passed.as_rows().expect_shape("the passed gradient", input.rows(), input.width())?;
     }
-    let (mean, passed) =
-        (spans.repeat(|at| mean[at]), passed.map(|out| SharedMut::new(out.into_data())));
+    let mean = spans.repeat(|at| mean[at]);
+    let passed = passed.map(|out| SharedMut::new(out.into_data()));
     sum_blocks::<S::Wide, 2>(spans, exec, |block, sums| {
         let (sums, products) = sums.split_at_mut(spans.span);
         vectorized(
@@ -95,8 +99,9 @@ pub fn gradient_sums<S: Element<Wide: Float>>(
             || {
                 for first in block.clone().step_by(spans.span) {
                     let len = spans.span.min(block.end - first);
-                    let (sums, products, mean) =
-                        (&mut sums[..len], &mut products[..len], &mean[..len]);
+                    let sums = &mut sums[..len];
+                    let products = &mut products[..len];
+                    let mean = &mean[..len];
                     gated.for_each(
                         first,
                         len,
@@ -139,10 +144,12 @@ pub fn input_gradient<S: Element<Wide: Float>>(
     out: RowsMut<'_, S>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (gated, spans) = (Gated::new(input, gradient, gate)?, Spans::of(input));
+    let gated = Gated::new(input, gradient, gate)?;
+    let spans = Spans::of(input);
     out.as_rows().expect_shape("the output", input.rows(), input.width())?;
     per_channel("the gain", gain, input.width())?;
-    let ([mean, scale, shift], gain) = (affine.repeated(spans)?, spans.repeat(|at| gain[at]));
+    let [mean, scale, shift] = affine.repeated(spans)?;
+    let gain = spans.repeat(|at| gain[at]);
     write_spans(
         spans,
         out,
@@ -150,8 +157,10 @@ pub fn input_gradient<S: Element<Wide: Float>>(
         #[inline(always)]
         |first, out| {
             let len = out.len();
-            let (gain, mean, scale, shift) =
-                (&gain[..len], &mean[..len], &scale[..len], &shift[..len]);
+            let gain = &gain[..len];
+            let mean = &mean[..len];
+            let scale = &scale[..len];
+            let shift = &shift[..len];
             gated.for_each(
                 first,
                 len,

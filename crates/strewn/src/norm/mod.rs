@@ -88,9 +88,11 @@ impl Moments {
     /// # Errors
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the result cannot be allocated.
     pub fn of<S: Element<Wide: Float>>(input: Rows<'_, S>, exec: &dyn Executor) -> Result<Self> {
-        let (mut whole, spans) = (Self::empty(input.width())?, Spans::of(input));
+        let mut whole = Self::empty(input.width())?;
+        let spans = Spans::of(input);
         let partials = exec::try_map(exec, spans.partials().count(), |partial| {
-            let (mut moments, mut block) = (Self::empty(spans.width)?, Self::empty(spans.width)?);
+            let mut moments = Self::empty(spans.width)?;
+            let mut block = Self::empty(spans.width)?;
             let mut sums = memory::zero_rows::<S::Wide>(3, spans.span)?;
             for number in spans.partials().range(partial) {
                 block.measure(&input.data()[spans.blocks.range(number)], spans, &mut sums);
@@ -267,7 +269,9 @@ pub fn normalize<S: Element<Wide: Float>>(
         |first, out| {
             let len = out.len();
             let input = &input.data()[first..][..len];
-            let (mean, scale, shift) = (&mean[..len], &scale[..len], &shift[..len]);
+            let mean = &mean[..len];
+            let scale = &scale[..len];
+            let shift = &shift[..len];
             let normal = |at: usize| (input[at].widen() - mean[at]) * scale[at] + shift[at];
             let stored = |value| S::narrow(if value < floor { floor } else { value });
             match residual.map(|rows| &rows.data()[first..][..len]) {

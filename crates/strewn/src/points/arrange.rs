@@ -112,7 +112,8 @@ fn order<T: Float, const AXES: usize>(run: &mut [Point<T, AXES>]) {
 fn split<T: Float, const AXES: usize>(run: &mut [Point<T, AXES>]) -> usize {
     let child = WIDTH.pow((run.len() - 1).ilog(WIDTH));
     let middle = run.len().div_ceil(child) / 2 * child;
-    let (mut low, mut high) = ([T::TOP; AXES], [T::BOTTOM; AXES]);
+    let mut low = [T::TOP; AXES];
+    let mut high = [T::BOTTOM; AXES];
     // A sample tells the widest axis well enough, and any axis gives the same results.
     for point in run.iter().step_by((run.len() / 64) | 1).filter(|point| point.at[0] < T::TOP) {
         for (axis, &value) in point.at.iter().enumerate() {

@@ -33,8 +33,8 @@ impl<T: Float> Blocks<T> {
         fill: impl Fn(usize, &mut [Line<T>], &mut Line<i32>) + Sync,
     ) -> Result<Self> {
         let count = places.div_ceil(WIDTH);
-        let (mut values, mut rows) =
-            (Aligned::zeros(count, height * WIDTH)?, memory::zeros(count)?);
+        let mut values = Aligned::zeros(count, height * WIDTH)?;
+        let mut rows = memory::zeros(count)?;
         let lines = SharedMut::new(values.as_chunks_mut().0);
         let size = exec::Chunks::by_cost(count, cost * WIDTH).size();
         exec::for_each_chunk_mut(exec, &mut rows, size, |chunk, part| {
@@ -82,7 +82,8 @@ pub(super) fn to_points<T: Float, L: Lanes<T>, const QUERIES: usize>(
     mut queries: [&[T]; QUERIES],
 ) -> [Line<T>; QUERIES] {
     let axes = queries[0].len();
-    let (lines, mut out) = (&lines[..axes], [[T::ZERO; WIDTH]; QUERIES]);
+    let lines = &lines[..axes];
+    let mut out = [[T::ZERO; WIDTH]; QUERIES];
     for query in 0..QUERIES {
         queries[query] = &queries[query][..axes];
     }
@@ -106,9 +107,11 @@ pub(super) fn to_points<T: Float, L: Lanes<T>, const QUERIES: usize>(
 /// The same for the nearest corner of each box. Rounding is monotonic, so no point inside is nearer.
 #[inline(always)]
 pub(super) fn to_boxes<T: Float, L: Lanes<T>>(lanes: L, lines: &[Line<T>], query: &[T]) -> Line<T> {
-    let (ends, mut out) = (&lines.as_chunks::<2>().0[..query.len()], [T::ZERO; WIDTH]);
+    let ends = &lines.as_chunks::<2>().0[..query.len()];
+    let mut out = [T::ZERO; WIDTH];
     for part in 0..WIDTH / L::LANES {
-        let (at, mut sum) = (part * L::LANES, lanes.splat(T::ZERO));
+        let at = part * L::LANES;
+        let mut sum = lanes.splat(T::ZERO);
         for ([low, high], &value) in ends.iter().zip(query) {
             let value = lanes.splat(value);
             let nearest =

@@ -42,9 +42,11 @@ impl<T: Float, const BY_ROW: bool> Candidates<T, BY_ROW> {
     pub(super) fn new(wanted: usize, points: usize) -> Result<Self> {
         let wanted = wanted.min(points);
         let room = (Self::most(wanted).min(points) + WIDTH).next_multiple_of(WIDTH);
-        let (mut keys, bound) = (Vec::new(), Key { distance: T::TOP, row: NONE });
+        let mut keys = Vec::new();
+        let bound = Key { distance: T::TOP, row: NONE };
         memory::reserve(&mut keys, room)?;
-        let (distances, rows) = (memory::zeros(room)?, memory::zeros(room)?);
+        let distances = memory::zeros(room)?;
+        let rows = memory::zeros(room)?;
         let spare = (memory::zeros(room)?, memory::zeros(room)?);
         Ok(Self { distances, rows, len: 0, spare, keys, wanted, bound })
     }
@@ -74,7 +76,8 @@ impl<T: Float, const BY_ROW: bool> Candidates<T, BY_ROW> {
 
     #[inline(always)]
     pub(super) fn offer<L: Lanes<T>>(&mut self, lanes: L, distances: &Line<T>, rows: &Line<i32>) {
-        let (mut len, places) = (self.len, self.in_reach(lanes, distances));
+        let mut len = self.len;
+        let places = self.in_reach(lanes, distances);
         for place in places {
             let key = Key { distance: distances[place], row: rows[place] };
             if !BY_ROW {
@@ -110,8 +113,10 @@ impl<T: Float, const BY_ROW: bool> Candidates<T, BY_ROW> {
 
     #[inline(always)]
     fn sort_by_counting(&mut self) {
-        let (len, (sorted_distances, sorted_rows)) = (self.len, &mut self.spare);
-        let (distances, rows) = (&self.distances[..len], &self.rows[..len]);
+        let len = self.len;
+        let (sorted_distances, sorted_rows) = &mut self.spare;
+        let distances = &self.distances[..len];
+        let rows = &self.rows[..len];
         let blocks =
             self.distances.as_chunks::<WIDTH>().0.iter().zip(self.rows.as_chunks::<WIDTH>().0);
         for (first, (own_distances, own_rows)) in (0..len).step_by(WIDTH).zip(blocks) {

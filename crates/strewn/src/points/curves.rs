@@ -32,13 +32,15 @@ pub fn curve_codes<I: Index>(
 ) -> Result<()> {
     cells.expect_shape("the matrix of cells", out.len(), 3)?;
     ensure!(depth <= 21, Overflow, "a depth of {depth} needs more than 63 bits");
-    let (rows, numbers) = (out.len(), batch.map_or(out.len(), <[i64]>::len));
+    let rows = out.len();
+    let numbers = batch.map_or(out.len(), <[i64]>::len);
     ensure!(rows == numbers, Shape, "there are {rows} cells, but {numbers} batch numbers");
     let outside = |value: I, bits: u32| value.into() as u64 >> bits != 0;
     let chunks = Chunks::by_cost(rows, 4);
     exec::try_map(exec, chunks.count(), |chunk| {
         for row in chunks.range(chunk) {
-            let (cell, number) = (cells.row(row), batch.map_or(0, |batch| batch[row]));
+            let cell = cells.row(row);
+            let number = batch.map_or(0, |batch| batch[row]);
             let is_inside = !cell.iter().any(|&value| outside(value, depth));
             ensure!(
                 is_inside,

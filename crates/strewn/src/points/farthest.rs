@@ -25,7 +25,8 @@ impl<T: Float> Index<T> {
         for (name, given) in [("counts", counts.len()), ("starts", starts.len())] {
             ensure!(given == clouds, Shape, "there are {clouds} clouds, but {given} {name}");
         }
-        let (mut firsts, mut total) = (memory::zeros(clouds)?, 0usize);
+        let mut firsts = memory::zeros(clouds)?;
+        let mut total = 0usize;
         for (cloud, (&count, &start)) in counts.iter().zip(starts).enumerate() {
             let len = self.clouds.part(cloud).len();
             ensure!(
@@ -78,9 +79,11 @@ struct Sampler<'a, T> {
 
 impl<'a, T: Float> Sampler<'a, T> {
     fn new(tree: &'a Tree<T>, axes: usize, start: i32, out: &'a mut [i64]) -> Result<Self> {
-        let (mut levels, mut touched) = (Vec::new(), Vec::new());
+        let mut levels = Vec::new();
+        let mut touched = Vec::new();
         for level in &tree.levels {
-            let (mut farthest, mut blocks) = (Vec::new(), Vec::new());
+            let mut farthest = Vec::new();
+            let mut blocks = Vec::new();
             memory::reserve(&mut farthest, level.len())?;
             memory::reserve(&mut blocks, level.len())?;
             farthest.extend(level.rows.iter().enumerate().map(|(block, &rows)| Farthest {
@@ -134,8 +137,10 @@ impl<'a, T: Float> Sampler<'a, T> {
         for level in 1..self.levels.len() {
             let (below, above) = self.levels.split_at_mut(level);
             for &block in &self.touched[level - 1] {
-                let (child, parent) = (&below[level - 1][block], &mut above[0][block / WIDTH]);
-                let (from, to) = (child.farthest(lanes), block % WIDTH);
+                let child = &below[level - 1][block];
+                let parent = &mut above[0][block / WIDTH];
+                let from = child.farthest(lanes);
+                let to = block % WIDTH;
                 (parent.distances[to], parent.rows[to]) = (child.distances[from], child.rows[from]);
                 parent.places[to] = child.places[from];
             }
@@ -146,7 +151,8 @@ impl<'a, T: Float> Sampler<'a, T> {
 
     #[inline(always)]
     fn sample<L: Lanes<T>>(&mut self, lanes: L, pick: &mut [T]) {
-        let (leaves, mut place) = (self.tree.leaves(), self.start);
+        let leaves = self.tree.leaves();
+        let mut place = self.start;
         for number in 0..self.out.len() {
             self.out[number] = leaves.row(place) as i64;
             leaves.query(place, pick);

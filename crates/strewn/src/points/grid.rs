@@ -44,7 +44,8 @@ pub fn grid_clusters<S: Element<Wide: Float>>(
         );
         strides.extend(cells);
     }
-    let (chunks, out) = (Chunks::by_cost(out.len(), 4 * axes), SharedMut::new(out));
+    let chunks = Chunks::by_cost(out.len(), 4 * axes);
+    let out = SharedMut::new(out);
     exec::try_map(exec, chunks.count(), |chunk| {
         let rows = chunks.range(chunk);
         // SAFETY: chunks do not overlap.

@@ -55,9 +55,11 @@ impl<T: Float> Index<T> {
     }
 
     pub(super) fn check_queries(&self, queries: &Self) -> Result<()> {
-        let (own, given) = (self.axes, queries.axes);
+        let own = self.axes;
+        let given = queries.axes;
         ensure!(own == given, Shape, "the points have {own} coordinates, but the queries {given}");
-        let (own, given) = (self.clouds.parts(), queries.clouds.parts());
+        let own = self.clouds.parts();
+        let given = queries.clouds.parts();
         ensure!(own == given, Shape, "the points are in {own} clouds, but the queries in {given}");
         Ok(())
     }
@@ -99,7 +101,8 @@ fn boxes<T: Float>(
             let filled = below.rows[child].partition_point(|&row| row != NONE);
             rows[place] = below.rows[child].into_iter().fold(NONE, i32::min);
             for (lines, given) in lines.chunks_exact_mut(2).zip(below.lines(child).chunks(ends)) {
-                let (lows, highs) = (given[0][..filled].iter(), given[ends - 1][..filled].iter());
+                let lows = given[0][..filled].iter();
+                let highs = given[ends - 1][..filled].iter();
                 lines[0][place] = lows.fold(T::TOP, |low, &at| if at < low { at } else { low });
                 lines[1][place] =
                     highs.fold(T::BOTTOM, |high, &at| if at > high { at } else { high });

@@ -20,14 +20,15 @@ impl<T: Float> Index<T> {
         exec: &dyn Executor,
     ) -> Result<()> {
         self.check_queries(queries)?;
-        let (count, k) = (queries.clouds.rows(), rows.as_rows().width());
+        let count = queries.clouds.rows();
+        let k = rows.as_rows().width();
         rows.as_rows().expect_shape("the output", count, k)?;
         distances.as_rows().expect_shape("the output of distances", count, k)?;
         if k == 0 {
             return Ok(());
         }
-        let (rows, distances) =
-            (SharedMut::new(rows.into_data()), SharedMut::new(distances.into_data()));
+        let rows = SharedMut::new(rows.into_data());
+        let distances = SharedMut::new(distances.into_data());
         TileShape::native().run(Nearest { points: self, queries, k, rows, distances, exec })
     }
 }
@@ -46,7 +47,8 @@ impl<T: Float> Kernel<T> for Nearest<'_, T> {
 
     fn run<L: Lanes<T>>(self, lanes: L) -> Result<()> {
         let Self { points, queries, k, .. } = self;
-        let (runs, longest) = (runs(queries)?, points.clouds.longest());
+        let runs = runs(queries)?;
+        let longest = points.clouds.longest();
         let search = || Search::<T, false>::new(points, queries, k, longest, T::TOP);
         exec::try_for_each_with(self.exec, runs.len(), search, |search, task| {
             search.run(lanes, &runs[task], |query, found| {

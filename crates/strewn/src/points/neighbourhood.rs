@@ -34,7 +34,8 @@ impl<T: Float> Neighbourhood<T> {
         reach: T,
         most: usize,
     ) -> Result<bool> {
-        let (axes, leaves) = (queries.len(), tree.leaves());
+        let axes = queries.len();
+        let leaves = tree.leaves();
         let extent = &mut [[T::TOP, T::BOTTOM]; MOST_TREE_AXES][..axes];
         for ([low, high], line) in extent.iter_mut().zip(queries) {
             for &value in &line[..count] {
@@ -98,7 +99,8 @@ impl<T: Float> Neighbourhood<T> {
     ) -> Result<()> {
         let start = out.len();
         memory::reserve(out, self.rows.len() * WIDTH + 1)?;
-        let (room, mut len) = (out.spare_capacity_mut(), 0);
+        let room = out.spare_capacity_mut();
+        let mut len = 0;
         for (lines, rows) in self.lines.chunks_exact(query.len()).zip(&self.rows) {
             let [distances] = to_points(lanes, lines, [query]);
             let inside = not_above(lanes, &[reach; WIDTH], &distances).others().0;
@@ -106,7 +108,8 @@ impl<T: Float> Neighbourhood<T> {
                 continue;
             }
             // Writing every row, and keeping some, has no branch to mispredict.
-            let (room, mut kept) = (&mut room[len..][..WIDTH], 0);
+            let room = &mut room[len..][..WIDTH];
+            let mut kept = 0;
             for (place, &row) in rows.iter().enumerate() {
                 room[kept % WIDTH].write(row);
                 kept += (inside >> place & 1) as usize;
@@ -131,7 +134,8 @@ fn gaps<T: Float, L: Lanes<T>>(
     ends: usize,
     to: &Extent<T>,
 ) -> Line<T> {
-    let (zero, mut out) = (lanes.splat(T::ZERO), [T::ZERO; WIDTH]);
+    let zero = lanes.splat(T::ZERO);
+    let mut out = [T::ZERO; WIDTH];
     for at in (0..WIDTH / L::LANES).map(|part| part * L::LANES) {
         let mut sum = zero;
         for (lines, &[low, high]) in lines.chunks_exact(ends).zip(to) {

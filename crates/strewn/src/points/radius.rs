@@ -46,7 +46,8 @@ impl<T: Float> Index<T> {
         self.check_queries(queries)?;
         ensure!(radius >= 0.0, Argument, "the radius is {radius}, but must not be negative or NaN");
         let reach = if limit == Some(0) { T::ZERO } else { T::from_f64(radius * radius) };
-        let (limit, runs) = (limit.unwrap_or(usize::MAX).max(1), runs(queries)?);
+        let limit = limit.unwrap_or(usize::MAX).max(1);
+        let runs = runs(queries)?;
         let mut bounds = memory::zeros(queries.clouds.rows() + 1)?;
         let mut search = |most, keeps| {
             let counts = SharedMut::new(&mut bounds[1..]);
@@ -90,7 +91,8 @@ impl<T: Float> Neighbours<'_, T> {
     /// # Errors
     /// [`Error::Shape`] unless `out` has [`Self::pairs`] values.
     pub fn write(&self, out: &mut [i64], exec: &dyn Executor) -> Result<()> {
-        let (given, needed) = (out.len(), self.pairs());
+        let given = out.len();
+        let needed = self.pairs();
         ensure!(given == needed, Shape, "the output has {given} values, but needs {needed}");
         let out = SharedMut::new(out);
         exec::for_each(exec, self.runs.len(), &|task| {
@@ -98,7 +100,8 @@ impl<T: Float> Neighbours<'_, T> {
             let mut found = &self.found[task][..];
             for query in places.clone().map(|place| self.queries.trees[*cloud].leaves().row(place))
             {
-                let (start, end) = (self.bounds[query] as usize, self.bounds[query + 1] as usize);
+                let start = self.bounds[query] as usize;
+                let end = self.bounds[query + 1] as usize;
                 // SAFETY: an index holds each row once, and the bounds never fall.
                 let out = unsafe { out.part(start, end - start) };
                 out.iter_mut().zip(found).for_each(|(to, &row)| *to = row.into());
@@ -152,7 +155,8 @@ impl<T: Float> Kernel<T> for Within<'_, T> {
             scratch,
             |(search, around, rows), task| {
                 let Run { cloud, places } = &self.runs[task];
-                let (mut uncounted, mut before) = (0, 0);
+                let mut uncounted = 0;
+                let mut before = 0;
                 rows.clear();
                 for first in places.clone().step_by(WIDTH) {
                     let leaf = Run { cloud: *cloud, places: first..places.end.min(first + WIDTH) };
@@ -214,7 +218,8 @@ impl<T: Float> Within<'_, T> {
         rows: &mut Vec<i32>,
         note: &mut impl FnMut(usize, usize),
     ) -> Result<bool> {
-        let (tree, queries) = (&self.points.trees[*cloud], self.queries.trees[*cloud].leaves());
+        let tree = &self.points.trees[*cloud];
+        let queries = self.queries.trees[*cloud].leaves();
         let lines = &queries.lines(places.start / WIDTH)[..axes];
         if !around.gather(lanes, tree, lines, places.len(), self.reach, most)? {
             return Ok(false);

@@ -63,8 +63,8 @@ impl<'a, T: Float, const BY_ROW: bool> Search<'a, T, BY_ROW> {
     ) -> Result<Self> {
         let together = if points.axes <= MOST_TREE_AXES { 1 } else { TILE };
         let candidates = (0..together).map(|_| Candidates::new(wanted, longest));
-        let (candidates, coordinates) =
-            (candidates.collect::<Result<_>>()?, memory::zero_rows(together, points.axes)?);
+        let candidates = candidates.collect::<Result<_>>()?;
+        let coordinates = memory::zero_rows(together, points.axes)?;
         Ok(Self { points, queries, wanted, reach, candidates, pending: Vec::new(), coordinates })
     }
 
@@ -97,10 +97,11 @@ impl<'a, T: Float, const BY_ROW: bool> Search<'a, T, BY_ROW> {
         query: &mut [T],
         found: &mut dyn FnMut(usize, &mut Candidates<T, BY_ROW>) -> Result<()>,
     ) -> Result<()> {
-        let (tree, queries) =
-            (&self.points.trees[run.cloud], self.queries.trees[run.cloud].leaves());
+        let tree = &self.points.trees[run.cloud];
+        let queries = self.queries.trees[run.cloud].leaves();
         let enough = self.wanted.min(self.points.clouds.part(run.cloud).len());
-        let (candidates, mut last) = (&mut self.candidates[0], self.reach);
+        let candidates = &mut self.candidates[0];
+        let mut last = self.reach;
         for place in run.places.clone() {
             queries.query(place, query);
             for guess in GUESSES {
@@ -130,8 +131,8 @@ impl<'a, T: Float, const BY_ROW: bool> Search<'a, T, BY_ROW> {
         run: &Run,
         found: &mut dyn FnMut(usize, &mut Candidates<T, BY_ROW>) -> Result<()>,
     ) -> Result<()> {
-        let (points, queries) =
-            (self.points.trees[run.cloud].leaves(), self.queries.trees[run.cloud].leaves());
+        let points = self.points.trees[run.cloud].leaves();
+        let queries = self.queries.trees[run.cloud].leaves();
         let axes = self.points.axes;
         for first in run.places.clone().step_by(TILE) {
             let candidates = &mut self.candidates[..TILE.min(run.places.end - first)];
@@ -164,10 +165,12 @@ fn descend<T: Float, L: Lanes<T>, const BY_ROW: bool>(
     candidates: &mut Candidates<T, BY_ROW>,
     pending: &mut Vec<Pending<T>>,
 ) {
-    let (key, leaves) = (Key { distance: T::ZERO, row: 0 }, tree.leaves());
+    let key = Key { distance: T::ZERO, row: 0 };
+    let leaves = tree.leaves();
     pending.push(Pending { key, level: tree.levels.len() as u32 - 1, block: 0 });
     while let Some(Pending { key, level, block }) = pending.pop() {
-        let (blocks, block) = (&tree.levels[level as usize], block as usize);
+        let blocks = &tree.levels[level as usize];
+        let block = block as usize;
         if !candidates.admits(key) {
             continue;
         }
@@ -176,7 +179,8 @@ fn descend<T: Float, L: Lanes<T>, const BY_ROW: bool>(
             candidates.offer(lanes, &distances, &blocks.rows[block]);
             continue;
         }
-        let (distances, rows) = (to_boxes(lanes, blocks.lines(block), query), &blocks.rows[block]);
+        let distances = to_boxes(lanes, blocks.lines(block), query);
+        let rows = &blocks.rows[block];
         // While the first bound holds, every box within it is visited, in whatever order.
         let is_ordered = candidates.bound.row != NONE || candidates.bound.distance == T::TOP;
         let children = candidates.in_reach(lanes, &distances);

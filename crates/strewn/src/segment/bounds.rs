@@ -18,10 +18,12 @@ impl Bounds {
     pub fn new(name: &str, pointers: &[i64], rows: usize) -> Result<Self> {
         check_row_count("rows", rows)?;
         ensure!(!pointers.is_empty(), Argument, "{name} is empty, but must start at 0");
-        let (first, last) = (pointers[0], pointers[pointers.len() - 1]);
+        let first = pointers[0];
+        let last = pointers[pointers.len() - 1];
         ensure!(first == 0, Argument, "{name} starts at {first}, but must start at 0");
         for (at, pair) in pointers.windows(2).enumerate() {
-            let (before, after) = (pair[0], pair[1]);
+            let before = pair[0];
+            let after = pair[1];
             ensure!(
                 before <= after,
                 Argument,

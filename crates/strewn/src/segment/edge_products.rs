@@ -23,7 +23,8 @@ pub fn edge_products<T: Float>(
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (width, runs) = (left.width(), out.as_rows().width());
+    let width = left.width();
+    let runs = out.as_rows().width();
     left.expect_shape("the source", left_keys.groups(), width)?;
     right.expect_shape("the gradient", right_keys.groups(), width)?;
     out.as_rows().expect_shape("the output", left_keys.rows(), runs)?;
@@ -33,8 +34,10 @@ pub fn edge_products<T: Float>(
         out.into_data().fill(T::ZERO);
         return Ok(());
     }
-    let (from, to) = (left_keys.flat(exec)?, right_keys.flat(exec)?);
-    let (chunks, span) = (Chunks::by_cost(from.len(), width / 4), width / runs);
+    let from = left_keys.flat(exec)?;
+    let to = right_keys.flat(exec)?;
+    let chunks = Chunks::by_cost(from.len(), width / 4);
+    let span = width / runs;
     exec::for_each_chunk_mut(exec, out.into_data(), chunks.size() * runs, |chunk, out| {
         vectorized(
             #[inline(always)]
@@ -43,7 +46,8 @@ pub fn edge_products<T: Float>(
                     let coming = (edge + LOOKAHEAD).min(from.len() - 1);
                     prefetch_row(left.row(from[coming] as usize).as_ptr(), width);
                     prefetch_row(right.row(to[coming] as usize).as_ptr(), width);
-                    let (a, b) = (left.row(from[edge] as usize), right.row(to[edge] as usize));
+                    let a = left.row(from[edge] as usize);
+                    let b = right.row(to[edge] as usize);
                     if span == 1 {
                         out.iter_mut()
                             .zip(a.iter().zip(b))
@@ -62,7 +66,8 @@ pub fn edge_products<T: Float>(
 
 #[inline(always)]
 fn dot<T: Float>(a: &[T], b: &[T]) -> T {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let (a, a_rest) = a.as_chunks::<8>();
+    let (b, b_rest) = b.as_chunks::<8>();
     let mut sums = [T::ZERO; 8];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..8 {

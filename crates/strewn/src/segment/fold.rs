@@ -35,7 +35,8 @@ pub(super) fn fold<T: Element, R: Reducer, F: Term<T>>(
     runs: Runs<'_>,
     partial: &mut Partial<T::Wide>,
 ) {
-    let (values, arguments) = (&mut partial.values[..], &mut partial.arguments[..]);
+    let values = &mut partial.values[..];
+    let arguments = &mut partial.arguments[..];
     macro_rules! with {
         ($fold:ident, $columns:expr) => {
             vectorized(
@@ -119,7 +120,8 @@ fn narrow_rows<T: Element, R: Reducer, F: Term<T>, const N: usize>(
 /// the same branches. There must be seven more values.
 #[inline(always)]
 fn fold_masked<T: Element, R: Reducer>(values: &[T], len: usize) -> T::Wide {
-    let (mut held, mut left) = ([R::identity(); 8], len as i32);
+    let mut held = [R::identity(); 8];
+    let mut left = len as i32;
     for part in &values.as_chunks::<8>().0[..len.div_ceil(8)] {
         for lane in 0..8 {
             let value = pick((lane as i32) < left, part[lane].widen(), R::identity());
@@ -138,7 +140,8 @@ fn fold_in_chains<T: Element, R: Reducer, const N: usize, const CHAINS: usize>(
     source: Rows<'_, T>,
     rows: &mut Range<usize>,
 ) -> Held<T::Wide, N> {
-    let (mut values, mut steps) = ([[R::identity(); N]; CHAINS], [[NO_ARGUMENT; N]; CHAINS]);
+    let mut values = [[R::identity(); N]; CHAINS];
+    let mut steps = [[NO_ARGUMENT; N]; CHAINS];
     for part in source.data()[rows.start * N..rows.end * N].chunks_exact(CHAINS * N) {
         let chains = values.as_flattened_mut().iter_mut().zip(steps.as_flattened_mut());
         for ((held, step), value) in chains.zip(part) {
@@ -146,10 +149,12 @@ fn fold_in_chains<T: Element, R: Reducer, const N: usize, const CHAINS: usize>(
         }
         rows.start += CHAINS;
     }
-    let (mut best, mut arguments) = ([R::identity(); N], [NO_ARGUMENT; N]);
+    let mut best = [R::identity(); N];
+    let mut arguments = [NO_ARGUMENT; N];
     for chain in 0..CHAINS {
         for lane in 0..N {
-            let (held, value) = (best[lane], values[chain][lane]);
+            let held = best[lane];
+            let value = values[chain][lane];
             let label = steps[chain][lane].saturating_add(chain as u32);
             let wins_tie = !R::prefers(value, held) & (label < arguments[lane]);
             if !R::SELECTS {
@@ -170,14 +175,18 @@ fn wide_rows<T: Element, R: Reducer, F: Term<T>, const N: usize>(
     values: &mut [T::Wide],
     arguments: &mut [u32],
 ) {
-    let (width, span) = (term.source().width(), term.span());
-    let (batch, spare) = ((BATCH_VALUES / width).max(16), values.len() - width);
+    let width = term.source().width();
+    let span = term.span();
+    let batch = (BATCH_VALUES / width).max(16);
+    let spare = values.len() - width;
     for (at, entries) in runs.iter().enumerate() {
         // The first batch goes to the run's own row, and any other joins it from the spare one.
-        let (mut start, mut row) = (entries.start, at * width);
+        let mut start = entries.start;
+        let mut row = at * width;
         loop {
             let end = entries.end.min(start + batch);
-            let (mut done, mut span_end) = (0, span);
+            let mut done = 0;
+            let mut span_end = span;
             while done < width {
                 // A span's last block steps back over columns that are done.
                 let column = done.min(span_end - N);
@@ -223,7 +232,8 @@ fn fold_block<T: Element, R: Reducer, F: Term<T>, const N: usize>(
     entries: Range<usize>,
     column: usize,
 ) -> Held<T::Wide, N> {
-    let (mut values, mut arguments) = ([R::identity(); N], [NO_ARGUMENT; N]);
+    let mut values = [R::identity(); N];
+    let mut arguments = [NO_ARGUMENT; N];
     for position in entries {
         let ahead = position + LOOKAHEAD;
         let (source, coming) = match sources {

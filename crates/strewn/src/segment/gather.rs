@@ -43,8 +43,8 @@ pub fn gather<T: Pod>(
     out.as_rows().expect_shape("the output", keys.rows(), source.width())?;
     let bytes = source.width().saturating_mul(size_of::<T>());
     if bytes > 0 && keys.rows() > 0 {
-        let (from, to) =
-            (bytemuck::cast_slice(source.data()), bytemuck::cast_slice_mut(out.into_data()));
+        let from = bytemuck::cast_slice(source.data());
+        let to = bytemuck::cast_slice_mut(out.into_data());
         gather_bytes(from, bytes, keys, to, exec);
     }
     Ok(())
@@ -66,7 +66,8 @@ pub(super) fn copy_keyed_rows(
     out: &mut [u8],
 ) {
     keys.visit(rows.clone(), |row, keys, first_group| {
-        let (from, to) = (&source[first_group * bytes..], &mut out[(row - rows.start) * bytes..]);
+        let from = &source[first_group * bytes..];
+        let to = &mut out[(row - rows.start) * bytes..];
         with_size!(bytes, copy_rows(from, keys, to));
     });
 }
@@ -96,8 +97,8 @@ pub(super) unsafe fn gather_runs<T: Pod>(
     out.as_rows().expect_shape("the output", runs.source_rows, source.width())?;
     let bytes = source.width().saturating_mul(size_of::<T>());
     if bytes > 0 {
-        let (from, to) =
-            (bytemuck::cast_slice(source.data()), bytemuck::cast_slice_mut(out.into_data()));
+        let from = bytemuck::cast_slice(source.data());
+        let to = bytemuck::cast_slice_mut(out.into_data());
         if clears && runs.all_entries().len() < runs.source_rows {
             clear(to, exec);
         }
@@ -116,7 +117,8 @@ unsafe fn gather_run_bytes(
     out: &mut [u8],
     exec: &dyn Executor,
 ) {
-    let (all, out) = (runs.all_entries(), SharedMut::new(out));
+    let all = runs.all_entries();
+    let out = SharedMut::new(out);
     let chunks = Chunks::by_cost(all.len(), bytes / 16);
     exec::for_each(exec, chunks.count(), &|chunk| {
         let Range { start, end } = chunks.range(chunk);
@@ -136,7 +138,8 @@ unsafe fn repeat_rows(
     entries: Range<usize>,
     out: &SharedMut<'_, u8>,
 ) {
-    let (ends, sources) = (&runs.offsets[1..], runs.sources.as_deref());
+    let ends = &runs.offsets[1..];
+    let sources = runs.sources.as_deref();
     let first_group = ends.partition_point(|&end| end as usize <= entries.start);
     let mut start = entries.start;
     for (from, &end) in source[first_group * bytes..].chunks_exact(bytes).zip(&ends[first_group..])

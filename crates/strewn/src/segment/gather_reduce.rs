@@ -54,7 +54,8 @@ pub fn reduce_weighted<T: Float>(
     output: Output<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (width, runs) = (source.width(), weights.width());
+    let width = source.width();
+    let runs = weights.width();
     weights.expect_shape("the weight", segments.label_count, runs)?;
     ensure!(
         width.is_multiple_of(runs),
@@ -132,7 +133,8 @@ struct Walk<'a, A> {
 
 impl<A: Accumulator> Walk<'_, A> {
     fn fold(&self, first_group: usize, offsets: &[u32], partial: &mut Partial<A>) {
-        let (sources, labels) = (self.segments.sources.as_deref(), self.segments.labels.as_deref());
+        let sources = self.segments.sources.as_deref();
+        let labels = self.segments.labels.as_deref();
         (self.fold)(Runs { first_group, offsets, sources, labels }, partial);
     }
 
@@ -142,10 +144,11 @@ impl<A: Accumulator> Walk<'_, A> {
     /// No other task may have these groups.
     unsafe fn short(&self, mut groups: Range<usize>) -> Result<Vec<usize>> {
         let Needs { rule, width, .. } = self.needs;
-        let (tile, longest) =
-            ((TILE_VALUES / width).clamp(1, groups.len()), piece_len(width) as u32);
+        let tile = (TILE_VALUES / width).clamp(1, groups.len());
+        let longest = piece_len(width) as u32;
         let mut partial = Partial::new(rule, tile + 1, width)?;
-        let (mut counts, mut long) = (Vec::new(), Vec::new());
+        let mut counts = Vec::new();
+        let mut long = Vec::new();
         while !groups.is_empty() {
             let mut offsets =
                 &self.segments.offsets[groups.start..=groups.end.min(groups.start + tile)];
@@ -175,14 +178,16 @@ impl<A: Accumulator> Walk<'_, A> {
 
     fn long(self, groups: &[usize], exec: &dyn Executor) -> Result<()> {
         let Needs { rule, width, .. } = self.needs;
-        let (size, mut pieces) = (piece_len(width), Vec::new());
+        let size = piece_len(width);
+        let mut pieces = Vec::new();
         for &group in groups {
             let entries = self.segments.entries(group);
             let ends = |start: usize| [start as u32, entries.end.min(start + size) as u32];
             pieces.extend(entries.clone().step_by(size).map(|start| (group, ends(start))));
         }
         let partials = exec::try_map(exec, pieces.len(), |piece| {
-            let (mut partial, (group, ends)) = (Partial::new(rule, 2, width)?, pieces[piece]);
+            let mut partial = Partial::new(rule, 2, width)?;
+            let (group, ends) = pieces[piece];
             self.fold(group, &ends, &mut partial);
             Ok(partial)
         })?;
@@ -206,12 +211,14 @@ impl<A: Accumulator> Walk<'_, A> {
 
 /// Cuts the groups into runs that each hold about `size` entries and groups together.
 fn balanced_cuts(segments: &Segments<'_>, size: usize) -> Vec<usize> {
-    let (offsets, groups) = (&segments.offsets[..], segments.groups());
+    let offsets = &segments.offsets[..];
+    let groups = segments.groups();
     let cost = |group: usize| (offsets[group] - offsets[0]) as usize + group;
     let chunks = Chunks::of_size(cost(groups), size);
     let mut cuts = vec![0];
     for chunk in 0..chunks.count() {
-        let (mut low, mut high) = (cuts[cuts.len() - 1], groups);
+        let mut low = cuts[cuts.len() - 1];
+        let mut high = groups;
         while low < high {
             let middle = low.midpoint(high);
             if cost(middle) < chunks.range(chunk).end { low = middle + 1 } else { high = middle }

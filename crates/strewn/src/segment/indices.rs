@@ -48,7 +48,8 @@ pub(super) fn narrow_indices<I: Index>(
     len: usize,
     keys: &mut [u32],
 ) -> Result<()> {
-    let (part, last) = (&indices[range.clone()], len as i64 - 1);
+    let part = &indices[range.clone()];
+    let last = len as i64 - 1;
     let signs = vectorized(
         #[inline(always)]
         move || {

@@ -48,7 +48,8 @@ impl Keys {
         check_row_count("indices", index.len())?;
         check_row_count("groups", groups)?;
         let mut lists = crate::memory::zeros::<u32>(index.len())?;
-        let (slots, chunks) = (exec::SharedMut::new(&mut lists), Chunks::by_cost(index.len(), 1));
+        let slots = exec::SharedMut::new(&mut lists);
+        let chunks = Chunks::by_cost(index.len(), 1);
         exec::try_map(exec, chunks.count(), |chunk| {
             let range = chunks.range(chunk);
             // SAFETY: chunks do not overlap.
@@ -71,7 +72,8 @@ impl Keys {
         used.sort_unstable();
         used.dedup();
         let rank = |row: usize| used.partition_point(|&group| group < flat[row]) as u32;
-        let (lists, groups) = (exec::fill_with(exec, flat.len(), rank)?, used.len());
+        let lists = exec::fill_with(exec, flat.len(), rank)?;
+        let groups = used.len();
         Ok((used, Self { lists, list_of_batch: vec![0], len: flat.len(), groups }))
     }
 
@@ -97,7 +99,8 @@ impl Keys {
     /// Calls `visit(first row, keys, first group)` on the part of each batch that is in `rows`.
     #[inline(always)]
     pub(super) fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u32], usize)) {
-        let (mut row, mut batch) = (rows.start, rows.start / self.len.max(1));
+        let mut row = rows.start;
+        let mut batch = rows.start / self.len.max(1);
         while row < rows.end {
             let first = batch * self.len;
             let keys = &self.of_batch(batch)[row - first..self.len.min(rows.end - first)];

@@ -106,8 +106,8 @@ impl<'a, T: Element> Writer<'a, T> {
                 || (is_extreme && !accumulate && empty != unbounded),
             empty_groups: !accumulate || arguments.is_some(),
         };
-        let (values, arguments) =
-            (SharedMut::new(values.into_data()), arguments.map(SharedMut::new));
+        let values = SharedMut::new(values.into_data());
+        let arguments = arguments.map(SharedMut::new);
         let sentinel = labels as i64;
         Ok(Self { values, arguments, needs, accumulate, floor, empty, unbounded, sentinel })
     }
@@ -137,7 +137,8 @@ impl<'a, T: Element> Writer<'a, T> {
 
     /// Leaves labels only where a result is taken.
     fn write_extremes<R: Reducer>(&self, out: &mut [T], results: &[T::Wide], labels: &mut [u32]) {
-        let (accumulate, unbounded) = (self.accumulate, self.unbounded);
+        let accumulate = self.accumulate;
+        let unbounded = self.unbounded;
         if labels.is_empty() {
             // These are floats, so the identity is a result only where nothing was taken.
             return each_pair(
@@ -173,10 +174,12 @@ impl<T: Element> Sink<T::Wide> for Writer<'_, T> {
 
     unsafe fn write(&self, groups: Range<usize>, counts: &[u32], partial: &mut Partial<T::Wide>) {
         let width = self.needs.width;
-        let (first, len) = (groups.start * width, groups.len() * width);
+        let first = groups.start * width;
+        let len = groups.len() * width;
         // SAFETY: the caller's promise.
         let out = unsafe { self.values.part(first, len) };
-        let (results, labels) = (&mut partial.values[..len], &mut partial.arguments[..]);
+        let results = &mut partial.values[..len];
+        let labels = &mut partial.arguments[..];
         match self.needs.rule.reduction {
             Reduction::Min => self.write_extremes::<Extreme<false, true>>(out, results, labels),
             Reduction::Max => self.write_extremes::<Extreme<true, true>>(out, results, labels),

@@ -105,16 +105,19 @@ impl<'a> Partition<'a> {
         exec: &dyn Executor,
     ) -> Result<Self> {
         let aligned = form.align(index_shape, shape, axis)?;
-        let (held, len) = (index.len(), shape[axis]);
+        let held = index.len();
+        let len = shape[axis];
         ensure!(held == product(&aligned), Shape, "{held} indices are not shape {index_shape:?}");
         let list_of_batch = broadcast_places(&aligned[..axis], &shape[..axis])?;
         let varying = aligned[axis + 1..].iter().rposition(|&len| len != 1);
         let row_axis = axis + 1 + varying.map_or(0, |last| last + 1);
-        let (mut lanes, mut width) = (1, product(&shape[axis + 1..]));
+        let mut lanes = 1;
+        let mut width = product(&shape[axis + 1..]);
         let is_plain = varying.is_none() && aligned[axis] == len;
         let members = match form {
             Form::Pointers => {
-                let (count, batches) = (aligned[axis], &list_of_batch);
+                let count = aligned[axis];
+                let batches = &list_of_batch;
                 let spanned = count.saturating_sub(1);
                 ensure!(
                     spanned == groups,
@@ -154,7 +157,8 @@ impl<'a> Partition<'a> {
                 let lists = product(&aligned[..axis]);
                 let positions = [lists, len, aligned[axis], stride];
                 let lists = lane_keys(index, positions, &places, groups, exec)?;
-                let (len, groups) = (len * lanes, groups * lanes);
+                let len = len * lanes;
+                let groups = groups * lanes;
                 Members::Keyed(Box::new(
                     Keys { lists, list_of_batch, len, groups }.within_limits()?,
                 ))
@@ -222,7 +226,9 @@ impl<'a> Partition<'a> {
     }
 
     fn rows_to_positions(&self, arguments: &mut [i64], exec: &dyn Executor) {
-        let (none, lanes, len) = (self.rows() as i64, self.lanes as u32, self.len as u32);
+        let none = self.rows() as i64;
+        let lanes = self.lanes as u32;
+        let len = self.len as u32;
         exec::for_each_chunk_mut(exec, arguments, Chunks::GRAIN, |_, arguments| {
             for row in arguments {
                 *row = i64::from(if *row == none { len } else { *row as u32 / lanes % len });
@@ -282,7 +288,8 @@ fn broadcast_places(from: &[usize], shape: &[usize]) -> Result<Vec<u32>> {
     let count = product(shape);
     check_row_count("rows", count)?;
     let mut places = memory::zeros::<u32>(count)?;
-    let (mut filled, mut stride) = (count.min(1), 1);
+    let mut filled = count.min(1);
+    let mut stride = 1;
     for (&own, &len) in from.iter().zip(shape).rev().filter(|_| count > 0) {
         let step = if own == 1 { 0 } else { stride };
         for at in filled..filled * len {

@@ -24,7 +24,8 @@ pub fn place_at_arguments<T: Element<Wide: Float>>(
     out: RowsMut<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (width, rows) = (values.width(), out.as_rows().rows());
+    let width = values.width();
+    let rows = out.as_rows().rows();
     arguments.expect_shape("the arguments", values.rows(), width)?;
     out.as_rows().expect_shape("the output", rows, width)?;
     let divides = values.rows().is_multiple_of(batches) && rows.is_multiple_of(batches);
@@ -36,8 +37,10 @@ pub fn place_at_arguments<T: Element<Wide: Float>>(
     if out.is_empty() {
         return Ok(());
     }
-    let (groups, len) = (values.rows() / batches, rows / batches);
-    let (out, chunks) = (SharedMut::new(out), Chunks::by_cost(values.rows(), width));
+    let groups = values.rows() / batches;
+    let len = rows / batches;
+    let out = SharedMut::new(out);
+    let chunks = Chunks::by_cost(values.rows(), width);
     exec::for_each(exec, chunks.count(), &|chunk| {
         for row in chunks.range(chunk) {
             let first = if batches == 1 { 0 } else { row / groups * len };

@@ -40,7 +40,8 @@ pub(super) fn reduce_privatized<A: Accumulator>(
     sink: &mut dyn Sink<A>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (sizes, needs) = (keys.sizes(), sink.needs());
+    let sizes = keys.sizes();
+    let needs = sink.needs();
     // A group takes its rows in order whoever owns it, so the spans may follow the thread count.
     let idle = exec.threads() / (sizes.batches * chunks.count()).max(1);
     let spans = Chunks::at_most(sizes.groups, idle.min(sizes.len / (2 * Chunks::GRAIN)));
@@ -76,7 +77,8 @@ impl<A: Accumulator> Job<'_, A> {
 
     /// Each task takes a span of whole batches.
     fn run_batches(self, exec: &dyn Executor) -> Result<()> {
-        let (Sizes { batches, len, groups }, spans) = (self.sizes, self.spans.count());
+        let Sizes { batches, len, groups } = self.sizes;
+        let spans = self.spans.count();
         let runs = Chunks::by_cost(batches, (len + groups) * self.needs.width);
         let scratch = || Ok((self.new_copy(self.spans.size())?, false));
         exec::try_for_each_with(exec, runs.count() * spans, scratch, |(own_copy, is_used), task| {
@@ -97,7 +99,9 @@ impl<A: Accumulator> Job<'_, A> {
 
     /// Each task takes a span of a chunk of a batch, and then each a block of groups to merge.
     fn run_chunks(self, chunks: Chunks, exec: &dyn Executor) -> Result<()> {
-        let (width, copies, spans) = (self.needs.width, chunks.count(), self.spans.count());
+        let width = self.needs.width;
+        let copies = chunks.count();
+        let spans = self.spans.count();
         let parts = self.sizes.batches * spans;
         let locate = |part: usize| (part / spans, self.spans.range(part % spans));
         let own_copies = exec::try_map(exec, parts * copies, |task| {
@@ -107,7 +111,8 @@ impl<A: Accumulator> Job<'_, A> {
         })?;
         let blocks = Chunks::by_cost(self.spans.size(), (copies * width).div_ceil(4));
         let merge = |task: usize| {
-            let (part, block) = (task / blocks.count(), blocks.range(task % blocks.count()));
+            let part = task / blocks.count();
+            let block = blocks.range(task % blocks.count());
             let (batch, span) = locate(part);
             if block.start >= span.len() {
                 return Ok(());
@@ -136,7 +141,8 @@ impl<A: Accumulator> Job<'_, A> {
         own_copy: &mut PrivateCopy<A>,
     ) -> Result<()> {
         let first_group = batch * self.sizes.groups + span.start;
-        let (mut read, mut kept) = ([0; TILE], None);
+        let mut read = [0; TILE];
+        let mut kept = None;
         for start in rows.clone().step_by(TILE) {
             let mut keys = self.keys.read(batch, start..rows.end.min(start + TILE), &mut read)?;
             let mut places = None;
@@ -181,7 +187,8 @@ pub(super) fn add<T: Element, R: Reducer, F: Term<T>>(
     rows: Picked<'_>,
     partial: &mut Partial<T::Wide>,
 ) {
-    let (values, arguments) = (&mut partial.values[..], &mut partial.arguments[..]);
+    let values = &mut partial.values[..];
+    let arguments = &mut partial.arguments[..];
     macro_rules! with {
         ($width:expr) => {
             vectorized(
@@ -233,7 +240,8 @@ fn add_rows<T: Element, R: Reducer, F: Term<T>, const WIDTH: usize>(
             }
         }
         let source = rows.first_row + rows.places.map_or(at, |places| places[at].into());
-        let (group, first) = (rows.first_group + key as usize, key as usize * width);
+        let group = rows.first_group + key as usize;
+        let first = key as usize * width;
         let entry = Entry { group, source, label: source as u32 };
         if WIDTH > 0 {
             update::<T, R, WIDTH>(term, entry, 0, values, arguments, first);

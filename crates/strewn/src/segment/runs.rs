@@ -41,7 +41,8 @@ impl Segments<'static> {
     ) -> Result<Self> {
         check_pointer_counts(len, rows)?;
         let mut offsets = memory::zeros::<u32>(pointers.len())?;
-        let (slots, chunks) = (SharedMut::new(&mut offsets), Chunks::by_cost(pointers.len(), 1));
+        let slots = SharedMut::new(&mut offsets);
+        let chunks = Chunks::by_cost(pointers.len(), 1);
         exec::try_map(exec, chunks.count(), |chunk| {
             let range = chunks.range(chunk);
             // SAFETY: chunks do not overlap.
@@ -87,11 +88,13 @@ impl Segments<'static> {
         }
         let lists = list_of_batch.iter().max().map_or(0, |&last| last as usize + 1);
         let mut offsets = memory::zero_rows::<u32>(lists, groups + 1)?;
-        let (slots, chunks) = (SharedMut::new(&mut offsets), Chunks::by_cost(len, 1));
+        let slots = SharedMut::new(&mut offsets);
+        let chunks = Chunks::by_cost(len, 1);
         let tasks = Chunks::by_cost(lists * chunks.count(), len);
         exec::for_each(exec, tasks.count(), &|task| {
             for piece in tasks.range(task) {
-                let (list, rows) = (piece / chunks.count(), chunks.range(piece % chunks.count()));
+                let list = piece / chunks.count();
+                let rows = chunks.range(piece % chunks.count());
                 let keys = &index[list * len..][..len];
                 // These rows start the groups after the key before them, up to their own last.
                 let past = |row: usize| keys[row].into() as usize + 1;
@@ -122,13 +125,15 @@ impl Segments<'static> {
         let list = |batch| &lists[list_of_batch[batch] as usize * (groups + 1)..][..=groups];
         let covered = |batch| list(batch)[0] as usize..list(batch)[groups] as usize;
         let firsts = running_totals(exec::fill_with(exec, batches, |batch| covered(batch).len())?);
-        let (entries, tasks) = (firsts[batches], Chunks::by_cost(batches, groups));
+        let entries = firsts[batches];
+        let tasks = Chunks::by_cost(batches, groups);
         let mut offsets = memory::zeros::<u32>(batches * groups + 1)?;
         let (last, starts) = offsets.split_last_mut().expect("there is a last offset");
         *last = entries as u32;
         exec::for_each_chunk_mut(exec, starts, tasks.size() * groups, |task, starts| {
             for (batch, starts) in tasks.range(task).zip(starts.chunks_exact_mut(groups)) {
-                let (list, first) = (list(batch), firsts[batch] as u32);
+                let list = list(batch);
+                let first = firsts[batch] as u32;
                 starts.iter_mut().zip(list).for_each(|(to, at)| *to = first + (at - list[0]));
             }
         });
@@ -136,7 +141,8 @@ impl Segments<'static> {
         // Where batches leave rows out, the entries must name the rows that they read.
         if entries < batches * rows {
             let mut sources = memory::zeros::<u32>(entries)?;
-            let (slots, tasks) = (SharedMut::new(&mut sources), Chunks::by_cost(batches, rows));
+            let slots = SharedMut::new(&mut sources);
+            let tasks = Chunks::by_cost(batches, rows);
             exec::for_each(exec, tasks.count(), &|task| {
                 for batch in tasks.range(task) {
                     // SAFETY: the running totals give each batch a part of its own.

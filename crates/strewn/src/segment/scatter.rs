@@ -43,7 +43,8 @@ pub(super) fn scatter_by<T: Element>(
     output: Output<'_, T>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (Sizes { len, groups, .. }, width) = (keys.sizes(), source.width());
+    let Sizes { len, groups, .. } = keys.sizes();
+    let width = source.width();
     if !output.accumulate || output.arguments.is_some() || groups / 64 <= len {
         let strategy = Strategy::choose(keys, width, size_of::<T::Wide>(), exec)?;
         return strategy.reduce(source, reduction, output, exec);
@@ -51,7 +52,8 @@ pub(super) fn scatter_by<T: Element>(
     // Few rows join a large output, so work on a copy of only the groups that they reach.
     output.values.as_rows().expect_shape("the output", keys.sizes().all_groups(), width)?;
     let (reached, keys) = keys.checked(exec)?.compacted(exec)?;
-    let (out, mut held) = (output.values.into_data(), memory::zero_rows(reached.len(), width)?);
+    let out = output.values.into_data();
+    let mut held = memory::zero_rows(reached.len(), width)?;
     let places =
         reached.iter().map(|&group| group as usize * width).zip((0..).step_by(width.max(1)));
     places

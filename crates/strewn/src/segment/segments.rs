@@ -55,10 +55,13 @@ impl Segments<'static> {
             let len = other.rows();
             ensure!(len == edges, Shape, "the edges have {edges} targets, but {len} other ends");
         }
-        let (from, to) = (&sources.flat(exec)?[..], &targets.flat(exec)?[..]);
+        let from = &sources.flat(exec)?[..];
+        let to = &targets.flat(exec)?[..];
         let given = labels.map(|labels| labels.flat(exec)).transpose()?;
-        let (mut rows, mut marks) = (memory::zeros(edges)?, memory::zeros(edges)?);
-        let (row_slots, mark_slots) = (SharedMut::new(&mut rows), SharedMut::new(&mut marks));
+        let mut rows = memory::zeros(edges)?;
+        let mut marks = memory::zeros(edges)?;
+        let row_slots = SharedMut::new(&mut rows);
+        let mark_slots = SharedMut::new(&mut marks);
         let given = given.as_deref();
         // SAFETY: the keys are read from a slice, so each position is given out once.
         let place = move |edge: usize, position| unsafe {
@@ -94,7 +97,8 @@ impl<'a> Segments<'a> {
         label_count: usize,
         exec: &dyn Executor,
     ) -> Result<Self> {
-        let (entries, marks) = (sources.len(), labels.len());
+        let entries = sources.len();
+        let marks = labels.len();
         ensure!(entries == marks, Shape, "the plan has {entries} sources, but {marks} labels");
         check_row_count("source rows", source_rows)?;
         // Otherwise a label could be the one that stands for no argument.
@@ -102,7 +106,8 @@ impl<'a> Segments<'a> {
         check_pointers(offsets, entries, exec)?;
         check_indices("sources", sources, source_rows, exec)?;
         check_indices("labels", labels, label_count, exec)?;
-        let (sources, labels) = (Some(sources.into()), Some(labels.into()));
+        let sources = Some(sources.into());
+        let labels = Some(labels.into());
         Ok(Self { offsets: offsets.into(), sources, labels, source_rows, label_count })
     }
 

@@ -142,7 +142,8 @@ impl<'a, T: Float> Groups<'a, T> {
     /// Each group's maximum, which is `unbounded` if all its values are negative infinity, and its
     /// sum of `exp(x - maximum)`.
     fn exponential_sums(&self, unbounded: T) -> Result<(Aligned<T>, Aligned<T>)> {
-        let (mut peaks, mut sums) = (self.table()?, self.table()?);
+        let mut peaks = self.table()?;
+        let mut sums = self.table()?;
         let output = Output { unbounded, ..self.output(&mut peaks)? };
         self.strategy.reduce(self.source, Reduction::Max, output, self.exec)?;
         self.sum_centred(
@@ -162,7 +163,9 @@ impl<'a, T: Float> Groups<'a, T> {
         out: RowsMut<'_, T>,
         function: impl Fn(T, T, T) -> T + Copy + Sync,
     ) -> Result<()> {
-        let (source, keys, width) = (self.source, self.keys, self.source.width());
+        let source = self.source;
+        let keys = self.keys;
+        let width = self.source.width();
         out.as_rows().expect_shape("the output", keys.rows(), width)?;
         let chunks = Chunks::by_cost(keys.rows(), width);
         exec::for_each_chunk_mut(
@@ -176,9 +179,10 @@ impl<'a, T: Float> Groups<'a, T> {
                     return map_narrow(values, width, keys, rows, tables, out, function);
                 }
                 keys.visit(rows.clone(), |row, keys, first_group| {
-                    let (first, tables) =
-                        ((row - rows.start) * width, tables.map(|t| &t[first_group * width..]));
-                    let (values, out) = (&values[first..], &mut out[first..]);
+                    let first = (row - rows.start) * width;
+                    let tables = tables.map(|t| &t[first_group * width..]);
+                    let values = &values[first..];
+                    let out = &mut out[first..];
                     vectorized(
                         #[inline(always)]
                         move || map_wide(values, width, keys, tables, out, function),
@@ -204,12 +208,14 @@ fn map_narrow<T: Float>(
     function: impl Fn(T, T, T) -> T + Copy,
 ) {
     const TILE: usize = 1024;
-    let (mut second, tile) = ([T::ZERO; TILE], TILE / width);
+    let mut second = [T::ZERO; TILE];
+    let tile = TILE / width;
     let parts = out.chunks_mut(tile * width).zip(values.chunks(tile * width));
     for (start, (out, values)) in rows.clone().step_by(tile).zip(parts) {
         let second = &mut second[..values.len()];
         for (table, to) in tables.into_iter().zip([&mut *out, &mut *second]) {
-            let (from, to) = (bytemuck::cast_slice(table), bytemuck::cast_slice_mut(to));
+            let from = bytemuck::cast_slice(table);
+            let to = bytemuck::cast_slice_mut(to);
             copy_keyed_rows(
                 from,
                 width * size_of::<T>(),
@@ -251,9 +257,11 @@ fn map_wide<T: Float>(
         for done in (0..width).step_by(BLOCK) {
             // The last block steps back over columns that are done.
             let column = done.min(width - BLOCK);
-            let (own, group) = (row * width + column, key as usize * width + column);
-            let (mut values, first, second) =
-                (block(values, own), block(first, group), block(second, group));
+            let own = row * width + column;
+            let group = key as usize * width + column;
+            let mut values = block(values, own);
+            let first = block(first, group);
+            let second = block(second, group);
             for lane in 0..BLOCK {
                 values[lane] = function(values[lane], first[lane], second[lane]);
             }

@@ -42,7 +42,8 @@ pub(crate) fn power_of_two<T, L: Lanes<T>>(
     number: impl Fn(f64) -> T,
 ) -> L::Vector {
     const TAYLOR: [f64; 14] = {
-        let (mut terms, mut power) = ([1.0; 14], 1);
+        let mut terms = [1.0; 14];
+        let mut power = 1;
         while power < terms.len() {
             terms[power] = terms[power - 1] * std::f64::consts::LN_2 / power as f64;
             power += 1;
@@ -58,11 +59,12 @@ pub(crate) fn power_of_two<T, L: Lanes<T>>(
     } else {
         (&TAYLOR[..], -512.0, (3u64 << 51) + 1023)
     };
-    let (x, rounder) =
-        (lanes.at_least(x, lanes.splat(number(floor))), lanes.splat(number(rounder as f64)));
-    let (shifted, degree) = (lanes.add(x, rounder), terms.len() - 1);
-    let (rest, mut sum) =
-        (lanes.sub(x, lanes.sub(shifted, rounder)), lanes.splat(number(terms[degree])));
+    let x = lanes.at_least(x, lanes.splat(number(floor)));
+    let rounder = lanes.splat(number(rounder as f64));
+    let shifted = lanes.add(x, rounder);
+    let degree = terms.len() - 1;
+    let rest = lanes.sub(x, lanes.sub(shifted, rounder));
+    let mut sum = lanes.splat(number(terms[degree]));
     for power in (0..degree).rev() {
         sum = lanes.mul_add(sum, rest, lanes.splat(number(terms[power])));
     }

@@ -141,7 +141,8 @@ impl Basis {
 
     /// Each function's L2 norm, by the midpoint rule on `radii` rings of `angles` points.
     pub fn norms(&self, radii: usize, angles: usize) -> Vec<f64> {
-        let (mut sums, mut scratch) = (vec![0.0; self.size()], Vec::new());
+        let mut sums = vec![0.0; self.size()];
+        let mut scratch = Vec::new();
         let cell = TAU / angles as f64 / radii as f64;
         for radius in (0..radii).map(|ring| (ring as f64 + 0.5) / radii as f64) {
             for angle in (0..angles).map(|step| TAU * step as f64 / angles as f64) {
@@ -177,7 +178,8 @@ impl Basis {
             }
             Family::Harmonic { columns } => {
                 let window = cos(PI / 2.0 * radius).powi(2);
-                let (x, y) = (radius * sin(angle), radius * cos(angle));
+                let x = radius * sin(angle);
+                let y = radius * cos(angle);
                 scratch.extend((0..columns).map(|column| wave(column, x)));
                 for row in 0..self.size() / columns {
                     let factor = window * wave(row, y);
@@ -212,7 +214,8 @@ fn hat_function(
     angle: f64,
 ) -> Option<f64> {
     let hat = |distance: f64, reach: f64| (distance <= reach).then(|| 1.0 - distance / reach);
-    let (spacing, has_centre) = (2.0 / (across + 1) as f64, across % 2 == 1);
+    let spacing = 2.0 / (across + 1) as f64;
+    let has_centre = across % 2 == 1;
     let Some(on_rings) = function.checked_sub(usize::from(has_centre)) else {
         return hat(radius, spacing);
     };

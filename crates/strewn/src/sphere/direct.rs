@@ -46,7 +46,8 @@ pub(super) fn run<T: Float>(
     costs: &[f64],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (convolution, layer) = (&convolution, &convolution.layer);
+    let convolution = &convolution;
+    let layer = &convolution.layer;
     let units = layer.batch * layer.groups;
     let count = Convolution::<T>::piece_count(units, exec.threads());
     let pieces = balance(costs, layer.stencil.period, STRIP / 2, count);
@@ -101,7 +102,8 @@ impl<'a, T: Float> Worker<'a, T> {
         for row in piece.rows.clone() {
             self.window.read(row, layer.source, unit * layer.inputs);
             for (phase, line) in layer.stencil.lines(row).enumerate() {
-                let (origin, columns) = (phase * layer.line_pitch(), piece.columns.clone());
+                let origin = phase * layer.line_pitch();
+                let columns = piece.columns.clone();
                 if folds(layer, line) {
                     self.fold(line, &weights[first..], origin, columns);
                 } else {
@@ -136,9 +138,11 @@ impl<'a, T: Float> Worker<'a, T> {
     /// As [`Self::contract`], by folding.
     fn fold(&mut self, line: Line<'_, T>, weights: &[T], origin: usize, columns: Range<usize>) {
         let layer = &self.convolution.layer;
-        let (size, taps) = (layer.stencil.size, line.offsets.len());
+        let size = layer.stencil.size;
+        let taps = line.offsets.len();
         let block = folded_block(layer, taps);
-        let (functions, filter_pitch) = (Offsets::new(&self.functions), block * pitch(taps));
+        let functions = Offsets::new(&self.functions);
+        let filter_pitch = block * pitch(taps);
         self.window.spread(line.offsets, block, &mut self.taps);
         for channels in blocks(0..layer.inputs, block) {
             // Each channel's filters overwrite the padding of the one before.

@@ -52,7 +52,8 @@ impl Filter<'_> {
     /// As for [`Self::footprint`], and [`Error::Overflow`](crate::Error::Overflow) if psi would
     /// have more than [`MAX_ROWS`] entries.
     pub fn sample(&self, exec: &dyn Executor) -> Result<Psi> {
-        let (discs, size) = (Discs::new(self)?, self.basis.size());
+        let discs = Discs::new(self)?;
+        let size = self.basis.size();
         let check = |entries: u128| {
             ensure!(
                 entries <= MAX_ROWS as u128,
@@ -82,8 +83,8 @@ impl Filter<'_> {
             values: memory::zeros(entries)?,
         };
         let indices = [&mut psi.functions, &mut psi.rows, &mut psi.columns];
-        let (indices, values) =
-            (indices.map(|all| SharedMut::new(all)), SharedMut::new(&mut psi.values));
+        let indices = indices.map(|all| SharedMut::new(all));
+        let values = SharedMut::new(&mut psi.values);
         exec::for_each(exec, rows, &|row| {
             let mut cursors: Vec<usize> = starts[row..].iter().step_by(rows).copied().collect();
             discs.sample(row, self.basis, |function, column, value| {
@@ -146,7 +147,8 @@ impl<'a> Discs<'a> {
     fn arc(&self, centre: f64, colatitude: f64) -> [Range<usize>; 2] {
         let haversine = |angle: f64| sin(angle.min(PI) / 2.0).powi(2);
         let spare = haversine(self.reach()) - haversine((centre - colatitude).abs());
-        let (scale, all) = (sin(centre) * sin(colatitude), self.longitudes);
+        let scale = sin(centre) * sin(colatitude);
+        let all = self.longitudes;
         if spare + 1e-15 >= scale {
             return [0..all, all..all];
         }
@@ -169,18 +171,22 @@ impl<'a> Discs<'a> {
 
     /// Calls `visit(function, column, value)` on one row's samples, by ascending column.
     fn sample(&self, row: usize, basis: &Basis, mut visit: impl FnMut(usize, usize, f64)) {
-        let (centre, mut scratch) = (self.centres[row], Vec::new());
-        let (centre_sin, centre_cos) = (sin(centre), cos(centre));
+        let centre = self.centres[row];
+        let mut scratch = Vec::new();
+        let centre_sin = sin(centre);
+        let centre_cos = cos(centre);
         for latitude in self.band(centre) {
             let colatitude = self.colatitudes[latitude];
-            let (ring, height) = (sin(colatitude), cos(colatitude));
+            let ring = sin(colatitude);
+            let height = cos(colatitude);
             for longitude in self.arc(centre, colatitude).into_iter().flatten() {
                 let turn = TAU / self.longitudes as f64 * longitude as f64;
                 // The point, after the rotation that takes the centre to the north pole.
                 let x = centre_cos * ring * cos(turn) - centre_sin * height;
                 let y = ring * sin(turn);
                 let z = centre_sin * ring * cos(turn) + centre_cos * height;
-                let (distance, bearing) = (atan2((x * x + y * y).sqrt(), z), atan2(y, x));
+                let distance = atan2((x * x + y * y).sqrt(), z);
+                let bearing = atan2(y, x);
                 let angle = if bearing < 0.0 { bearing + TAU } else { bearing };
                 basis.evaluate(distance / self.radius, angle, &mut scratch, |function, value| {
                     visit(function, latitude * self.longitudes + longitude, value);
@@ -197,7 +203,8 @@ impl<'a> Discs<'a> {
 unsafe fn normalize(psi: &mut Psi, filter: &Filter<'_>, exec: &dyn Executor) {
     let Filter { direction, input, output, .. } = *filter;
     let (of_rows, of_columns) = direction.rows_and_columns(input.shape(), output.shape());
-    let (longitudes, latitudes) = (of_columns.longitudes, output.shape().latitudes);
+    let longitudes = of_columns.longitudes;
+    let latitudes = output.shape().latitudes;
     // A transposed layer's output gets only one in so many of a row's samples.
     let gain = match direction {
         Direction::Forward => 1.0,
@@ -205,7 +212,8 @@ unsafe fn normalize(psi: &mut Psi, filter: &Filter<'_>, exec: &dyn Executor) {
     };
     // An entry's output latitude, and the share of the sphere that its input stands for.
     let place = |entry: usize| {
-        let (row, column) = (psi.rows[entry] as usize, psi.columns[entry] as usize / longitudes);
+        let row = psi.rows[entry] as usize;
+        let column = psi.columns[entry] as usize / longitudes;
         let (to, from) = direction.rows_and_columns(column, row);
         (to, input.weights()[from] / (2 * longitudes) as f64)
     };
@@ -225,7 +233,8 @@ unsafe fn normalize(psi: &mut Psi, filter: &Filter<'_>, exec: &dyn Executor) {
         };
 
         if filter.normalization == Normalization::Modal && !filter.basis.isotropic()[function] {
-            let (sums, areas) = (integrals(values, |value| value), integrals(values, |_| 1.0));
+            let sums = integrals(values, |value| value);
+            let areas = integrals(values, |_| 1.0);
             for ((to, _), value) in places().zip(&mut *values) {
                 *value -= sums[to] / areas[to].max(SMALLEST_DIVISOR);
             }

@@ -73,7 +73,8 @@ impl FromStr for Quadrature {
 impl Quadrature {
     /// The colatitude and weight of one of `count` rows, which lies in the northern half.
     fn node(self, row: usize, count: usize) -> (f64, f64) {
-        let (gaps, at_pole) = (count - 1, row == 0);
+        let gaps = count - 1;
+        let at_pole = row == 0;
         let angle = PI * row as f64 / gaps.max(1) as f64;
         match self {
             Self::ClenshawCurtis => {
@@ -149,7 +150,8 @@ impl Grid {
     /// [`Error::Argument`] for too few points, and [`Error::Overflow`] for too many.
     pub fn new(quadrature: Quadrature, shape: Shape, exec: &dyn Executor) -> Result<Self> {
         shape.check()?;
-        let (count, most) = (shape.latitudes, Self::MAX_LATITUDES);
+        let count = shape.latitudes;
+        let most = Self::MAX_LATITUDES;
         ensure!(count <= most, Overflow, "{count} latitudes are more than the limit of {most}");
         ensure!(
             count > 1 || quadrature == Quadrature::LegendreGauss,

@@ -38,9 +38,12 @@ impl<'a, T: Float> Layer<'a, T> {
         {
             ensure!(found == needed, Shape, "the {name} is {found}, but must be {needed}");
         }
-        let (batch, other) = (input.batch, output.batch);
+        let batch = input.batch;
+        let other = output.batch;
         ensure!(batch == other, Shape, "the input has {batch} samples, but the output {other}");
-        let (inputs, outputs, size) = (input.channels, output.channels, stencil.size);
+        let inputs = input.channels;
+        let outputs = output.channels;
+        let size = stencil.size;
         ensure!(inputs > 0 && outputs > 0, Shape, "the input and the output need channels");
         check_groups(inputs, outputs, groups)?;
         let inputs = inputs / groups;
@@ -110,7 +113,8 @@ impl<T: Float> Convolution<'_, T> {
     ) {
         let Layer { stencil, groups, outputs, .. } = self.layer;
         let bias = self.bias.map_or(T::ZERO, |bias| bias[unit % groups * outputs + channel]);
-        let (pitch, phases) = (self.layer.line_pitch(), stencil.phases());
+        let pitch = self.layer.line_pitch();
+        let phases = stencil.phases();
         let lines = Lines { values: sums, pitch, phases, columns: piece.columns.clone() };
         // SAFETY: the caller's promise.
         unsafe { self.sink.write(unit * outputs + channel, row, lines, bias) };

@@ -93,10 +93,11 @@ impl<T: Float> Mirror<T> {
     ) {
         let [east, west] = self.sides.each_ref().map(|side| Offsets::new(side));
         let [even, odd] = self.functions.each_ref().map(|functions| Offsets::new(functions));
-        let (pairs, [evens, odds]) = (self.sides[0].len(), self.functions.each_ref().map(Vec::len));
+        let pairs = self.sides[0].len();
+        let [evens, odds] = self.functions.each_ref().map(Vec::len);
         let (of_even, of_odd) = self.values.split_at(evens * pairs);
-        let (sums, differences) =
-            (Pairs::<false>::new(east, west, even), Pairs::<true>::new(east, west, odd));
+        let sums = Pairs::<false>::new(east, west, even);
+        let differences = Pairs::<true>::new(east, west, odd);
         for (source, out) in channels {
             Product { rows: evens, width, scalars: (of_even, pairs), source, offsets: sums }
                 .store(out, pitch, false);

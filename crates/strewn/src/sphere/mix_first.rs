@@ -33,10 +33,15 @@ pub(super) fn run<T: Float>(
     costs: &[f64],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (convolution, layer) = (&convolution, &convolution.layer);
-    let (inputs, size, period) = (layer.inputs, layer.stencil.size, layer.stencil.period);
+    let convolution = &convolution;
+    let layer = &convolution.layer;
+    let inputs = layer.inputs;
+    let size = layer.stencil.size;
+    let period = layer.stencil.period;
     let weights = exec::fill_with(exec, convolution.weights.len(), |at| {
-        let (output, function, input) = (at / inputs / size, at / inputs % size, at % inputs);
+        let output = at / inputs / size;
+        let function = at / inputs % size;
+        let input = at % inputs;
         convolution.weights[(output * inputs + input) * size + function]
     })?;
     let block = layer.outputs.div_ceil((layer.outputs * size).div_ceil(MIXTURES));
@@ -46,7 +51,8 @@ pub(super) fn run<T: Float>(
     let count = Convolution::<T>::piece_count(2 * runs, exec.threads());
     let pieces = balance(costs, period, period, count);
     let task = |worker: &mut Worker<'_, T>, task: usize| {
-        let (run, block) = (task / channels.len(), channels[task % channels.len()].clone());
+        let run = task / channels.len();
+        let block = channels[task % channels.len()].clone();
         // SAFETY: each task has another piece, another unit or other channels.
         unsafe { worker.run(run / pieces.len(), block, &pieces[run % pieces.len()]) };
         Ok(())
@@ -137,7 +143,8 @@ impl<'a, T: Float> Worker<'a, T> {
             for first in (0..stencil.size).map(|function| function * line.values.1) {
                 self.values.extend_from_slice(&line.values.0[first..][..line.offsets.len()]);
             }
-            let (offsets, scalars) = (Offsets::new(&self.taps), (&self.values[..], 0));
+            let offsets = Offsets::new(&self.taps);
+            let scalars = (&self.values[..], 0);
             let mixtures = self.window.values().chunks(stencil.size * stencil.layout.channel());
             for (source, sums) in
                 mixtures.zip(self.sums.chunks_mut(layer.row_pitch())).take(channels)

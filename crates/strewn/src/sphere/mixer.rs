@@ -12,7 +12,8 @@ use crate::{Float, Result};
 /// The weights by group, block of input channels and output channel, so that mixing reads in order.
 pub(super) fn packed<T: Float>(convolution: &Convolution<'_, T>) -> Result<Vec<T>> {
     let Convolution { layer, weights, .. } = convolution;
-    let (mut packed, row_len) = (Vec::new(), layer.inputs * layer.stencil.size);
+    let mut packed = Vec::new();
+    let row_len = layer.inputs * layer.stencil.size;
     memory::reserve(&mut packed, weights.len())?;
     for group in weights.chunks(layer.outputs * row_len) {
         for block in blocks(0..row_len, layer.contracted_block() * layer.stencil.size) {
@@ -49,8 +50,8 @@ impl<'a, T: Float> Mixer<'a, T> {
         strip: Range<usize>,
     ) {
         let layer = &self.convolution.layer;
-        let (size, first) =
-            (layer.stencil.size, unit % layer.groups * layer.inputs + channels.start);
+        let size = layer.stencil.size;
+        let first = unit % layer.groups * layer.inputs + channels.start;
         let mixing = Product {
             rows: layer.outputs,
             width: strip.len(),

@@ -27,9 +27,11 @@ pub(super) fn blocks(whole: Range<usize>, size: usize) -> impl Iterator<Item = R
 /// thread is left alone with one at the end.
 pub(super) fn balance(costs: &[f64], width: usize, grain: usize, count: usize) -> Vec<Piece> {
     let target = (costs.iter().sum::<f64>() / count as f64).max(SMALLEST_COST);
-    let (mut pieces, mut first) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut first = 0;
     while first < costs.len() {
-        let (mut end, mut cost) = (first + 1, costs[first]);
+        let mut end = first + 1;
+        let mut cost = costs[first];
         while end < costs.len() && cost + costs[end] / 2.0 <= target {
             (end, cost) = (end + 1, cost + costs[end]);
         }

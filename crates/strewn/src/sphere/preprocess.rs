@@ -23,7 +23,8 @@ pub fn preprocess_psi<T: Element>(
     values: &mut [T],
     exec: &dyn Executor,
 ) -> Result<Vec<i64>> {
-    let (entries, found) = (functions.len(), values.len());
+    let entries = functions.len();
+    let found = values.len();
     ensure!(found == entries, Shape, "val has {found} entries, but ker_idx {entries}");
     let (order, runs) =
         order_and_runs(size, latitudes, PsiIndices { functions, rows, columns }, exec)?;
@@ -47,7 +48,8 @@ fn order_and_runs(
 ) -> Result<(Option<Vec<u32>>, Vec<i64>)> {
     ensure!(size <= MAX_FUNCTIONS, Overflow, "K is {size}, more than the limit of {MAX_FUNCTIONS}");
     indices.check([size, latitudes, i64::MAX as usize], exec)?;
-    let (PsiIndices { functions, rows, .. }, entries) = (indices, indices.functions.len());
+    let PsiIndices { functions, rows, .. } = indices;
+    let entries = indices.functions.len();
     // SAFETY: the keys are read from a slice.
     let sort =
         || unsafe { group(exec, entries, size, |at| functions[at] as usize, |at| at as u32) };

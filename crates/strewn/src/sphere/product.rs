@@ -112,10 +112,12 @@ impl<T: Float, S: Steps> Multiply<'_, T, S> {
         width: usize,
     ) {
         let Product { scalars: (scalars, stride), source, offsets, .. } = self.product;
-        let (out, pitch) = (self.out.as_mut_ptr(), self.pitch);
+        let out = self.out.as_mut_ptr();
+        let pitch = self.pitch;
         let out: [_; ROWS] =
             std::array::from_fn(|row| out.wrapping_add(offsets.place(first + row) * pitch));
-        let (scalars, adds) = (scalars.as_ptr().wrapping_add(first * stride), self.adds);
+        let scalars = scalars.as_ptr().wrapping_add(first * stride);
+        let adds = self.adds;
         let zeros = ZEROS.as_ptr().cast::<T>();
         lanes.enter(
             #[inline(always)]
@@ -263,7 +265,9 @@ mod tests {
 
     #[test]
     fn every_tile_of_every_instruction_set_multiplies() {
-        let (scalars, source, offsets) = (numbers(25 * 12), numbers(400), Offsets::new(&OFFSETS));
+        let scalars = numbers(25 * 12);
+        let source = numbers(400);
+        let offsets = Offsets::new(&OFFSETS);
         for (shape, rows) in SHAPES.into_iter().flat_map(|shape| (1..=25).map(move |n| (shape, n)))
         {
             for (width, adds) in [(1, false), (24, true), (48, false), (173, true), (240, false)] {
@@ -282,11 +286,15 @@ mod tests {
 
     #[test]
     fn every_instruction_set_pairs_its_steps_and_places_its_rows() {
-        let (scalars, source) = (numbers(7 * 5), &numbers(400)[..]);
-        let (east, west, places) = (&OFFSETS[..5], &OFFSETS[6..], [9, 0, 2, 3, 5, 6, 8]);
+        let scalars = numbers(7 * 5);
+        let source = &numbers(400)[..];
+        let east = &OFFSETS[..5];
+        let west = &OFFSETS[6..];
+        let places = [9, 0, 2, 3, 5, 6, 8];
         let [first, second, rows] = [east, west, &places].map(Offsets::new);
         for shape in SHAPES {
-            let (mut out, offsets) = ([0.0; 10 * 112], Pairs::<true>::new(first, second, rows));
+            let mut out = [0.0; 10 * 112];
+            let offsets = Pairs::<true>::new(first, second, rows);
             let product = Product { rows: 7, width: 112, scalars: (&scalars, 5), source, offsets };
             shape.run(Multiply { product, out: &mut out, pitch: 112, adds: false });
             for (row, at) in (0..7 * 112).map(|at| (at / 112, at % 112)) {
@@ -299,7 +307,9 @@ mod tests {
 
     #[test]
     fn every_instruction_set_correlates() {
-        let (line, source, offsets) = (&numbers(48), &numbers(138), Offsets::new(&OFFSETS));
+        let line = &numbers(48);
+        let source = &numbers(138);
+        let offsets = Offsets::new(&OFFSETS);
         for shape in SHAPES {
             let mut out = [0.0; OFFSETS.len() * WIDEST];
             shape.run(Correlation { line, source, offsets, out: &mut out, pitch: WIDEST });

@@ -103,16 +103,19 @@ impl<T: Float> Stencil<T> {
         // A tap's input row and phase, and its shift along the line, the short way round.
         let phases = input.longitudes / period;
         let locate = |source: u32| {
-            let (row, longitude) =
-                (source / input.longitudes as u32, source % input.longitudes as u32);
-            let (shift, phase) = ((longitude / phases as u32) as isize, longitude % phases as u32);
+            let row = source / input.longitudes as u32;
+            let longitude = source % input.longitudes as u32;
+            let shift = (longitude / phases as u32) as isize;
+            let phase = longitude % phases as u32;
             let around = if shift > period as isize / 2 { period as isize } else { 0 };
             (row as usize, phase as usize, shift - around)
         };
-        let (mut bands, mut reaches) = (Vec::new(), memory::zeros::<usize>(input.latitudes)?);
+        let mut bands = Vec::new();
+        let mut reaches = memory::zeros::<usize>(input.latitudes)?;
         let lines_in_row = output.longitudes / period;
         for lines in starts.windows(lines_in_row + 1).step_by(lines_in_row) {
-            let (mut first, mut end) = (usize::MAX, 0);
+            let mut first = usize::MAX;
+            let mut end = 0;
             for &source in &sources[lines[0] as usize..lines[lines_in_row] as usize] {
                 let (row, _, shift) = locate(source);
                 reaches[row] = reaches[row].max(shift.unsigned_abs());
@@ -130,7 +133,8 @@ impl<T: Float> Stencil<T> {
         let mirrors = exec::try_map(exec, starts.len() - 1, |line| {
             let own = starts[line] as usize..starts[line + 1] as usize;
             // The line's meridian must lie on an input's longitude, or halfway between two.
-            let (around, twice) = (input.longitudes as u32, 2 * (line % lines_in_row));
+            let around = input.longitudes as u32;
+            let twice = 2 * (line % lines_in_row);
             if !twice.is_multiple_of(lines_in_row) {
                 return Ok(None);
             }
@@ -166,7 +170,8 @@ impl<T: Float> Stencil<T> {
     /// The lines of an output row, by phase.
     pub(super) fn lines(&self, row: usize) -> impl Iterator<Item = Line<'_, T>> {
         (row * self.phases()..(row + 1) * self.phases()).map(|line| {
-            let (first, end) = (self.starts[line] as usize, self.starts[line + 1] as usize);
+            let first = self.starts[line] as usize;
+            let end = self.starts[line + 1] as usize;
             let values = (&self.values[first..], self.taps());
             Line { offsets: &self.offsets[first..end], values, mirror: self.mirrors[line].as_ref() }
         })
@@ -194,7 +199,8 @@ impl<T: Float> Stencil<T> {
         out: &mut [T],
         pitch: usize,
     ) {
-        let (distance, width) = (self.layout.channel(), columns.len());
+        let distance = self.layout.channel();
+        let width = columns.len();
         let sources = channels.map(|channel| &window[channel * distance + columns.start..]);
         let channels = sources.zip(out.chunks_mut(self.size * pitch));
         if let Some(mirror) = line.mirror {

@@ -47,12 +47,13 @@ impl Taps {
         let period = of_rows.longitudes;
         let ratio = of_columns.longitudes / period;
         let line_and_source = |entry: usize| {
-            let (row, column) = (psi.rows[entry] as usize, psi.columns[entry] as usize);
+            let row = psi.rows[entry] as usize;
+            let column = psi.columns[entry] as usize;
             if direction == Direction::Forward {
                 return (row, column as u32);
             }
-            let (latitude, longitude) =
-                (column / of_columns.longitudes, column % of_columns.longitudes);
+            let latitude = column / of_columns.longitudes;
+            let longitude = column % of_columns.longitudes;
             let source = row * period + (period - longitude / ratio) % period;
             (latitude * ratio + longitude % ratio, source as u32)
         };
@@ -74,11 +75,13 @@ impl Taps {
         let starts = running_totals(distinct.iter().map(Vec::len).collect());
         let taps = starts[lines];
 
-        let (mut sources, mut entries) = (memory::zeros(taps)?, memory::zero_rows(size, taps)?);
-        let (all_sources, all_entries) =
-            (SharedMut::new(&mut sources), SharedMut::new(&mut entries));
+        let mut sources = memory::zeros(taps)?;
+        let mut entries = memory::zero_rows(size, taps)?;
+        let all_sources = SharedMut::new(&mut sources);
+        let all_entries = SharedMut::new(&mut entries);
         exec::try_map(exec, lines, |line| {
-            let (first, own) = (starts[line], &distinct[line]);
+            let first = starts[line];
+            let own = &distinct[line];
             // SAFETY: a tap belongs to one line.
             unsafe { all_sources.part(first, own.len()) }.copy_from_slice(own);
             // SAFETY: so do its entries, and each function has a row of them.

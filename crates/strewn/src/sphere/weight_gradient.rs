@@ -79,7 +79,9 @@ pub(super) fn run<T: Float>(
     out: &mut [T],
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (along, stencil, (correlates, costs)) = (along.as_ref(), layer.stencil, cheapest(layer));
+    let along = along.as_ref();
+    let stencil = layer.stencil;
+    let (correlates, costs) = cheapest(layer);
     let cuts =
         if along.is_some() { 1 } else { (layer.inputs * stencil.size).div_ceil(WEIGHTS_IN_TASK) };
     let block = layer.inputs.div_ceil(cuts);
@@ -91,12 +93,15 @@ pub(super) fn run<T: Float>(
     let shares = samples.count() * pieces.len();
 
     // Each part has a total for each share, by output channel, input channel and basis function.
-    let (stride, total_len) = (block * stencil.size, layer.outputs * block * stencil.size);
+    let stride = block * stencil.size;
+    let total_len = layer.outputs * block * stencil.size;
     let mut totals = memory::zero_rows::<T>(parts * shares, total_len)?;
     let slots = SharedMut::new(&mut totals);
     let task = |worker: &mut Worker<'_, T>, task: usize| {
-        let (part, share) = (task / shares, task % shares);
-        let (group, channels) = (part / channels.len(), &channels[part % channels.len()]);
+        let part = task / shares;
+        let share = task % shares;
+        let group = part / channels.len();
+        let channels = &channels[part % channels.len()];
         let units = samples.range(share / pieces.len()).map(|sample| sample * layer.groups + group);
         // SAFETY: each task has a total of its own.
         let total = unsafe { slots.part(task * total_len, total_len) };
@@ -112,7 +117,8 @@ pub(super) fn run<T: Float>(
     exec::try_for_each_with(exec, parts * shares, worker, task)?;
 
     exec::for_each_chunk_mut(exec, out, layer.inputs * stencil.size, |output, weights| {
-        let (group, output) = (output / layer.outputs, output % layer.outputs);
+        let group = output / layer.outputs;
+        let output = output % layer.outputs;
         weights.fill(T::ZERO);
         for (part, weights) in (group * channels.len()..).zip(weights.chunks_mut(stride)) {
             for task in part * shares..(part + 1) * shares {
@@ -181,7 +187,8 @@ impl<'a, T: Float> Worker<'a, T> {
         piece: &Piece,
         total: &mut [T],
     ) {
-        let (layer, mut terms) = (self.layer, 0);
+        let layer = self.layer;
+        let mut terms = 0;
         let phases = layer.stencil.phases();
         for unit in units {
             self.window.restart(channels.len());
@@ -192,7 +199,8 @@ impl<'a, T: Float> Worker<'a, T> {
                     self.gradient.read(plane, row, phases, lines, layer.line_pitch());
                 }
                 for (phase, line) in layer.stencil.lines(row).enumerate() {
-                    let (origin, columns) = (phase * layer.line_pitch(), piece.columns.clone());
+                    let origin = phase * layer.line_pitch();
+                    let columns = piece.columns.clone();
                     if self.correlates {
                         terms += line.offsets.len();
                         self.correlate(line, channels.len(), origin, columns);
@@ -223,7 +231,8 @@ impl<'a, T: Float> Worker<'a, T> {
         origin: usize,
         columns: Range<usize>,
     ) {
-        let (layer, window) = (self.layer, self.window.values());
+        let layer = self.layer;
+        let window = self.window.values();
         let size = layer.stencil.size;
         for strip in blocks(columns, STRIP) {
             for (output, staged) in self.staged.chunks(layer.row_pitch()).enumerate() {
@@ -263,7 +272,8 @@ impl<'a, T: Float> Worker<'a, T> {
         origin: usize,
         columns: Range<usize>,
     ) {
-        let (layer, stencil) = (self.layer, self.layer.stencil);
+        let layer = self.layer;
+        let stencil = self.layer.stencil;
         let width = columns.len().next_multiple_of(WIDEST);
         for taps in blocks(0..line.offsets.len(), STRIP) {
             let offsets = Offsets::new(&line.offsets[taps.clone()]);

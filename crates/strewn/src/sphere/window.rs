@@ -42,7 +42,8 @@ impl<'a, T: Float> Window<'a, T> {
 
     /// Makes sure of the rows that an output row reads, from consecutive planes of `source`.
     pub(super) fn read(&mut self, output_row: usize, source: &dyn Source<T>, first_plane: usize) {
-        let (layout, planes) = (self.stencil.layout, first_plane..first_plane + self.channels);
+        let layout = self.stencil.layout;
+        let planes = first_plane..first_plane + self.channels;
         self.slide(output_row, |row, lines| {
             for (plane, lines) in planes.clone().zip(lines.chunks_mut(layout.channel())) {
                 source.read(plane, row, layout.phases, lines, layout.pitch);
@@ -60,7 +61,8 @@ impl<'a, T: Float> Window<'a, T> {
             }
             fill(row, &mut self.values[layout.origin(row, 0)..]);
             for phase in 0..layout.phases {
-                let (reach, origin) = (reaches[row], layout.origin(row, phase));
+                let reach = reaches[row];
+                let origin = layout.origin(row, phase);
                 let len = period.next_multiple_of(WIDEST) + 2 * reach;
                 for channel in self.values.chunks_mut(layout.channel()).take(self.channels) {
                     continue_around(&mut channel[origin - reach..][..len], reach, period);

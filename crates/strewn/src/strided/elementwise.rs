@@ -22,7 +22,8 @@ use crate::{DType, memory};
 /// # Errors
 /// [`Error::Shape`](crate::Error::Shape) if `source` does not broadcast to the shape of `out`.
 pub fn copy(source: &View<'_>, out: &mut ViewMut<'_>, exec: &dyn Executor) -> Result<()> {
-    let (from, to) = (source.dtype(), out.dtype());
+    let from = source.dtype();
+    let to = out.dtype();
     let is_verbatim = from == to && source.has_swapped_bytes() == out.has_swapped_bytes();
     if !is_verbatim || source.may_overlap(out.operand()) {
         // SAFETY: the kernel is the cast between these types.
@@ -176,14 +177,16 @@ unsafe fn apply(
     exec: &dyn Executor,
 ) -> Result<()> {
     let out = target.operand();
-    let (mut layouts, mut ports) = ([out.layout(); ARITY], [Port::new(out, writes); ARITY]);
+    let mut layouts = [out.layout(); ARITY];
+    let mut ports = [Port::new(out, writes); ARITY];
     for (at, &(input, reads)) in inputs.iter().enumerate() {
         input.expect_broadcasts_to(out.shape())?;
         (layouts[at + 1], ports[at + 1]) = (input.layout(), Port::new(input, reads));
         if input.may_overlap(out) {
             if !coincides(input, out) {
                 let snapshot = Snapshot::new(input, false, exec)?;
-                let (view, mut inputs) = (snapshot.view(), inputs.to_vec());
+                let view = snapshot.view();
+                let mut inputs = inputs.to_vec();
                 inputs[at].0 = &view;
                 // SAFETY: the caller's promise.
                 return unsafe { apply(kernel, &inputs, target, writes, exec) };

@@ -67,7 +67,8 @@ impl Layout {
     /// fit `isize`.
     pub fn for_result(dtype: DType, inputs: &[&Self]) -> Result<Self> {
         let shape = common_shape(inputs)?;
-        let (ndim, mut order) = (shape.len(), PerAxis::new());
+        let ndim = shape.len();
+        let mut order = PerAxis::new();
         for axis in (0..ndim).rev() {
             order.push(axis);
             sink_last(&mut order, |&a, &b| {
@@ -208,7 +209,8 @@ impl Layout {
         let mut axes: PerAxis<_> = self.axes().filter(|&(len, _)| len > 1).collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride.unsigned_abs());
         // An axis that steps over all the faster ones cannot make elements meet.
-        let (mut span, mut tangled) = (size, 0);
+        let mut span = size;
+        let mut tangled = 0;
         for (axis, &(len, stride)) in axes.iter().enumerate() {
             tangled = if stride.unsigned_abs() < span { axis + 1 } else { tangled };
             span += (len - 1) * stride.unsigned_abs();
@@ -280,7 +282,8 @@ impl Layout {
             "the range {range:?} is outside axis {axis} of shape {:?}",
             self.shape()
         );
-        let (mut layout, stride) = (self.clone(), self.strides[axis]);
+        let mut layout = self.clone();
+        let stride = self.strides[axis];
         layout.shape[axis] = range.len().div_ceil(step.unsigned_abs());
         if layout.shape[axis] > 1 {
             layout.strides[axis] = stride * step;
@@ -326,7 +329,8 @@ impl Layout {
 
 impl fmt::Debug for Layout {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (dtype, order) = (self.dtype, if self.swapped { "byte-swapped " } else { "" });
+        let dtype = self.dtype;
+        let order = if self.swapped { "byte-swapped " } else { "" };
         write!(formatter, "{order}{dtype} {:?} with strides {:?}", self.shape(), self.strides())
     }
 }

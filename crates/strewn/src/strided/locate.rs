@@ -82,7 +82,8 @@ fn locate_band<T: Element, const MAX: bool>(
 ) {
     assert!(band.iter().all(|row| row.len() == bests.len()));
     for (at, cell) in bests.iter_mut().zip(winners).enumerate() {
-        let (mut best, mut winner) = (*cell.0, *cell.1);
+        let mut best = *cell.0;
+        let mut winner = *cell.1;
         for (row, place) in band.iter().zip(places) {
             // SAFETY: by the assertion, as in `fold_band`.
             let next = unsafe { *row.get_unchecked(at) };
@@ -135,7 +136,9 @@ unsafe fn merge_located<T: Element, const MAX: bool>(
     // SAFETY: the promise of a `Reducer`.
     let ((bests, positions), (rivals, places)) = unsafe { (into.both(len), from.both(len)) };
     for at in 0..len {
-        let (best, rival, place) = (bests[at], rivals[at], places[at] + shift);
+        let best = bests[at];
+        let rival = rivals[at];
+        let place = places[at] + shift;
         let ties = !beats::<T, MAX>(best, rival);
         let wins = beats::<T, MAX>(rival, best) | (ties & (place < positions[at]));
         (bests[at], positions[at]) = if wins { (rival, place) } else { (best, positions[at]) };

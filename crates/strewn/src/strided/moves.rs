@@ -246,7 +246,8 @@ unsafe fn backwards<T: Pod>(from: *const u8, to: *mut u8, [row, outer, _]: [Copy
         #[inline(always)]
         move || {
             for (from, to) in outer.pairs(from, to) {
-                let (from, to) = (from.cast::<T>(), to.cast::<T>());
+                let from = from.cast::<T>();
+                let to = to.cast::<T>();
                 for at in 0..row.len {
                     // SAFETY: these are one element on each side.
                     unsafe { to.add(at).write_unaligned(from.sub(at).read_unaligned()) };

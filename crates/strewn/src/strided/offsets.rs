@@ -22,7 +22,8 @@ pub(super) fn add_indexed(
     axis: usize,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (len, stride) = (array.shape()[axis] as i64, array.strides()[axis] as i64);
+    let len = array.shape()[axis] as i64;
+    let stride = array.strides()[axis] as i64;
     // An unsigned index that reads as negative is too large, and must not count from the end.
     let from_end = if indices.dtype().is_signed() { len } else { 0 };
     let wrap = move |index: i64| index + (from_end & index >> 63);

@@ -186,7 +186,8 @@ impl Plan {
         };
         let reduced = if reduced == 0 { 0 } else { append(1) };
         append(0);
-        let (starts, layouts) = ([0; MAX_OPERANDS], Vec::new());
+        let starts = [0; MAX_OPERANDS];
+        let layouts = Vec::new();
         Self { axes, reduced, starts, accumulates: false, is_final: true, layouts, outputs: 0 }
     }
 

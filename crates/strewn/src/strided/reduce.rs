@@ -89,7 +89,8 @@ impl Reduction {
             Self::All if out.dtype() == Bool => DType::U8,
             _ => reducer.holds,
         };
-        let (input, output) = (Port::new(input, reducer.reads), Port::new(out, gives));
+        let input = Port::new(input, reducer.reads);
+        let output = Port::new(out, gives);
         Job { input, output, reducer, divisor: (self == Self::Mean).then_some(count as f64) }
     }
 }
@@ -110,7 +111,8 @@ pub fn reduce(
     out: &mut ViewMut<'_>,
     exec: &dyn Executor,
 ) -> Result<()> {
-    let (shape, reduced) = (input.shape(), input.axis_set(axes)?);
+    let shape = input.shape();
+    let reduced = input.axis_set(axes)?;
     let output = out.with_reduced_axes(shape, reduced)?;
     let count = axes.iter().map(|&axis| shape[axis]).product();
     ensure!(
@@ -132,7 +134,8 @@ pub fn reduce(
 
 /// A layout whose offsets count through the `reduced` axes in row-major order.
 fn positions(shape: &[usize], reduced: u64) -> Result<Layout> {
-    let (mut strides, mut count) = (PerAxis::from_elem(0, shape.len()), 1);
+    let mut strides = PerAxis::from_elem(0, shape.len());
+    let mut count = 1;
     for axis in (0..shape.len()).rev().filter(|axis| reduced >> axis & 1 == 1) {
         strides[axis] = count;
         count *= shape[axis] as isize;
@@ -171,9 +174,11 @@ unsafe fn share(plan: Plan, job: &Job, exec: &dyn Executor) {
         let is_divisible = piece.workloads() > grain && !job.reducer.is_ordered;
         (0..piece.reduced).rfind(|&axis| is_divisible && piece.axes[axis].len > 1)
     };
-    let (mut groups, mut parts) = (Vec::new(), Vec::new());
+    let mut groups = Vec::new();
+    let mut parts = Vec::new();
     for group in plan.split_while(between_outputs) {
-        let (tiling, first) = (Tiling::new(&group, job), parts.len());
+        let tiling = Tiling::new(&group, job);
+        let first = parts.len();
         let pending = |part| (groups.len(), part, Mutex::new(Vec::new()));
         parts.extend(group.split_while(within_outputs).map(pending));
         groups.push((tiling, first..parts.len()));

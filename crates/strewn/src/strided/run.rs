@@ -180,7 +180,8 @@ impl Plan {
                 stage.tile_copy(tile.dims(operand).skip(skipped), tile.ahead(operand))
             };
             for (operand, stage) in stages.iter_mut().enumerate() {
-                let (offset, tile_copy) = (tile.offsets[operand], tile_copy(stage, operand));
+                let offset = tile.offsets[operand];
+                let tile_copy = tile_copy(stage, operand);
                 operands[operand] = if operand < outputs && !reads_outputs {
                     stage.target(offset, &tile_copy)
                 } else {

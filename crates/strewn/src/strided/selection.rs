@@ -54,7 +54,9 @@ impl Selection {
     /// broadcast, if a mask differs in shape from its axes, or if there are too many selectors.
     /// [`Error::Overflow`] or [`Error::OutOfMemory`] if the selection is too large.
     pub fn new(array: &Layout, selectors: &[Selector<'_>], exec: &dyn Executor) -> Result<Self> {
-        let (mut indices, mut masks, mut whole) = (Vec::new(), Vec::new(), Vec::new());
+        let mut indices = Vec::new();
+        let mut masks = Vec::new();
+        let mut whole = Vec::new();
         let mut places = Vec::new();
         let spans = axes_of(array, selectors)?;
         for (place, (selector, axes)) in selectors.iter().zip(&spans).enumerate() {
@@ -75,7 +77,8 @@ impl Selection {
         let (offsets, picked) = combine(array, &indices, masks, exec)?;
         let axis = |&axis: &usize| (array.shape()[axis], array.strides()[axis]);
         let still = |(len, _)| (len, 0);
-        let (outer, inner) = (whole[..before].iter().map(axis), whole[before..].iter().map(axis));
+        let outer = whole[..before].iter().map(axis);
+        let inner = whole[before..].iter().map(axis);
         let restrided = outer.clone().chain(picked.axes().map(still)).chain(inner.clone());
         let restrided = array.with_axes(restrided)?;
         let offset_layout = picked.with_axes(picked.axes().chain(inner.map(|_| (1, 0))))?;
@@ -94,7 +97,8 @@ impl Selection {
     /// [`Error::DType`] if they differ in type or byte order.
     pub fn get(&self, array: &View<'_>, out: &mut ViewMut<'_>, exec: &dyn Executor) -> Result<()> {
         self.expect_operands(array, out)?;
-        let (found, shape) = (out.shape(), self.shape());
+        let found = out.shape();
+        let shape = self.shape();
         ensure!(
             found == shape,
             Shape,
@@ -134,8 +138,8 @@ impl Selection {
         if values.has_swapped_bytes() != swapped || values.may_overlap(array.operand()) {
             return self.set(array, &Snapshot::new(values, swapped, exec)?.view(), exec);
         }
-        let (plan, transfer) =
-            (self.plan(values), Transfer::new(&self.offsets, array.operand(), values));
+        let plan = self.plan(values);
+        let transfer = Transfer::new(&self.offsets, array.operand(), values);
         let grain = plan.grain();
         if plan.workloads() <= grain || self.offsets.is_sorted_by(|a, b| a < b) {
             // SAFETY: as in `get`. There is one piece, or no offset is repeated.
@@ -150,7 +154,8 @@ impl Selection {
         let pieces: Vec<_> = plan.split_while(cut).collect();
         let shares = self.shares(transfer.unit(&pieces[0]).0, exec.threads() / pieces.len());
         for_each_piece(exec, pieces.len() * shares.len(), &|task| {
-            let (piece, share) = (&pieces[task / shares.len()], &shares[task % shares.len()]);
+            let piece = &pieces[task / shares.len()];
+            let share = &shares[task % shares.len()];
             // SAFETY: as in `get`. Pieces differ along a whole axis, and shares in their offsets.
             unsafe { transfer.run::<true>(piece, share.clone()) };
         });
@@ -194,7 +199,8 @@ fn axes_of(array: &Layout, selectors: &[Selector<'_>]) -> Result<Vec<Range<usize
         Selector::Mask(mask) => Some(mask.ndim()),
         Selector::Ellipsis => None,
     };
-    let (taken, shape) = (selectors.iter().filter_map(width).sum::<usize>(), array.shape());
+    let taken = selectors.iter().filter_map(width).sum::<usize>();
+    let shape = array.shape();
     ensure!(taken <= shape.len(), Selection, "{taken} indices are too many for shape {shape:?}");
     let ellipses = selectors.iter().filter(|selector| width(selector).is_none()).count();
     ensure!(ellipses <= 1, Selection, "an index can have one ellipsis, not {ellipses}");

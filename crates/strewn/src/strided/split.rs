@@ -96,7 +96,8 @@ impl Plan {
         self,
         choose: F,
     ) -> impl Iterator<Item = Self> + use<F> {
-        let (mut next, mut later) = (Some(self), Vec::new());
+        let mut next = Some(self);
+        let mut later = Vec::new();
         std::iter::from_fn(move || {
             let mut piece = next.take().or_else(|| later.pop())?;
             while let Some(axis) = choose(&piece) {

@@ -25,7 +25,9 @@ unsafe impl Sync for Port {}
 impl Port {
     /// For a kernel that reads or writes `used`.
     pub(super) fn new(view: &View<'_>, used: DType) -> Self {
-        let (start, stored, swapped) = (view.start(), view.dtype(), view.has_swapped_bytes());
+        let start = view.start();
+        let stored = view.dtype();
+        let swapped = view.has_swapped_bytes();
         let bits = view.strides().iter().fold(start.addr(), |bits, &stride| bits | stride as usize);
         Self {
             start,
@@ -120,7 +122,8 @@ impl Stage {
 
     /// Where a kernel finds the tile's elements.
     pub(super) unsafe fn load(&mut self, offset: isize, tile_copy: &TileCopy) -> *mut u8 {
-        let (len, in_place) = (tile_copy.len(), self.in_place(offset, tile_copy));
+        let len = tile_copy.len();
+        let in_place = self.in_place(offset, tile_copy);
         match (in_place, self.held) {
             (Some(values), _) if self.casts.is_none() => return values,
             (_, Some((held, values))) if held == offset && len == self.capacity => return values,
@@ -161,7 +164,8 @@ impl Stage {
         tile_copy: &TileCopy,
         mut values: *mut u8,
     ) {
-        let (len, in_place) = (tile_copy.len(), self.in_place(offset, tile_copy));
+        let len = tile_copy.len();
+        let in_place = self.in_place(offset, tile_copy);
         self.held = None;
         // SAFETY: as in `load`, and `values` is either the tile itself or apart from it.
         unsafe {

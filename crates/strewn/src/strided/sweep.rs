@@ -45,10 +45,14 @@ pub(super) struct Tiling {
 
 impl Tiling {
     pub(super) fn new(plan: &Plan, job: &Job) -> Self {
-        let (axes, room) = (&plan.axes, TILE_BYTES / job.input.widest_size());
+        let axes = &plan.axes;
+        let room = TILE_BYTES / job.input.widest_size();
         let stride = |axis: usize| axes[axis].strides[INPUT].unsigned_abs();
-        let (mut reduced, mut kept) = (0..plan.reduced, plan.reduced..axes.len());
-        let (mut steps, mut outputs, mut depth) = (PerAxis::from_elem(1, axes.len()), 1, 1);
+        let mut reduced = 0..plan.reduced;
+        let mut kept = plan.reduced..axes.len();
+        let mut steps = PerAxis::from_elem(1, axes.len());
+        let mut outputs = 1;
+        let mut depth = 1;
         let mut is_across = plan.output_elements() == 1;
         // The tile grows in the input's memory order. Each kind of axis stops at the first that
         // does not fit whole, so the positions in a tile are consecutive.
@@ -64,7 +68,8 @@ impl Tiling {
                     (&mut kept, &mut outputs, free)
                 }
             };
-            let (axis, len) = (next.start, axes[next.start].len);
+            let axis = next.start;
+            let len = axes[next.start].len;
             steps[axis] = step_within(len, free);
             *count *= steps[axis];
             next.start = if steps[axis] < len { next.end } else { axis + 1 };
@@ -88,7 +93,8 @@ pub(super) struct Results {
 
 impl Results {
     pub(super) fn new(job: &Job, tiling: &Tiling) -> Self {
-        let (len, size) = (tiling.outputs * tiling.lanes, job.reducer.holds.size());
+        let len = tiling.outputs * tiling.lanes;
+        let size = job.reducer.holds.size();
         let places = || [size_of::<i64>(), size_of::<u32>()].map(|size| Buffer::new(len * size));
         Self { values: Buffer::new(len * size), places: job.reducer.locates.then(places), size }
     }
@@ -125,7 +131,8 @@ impl<'a> Sweep<'a> {
 
     /// Visits each tile of output elements.
     pub(super) fn for_each_tile(mut self, visit: &mut dyn FnMut(&mut Self, &Tile)) {
-        let (plan, steps) = (self.plan, &self.tiling.steps);
+        let plan = self.plan;
+        let steps = &self.tiling.steps;
         let kept = plan.reduced..plan.axes.len();
         walk(&plan.axes[kept.clone()], &steps[kept], plan.starts, &mut |tile| {
             visit(&mut self, tile)
@@ -134,8 +141,12 @@ impl<'a> Sweep<'a> {
 
     /// Reduces all of the plan's workloads for these output elements.
     pub(super) unsafe fn accumulate(&mut self, kept: &Tile, results: &mut Results) {
-        let (Self { plan, tiling, .. }, reducer) = (&*self, self.job.reducer);
-        let (plan, tiling, outputs, cells) = (*plan, *tiling, kept.len(), results.cells(0));
+        let Self { plan, tiling, .. } = &*self;
+        let reducer = self.job.reducer;
+        let plan = *plan;
+        let tiling = *tiling;
+        let outputs = kept.len();
+        let cells = results.cells(0);
         // SAFETY: the caller's promise. The tiling sized the results and the stage for its tiles.
         unsafe {
             (reducer.reset)(cells, outputs * tiling.lanes);
@@ -156,7 +167,9 @@ impl<'a> Sweep<'a> {
     /// The input's tile, where it lies if that is possible.
     unsafe fn matrix(&mut self, kept: &Tile, reduced: &Tile) -> Matrix {
         let (columns, rows) = if self.tiling.is_across { (reduced, kept) } else { (kept, reduced) };
-        let (port, width, offset) = (&self.job.input, columns.len(), reduced.offsets[INPUT]);
+        let port = &self.job.input;
+        let width = columns.len();
+        let offset = reduced.offsets[INPUT];
         let ahead =
             Some(reduced.ahead(INPUT)).filter(|&ahead| ahead != 0).unwrap_or(kept.ahead(INPUT));
         let mut tile_copy =
@@ -167,7 +180,8 @@ impl<'a> Sweep<'a> {
         if is_mirrored {
             tile_copy = tile_copy.without_lookahead();
         }
-        let (source, may_have_gaps) = (port.start.wrapping_offset(offset), self.tiling.lanes == 1);
+        let source = port.start.wrapping_offset(offset);
+        let may_have_gaps = self.tiling.lanes == 1;
         let (start, stride) = match *tile_copy.axes() {
             [row, next]
                 if (row.len, row.from) == (width, row.to) && port.is_direct() && may_have_gaps =>
@@ -210,8 +224,10 @@ impl<'a> Sweep<'a> {
 
 /// A packed matrix with each `lanes` rows read as one, and then the rows left over as one more.
 fn side_by_side(matrix: Matrix, lanes: usize) -> impl Iterator<Item = Matrix> {
-    let (rows, rest) = (matrix.rows >> lanes.ilog2(), matrix.rows & (lanes - 1));
-    let (width, stride) = (matrix.width * lanes, matrix.stride * lanes as isize);
+    let rows = matrix.rows >> lanes.ilog2();
+    let rest = matrix.rows & (lanes - 1);
+    let width = matrix.width * lanes;
+    let stride = matrix.stride * lanes as isize;
     let whole = Matrix { rows, width, stride, step: lanes as i64, ..matrix };
     let left_over = Matrix {
         start: matrix.start.wrapping_offset(rows as isize * stride),

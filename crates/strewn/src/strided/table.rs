@@ -172,7 +172,8 @@ impl Unary {
     }
 
     pub(super) fn inner_loop(self, dtype: DType) -> Loop {
-        let (float, is_integer) = (working(floating(dtype)), !dtype.is_float());
+        let float = working(floating(dtype));
+        let is_integer = !dtype.is_float();
         match self {
             Self::Negative if is_integer => {
                 Loop::closed(dtype, on_words!(dtype, |a| a.wrapping_neg()))
@@ -235,7 +236,8 @@ impl Binary {
     pub(super) fn inner_loop(self, dtype: DType) -> Loop {
         // Booleans are compared as the numbers 0 and 1.
         let number = if dtype == Bool { DType::U8 } else { working(dtype) };
-        let (closed, test) = (|it| Loop::closed(number, it), |it| Loop::test(number, it));
+        let closed = |it| Loop::closed(number, it);
+        let test = |it| Loop::test(number, it);
         let is_integer = !dtype.is_float();
         match self {
             Self::Add | Self::Maximum if dtype == Bool => Self::LogicalOr.inner_loop(Bool),

@@ -54,7 +54,8 @@ pub(super) fn walk(axes: &[Axis], steps: &[usize], starts: Offsets, visit: &mut 
     'tiles: loop {
         visit(&tile);
         for (at, axis) in axes.iter().enumerate() {
-            let (from, next) = (tile.corner[at], tile.corner[at] + tile.extents[at]);
+            let from = tile.corner[at];
+            let next = tile.corner[at] + tile.extents[at];
             let to = if next < axis.len { next } else { 0 };
             (tile.corner[at], tile.extents[at]) = (to, steps[at].min(axis.len - to));
             for (offset, stride) in tile.offsets.iter_mut().zip(&axis.strides) {

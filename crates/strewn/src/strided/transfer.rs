@@ -51,8 +51,10 @@ impl<'a> Transfer<'a> {
         let [inner, outer] = [0, 1].map(|at| *plan.axes.get(covered + at).unwrap_or(&Axis::SINGLE));
         with_copier!(bytes, copy => plan.for_each_block(covered + 2, &mut |&at| {
             // Copies, which no write below can change, and which so stay in registers.
-            let (offsets, array, packed) = (self.offsets, self.array.start, self.packed.start);
-            let (inner, outer, bytes, share) = (inner, outer, bytes, share.clone());
+            let offsets = self.offsets;
+            let array = self.array.start;
+            let packed = self.packed.start;
+            let share = share.clone();
             let [to_next_offset, to_next_packed, to_next_element, ..] = inner.strides;
             let is_scattered = to_next_offset != 0 && inner.len > AHEAD as usize;
             for row in 0..outer.len as isize {

@@ -67,7 +67,8 @@ impl Lookahead {
 
 /// Transposes squares in registers. The last along each axis overlaps the one before it.
 unsafe fn squares<T: Word>(from: *const u8, to: *mut u8, [row, column, ahead]: [CopyAxis; 3]) {
-    let (side, size) = (T::SIDE, size_of::<T>());
+    let side = T::SIDE;
+    let size = size_of::<T>();
     let mut source = Lookahead::new(from, ahead.from, row.len, column.len * size, row.from);
     let mut target = Lookahead::new(to, ahead.to, column.len, row.len * size, column.to);
     // Four squares in turn fill whole cache lines of the target.

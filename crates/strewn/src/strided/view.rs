@@ -93,7 +93,8 @@ impl<'a> View<'a> {
     }
 
     fn filling<T: Scalar>(data: *mut [T], shape: &[usize]) -> Result<Self> {
-        let (layout, len) = (Layout::contiguous(T::TYPE, shape)?, data.len());
+        let layout = Layout::contiguous(T::TYPE, shape)?;
+        let len = data.len();
         ensure!(layout.len() == len, Shape, "{len} values do not have shape {shape:?}");
         Ok(Self { start: data.cast(), layout, borrow: PhantomData })
     }
@@ -111,7 +112,8 @@ impl<'a> View<'a> {
     }
 
     fn inside(bytes: *mut [u8], first: usize, layout: Layout) -> Result<Self> {
-        let (span, len) = (layout.span(), bytes.len());
+        let span = layout.span();
+        let len = bytes.len();
         ensure!(
             span.start.unsigned_abs() <= first && first.saturating_add(span.end as usize) <= len,
             Shape,

@@ -236,7 +236,8 @@ impl Codec {
     /// There are several if the last points take less than a byte.
     pub(super) fn counts_that_fill(&self, source: &Source, chunk: &Chunk) -> Result<Range<usize>> {
         let bytes = source.read(chunk.bytes.clone())?;
-        let (mut decoder, mut record) = (self.decoder(&bytes)?, vec![0; self.record_len]);
+        let mut decoder = self.decoder(&bytes)?;
+        let mut record = vec![0; self.record_len];
         let mut counts = None;
         for count in 1..=chunk.count {
             if guarded(|| decoder.decompress_next(&mut record).ok()).is_none() {

@@ -42,7 +42,8 @@ pub(super) fn decompress(mut coded: &[u8], out: &mut [u8]) -> Option<()> {
 /// A stream has no header, so the streams of consecutive pieces can be joined.
 pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
     const TABLE_BITS: u32 = 14;
-    let (mut coded, mut latest) = (Vec::with_capacity(bytes.len()), vec![0usize; 1 << TABLE_BITS]);
+    let mut coded = Vec::with_capacity(bytes.len());
+    let mut latest = vec![0usize; 1 << TABLE_BITS];
     let mut at = 0;
     let mut done = 0;
     while let Some(&[first, second, third]) = bytes[at..].first_chunk::<MIN_COPY>() {

@@ -88,7 +88,8 @@ impl Body<'_> {
 
     /// Takes the length of a list.
     pub(super) fn length(&mut self, element: &Element, dtype: DType) -> Result<usize> {
-        let (mut bytes, mut length) = ([0; 8], [0.0]);
+        let mut bytes = [0; 8];
+        let mut length = [0.0];
         self.take(element, dtype, &mut bytes[..dtype.size()])?;
         numbers::load(&bytes, Lane::packed(dtype), &mut length);
         if length[0] >= 0.0 { Ok(length[0] as usize) } else { Err(cut_short(element)) }

@@ -54,8 +54,8 @@ impl Sample {
         let sorts: Vec<_> = self.0.iter().map(|&(index, value)| (index, sort(value))).collect();
         // The bits that it takes to name each value's sort, learning each column's odds on the way.
         let bits = |width: usize| -> f32 {
-            let (mut seen, mut totals) =
-                (vec![0.5f32; width * known.len()], vec![0.5 * known.len() as f32; width]);
+            let mut seen = vec![0.5f32; width * known.len()];
+            let mut totals = vec![0.5 * known.len() as f32; width];
             let cost = |&(index, sort): &(usize, usize)| {
                 let seen = &mut seen[sort * width + index % width];
                 let total = &mut totals[index % width];

@@ -63,8 +63,10 @@ impl RowQuantizer {
         rows: &[S],
     ) -> &[u32] {
         let Self { width, ref factors, ref mut scaled, ref mut operands } = *self;
-        let (count, half) = (rows.len() / width, width / 2);
-        let (scaled, operands) = (&mut scaled[..], &mut operands[..]);
+        let count = rows.len() / width;
+        let half = width / 2;
+        let scaled = &mut scaled[..];
+        let operands = &mut operands[..];
         for ((to, value), factor) in scaled.iter_mut().zip(rows).zip(factors.iter()) {
             *to = value.widen() * factor;
         }
@@ -82,7 +84,8 @@ impl RowQuantizer {
             }
             *squares = lanes.total(sums);
         }
-        let (mut gains, mut scales) = ([0.0; TOGETHER], [0.0; TOGETHER]);
+        let mut gains = [0.0; TOGETHER];
+        let mut scales = [0.0; TOGETHER];
         for at in 0..TOGETHER {
             gains[at] = NORM / squares[at].sqrt();
             scales[at] = gains[at].recip();
@@ -157,10 +160,13 @@ impl Strip {
         out: &mut [u32],
         pitch: usize,
     ) -> Option<()> {
-        let (steps, zero) = (rows.div_ceil(2), lanes.splat(0.0));
+        let steps = rows.div_ceil(2);
+        let zero = lanes.splat(0.0);
         self.steps = steps;
         let values = &mut self.values[..2 * steps * L::LANES];
-        let (mut low_squares, mut high_squares, mut any_bits) = (zero, zero, zero);
+        let mut low_squares = zero;
+        let mut high_squares = zero;
+        let mut any_bits = zero;
         for (step, both) in values.chunks_exact_mut(2 * L::LANES).enumerate() {
             let low = row(step);
             let high = if steps + step < rows { row(steps + step) } else { zero };
@@ -191,7 +197,8 @@ impl Strip {
     /// strips are independent. Rounding errors grow as the inverse of its square root.
     #[inline(always)]
     pub(crate) fn overlap<L: Lanes<f32>>(&self, lanes: L, other: &Self) -> f32 {
-        let (rows, mut sums) = (2 * self.steps, [lanes.splat(0.0); 2]);
+        let rows = 2 * self.steps;
+        let mut sums = [lanes.splat(0.0); 2];
         let gains = lanes.get(&self.gains, 0);
         let other_gains = lanes.get(&other.gains, 0);
         let ours = self.values[..rows * L::LANES].chunks_exact(2 * L::LANES);

@@ -25,7 +25,8 @@ unsafe impl DotProduct for Plain {
         // Each half of a sum holds two bytes, so that all of this vectorises in 16 bits.
         let [inputs, weights] = [inputs, weights].map(bytemuck::cast::<_, [i16; 2 * STEP]>);
         let pairs: [i16; 2 * STEP] = std::array::from_fn(|at| {
-            let (a, b) = (inputs[at], weights[at]);
+            let a = inputs[at];
+            let b = weights[at];
             ((a & 0xff) * (b << 8 >> 8)).wrapping_add((a >> 8) * (b >> 8))
         });
         std::array::from_fn(|lane| {
