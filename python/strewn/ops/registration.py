@@ -35,7 +35,7 @@ class Definition:
     fake: ClassVar[Callable[..., Any]]
     """Gives outputs of the right shape and type."""
     keep: ClassVar[Callable[..., Tensors]]
-    """Given the context, the outputs and then the inputs, returns the tensors to save."""
+    """As torch's `setup_context`, but it returns the tensors to save."""
     backward: ClassVar[Callable[..., Tensors]]
     """Given the context and the first output's gradient, returns one for each input.
 
@@ -131,7 +131,7 @@ def _add_derivatives(
 
     def setup_context(ctx: Any, inputs: tuple, output: Any) -> Tensors:
         ctx.input_count = len(inputs)
-        saved = definition.keep(ctx, output, *inputs)
+        saved = definition.keep(ctx, inputs, output)
         ctx.save_for_backward(*saved)
         return saved
 

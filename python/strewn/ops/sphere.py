@@ -88,10 +88,11 @@ class _Convolve(Definition):
         return operator(fields.flatten(0, 1), *rest).unflatten(0, fields.shape[:2]), 0
 
     @staticmethod
-    def keep(ctx: Any, output: Tensor, fields: Tensor, weight: Tensor, *rest: Any) -> Tensors:
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        fields, weight, _, _, _, *plan = inputs
         ctx.shapes = fields.shape[2:], output.shape[2:]
         ctx.groups = fields.shape[1] // weight.shape[1]
-        return fields if weight.requires_grad or is_transformed() else None, weight, *rest[3:]
+        return fields if weight.requires_grad or is_transformed() else None, weight, *plan
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensors:
@@ -143,10 +144,8 @@ class _WeightGradient(Definition):
         return fields.new_empty(shape, dtype=wide_type(fields.dtype))
 
     @staticmethod
-    def keep(
-        ctx: Any, output: Tensor, fields: Tensor, gradient: Tensor, groups: int, *plan: Tensor
-    ) -> Tensors:
-        ctx.groups = groups
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        fields, gradient, ctx.groups, *plan = inputs
         return fields, gradient, *plan
 
     @staticmethod

@@ -153,15 +153,8 @@ class _Reduce(Definition):
         return reduce_now(*inputs[:6], _copy(inputs[6]), False)[0]  # type: ignore[call-arg]
 
     @staticmethod
-    def fake(
-        src: Tensor,
-        index: Tensor,
-        dim: int,
-        size: int | None,
-        form: str,
-        reduction: str,
-        initial: Tensor | None,
-    ) -> Tensor:
+    def fake(*inputs: Any) -> Tensor:
+        src, index, dim, size, form, _, initial = inputs
         if initial is not None:
             size = initial.shape[dim]
         elif form == "csr":
@@ -169,17 +162,8 @@ class _Reduce(Definition):
         return fake_output(src, dim, size)
 
     @staticmethod
-    def keep(
-        ctx: Any,
-        output: Any,
-        src: Tensor,
-        index: Tensor,
-        dim: int,
-        size: int | None,
-        form: str,
-        reduction: str,
-        initial: Tensor | None,
-    ) -> Tensors:
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        src, index, dim, _, form, reduction, initial = inputs
         ctx.division, ctx.reduction = (dim, output.shape[dim], form, src.shape[dim]), reduction
         ctx.overwrites = form == "csr" and src.numel() > 0
         return (index, src, initial) if reduction == "mul" else (index,)
@@ -240,17 +224,8 @@ class _Extreme(Definition):
         return values, torch.empty_like(values, dtype=torch.int64)
 
     @staticmethod
-    def keep(
-        ctx: Any,
-        output: Any,
-        src: Tensor,
-        index: Tensor,
-        dim: int,
-        size: int | None,
-        form: str,
-        reduction: str,
-        initial: Tensor | None,
-    ) -> Tensors:
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        src, _, dim, _, form, _, initial = inputs
         ctx.mark_non_differentiable(output[1])
         ctx.dim, ctx.length = dim, src.shape[dim]
         ctx.competes = initial is not None and (form != "csr" or src.numel() == 0)
@@ -286,10 +261,8 @@ class _Place(Definition):
         return fake_output(values, dim, size)
 
     @staticmethod
-    def keep(
-        ctx: Any, output: Any, values: Tensor, arguments: Tensor, dim: int, size: int
-    ) -> Tensors:
-        ctx.dim, ctx.size = dim, size
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        _, arguments, ctx.dim, ctx.size = inputs
         return (arguments,)
 
     @staticmethod
@@ -322,16 +295,8 @@ class _Gather(Definition):
         return fake_output(src, dim, size)
 
     @staticmethod
-    def keep(
-        ctx: Any,
-        output: Any,
-        src: Tensor,
-        index: Tensor,
-        dim: int,
-        size: int | None,
-        form: str,
-        initial: Tensor | None,
-    ) -> Tensors:
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        src, index, dim, _, form, _ = inputs
         ctx.division = dim, src.shape[dim], form, output.shape[dim]
         return (index,)
 

@@ -58,27 +58,13 @@ class _EdgeSum(Definition):
         return select("segments", src.device).gather_reduce(src, weights, segments, reduction)[0]
 
     @staticmethod
-    def fake(
-        src: Tensor,
-        sources: Tensor,
-        targets: Tensor,
-        weights: Tensor | None,
-        size: int | None,
-        mean: bool,
-    ) -> Tensor:
+    def fake(*inputs: Any) -> Tensor:
+        src, _, _, _, size, _ = inputs
         return axis.fake_output(src, 0, size)
 
     @staticmethod
-    def keep(
-        ctx: Any,
-        output: Any,
-        src: Tensor,
-        sources: Tensor,
-        targets: Tensor,
-        weights: Tensor | None,
-        size: int | None,
-        mean: bool,
-    ) -> Tensors:
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        src, sources, targets, weights, _, mean = inputs
         ctx.rows, ctx.size, ctx.mean = src.shape[0], output.shape[0], mean
         return None if weights is None else src, sources, targets, weights
 
@@ -117,16 +103,8 @@ class _EdgeProducts(Definition):
         return left.new_empty(sources.shape[0], runs)
 
     @staticmethod
-    def keep(
-        ctx: Any,
-        output: Any,
-        left: Tensor,
-        sources: Tensor,
-        right: Tensor,
-        targets: Tensor,
-        runs: int,
-    ) -> Tensors:
-        ctx.runs = runs
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        left, sources, right, targets, ctx.runs = inputs
         return left, sources, right, targets
 
     @staticmethod

@@ -73,16 +73,8 @@ class _Statistic(Definition):
         return axis.fake_output(src, dim, size if name in _OF_EACH_GROUP else src.shape[dim])
 
     @staticmethod
-    def keep(
-        ctx: Any,
-        output: Any,
-        src: Tensor,
-        index: Tensor,
-        dim: int,
-        size: int | None,
-        name: str,
-        eps: float,
-    ) -> Tensors:
+    def keep(ctx: Any, inputs: tuple, output: Any) -> Tensors:
+        src, index, dim, size, name, eps = inputs
         ctx.statistic, ctx.eps = name, eps
         if name in _OF_EACH_GROUP:
             ctx.along = dim, output.shape[dim]
