@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from strewn.onnx._places import is_torch
-from strewn.operators import edges
 from strewn.operators._define import require
 from strewn.operators._points import integers
 from strewn.operators._sparse import frozen_batch_norm
+from strewn.points import edges
 
 _LEGACY = {"FloatTensor": torch.float32, "IntTensor": torch.int32, "LongTensor": torch.int64}
 _PLAIN_LEN = len
@@ -115,5 +115,5 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 def replacement(function: Any) -> Any:
     """What is traced for one of torch's functions or operators: mostly itself."""
     if isinstance(function, torch._ops.OpOverloadPacket | torch._ops.OpOverload):
-        return edges.EQUIVALENTS.get(str(function).removesuffix(".default"), function)
+        return edges.REGISTERED.get(str(function).removesuffix(".default"), function)
     return _FUNCTIONS.get(function, function)

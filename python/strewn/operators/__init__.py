@@ -6,4 +6,4 @@ which calls `torch.ops.strewn`. Import this package before `torch.export.load`.
 
 import strewn.ops.scatter.messages
 import strewn.ops.scatter.statistics  # noqa: F401
-from strewn.operators import _fronts, _points, _sparse  # noqa: F401
+from strewn.operators import _edges, _fronts, _points, _sparse  # noqa: F401

@@ -1,6 +1,8 @@
-"""The point operators as lists of edges, which is how torch_cluster and pyg_lib register them."""
+"""The point operators as lists of edges, which is how torch_cluster and pyg_lib register them.
 
-import math
+An ONNX export follows these functions too, since ONNX has only strewn's own operators.
+"""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -8,22 +10,40 @@ import numpy as np
 
 from strewn import points
 from strewn._clouds import Bounds, whole_numbers
+from strewn._eager import exportable
 from strewn._torch import torch
 from strewn.ops.registration import TAGS
 
 Tensor = torch.Tensor
 
+REGISTERED: dict[str, Callable[..., Tensor]] = {}
+"""The function behind each name under `torch.ops`."""
+
 
 def _matrix(rows: Tensor) -> Tensor:
-    return rows if rows.dim() == 2 else rows.reshape(len(rows), math.prod(rows.shape[1:]))
+    return rows if rows.dim() == 2 else rows.unsqueeze(-1).flatten(1)
 
 
 def _operands(x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None) -> tuple[Any, ...]:
-    """Both as matrices, and their bounds with empty clouds added to the shorter."""
+    """Both as matrices, and their bounds."""
+    matrix = _matrix(x)
+    return matrix, matrix if y is x else _matrix(y), *_bounds(x, y, ptr_x, ptr_y)
+
+
+@exportable
+def _bounds(x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None) -> list[Any]:
+    """The bounds of both, with empty clouds added to the shorter."""
     bounds = Bounds.of("ptr_x", ptr_x, len(x)).pointers, Bounds.of("ptr_y", ptr_y, len(y)).pointers
-    length, matrix = max(map(len, bounds)), _matrix(x)
-    extended = (np.pad(each, (0, length - len(each)), "edge") for each in bounds)
-    return matrix, matrix if y is x else _matrix(y), *extended
+    length = max(map(len, bounds))
+    return [np.pad(each, (0, length - len(each)), "edge") for each in bounds]
+
+
+@exportable
+def _capped(k: int, own: np.ndarray, other: np.ndarray) -> tuple[int, bool]:
+    """`k`, capped at the largest cloud that is searched, and whether each query finds so many."""
+    sizes = np.diff(own)[np.diff(other) > 0]
+    k = min(k, sizes.max(initial=0))
+    return k, bool((sizes >= k).all())
 
 
 def knn(
@@ -40,11 +60,15 @@ def knn(
     if cosine:
         dtype = torch.promote_types(x.dtype, torch.float32)
         x, y = (torch.nn.functional.normalize(each.detach().to(dtype)) for each in (x, y))
-    sizes = np.diff(own)[np.diff(other) > 0]
-    rows = points.knn(x, y, min(k, sizes.max(initial=0)), own, other)[0]
-    queries = torch.arange(len(y), device=y.device)[:, None].expand_as(rows)
+    k, is_full = _capped(k, own, other)
+    rows = points.knn(x, y, k, own, other)[0]
+    queries = torch.arange(y.shape[0], device=y.device)[:, None].expand_as(rows)
     edges = torch.stack([queries, rows]).flatten(1)
-    return edges if (sizes >= rows.shape[1]).all() else edges[:, edges[1] >= 0]
+    return edges if is_full else _only(edges, edges[1] >= 0)
+
+
+def _only(edges: Tensor, is_kept: Tensor) -> Tensor:
+    return edges.index_select(1, is_kept.nonzero()[:, 0])
 
 
 def radius(
@@ -62,14 +86,14 @@ def radius(
     spare = ignore_same_index and max_num_neighbors > 0
     rows, bounds = points.radius(x, y, r, own, other, max_num_neighbors + spare)
     counts = bounds.diff()
-    edges = torch.stack([torch.repeat_interleave(counts, output_size=len(rows)), rows])
+    edges = torch.stack([torch.repeat_interleave(counts, output_size=rows.shape[0]), rows])
     if not spare:
         return edges
     is_kept = edges[0] != rows
     kept = torch.nn.functional.pad(is_kept.cumsum(0), (1, 0))[bounds].diff()
     # A full list that does not hold its query is one too long.
     is_kept[bounds[1:][kept > max_num_neighbors] - 1] = False
-    return edges.index_select(1, is_kept.nonzero()[:, 0])
+    return _only(edges, is_kept)
 
 
 def nearest(
@@ -77,11 +101,17 @@ def nearest(
 ) -> Tensor:
     """For each row of `x`, its nearest row of `y`."""
     x, y, own, other = _operands(x, y, ptr_x, ptr_y)
-    for cloud in np.flatnonzero((np.diff(own) > 0) & (np.diff(other) == 0))[:1]:
-        raise ValueError(f"cloud {cloud} has points in x, but none in y")
+    _check_searchable(own, other)
     return points.knn(y, x, 1, other, own)[0].reshape(-1)
 
 
+@exportable
+def _check_searchable(own: np.ndarray, other: np.ndarray) -> None:
+    for cloud in np.flatnonzero((np.diff(own) > 0) & (np.diff(other) == 0))[:1]:
+        raise ValueError(f"cloud {cloud} has points in x, but none in y")
+
+
+@exportable
 def fps(src: Tensor, ptr: Tensor, ratio: float | Tensor = 0.5, random_start: bool = True) -> Tensor:
     """A share of each cloud's rows, rounded up, by farthest-point sampling."""
     bounds = Bounds.of("ptr", ptr, len(src))
@@ -121,6 +151,7 @@ def integral(numbers: Any) -> Any:
     return numbers
 
 
+@exportable
 def batch_pointers(batch: Tensor, name: str, rows: int, clouds: int | None) -> Tensor:
     """The bounds of a sorted batch vector, which an error calls `name`."""
     numbers = whole_numbers(name, integral(batch)).reshape(-1)
@@ -167,6 +198,7 @@ def register(namespace: str, schemas: dict[str, Callable[..., Tensor]]) -> torch
     library = torch.library.Library(namespace, "FRAGMENT")
     for schema, function in schemas.items():
         name = library.define(f"{schema} -> Tensor", tags=TAGS)
+        REGISTERED[f"{namespace}.{name}"] = function
         library.impl(name, function, "CompositeExplicitAutograd")
         torch.library.register_fake(f"{namespace}::{name}", _FAKES[function], lib=library)
     return library
