@@ -155,9 +155,8 @@ from strewn.minkowski.resampling import (
     MinkowskiUnion,
     MinkowskiUnionFunction,
 )
-from strewn.minkowski.sparse_tensor import SparseTensor
+from strewn.minkowski.sparse_tensor import SparseTensor, TensorField
 from strewn.minkowski.store import MapStore as _MapStore
-from strewn.minkowski.tensor_field import TensorField
 
 __all__ = [
     "BroadcastMode",
@@ -298,7 +297,7 @@ _PLAIN = (
     _MapStore,
     SparseTensorQuantizationMode,
 )
-torch.serialization.add_safe_globals(
-    [*_PLAIN, *((kind, f"{kind.__module__}.{kind.__name__}") for kind in _PLAIN)]
-)
+_OLD_PATHS = [(kind, f"{kind.__module__}.{kind.__name__}") for kind in _PLAIN]
+_OLD_PATHS.append((TensorField, "strewn.minkowski.tensor_field.TensorField"))
+torch.serialization.add_safe_globals([*_PLAIN, *_OLD_PATHS])
 _publish(globals())

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 
 from strewn.minkowski.layer import MinkowskiModuleBase
-from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
+from strewn.minkowski.sparse_tensor import SparseTensor, TensorField, require_sparse
 from strewn.minkowski.tensor import Tensor
-from strewn.minkowski.tensor_field import TensorField
 
 
 def _check_axes(shape: Sequence[int]) -> None:

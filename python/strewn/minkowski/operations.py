@@ -19,8 +19,7 @@ from strewn.minkowski.conversion import (
     to_sparse_all,
 )
 from strewn.minkowski.pointwise import MinkowskiLinear
-from strewn.minkowski.sparse_tensor import SparseTensor
-from strewn.minkowski.tensor_field import TensorField
+from strewn.minkowski.sparse_tensor import SparseTensor, TensorField
 
 __all__ = [
     "MinkowskiLinear",

@@ -13,9 +13,8 @@ from strewn.minkowski.kernels import KernelGenerator
 from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.layer import KernelLayer, MinkowskiModuleBase, OutputSites
 from strewn.minkowski.manager import CoordinateManager
-from strewn.minkowski.sparse_tensor import SparseTensor
+from strewn.minkowski.sparse_tensor import SparseTensor, TensorField
 from strewn.minkowski.tensor import Tensor, require_tensor
-from strewn.minkowski.tensor_field import TensorField
 from strewn.minkowski.windows import pools_cells
 
 

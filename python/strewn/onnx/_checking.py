@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from strewn._deploy.errors import ExportError
-from strewn.onnx import _other_inputs, library_path
+from strewn.onnx import _other_inputs
+from strewn.onnx._library import library_path
 from strewn.onnx._places import Places, first_line
 from strewn.onnx._structure import Flat
 

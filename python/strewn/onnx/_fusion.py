@@ -7,7 +7,7 @@ import numpy as np
 from onnxscript import ir, optimizer, rewriter
 from onnxscript.rewriter.rules import common as rules
 
-from strewn.onnx import DOMAIN
+from strewn.onnx._library import DOMAIN
 
 _BIAS = {"Convolution": 4, "Linear": 2}
 """The place of each product's bias among its inputs. The residual follows it."""

@@ -6,7 +6,7 @@ import numpy as np
 import onnxscript
 from onnxscript import ir
 
-from strewn.onnx import DOMAIN, VERSION
+from strewn.onnx._library import DOMAIN, VERSION
 
 OPSET = 20
 Type = ir.DataType

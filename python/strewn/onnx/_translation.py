@@ -10,7 +10,8 @@ from onnxscript import ir
 
 import strewn
 from strewn._deploy.errors import ExportError
-from strewn.onnx import DOMAIN, VERSION, _fusion, _own_operators, _torch_operators
+from strewn.onnx import _fusion, _own_operators, _torch_operators
+from strewn.onnx._library import DOMAIN, VERSION
 from strewn.onnx._nodes import OPSET
 from strewn.onnx._places import Places, first_line
 

@@ -12,8 +12,7 @@ from strewn._sparse.kernels import Kernel, undone
 from strewn._sparse.plans import Window
 from strewn._sparse.rows import Rows, check_indices
 from strewn._sparse.trace import traced
-from strewn.spconv.core import ConvAlgo, IndiceData, SparseConvTensor
-from strewn.spconv.modules import SparseModule
+from strewn.spconv.core import ConvAlgo, IndiceData, SparseConvTensor, SparseModule
 from strewn.spconv.ops import get_conv_output_size, get_deconv_output_size
 
 _COUNT = "max_num_voxels_during_training"

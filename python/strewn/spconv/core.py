@@ -1,4 +1,4 @@
-"""The sparse tensor, and what a layer records under its `indice_key`."""
+"""The sparse tensor, the base of its layers, and what they record under an `indice_key`."""
 
 import enum
 import math
@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from strewn._sparse import grids
 from strewn._sparse import sites as core
@@ -285,3 +285,11 @@ class SparseConvTensor(Holder):
         other = self._moved(Rows(sites=sites), self._extent)
         other.indice_dict, other.batch_size = {}, count_batches(sites)
         return other.replace_feature(merged)
+
+
+class SparseModule(nn.Module):
+    """A layer to which a container hands the sparse tensor whole."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        self.name, self._sparse_unique_name = name, ""

@@ -1,4 +1,4 @@
-"""The base of sparse layers, their container, and dense layers applied to features."""
+"""The container of sparse layers, and dense layers applied to features."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from strewn._sparse.modules import batch_norm, is_plain
 from strewn._sparse.trace import running
-from strewn.spconv.core import SparseConvTensor
+from strewn.spconv.conv import SparseConvolution
+from strewn.spconv.core import SparseConvTensor, SparseModule
 
 __all__ = [
     "RemoveGrid",
@@ -24,14 +25,6 @@ __all__ = [
     "is_sparse_conv",
     "is_spconv_module",
 ]
-
-
-class SparseModule(nn.Module):
-    """A layer to which a container hands the sparse tensor whole."""
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__()
-        self.name, self._sparse_unique_name = name, ""
 
 
 class _OnFeatures(nn.Module):
@@ -67,8 +60,6 @@ def is_spconv_module(module: nn.Module) -> bool:
 
 def is_sparse_conv(module: nn.Module) -> bool:
     """Whether a layer is a sparse convolution of any kind."""
-    from strewn.spconv.conv import SparseConvolution
-
     return isinstance(module, SparseConvolution)
 
 

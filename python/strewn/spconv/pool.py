@@ -12,8 +12,7 @@ from strewn._sparse.arguments import PerAxis
 from strewn._sparse.trace import traced
 from strewn.ops.elementwise import relu
 from strewn.spconv._sliding import Sliding, by_dimension
-from strewn.spconv.core import ConvAlgo, SparseConvTensor
-from strewn.spconv.modules import SparseModule
+from strewn.spconv.core import ConvAlgo, SparseConvTensor, SparseModule
 
 
 class _Pool(Sliding):

@@ -9,9 +9,8 @@ from torch import nn
 
 from strewn._sparse.arguments import differ
 from strewn.ops.elementwise import concatenate
-from strewn.spconv.core import SparseConvTensor
+from strewn.spconv.core import SparseConvTensor, SparseModule
 from strewn.spconv.functional import check_alike, sparse_add
-from strewn.spconv.modules import SparseModule
 
 __all__ = ["AddTable", "AddTableMisaligned", "ConcatTable", "JoinTable"]
 
