@@ -1,291 +1,36 @@
 """Sparse tensors and layers, with MinkowskiEngine's names, arguments and `state_dict` keys.
 
-The public names are those in `__all__`. The package's other modules are internal.
+Each module lists its public names, and `__all__` gathers them. The modules themselves are internal.
 """
 
+# ruff: noqa: F403, F405
 import strewn._torch  # noqa: F401  # isort: skip
 
 import torch
 
+from strewn._public import gathered as _gathered
 from strewn._public import publish as _publish
 from strewn.minkowski import functional as MinkowskiFunctional
 from strewn.minkowski import modules, utils
 from strewn.minkowski import operations as MinkowskiOps
-from strewn.minkowski.arguments import convert_to_int_list, convert_to_int_tensor
-from strewn.minkowski.broadcast import (
-    MinkowskiBroadcast,
-    MinkowskiBroadcastAddition,
-    MinkowskiBroadcastBase,
-    MinkowskiBroadcastConcatenation,
-    MinkowskiBroadcastFunction,
-    MinkowskiBroadcastMultiplication,
-)
-from strewn.minkowski.combining import (
-    MinkowskiStackCat,
-    MinkowskiStackMean,
-    MinkowskiStackSum,
-    MinkowskiStackVar,
-    cat,
-    mean,
-    sum,
-    var,
-)
-from strewn.minkowski.conversion import (
-    MinkowskiToDenseTensor,
-    MinkowskiToFeature,
-    MinkowskiToSparseTensor,
-    dense_coordinates,
-    to_sparse,
-    to_sparse_all,
-)
-from strewn.minkowski.convolution import (
-    MinkowskiChannelwiseConvolution,
-    MinkowskiConvolution,
-    MinkowskiConvolutionBase,
-    MinkowskiConvolutionFunction,
-    MinkowskiConvolutionTranspose,
-    MinkowskiConvolutionTransposeFunction,
-    MinkowskiGenerativeConvolutionTranspose,
-)
-from strewn.minkowski.diagnostics import (
-    cuda_version,
-    cudart_version,
-    get_gpu_memory_info,
-    is_cuda_available,
-    print_diagnostics,
-    set_coordinate_map_type,
-    set_gpu_allocator,
-    set_memory_manager_backend,
-)
-from strewn.minkowski.enums import (
-    BroadcastMode,
-    ConvolutionMode,
-    CoordinateMapType,
-    CUDAKernelMapMode,
-    GPUMemoryAllocatorType,
-    MinkowskiAlgorithm,
-    PoolingMode,
-    RegionType,
-    SparseTensorOperationMode,
-    SparseTensorQuantizationMode,
-)
-from strewn.minkowski.kernels import (
-    KernelGenerator,
-    KernelRegion,
-    convert_region_type,
-    get_kernel_volume,
-)
-from strewn.minkowski.keys import CoordinateMapKey
-from strewn.minkowski.layer import MinkowskiModuleBase, MinkowskiNetwork
-from strewn.minkowski.manager import (
-    CoordinateManager,
-    CoordsManager,
-    clear_global_coordinate_manager,
-    global_coordinate_manager,
-    set_global_coordinate_manager,
-    set_sparse_tensor_operation_mode,
-    sparse_tensor_operation_mode,
-)
-from strewn.minkowski.matrices import (
-    MinkowskiDirectMaxPoolingFunction,
-    MinkowskiSPMMAverageFunction,
-    MinkowskiSPMMFunction,
-    spmm,
-    spmm_average,
-)
-from strewn.minkowski.normalization import (
-    MinkowskiBatchNorm,
-    MinkowskiInstanceNorm,
-    MinkowskiInstanceNormFunction,
-    MinkowskiStableInstanceNorm,
-    MinkowskiSyncBatchNorm,
-)
-from strewn.minkowski.pointwise import (
-    MinkowskiAdaptiveLogSoftmaxWithLoss,
-    MinkowskiAlphaDropout,
-    MinkowskiCELU,
-    MinkowskiDropout,
-    MinkowskiELU,
-    MinkowskiGELU,
-    MinkowskiHardshrink,
-    MinkowskiHardsigmoid,
-    MinkowskiHardswish,
-    MinkowskiHardtanh,
-    MinkowskiLeakyReLU,
-    MinkowskiLinear,
-    MinkowskiLogSigmoid,
-    MinkowskiLogSoftmax,
-    MinkowskiNonlinearityBase,
-    MinkowskiPReLU,
-    MinkowskiReLU,
-    MinkowskiReLU6,
-    MinkowskiRReLU,
-    MinkowskiSELU,
-    MinkowskiSigmoid,
-    MinkowskiSiLU,
-    MinkowskiSinusoidal,
-    MinkowskiSoftmax,
-    MinkowskiSoftmin,
-    MinkowskiSoftplus,
-    MinkowskiSoftshrink,
-    MinkowskiSoftsign,
-    MinkowskiTanh,
-    MinkowskiTanhshrink,
-    MinkowskiThreshold,
-)
-from strewn.minkowski.pooling import (
-    MinkowskiAvgPooling,
-    MinkowskiGlobalAvgPooling,
-    MinkowskiGlobalMaxPooling,
-    MinkowskiGlobalPooling,
-    MinkowskiGlobalPoolingFunction,
-    MinkowskiGlobalSumPooling,
-    MinkowskiLocalPoolingFunction,
-    MinkowskiLocalPoolingTransposeFunction,
-    MinkowskiMaxPooling,
-    MinkowskiPoolingBase,
-    MinkowskiPoolingTranspose,
-    MinkowskiSumPooling,
-)
-from strewn.minkowski.resampling import (
-    MinkowskiInterpolation,
-    MinkowskiInterpolationFunction,
-    MinkowskiPruning,
-    MinkowskiPruningFunction,
-    MinkowskiUnion,
-    MinkowskiUnionFunction,
-)
-from strewn.minkowski.sparse_tensor import SparseTensor, TensorField
+from strewn.minkowski.arguments import *
+from strewn.minkowski.broadcast import *
+from strewn.minkowski.combining import *
+from strewn.minkowski.conversion import *
+from strewn.minkowski.convolution import *
+from strewn.minkowski.diagnostics import *
+from strewn.minkowski.enums import *
+from strewn.minkowski.kernels import *
+from strewn.minkowski.keys import *
+from strewn.minkowski.layer import *
+from strewn.minkowski.manager import *
+from strewn.minkowski.matrices import *
+from strewn.minkowski.normalization import *
+from strewn.minkowski.pointwise import *
+from strewn.minkowski.pooling import *
+from strewn.minkowski.resampling import *
+from strewn.minkowski.sparse_tensor import *
 from strewn.minkowski.store import MapStore as _MapStore
-
-__all__ = [
-    "BroadcastMode",
-    "CUDAKernelMapMode",
-    "ConvolutionMode",
-    "CoordinateManager",
-    "CoordinateMapKey",
-    "CoordinateMapType",
-    "CoordsManager",
-    "GPUMemoryAllocatorType",
-    "KernelGenerator",
-    "KernelRegion",
-    "MinkowskiAdaptiveLogSoftmaxWithLoss",
-    "MinkowskiAlgorithm",
-    "MinkowskiAlphaDropout",
-    "MinkowskiAvgPooling",
-    "MinkowskiBatchNorm",
-    "MinkowskiBroadcast",
-    "MinkowskiBroadcastAddition",
-    "MinkowskiBroadcastBase",
-    "MinkowskiBroadcastConcatenation",
-    "MinkowskiBroadcastFunction",
-    "MinkowskiBroadcastMultiplication",
-    "MinkowskiCELU",
-    "MinkowskiChannelwiseConvolution",
-    "MinkowskiConvolution",
-    "MinkowskiConvolutionBase",
-    "MinkowskiConvolutionFunction",
-    "MinkowskiConvolutionTranspose",
-    "MinkowskiConvolutionTransposeFunction",
-    "MinkowskiDirectMaxPoolingFunction",
-    "MinkowskiDropout",
-    "MinkowskiELU",
-    "MinkowskiFunctional",
-    "MinkowskiGELU",
-    "MinkowskiGenerativeConvolutionTranspose",
-    "MinkowskiGlobalAvgPooling",
-    "MinkowskiGlobalMaxPooling",
-    "MinkowskiGlobalPooling",
-    "MinkowskiGlobalPoolingFunction",
-    "MinkowskiGlobalSumPooling",
-    "MinkowskiHardshrink",
-    "MinkowskiHardsigmoid",
-    "MinkowskiHardswish",
-    "MinkowskiHardtanh",
-    "MinkowskiInstanceNorm",
-    "MinkowskiInstanceNormFunction",
-    "MinkowskiInterpolation",
-    "MinkowskiInterpolationFunction",
-    "MinkowskiLeakyReLU",
-    "MinkowskiLinear",
-    "MinkowskiLocalPoolingFunction",
-    "MinkowskiLocalPoolingTransposeFunction",
-    "MinkowskiLogSigmoid",
-    "MinkowskiLogSoftmax",
-    "MinkowskiMaxPooling",
-    "MinkowskiModuleBase",
-    "MinkowskiNetwork",
-    "MinkowskiNonlinearityBase",
-    "MinkowskiOps",
-    "MinkowskiPReLU",
-    "MinkowskiPoolingBase",
-    "MinkowskiPoolingTranspose",
-    "MinkowskiPruning",
-    "MinkowskiPruningFunction",
-    "MinkowskiRReLU",
-    "MinkowskiReLU",
-    "MinkowskiReLU6",
-    "MinkowskiSELU",
-    "MinkowskiSPMMAverageFunction",
-    "MinkowskiSPMMFunction",
-    "MinkowskiSiLU",
-    "MinkowskiSigmoid",
-    "MinkowskiSinusoidal",
-    "MinkowskiSoftmax",
-    "MinkowskiSoftmin",
-    "MinkowskiSoftplus",
-    "MinkowskiSoftshrink",
-    "MinkowskiSoftsign",
-    "MinkowskiStableInstanceNorm",
-    "MinkowskiStackCat",
-    "MinkowskiStackMean",
-    "MinkowskiStackSum",
-    "MinkowskiStackVar",
-    "MinkowskiSumPooling",
-    "MinkowskiSyncBatchNorm",
-    "MinkowskiTanh",
-    "MinkowskiTanhshrink",
-    "MinkowskiThreshold",
-    "MinkowskiToDenseTensor",
-    "MinkowskiToFeature",
-    "MinkowskiToSparseTensor",
-    "MinkowskiUnion",
-    "MinkowskiUnionFunction",
-    "PoolingMode",
-    "RegionType",
-    "SparseTensor",
-    "SparseTensorOperationMode",
-    "SparseTensorQuantizationMode",
-    "TensorField",
-    "cat",
-    "clear_global_coordinate_manager",
-    "convert_region_type",
-    "convert_to_int_list",
-    "convert_to_int_tensor",
-    "cuda_version",
-    "cudart_version",
-    "dense_coordinates",
-    "get_gpu_memory_info",
-    "get_kernel_volume",
-    "global_coordinate_manager",
-    "is_cuda_available",
-    "mean",
-    "modules",
-    "print_diagnostics",
-    "set_coordinate_map_type",
-    "set_global_coordinate_manager",
-    "set_gpu_allocator",
-    "set_memory_manager_backend",
-    "set_sparse_tensor_operation_mode",
-    "sparse_tensor_operation_mode",
-    "spmm",
-    "spmm_average",
-    "sum",
-    "to_sparse",
-    "to_sparse_all",
-    "utils",
-    "var",
-]
 
 # These hold only tensors and plain values, so `torch.load` may rebuild them without running code.
 # Files of version 0.1 name them by the module that defines them.
@@ -300,4 +45,5 @@ _PLAIN = (
 _OLD_PATHS = [(kind, f"{kind.__module__}.{kind.__name__}") for kind in _PLAIN]
 _OLD_PATHS.append((TensorField, "strewn.minkowski.tensor_field.TensorField"))
 torch.serialization.add_safe_globals([*_PLAIN, *_OLD_PATHS])
+__all__ = ["MinkowskiFunctional", "MinkowskiOps", "modules", "utils", *_gathered(globals())]
 _publish(globals())

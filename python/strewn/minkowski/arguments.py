@@ -4,6 +4,8 @@ import torch
 
 from strewn._sparse.arguments import INT32, PerAxis, per_axis
 
+__all__ = ["convert_to_int_list", "convert_to_int_tensor"]
+
 
 def convert_to_int_list(arg: PerAxis, dimension: int) -> list[int]:
     """One integer for each axis."""

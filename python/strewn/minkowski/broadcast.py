@@ -13,6 +13,15 @@ from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
 from strewn.minkowski.tensor import Self, Tensor
 
+__all__ = [
+    "MinkowskiBroadcast",
+    "MinkowskiBroadcastAddition",
+    "MinkowskiBroadcastBase",
+    "MinkowskiBroadcastConcatenation",
+    "MinkowskiBroadcastFunction",
+    "MinkowskiBroadcastMultiplication",
+]
+
 
 def broadcast(input: Tensor, pooled: SparseTensor, mode: BroadcastMode) -> torch.Tensor:
     """Each row of `input` plus or times the row of `pooled` for its batch."""

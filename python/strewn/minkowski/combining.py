@@ -10,6 +10,17 @@ from strewn._sparse.pending import Features
 from strewn.minkowski.tensor import Tensor
 from strewn.ops.elementwise import add, concatenate
 
+__all__ = [
+    "MinkowskiStackCat",
+    "MinkowskiStackMean",
+    "MinkowskiStackSum",
+    "MinkowskiStackVar",
+    "cat",
+    "mean",
+    "sum",
+    "var",
+]
+
 
 def _operands(given: tuple[Any, ...]) -> tuple[Any, list[torch.Tensor]]:
     """The first tensor and everyone's features, from several tensors or one list of them."""

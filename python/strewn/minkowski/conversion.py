@@ -8,6 +8,15 @@ from strewn.minkowski.layer import MinkowskiModuleBase
 from strewn.minkowski.sparse_tensor import SparseTensor, TensorField, require_sparse
 from strewn.minkowski.tensor import Tensor
 
+__all__ = [
+    "MinkowskiToDenseTensor",
+    "MinkowskiToFeature",
+    "MinkowskiToSparseTensor",
+    "dense_coordinates",
+    "to_sparse",
+    "to_sparse_all",
+]
+
 
 def _check_axes(shape: Sequence[int]) -> None:
     if len(shape) < 3:

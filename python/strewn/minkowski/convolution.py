@@ -17,6 +17,16 @@ from strewn.minkowski.layer import KernelLayer, OutputSites, check_width
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor
 
+__all__ = [
+    "MinkowskiChannelwiseConvolution",
+    "MinkowskiConvolution",
+    "MinkowskiConvolutionBase",
+    "MinkowskiConvolutionFunction",
+    "MinkowskiConvolutionTranspose",
+    "MinkowskiConvolutionTransposeFunction",
+    "MinkowskiGenerativeConvolutionTranspose",
+]
+
 
 def _with_offset_axis(kernel: torch.Tensor) -> torch.Tensor:
     return kernel[None] if kernel.dim() == 2 else kernel

@@ -9,6 +9,17 @@ import torch
 import strewn
 from strewn import _native, backends
 
+__all__ = [
+    "cuda_version",
+    "cudart_version",
+    "get_gpu_memory_info",
+    "is_cuda_available",
+    "print_diagnostics",
+    "set_coordinate_map_type",
+    "set_gpu_allocator",
+    "set_memory_manager_backend",
+]
+
 
 def print_diagnostics() -> None:
     """Print the versions, devices and threads, and each device's back end and the reason for it."""

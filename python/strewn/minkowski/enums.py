@@ -2,6 +2,19 @@
 
 from enum import Enum, IntEnum
 
+__all__ = [
+    "BroadcastMode",
+    "CUDAKernelMapMode",
+    "ConvolutionMode",
+    "CoordinateMapType",
+    "GPUMemoryAllocatorType",
+    "MinkowskiAlgorithm",
+    "PoolingMode",
+    "RegionType",
+    "SparseTensorOperationMode",
+    "SparseTensorQuantizationMode",
+]
+
 
 class _Numbered(IntEnum):
     """Converts to an integer but prints its name, as MinkowskiEngine's compiled enumerations do."""

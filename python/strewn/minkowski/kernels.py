@@ -14,6 +14,8 @@ from strewn._sparse.arguments import PerAxis, as_int32, check_dimension, per_axi
 from strewn._sparse.trace import traced
 from strewn.minkowski.enums import RegionType
 
+__all__ = ["KernelGenerator", "KernelRegion", "convert_region_type", "get_kernel_volume"]
+
 
 def _offsets(region: Region) -> np.ndarray:
     return region.offsets().reshape(region.volume, -1)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+__all__ = ["CoordinateMapKey"]
+
 
 class Name(NamedTuple):
     """What a key holds."""

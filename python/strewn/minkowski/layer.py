@@ -14,6 +14,8 @@ from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
 from strewn.minkowski.tensor import Tensor
 from strewn.minkowski.windows import output_stride
 
+__all__ = ["MinkowskiModuleBase", "MinkowskiNetwork"]
+
 OutputSites = CoordinateMapKey | SparseTensor | torch.Tensor | None
 """Explicit output coordinates, or None for a layer's own."""
 

@@ -25,6 +25,16 @@ from strewn.minkowski.store import MapStore
 from strewn.minkowski.windows import pools_cells, window_between
 from strewn.ops.edges import Column, Edges
 
+__all__ = [
+    "CoordinateManager",
+    "CoordsManager",
+    "clear_global_coordinate_manager",
+    "global_coordinate_manager",
+    "set_global_coordinate_manager",
+    "set_sparse_tensor_operation_mode",
+    "sparse_tensor_operation_mode",
+]
+
 Key = CoordinateMapKey
 
 

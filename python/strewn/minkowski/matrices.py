@@ -10,6 +10,14 @@ from strewn.minkowski.functions import Composite
 from strewn.ops.edges import Column, Edges
 from strewn.ops.precision import match_weights
 
+__all__ = [
+    "MinkowskiDirectMaxPoolingFunction",
+    "MinkowskiSPMMAverageFunction",
+    "MinkowskiSPMMFunction",
+    "spmm",
+    "spmm_average",
+]
+
 
 def matrix_edges(rows: Tensor, cols: Tensor, size: Sequence[int], device: torch.device) -> Edges:
     """An edge from each entry's column to its row. Indices of any number type are truncated."""

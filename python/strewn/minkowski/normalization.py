@@ -18,6 +18,14 @@ from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Self, Tensor, require_tensor
 from strewn.ops.precision import require_float
 
+__all__ = [
+    "MinkowskiBatchNorm",
+    "MinkowskiInstanceNorm",
+    "MinkowskiInstanceNormFunction",
+    "MinkowskiStableInstanceNorm",
+    "MinkowskiSyncBatchNorm",
+]
+
 
 class MinkowskiBatchNorm(nn.Module):
     """Batch normalisation over all rows. Its parameters are those of `bn`, a `BatchNorm1d`."""

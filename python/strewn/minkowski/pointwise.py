@@ -11,6 +11,40 @@ from strewn.minkowski import functional
 from strewn.minkowski.layer import MinkowskiModuleBase, check_width
 from strewn.minkowski.tensor import Self
 
+__all__ = [
+    "MinkowskiAdaptiveLogSoftmaxWithLoss",
+    "MinkowskiAlphaDropout",
+    "MinkowskiCELU",
+    "MinkowskiDropout",
+    "MinkowskiELU",
+    "MinkowskiGELU",
+    "MinkowskiHardshrink",
+    "MinkowskiHardsigmoid",
+    "MinkowskiHardswish",
+    "MinkowskiHardtanh",
+    "MinkowskiLeakyReLU",
+    "MinkowskiLinear",
+    "MinkowskiLogSigmoid",
+    "MinkowskiLogSoftmax",
+    "MinkowskiNonlinearityBase",
+    "MinkowskiPReLU",
+    "MinkowskiRReLU",
+    "MinkowskiReLU",
+    "MinkowskiReLU6",
+    "MinkowskiSELU",
+    "MinkowskiSiLU",
+    "MinkowskiSigmoid",
+    "MinkowskiSinusoidal",
+    "MinkowskiSoftmax",
+    "MinkowskiSoftmin",
+    "MinkowskiSoftplus",
+    "MinkowskiSoftshrink",
+    "MinkowskiSoftsign",
+    "MinkowskiTanh",
+    "MinkowskiTanhshrink",
+    "MinkowskiThreshold",
+]
+
 
 class MinkowskiLinear(nn.Module):
     """A linear map of each row. Its parameters are those of `linear`, a `torch.nn.Linear`."""

@@ -17,6 +17,21 @@ from strewn.minkowski.sparse_tensor import SparseTensor, TensorField
 from strewn.minkowski.tensor import Tensor, require_tensor
 from strewn.minkowski.windows import pools_cells
 
+__all__ = [
+    "MinkowskiAvgPooling",
+    "MinkowskiGlobalAvgPooling",
+    "MinkowskiGlobalMaxPooling",
+    "MinkowskiGlobalPooling",
+    "MinkowskiGlobalPoolingFunction",
+    "MinkowskiGlobalSumPooling",
+    "MinkowskiLocalPoolingFunction",
+    "MinkowskiLocalPoolingTransposeFunction",
+    "MinkowskiMaxPooling",
+    "MinkowskiPoolingBase",
+    "MinkowskiPoolingTranspose",
+    "MinkowskiSumPooling",
+]
+
 
 def _reduction(mode: PoolingMode) -> str:
     return ("sum", "mean", "max")[PoolingMode(mode) % 3]

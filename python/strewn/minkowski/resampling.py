@@ -15,6 +15,15 @@ from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.sparse_tensor import SparseTensor, require_sparse
 from strewn.minkowski.store import PRUNED
 
+__all__ = [
+    "MinkowskiInterpolation",
+    "MinkowskiInterpolationFunction",
+    "MinkowskiPruning",
+    "MinkowskiPruningFunction",
+    "MinkowskiUnion",
+    "MinkowskiUnionFunction",
+]
+
 
 @torch.compiler.disable
 def prune(input: SparseTensor, mask: torch.Tensor) -> SparseTensor:

@@ -18,6 +18,8 @@ from strewn.minkowski.keys import CoordinateMapKey, Name
 from strewn.minkowski.manager import CoordinateManager
 from strewn.minkowski.tensor import Operator, Tensor, require_tensor
 
+__all__ = ["SparseTensor", "TensorField"]
+
 _MERGES = {
     Mode.RANDOM_SUBSAMPLE: "first",
     Mode.UNWEIGHTED_AVERAGE: "mean",

@@ -4,61 +4,18 @@ The functions take tensors on any device, and all but the statistics and `EdgePl
 arrays, with or without PyTorch installed. Results have the same bits at any thread count.
 """
 
+# ruff: noqa: F403
 from typing import TYPE_CHECKING, Any
 
+from strewn._public import gathered as _gathered
 from strewn._public import publish as _publish
+from strewn.scatter._coo import *
+from strewn.scatter._csr import *
 from strewn.scatter._engine import HAS_TORCH as _HAS_TORCH
-from strewn.scatter._indexed import (
-    scatter,
-    scatter_add,
-    scatter_max,
-    scatter_mean,
-    scatter_min,
-    scatter_mul,
-    scatter_sum,
-)
-from strewn.scatter._messages import gather_scatter
-from strewn.scatter._segments import (
-    gather_coo,
-    gather_csr,
-    segment_add_coo,
-    segment_add_csr,
-    segment_coo,
-    segment_csr,
-    segment_max_coo,
-    segment_max_csr,
-    segment_mean_coo,
-    segment_mean_csr,
-    segment_min_coo,
-    segment_min_csr,
-    segment_sum_coo,
-    segment_sum_csr,
-)
+from strewn.scatter._indexed import *
+from strewn.scatter._messages import gather_scatter as gather_scatter
 
-__all__ = [
-    "gather_coo",
-    "gather_csr",
-    "gather_scatter",
-    "scatter",
-    "scatter_add",
-    "scatter_max",
-    "scatter_mean",
-    "scatter_min",
-    "scatter_mul",
-    "scatter_sum",
-    "segment_add_coo",
-    "segment_add_csr",
-    "segment_coo",
-    "segment_csr",
-    "segment_max_coo",
-    "segment_max_csr",
-    "segment_mean_coo",
-    "segment_mean_csr",
-    "segment_min_coo",
-    "segment_min_csr",
-    "segment_sum_coo",
-    "segment_sum_csr",
-]
+__all__ = _gathered(globals())
 
 _NEED_TORCH = [
     "EdgePlan",

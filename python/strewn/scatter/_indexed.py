@@ -2,6 +2,16 @@
 
 from strewn.scatter._engine import Tensor, check_reduction, engine
 
+__all__ = [
+    "scatter",
+    "scatter_add",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_sum",
+]
+
 
 def scatter(
     src: Tensor,
@@ -40,15 +50,7 @@ def scatter_sum(
     return engine.reduce(src, index, dim, dim_size, "index", "sum", out)
 
 
-def scatter_add(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
-) -> Tensor:
-    """Another name for `scatter_sum`."""
-    return engine.reduce(src, index, dim, dim_size, "index", "sum", out)
+scatter_add = scatter_sum
 
 
 def scatter_mul(
