@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel, sync_channel};
 
-use strewn::exec::{Executor, ThreadPool};
+use strewn::exec::Executor;
 use strewn_io::{Cloud, Reader};
 use strewn_model::{Model, Progress, Task};
 
@@ -132,7 +132,7 @@ impl<'a> Pipeline<'a> {
         let names = output.reads();
         let check = |file, reader: &mut Reader| output.check(file, reader);
         let mut loader = Loader::new(survey, self.grid(), &check);
-        let mut finish = |file: usize, parts: Result<Parts<'_>>, exec: &dyn Executor| {
+        let mut finish = |file: usize, parts: Result<Parts<'_>>| {
             match parts.and_then(|parts| output.write(parts, exec)) {
                 Err(error) if error.is_stop() => return Err(error),
                 outcome => done(file, outcome.map_err(|error| error.about(&survey.files[file]))),
@@ -144,20 +144,17 @@ impl<'a> Pipeline<'a> {
                 let turn = Turn { file, loaded: loader.load(file, exec), alive: channel().0 };
                 let mut parts = Err(Error::STOPPED);
                 self.run_file(survey, turn, &names, |ready| parts = ready, exec);
-                finish(file, parts, exec)?;
+                finish(file, parts)?;
             }
             return Ok(());
         }
 
-        // A pool waits for all its helpers, so phases that shared one would wait for each other.
-        let readers = ThreadPool::new(exec.threads())?;
-        let writers = ThreadPool::new(exec.threads())?;
         let (to_stages, from_reader) = sync_channel(0);
         let (to_writer, from_stages) = sync_channel(1);
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 for &file in &survey.pending {
-                    let loaded = loader.load(file, &readers);
+                    let loaded = loader.load(file, exec);
                     let is_large = loaded.as_ref().is_ok_and(|each| each.again.held() > LARGE);
                     let (alive, dropped) = channel();
                     if to_stages.send(Turn { file, loaded, alive }).is_err() {
@@ -169,7 +166,7 @@ impl<'a> Pipeline<'a> {
                 }
             });
             let writer = scope.spawn(move || {
-                from_stages.into_iter().try_for_each(|(file, parts)| finish(file, parts, &writers))
+                from_stages.into_iter().try_for_each(|(file, parts)| finish(file, parts))
             });
             for turn in from_reader {
                 let file = turn.file;
