@@ -151,6 +151,18 @@ def test_resuming_names_a_changed_file_and_a_damaged_checkpoint(tmp_path, capsys
     assert "checkpoint.pt is damaged" in refusal(capsys, tile, "-o", folder, "--resume")
 
 
+def test_a_run_resumes_from_its_own_copy_of_the_first_model(run, tiles, tmp_path, capsys):
+    first, folder = tmp_path / "first.safetensors", tmp_path / "run"
+    first.write_bytes(model_bytes(run))
+    train(tiles[0], folder, init=first)
+    trained = model_bytes(folder)
+    first.write_bytes(trained)
+    train(tiles[0], folder, resume=True)
+    assert model_bytes(folder) == trained
+    (folder / "checkpoint.start").unlink()
+    assert "given for init, has changed" in refusal(capsys, tiles[0], "-o", folder, "--resume")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

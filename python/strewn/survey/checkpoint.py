@@ -17,6 +17,7 @@ CHECKPOINT, MODEL, METRICS, REPORT = (
     "metrics.json",
     "report.html",
 )
+START = "checkpoint.start"
 _FORMAT = "strewn-checkpoint-2"
 
 
@@ -58,18 +59,25 @@ def _load(path: Path) -> dict[str, Any]:
         # Such a run has learnt from all but its first areas, so it cannot set aside more.
         state["settings"] |= {"covers_classes": False, "attribute": "classification"}
         state["settings"] |= {"ignore_class": [], "planes": [16, 24, 32, 48]}
-        state["start"] = None
         state["format"] = _FORMAT
     if not isinstance(state, dict) or state.get("format") != _FORMAT:
         raise ValueError(f"{path} is damaged, or is not a checkpoint of this version of strewn")
     return state
 
 
+def save_start(folder: Path, model: bytes | None) -> None:
+    """Keep the model that a run starts from, so that it resumes after that one has changed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if model is None:
+        (folder / START).unlink(missing_ok=True)
+    else:
+        write_whole(folder / START, model)
+
+
 def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
     """Replace the checkpoint."""
     contents = io.BytesIO()
     torch.save({"format": _FORMAT, **state}, contents)
-    folder.mkdir(parents=True, exist_ok=True)
     write_whole(folder / CHECKPOINT, contents.getvalue())
 
 

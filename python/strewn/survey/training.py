@@ -77,8 +77,8 @@ def train(
     """Train on classified files, as `strewn train` does, and return what `metrics.json` holds.
 
     `inputs` and `validate` are files, folders or "@list.txt". The folder `output` gets
-    `model.safetensors`, `checkpoint.pt`, `metrics.json` and `report.html`. Under torchrun the first
-    process writes them, and the others return None.
+    `model.safetensors`, `metrics.json`, `report.html`, and what `resume` needs. Under torchrun the
+    first process writes them, and the others return None.
 
     - `classes`: each name with its codes, of which the first is written;
     - `attribute`: the attribute that holds the true classes, if not "classification";
@@ -102,7 +102,7 @@ def train(
         state = processes.on_first(lambda: checkpoint.open_run(folder, resume, overwrite))
         if init is None and not state:
             init = AIRBORNE if features is None and network is None else _AFRESH
-        initial = _initial(init, state)
+        initial = _initial(init, state, folder)
         given: dict[str, Any] = {
             "classes": classes,
             "attribute": attribute,
@@ -124,7 +124,7 @@ def train(
         files["init"] = (
             [(initial.name, hashlib.sha256(initial.contents).hexdigest())] if initial else []
         )
-        if state and init is None:
+        if state and init is None and not initial:
             files["init"] = state["settings"]["init"]
         settings = Settings(**chosen, **files, processes=processes.count)
         if state and (difference := settings.difference(state["settings"])):
@@ -148,13 +148,15 @@ def train(
         return run.finish(trainer) if processes.rank == 0 else None
 
 
-def _initial(init: StrPath | None, state: Mapping[str, Any] | None) -> Initial | None:
+def _initial(init: StrPath | None, state: Mapping[str, Any] | None, folder: Path) -> Initial | None:
     """The model that is named, or else the one that the checkpoint started from."""
     if init is not None:
         return None if init == _AFRESH else Initial(os.fspath(init), _native.read_model(init))
-    if state and state["start"] is not None:
-        return Initial(state["settings"]["init"][0][0], state["start"].numpy().tobytes())
-    return None
+    # Format 1 read the model to start from only for its weights.
+    if not state or not state["settings"]["init"] or not state["settings"]["covers_classes"]:
+        return None
+    name, copy = state["settings"]["init"][0][0], folder / checkpoint.START
+    return Initial(name, copy.read_bytes() if copy.exists() else _native.read_model(name))
 
 
 def _chosen(
@@ -278,13 +280,6 @@ class _Run:
         batch = self.batches.draw(random)
         return batch.joined(self.replay.draw(random)) if self.replay else batch
 
-    def _save(self, trainer: Trainer) -> None:
-        # With its own copy of the model, a run resumes after the ready one has been improved.
-        start = self.initial and torch.frombuffer(
-            bytearray(self.initial.contents), dtype=torch.uint8
-        )
-        checkpoint.save_checkpoint(self.folder, trainer.state_dict() | {"start": start})
-
     def _validate_on(self, scored: Labelled) -> str:
         """Cut the validation files into pieces, and say which."""
         size = self.settings.voxel_size
@@ -322,7 +317,8 @@ class _Run:
                 warnings.warn(text, stacklevel=3)
             if self.settings.init and not record.history:
                 trainer.validate(self.pieces)
-            self._save(trainer)
+            checkpoint.save_start(self.folder, self.initial.contents if self.initial else None)
+            checkpoint.save_checkpoint(self.folder, trainer.state_dict())
         start = f"resuming at step {trainer.step}" if trainer.step else "training"
         points = sum(self.data.class_counts().values())
         self._say(f"{start} on {points:,} labelled points; validating on {self.scored_on}")
@@ -344,7 +340,7 @@ class _Run:
                         f"step {trainer.step}/{steps}, {loss}, validation mean IoU {miou:.3f}"
                     )
                 if is_first and (is_due or record.seconds - saved > _CHECKPOINT_SECONDS):
-                    self._save(trainer)
+                    checkpoint.save_checkpoint(self.folder, trainer.state_dict())
                     saved = record.seconds
 
     def finish(self, trainer: Trainer) -> dict[str, Any]:
