@@ -19,7 +19,7 @@ MODULES = {
     "strewn-onnx": "ops > operator > context node plans > tensor > api",
     "strewn-survey": """cloud crops describe evaluate quantize segment > pipeline
         > outputs report stages > surface > tiles > inputs simulate terrain
-        > observer picture points > error""",
+        > loss observer picture points > error""",
     "strewn-cli": """evaluate heights info quantize raster segment train voxelize
         > cluster > model watcher > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain

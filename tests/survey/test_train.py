@@ -368,12 +368,33 @@ def test_it_trains_under_torchrun(tiles, tmp_path):
     assert json.loads((tmp_path / "metrics.json").read_text())["processes"] == 2
 
 
-def test_lovasz_is_one_less_the_iou_of_hard_predictions():
-    from strewn.survey.losses import lovasz
+def test_the_loss_of_hard_predictions_is_one_less_their_iou():
+    truth, guess = np.int64([0, 0, 0, 1, 1, 1, 1]), [0, 0, 1, 1, 1, 2, 0]
+    scores = 50 * np.eye(3, dtype=np.float32)[guess]
+    loss, _ = _native.training_loss(scores, truth, np.zeros(7, np.float32), None)
+    assert loss == pytest.approx(1 - (2 / 4 + 2 / 5) / 2)
 
-    truth, guess = torch.tensor([0, 0, 0, 1, 1, 1, 1]), torch.tensor([0, 0, 1, 1, 1, 2, 0])
-    rows = torch.arange(3)[:, None]
-    assert lovasz((guess == rows).float(), truth == rows) == pytest.approx(1 - (2 / 4 + 2 / 5) / 2)
+
+def test_the_loss_and_its_gradient_follow_their_definition():
+    random, count = np.random.default_rng(0), 5000
+    given = random.normal(0, 3, (count, 4)).astype(np.float32)
+    arrays = random.choice([-2, -1, 0, 1, 3], count), random.uniform(1, 8, count).astype("f4")
+    scores, (labels, weights) = torch.tensor(given).double(), map(torch.tensor, arrays)
+    chances, is_known = scores.requires_grad_().softmax(1), labels >= 0
+    own = chances[is_known, labels[is_known]]
+    expected = -(own.log() * weights[is_known]).sum() / weights[is_known].sum()
+    expected -= 3 * (1 - chances[labels == -2, 1]).log().sum() / count
+    for label in (0, 1, 3):
+        truth = (labels[is_known] == label).double()
+        errors, order = (truth - chances[is_known, label]).abs().sort(descending=True)
+        iou = (truth.sum() - truth[order].cumsum(0)) / (truth.sum() + (1 - truth[order]).cumsum(0))
+        expected -= errors @ iou.diff(prepend=iou.new_ones(1)) / 3
+    expected.backward()
+    loss, gradient = _native.training_loss(given, *arrays, (-2, 1))
+    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    np.testing.assert_allclose(gradient, scores.grad.flatten(), rtol=1e-3, atol=1e-7)
+    with pytest.raises(ValueError, match="the class 3 needs one"):
+        _native.training_loss(given[:, :3].copy(), *arrays, None)
 
 
 def test_an_orthogonalized_update_keeps_its_singular_vectors():

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use numpy::PyArray1;
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use strewn_survey::{Area, Confusion, Inputs, Options, Units};
+use strewn_survey::{Area, Confusion, Inputs, Options, Truth, Units};
 
 use crate::arrays::{Array, Indices};
 use crate::errors::{Raise, parse};
@@ -14,13 +14,13 @@ use crate::io::Reading;
 use crate::signals::watched;
 use crate::threads::run;
 
-crate::exports!(find_inputs, parse_unit, score_classes; Crops);
+crate::exports!(find_inputs, parse_unit, score_classes, training_loss; Crops);
 
 type Doubles<'py> = Bound<'py, PyArray1<f64>>;
 /// A file's area, its bounds, the points of each code, each attribute's highest value, and warnings.
 type FileSummary = (f64, Area, BTreeMap<u16, u64>, Vec<(String, f64)>, Vec<String>);
 /// Positions, codes or -1, and attributes.
-type Crop<'py> = (Doubles<'py>, Indices<'py>, Vec<(String, Doubles<'py>)>);
+type Crop<'py> = (Doubles<'py>, Indices<'py>, Vec<(String, Bound<'py, PyAny>)>);
 
 #[pyclass(module = "strewn._native")]
 struct Crops(strewn_survey::Crops);
@@ -66,14 +66,14 @@ impl Crops {
 
     fn within<'py>(&mut self, py: Python<'py>, file: usize, area: Area) -> PyResult<Crop<'py>> {
         let (points, codes) = run(py, |exec| self.0.within(file, &area, exec))?;
-        let widened =
-            |(name, values): (_, Vec<f32>)| (name, values.into_iter().map(f64::from).collect());
-        let features = points.features.into_iter().map(widened);
-        let lent = |(name, values)| (name, PyArray1::from_vec(py, values));
+        let attributes = points.attributes.into_iter();
+        let attributes = attributes.map(|(name, all)| (name, all.into_pyarray(py).into_any()));
+        let features = points.features.into_iter();
+        let features = features.map(|(name, all)| (name, all.into_pyarray(py).into_any()));
         Ok((
             PyArray1::from_vec(py, points.positions.into_flattened()),
             PyArray1::from_iter(py, codes.into_iter().map(|code| code.map_or(-1, i32::from))),
-            points.attributes.into_iter().chain(features).map(lent).collect(),
+            attributes.chain(features).collect(),
         ))
     }
 }
@@ -93,6 +93,20 @@ fn find_inputs(py: Python<'_>, arguments: Vec<PathBuf>) -> PyResult<(Vec<PathBuf
 fn parse_unit(text: &str) -> PyResult<(String, Option<f64>)> {
     let unit = text.parse::<Units>().map_err(Raise::raise)?.horizontal;
     Ok((unit.to_string(), unit.metres()))
+}
+
+/// The loss, and its gradient in the scores.
+#[pyfunction]
+fn training_loss<'py>(
+    scores: Array<'py>,
+    labels: Array<'_>,
+    weights: Array<'_>,
+    exclusion: Option<(i64, usize)>,
+) -> PyResult<(f64, Bound<'py, PyArray1<f32>>)> {
+    let truth = Truth { labels: labels.values()?, weights: weights.values()?, exclusion };
+    let rows = scores.rows()?;
+    let (loss, gradient) = run(scores.py(), |exec| truth.loss(rows, exec))?;
+    Ok((loss, PyArray1::from_vec(scores.py(), gradient)))
 }
 
 /// The scores as JSON, from each point's place among the classes. A truth of -1 is a code that no

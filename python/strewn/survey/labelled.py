@@ -74,7 +74,7 @@ class Labelled:
     ) -> None:
         """With the file of a `terrain` network, points also have its features."""
         self.classes = settings.classes
-        self._numbers = np.full(1 << 16, UNLABELLED)
+        self._numbers = np.full(1 << 16, UNLABELLED, np.int64)
         for number, codes in enumerate(self.classes.values()):
             self._numbers[codes] = number
         listed = np.flatnonzero(self._numbers != UNLABELLED).tolist()

@@ -11,10 +11,11 @@ import torch
 from torch import nn
 
 import strewn.minkowski as me
+from strewn import _native
 from strewn._deploy.model import AIRBORNE
+from strewn.backends.tensors import packed
 from strewn.survey.batches import Batch
 from strewn.survey.labelled import NOT_GROUND
-from strewn.survey.losses import exclusion_loss, segmentation_loss
 from strewn.survey.optimizer import Optimizer, schedule
 from strewn.survey.processes import Processes
 from strewn.survey.scores import score
@@ -25,8 +26,6 @@ from strewn.survey.validation import Piece
 _NOISE = 0.02
 # Of the usual learning rate. The ready model has more to forget.
 _FINE_TUNING_RATE, _READY_RATE = 0.3, 0.15
-# False ground spoils the terrain more than any other error.
-_EXCLUSION_WEIGHT = 3.0
 # Batch statistics of a few crops differ from the running ones that labelling uses. So after this
 # share of the steps, batch norm is frozen.
 _FREEZE_NORMS_AFTER = 0.4
@@ -91,13 +90,12 @@ class Trainer:
                 norm.train(self.step < self._frozen_from)
         with seeded(int(self.random(self.step).integers(2**63))):  # For a network with dropout.
             scores = self.network(self.field(batch.features, batch.coordinates)).F
-        loss = segmentation_loss(scores, self._tensor(batch.labels), self._tensor(batch.weights))
-        if ground is not None:
-            is_excluded = self._tensor(batch.labels == NOT_GROUND)
-            loss = loss + _EXCLUSION_WEIGHT * exclusion_loss(scores, is_excluded, ground)
-        loss.backward()
+        rows = packed(scores.to("cpu", torch.float32))
+        exclusion = None if ground is None else (NOT_GROUND, ground)
+        value, slopes = _native.training_loss(rows, batch.labels, batch.weights, exclusion)
+        scores.backward(self._tensor(slopes).view_as(scores).to(scores.dtype))
         gradients = [each.grad for each in self.optimizer.parameters if each.grad is not None]
-        self.processes.average([loss := loss.detach(), *gradients])
+        self.processes.average([loss := scores.new_tensor(value), *gradients])
         if not math.isfinite(value := loss.item()):
             raise FloatingPointError(
                 f"the loss is {value} at step {self.step + 1}: scale the features to about 1"
