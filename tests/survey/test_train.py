@@ -397,6 +397,23 @@ def test_the_loss_and_its_gradient_follow_their_definition():
         _native.training_loss(given[:, :3].copy(), *arrays, None)
 
 
+def test_a_crop_is_the_same_whether_or_not_its_files_terrain_is_kept(tmp_path):
+    random, crops = np.random.default_rng(0), []
+    xy = random.uniform(0, 400, (30_000, 2))
+    cloud = {"positions": np.column_stack([xy, np.sin(xy[:, 0] / 9) + 8 * (xy % 40 < 15).all(1)])}
+    tile = written(tmp_path / "tile.ply", cloud | {"classification": np.full(len(xy), 2, "u1")})
+    # It takes all of the room, with 1,024 by 1,024 cells.
+    corners = {"positions": np.array([[1.0, 1, 0], [2047, 2047, 0]]), "classification": [2, 2]}
+    for files in ([tile], [written(tmp_path / "wide.las", corners), tile]):
+        data = _native.Crops([], [2], "metre", [], 8.0)
+        data.set_terrain(_native.terrain_file(_native.read_model("airborne")))
+        for file in files:
+            data.add(file, io._reading())
+        crops.append(data.within(len(files) - 1, [[30, 40], [90, 100]]))
+    assert len(crops[0][1]) > 500
+    np.testing.assert_equal(*crops)
+
+
 def test_an_orthogonalized_update_keeps_its_singular_vectors():
     from strewn.survey.optimizer import orthogonalized
 

@@ -1,5 +1,7 @@
 //! What training the ready model needs: simulated scans, and the terrain's features.
 
+use std::sync::Arc;
+
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -42,7 +44,7 @@ fn simulate_scan<'py>(
 struct Terrain {
     positions: Vec<[f64; 3]>,
     returns: Vec<Returns>,
-    cells: Cells,
+    cells: Arc<Cells>,
 }
 
 #[pymethods]
@@ -66,7 +68,7 @@ impl Terrain {
             ));
         }
         let points = positions.iter().zip(&returns).map(|(&at, &returns)| Cell::of(at, returns));
-        let cells = run(py, |exec| Cells::new(points, exec))?;
+        let cells = Arc::new(run(py, |exec| Cells::new(points, exec))?);
         Ok(Self { positions, returns, cells })
     }
 
@@ -91,7 +93,7 @@ impl Terrain {
     ) -> PyResult<(Values<'py, f32>, Values<'py, bool>, Values<'py, f32>)> {
         let py = chances.py();
         let chances = chances.values::<f32>()?;
-        let surface = run(py, |exec| Surface::new(&self.cells, chances, exec))?;
+        let surface = run(py, |exec| Surface::new(Arc::clone(&self.cells), chances, exec))?;
         let mut heights = Vec::new();
         let mut noise = Vec::new();
         let mut attributes = Vec::new();

@@ -16,6 +16,8 @@ use crate::stages::{Squares, Stage, Terrain};
 use crate::tiles::{Grid, Scratch, Tile};
 
 const BYTES_IN_MEMORY: usize = 128 << 20;
+/// The cells of terrain that are kept, of 90 bytes each: four square kilometres.
+const KEPT_CELLS: i64 = 1 << 20;
 /// The anchors of all codes together, and the fewest that one code is allowed.
 const ANCHORS: usize = 1 << 17;
 const FEWEST_ANCHORS: usize = 256;
@@ -29,6 +31,8 @@ pub struct Crops {
     grid: Grid,
     scratch: Arc<Scratch>,
     files: Vec<Squares>,
+    /// How many more cells of terrain may be kept.
+    room: i64,
     /// The network whose features crops get.
     terrain: Option<Model>,
     /// For each code that is learnt, its points with the lowest random keys: a fair sample of all files.
@@ -84,6 +88,7 @@ impl Crops {
             grid: Grid { cell: bin, cells: [1; 2] },
             scratch: Arc::new(Scratch::new(BYTES_IN_MEMORY)),
             files: Vec::new(),
+            room: KEPT_CELLS,
             terrain: None,
             samples: codes.iter().map(|&code| (code, BinaryHeap::new())).collect(),
             drawn: 0,
@@ -152,7 +157,7 @@ impl Crops {
             counts,
             highest: statistics.highest().skip(1).collect(),
         };
-        self.files.push(Squares::new(tile));
+        self.files.push(Squares::new(tile).keeping_terrain(&mut self.room));
         Ok(summary)
     }
 

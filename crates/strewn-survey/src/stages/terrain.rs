@@ -1,6 +1,7 @@
 //! The stage that finds the terrain, describes each point by it, and takes out plain noise.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use strewn::exec::{self, Executor};
 use strewn::memory;
@@ -88,7 +89,8 @@ impl Stage for Terrain<'_> {
             let parts = overviews.iter().filter_map(|each| each.window?.intersection(near));
             Chances::new(parts.reduce(Window::union).unwrap_or(near))
         });
-        let noise = describe(&mut block.points, self.network, chances, &overviews, progress, exec)?;
+        let under = |window| surface(window, self.network, chances, &overviews, progress, exec);
+        let noise = describe(&mut block.points, under, exec)?;
         update(&mut block.hidden, exec, |row, is_hidden| *is_hidden |= noise[row].is_some());
         let labels = tabulate(noise.len(), exec, |row| match noise[row] {
             Some(Noise::Low) => LOW_NOISE.into(),
@@ -105,11 +107,25 @@ impl Stage for Terrain<'_> {
 pub(crate) struct Squares {
     pub(crate) tile: Tile,
     chances: Option<Chances>,
+    /// All of the file, if its terrain is to be kept.
+    whole: Option<Window>,
+    kept: Option<Arc<Surface>>,
 }
 
 impl Squares {
     pub(crate) fn new(tile: Tile) -> Self {
-        Self { chances: tile.overview.as_ref().and_then(|own| own.window).map(Chances::new), tile }
+        let chances = tile.overview.as_ref().and_then(|own| own.window).map(Chances::new);
+        Self { tile, chances, whole: None, kept: None }
+    }
+
+    /// Keeps the whole file's terrain if there is `room` for its cells, and takes them from that.
+    /// Otherwise each square's is fitted anew, from hundreds of metres around it.
+    pub(crate) fn keeping_terrain(mut self, room: &mut i64) -> Self {
+        let cells = |window: Window| window.size().into_iter().fold(1, i64::saturating_mul);
+        let window = self.tile.overview.as_ref().and_then(|own| own.window);
+        self.whole = window.filter(|&window| cells(window) <= *room);
+        *room -= self.whole.map_or(0, cells);
+        self
     }
 
     /// The points in a box, from the bins that `keep` accepts, as the fine network sees them after
@@ -124,21 +140,40 @@ impl Squares {
         let mut points = self.tile.bins.within(area, keep, exec)?;
         if let (Some(network), Some(chances)) = (network, &mut self.chances) {
             let overviews = Vec::from_iter(&self.tile.overview);
-            let noise =
-                describe(&mut points, network, chances, &overviews, &mut no_progress, exec)?;
-            points.retain(&collect(noise.iter().map(Option::is_none))?);
+            let mut fit =
+                |window| surface(window, network, chances, &overviews, &mut no_progress, exec);
+            if self.kept.is_none() {
+                self.kept = self.whole.map(&mut fit).transpose()?;
+            }
+            let under = |window| self.kept.clone().map_or_else(|| fit(window), Ok);
+            let noise = describe(&mut points, under, exec)?;
+            if noise.iter().any(Option::is_some) {
+                points.retain(&collect(noise.iter().map(Option::is_none))?);
+            }
         }
         Ok(points)
     }
 }
 
-/// Gives points of these overviews their features, and says which are noise.
-fn describe(
-    points: &mut Points,
+/// The terrain under a window of these overviews.
+fn surface(
+    window: Window,
     network: &Model,
     chances: &mut Chances,
     overviews: &[&Overview],
     progress: &mut Progress<'_>,
+    exec: &dyn Executor,
+) -> Result<Arc<Surface>> {
+    let near = window.grown(Surface::REACH);
+    let cells = coarse::cells(overviews, near.grown(Cells::REACH), exec)?;
+    let chances = chances.of(&cells.indices(), near, network, overviews, progress, exec)?;
+    Surface::new(Arc::new(cells), &chances, exec).map(Arc::new)
+}
+
+/// Gives points their features from the terrain `under` them, and says which are noise.
+fn describe(
+    points: &mut Points,
+    mut under: impl FnMut(Window) -> Result<Arc<Surface>>,
     exec: &dyn Executor,
 ) -> Result<Vec<Option<Noise>>> {
     let positions = &points.positions;
@@ -154,10 +189,7 @@ fn describe(
     }));
 
     for (window, rows) in groups(positions, exec)? {
-        let near = window.grown(Surface::REACH);
-        let cells = coarse::cells(overviews, near.grown(Cells::REACH), exec)?;
-        let chances = chances.of(&cells.indices(), near, network, overviews, progress, exec)?;
-        let surface = Surface::new(&cells, &chances, exec)?;
+        let surface = under(window)?;
         exec::for_each_chunk_mut(exec, &mut chunks, 1, |number, chunk| {
             let Chunk { features, noise } = &mut chunk[0];
             let before = |chunk: usize| rows.partition_point(|&row| (row as usize) < chunk * CHUNK);

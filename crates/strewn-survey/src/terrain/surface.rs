@@ -1,5 +1,7 @@
 //! The terrain through the cells that are ground, and each point's place above it.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 use strewn::exec::Executor;
 
@@ -56,8 +58,8 @@ pub struct Placement {
 
 /// The terrain under some [`Cells`].
 #[derive(Debug)]
-pub struct Surface<'a> {
-    cells: &'a Cells,
+pub struct Surface {
+    cells: Arc<Cells>,
     /// The chance that a cell's lowest point is ground, or minus the chance that it is noise.
     chances: Raster<f32>,
     /// Through the ground of each cell's neighbours.
@@ -66,7 +68,7 @@ pub struct Surface<'a> {
     heights: Raster<f32>,
 }
 
-impl<'a> Surface<'a> {
+impl Surface {
     /// How many cells away another's chance may change the terrain. Its floor then looks
     /// [`Cells::REACH`] further.
     pub(crate) const REACH: i64 = 2 * PERIOD as i64 + 1;
@@ -76,7 +78,7 @@ impl<'a> Surface<'a> {
     ///
     /// # Errors
     /// If memory runs out.
-    pub fn new(cells: &'a Cells, chances: &[f32], exec: &dyn Executor) -> Result<Self> {
+    pub fn new(cells: Arc<Cells>, chances: &[f32], exec: &dyn Executor) -> Result<Self> {
         let size = cells.cells.size;
         let mut raster = Raster::zeros(size)?;
         cells.occupied().zip(chances).for_each(|(at, &chance)| raster[at] = chance);
