@@ -125,6 +125,13 @@ fn split<T: Float, const AXES: usize>(run: &mut [Point<T, AXES>]) -> usize {
         if high[axis] - low[axis] > high[best] - low[best] { axis } else { best }
     };
     let axis = (1..AXES).fold(0, wider);
+    if low[axis] < high[axis] {
+        // No point has a NaN, and any order of ties gives the same results.
+        run.select_nth_unstable_by(middle, |a, b| {
+            a.at[axis].partial_cmp(&b.at[axis]).unwrap_or(Ordering::Equal)
+        });
+        return middle;
+    }
     // Copies of a point are ordered by row, so that a search for the lowest rows passes over most.
     let precedes = |a: &Point<T, AXES>, b: &Point<T, AXES>| {
         (a.at[axis] < b.at[axis]) | ((a.at[axis] == b.at[axis]) & (a.row() < b.row()))
