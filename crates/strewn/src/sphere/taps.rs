@@ -88,9 +88,14 @@ impl Taps {
             let row = |function| unsafe { all_entries.part(function * taps + first, own.len()) };
             let mut rows: Vec<&mut [u32]> = (0..size).map(row).collect();
             rows.iter_mut().for_each(|row| row.fill(Self::ABSENT));
+            let mut tap = 0;
             for &entry in entries_of(line) {
                 let source = line_and_source(entry as usize).1;
-                let tap = own.partition_point(|&other| other < source);
+                // A function's entries mostly follow each other.
+                tap += 1;
+                if own.get(tap) != Some(&source) {
+                    tap = own.partition_point(|&other| other < source);
+                }
                 let slot = &mut rows[psi.functions[entry as usize] as usize][tap];
                 let earlier = std::mem::replace(slot, entry);
                 ensure!(
