@@ -33,7 +33,7 @@ impl Lookahead {
         let first = start.wrapping_add(columns.start).cast::<u8>();
         let stride = width * size_of::<T>();
         let bytes = columns.len() * size_of::<T>();
-        let may_straddle = (first.addr() | stride) % LINE != 0;
+        let may_straddle = !(first.addr() | stride).is_multiple_of(LINE);
         let per_row = bytes.div_ceil(LINE) + usize::from(may_straddle && bytes > size_of::<T>());
         let rows = &rows[..rows.len().min(MAX_LINES / per_row.max(1))];
         if rows.is_empty() {
