@@ -40,8 +40,6 @@ impl Core {
 }
 
 impl Margin {
-    /// Around one site, only that site.
-    pub(crate) const SITE: Self = Self([[0, 1]; 3]);
     /// Reaches every cell from any core.
     pub(crate) const EVERYWHERE: Self = Self([[-(1 << 32), 1 << 32]; 3]);
 

@@ -2,7 +2,7 @@
 
 use strewn::norm;
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Affine {
@@ -10,20 +10,16 @@ pub(super) struct Affine {
     shift: Arc<[f32]>,
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Affine> {
+    let [width] = node.widths()?;
+    let mut row = |field| node.floats(field, [Some(width)]).map(|(row, _)| Arc::from(row));
+    let scale = row("scale")?;
+    let shift = row("shift")?;
+    let role = Role::Affine { scale: Arc::clone(&scale), shift: Arc::clone(&shift) };
+    Ok((Affine { scale, shift }, Shape::RowWise(width), Needs::Nothing, role))
+}
+
 impl Operator for Affine {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let [width] = node.widths()?;
-        let mut row = |field| node.floats(field, [Some(width)]).map(|(row, _)| Arc::from(row));
-        let scale = row("scale")?;
-        let shift = row("shift")?;
-        let role = Role::Affine { scale: Arc::clone(&scale), shift: Arc::clone(&shift) };
-        Ok((Self { scale, shift }, Shape::RowWise(width), Needs::Nothing, role))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let mean = &vec![0.0; self.scale.len()];
         let scale = &*self.scale;

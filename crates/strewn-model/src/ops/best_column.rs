@@ -1,19 +1,11 @@
 //! Each row's class and confidence, which a segmenter adds to a program.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct BestColumn;
 
 impl Operator for BestColumn {
-    fn check(_: &mut Node<'_, '_>) -> Checked<Self> {
-        unreachable!("no file holds this operation")
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         context.map_rows(
             #[inline(always)]
@@ -26,7 +18,7 @@ impl Step {
     /// The step that makes two channels of this one, whose number is `id`: see [`best`].
     pub(crate) fn best_column(&self, id: Id) -> Self {
         let value = ValueType::Features { channels: 2, dtype: Dtype::Float };
-        Self { value, ..self.follower(id, BestColumn, Needs::Nothing) }
+        Self { value, ..self.follower(id, BestColumn, Needs::Nothing, Reach::SameRows) }
     }
 }
 

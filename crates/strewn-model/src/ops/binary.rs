@@ -1,6 +1,6 @@
 //! Functions of two values.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,19 +15,15 @@ pub(super) enum Binary {
     GreaterEqual,
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Binary> {
+    let function = node.field("function")?;
+    let widths = node.widths::<2>()?;
+    let adds = function == Binary::Add && widths[0] == widths[1];
+    let role = if adds { Role::Add } else { Role::Plain };
+    Ok((function, Shape::RowWise(broadcast(&widths)?), Needs::Nothing, role))
+}
+
 impl Operator for Binary {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let function = node.field("function")?;
-        let widths = node.widths::<2>()?;
-        let adds = function == Self::Add && widths[0] == widths[1];
-        let role = if adds { Role::Add } else { Role::Plain };
-        Ok((function, Shape::RowWise(broadcast(&widths)?), Needs::Nothing, role))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let left = &context.view(0)?;
         let right = &context.view(1)?;

@@ -1,31 +1,23 @@
 //! The channels of several inputs, side by side.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Concat;
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Concat> {
+    node.keep_dtype()?;
+    let widths = node.each_input(|input| node.features(input))?;
+    let is_whole = widths.iter().all(|&width| node.dtype.padded(width) == width);
+    ensure!(is_whole, Format, "its inputs are int8 with {widths:?} channels, not multiples of 4");
+    if node.inputs.iter().any(|&input| matches!(node.typed(input), Ok((_, Dtype::Int8)))) {
+        node.dtype = Dtype::Int8;
+    }
+    let width = widths.into_iter().fold(0, usize::saturating_add);
+    Ok((Concat, Shape::RowWise(width), Needs::Nothing, Role::Concat))
+}
+
 impl Operator for Concat {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        node.keep_dtype()?;
-        let widths = node.each_input(|input| node.features(input))?;
-        let is_whole = widths.iter().all(|&width| node.dtype.padded(width) == width);
-        ensure!(
-            is_whole,
-            Format,
-            "its inputs are int8 with {widths:?} channels, not multiples of 4"
-        );
-        if node.inputs.iter().any(|&input| matches!(node.typed(input), Ok((_, Dtype::Int8)))) {
-            node.dtype = Dtype::Int8;
-        }
-        let width = widths.into_iter().fold(0, usize::saturating_add);
-        Ok((Self, Shape::RowWise(width), Needs::Nothing, Role::Concat))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let inputs = context.inputs.iter().copied();
         match context.any_out() {

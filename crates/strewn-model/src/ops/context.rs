@@ -1,6 +1,5 @@
-//! What the runtime hands an operation, and the loops that several share.
+//! How an operation reads and writes through its context, and the loops that several share.
 
-use strewn::conv::{self, Epilogue};
 use strewn::coords::{CoordinateMap, Insertion};
 use strewn::exec::{self, Executor};
 use strewn::segment::{self, Segments};
@@ -8,46 +7,14 @@ use strewn::simd::vectorized;
 use strewn::strided::{View, ViewMut};
 use strewn::{Result, Rows, RowsMut};
 
-use super::{Features, FeaturesMut, Packed, Step};
+use super::step::{Context, Link};
+use super::value::FeaturesMut;
 use crate::format::Reduction;
 use crate::plans::{Plan, destination};
 use crate::sites::Sites;
-use crate::tiling::Core;
 
 /// The values that one task writes.
 pub(super) const TASK_VALUES: usize = 1 << 14;
-
-pub(crate) struct Context<'a> {
-    pub(crate) step: &'a Step,
-    /// The inputs that are features, and the sites of all inputs.
-    pub(crate) inputs: &'a [Features<'a>],
-    pub(crate) sources: &'a [&'a Sites],
-    pub(crate) plan: Option<&'a Plan>,
-    pub(crate) weights: &'a [Packed],
-    /// What cropped sites are measured from.
-    pub(crate) core: Core,
-    pub(crate) may_sort: bool,
-    /// Whether each sum must take its terms in an order that no far row can change.
-    pub(crate) fixed_order: bool,
-    pub(crate) is_unbounded: bool,
-    /// Whether any int8 value of the run may be NaN. Until one is, no GEMM looks for them.
-    pub(crate) int8_has_nan: bool,
-    pub(crate) exec: &'a dyn Executor,
-    /// The features to write, whose values are arbitrary, and how many rows they have.
-    pub(crate) out: Option<FeaturesMut<'a>>,
-    pub(crate) rows: usize,
-    /// The sites that were made, and if they were sorted, where each row of the format's order went.
-    pub(crate) made: Option<(Sites, Option<Link>)>,
-    pub(crate) numbers: Option<Vec<u32>>,
-}
-
-/// How new sites relate to their input's rows, which saves a later step a search.
-pub(crate) enum Link {
-    /// The new row of each row of the input.
-    Coarser(Vec<u32>),
-    /// The input's row of each new row.
-    Fewer(Vec<u32>),
-}
 
 impl<'a> Context<'a> {
     pub(super) fn plan(&self) -> &'a Plan {
@@ -101,22 +68,6 @@ impl<'a> Context<'a> {
         let (sites, kept) = self.sources[0].pruned(keep, self.exec)?;
         self.made = Some((sites, Some(Link::Fewer(kept))));
         Ok(())
-    }
-
-    /// A GEMM over the plan's pairs, with all that was fused into it.
-    pub(super) fn multiply(&mut self, matrices: usize) -> Result<()> {
-        let Packed { weights, int16, bias } = &self.weights[matrices];
-        let residual = self.inputs.get(1).map(|residual| residual.floats());
-        let epilogue =
-            Epilogue { bias: bias.as_deref(), norm: None, residual, relu: self.step.relu };
-        let input = self.input(0);
-        let pairs = self.plan().pairs();
-        match int16 {
-            Some(weights) => {
-                conv::forward_int16(input, weights, pairs, epilogue, self.out(), self.exec)
-            }
-            None => conv::forward(input, weights, pairs, epilogue, self.out(), self.exec),
-        }
     }
 
     /// Sums the input along `edges`, each of whose labels has `width` weights.

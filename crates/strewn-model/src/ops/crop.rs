@@ -1,19 +1,11 @@
 //! The sites within a margin of a tile's core, which a segmenter adds to a program.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Crop(Margin);
 
 impl Operator for Crop {
-    fn check(_: &mut Node<'_, '_>) -> Checked<Self> {
-        unreachable!("no file holds this operation")
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::Within(Margin::SITE)
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         context.make_fewer(&context.sources[0].inside(context.core.padded(&self.0), context.exec)?)
     }
@@ -22,6 +14,6 @@ impl Operator for Crop {
 impl Step {
     /// The step that crops these sites, whose number is `id`, and comes right after them.
     pub(crate) fn crop(&self, id: Id, margin: Margin) -> Self {
-        Self { sites: id + 1, ..self.follower(id, Crop(margin), Needs::CoreRows) }
+        Self { sites: id + 1, ..self.follower(id, Crop(margin), Needs::CoreRows, Reach::SameSite) }
     }
 }

@@ -1,6 +1,6 @@
 //! The voxels at which a kernel meets a row.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Expand {
@@ -13,29 +13,25 @@ pub(super) struct Expand {
     overhang: Option<Vec<i64>>,
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Expand> {
+    node.sites(node.exactly::<1>()?[0], Kind::Cells)?;
+    let region = node.region()?;
+    let bounds = node.field::<Option<Vec<i64>>>("bounds")?;
+    let axes = node.dimension();
+    let is_valid = bounds.as_ref().is_none_or(|bounds| bounds.len() == axes);
+    ensure!(is_valid, Format, "its bounds are not {axes} numbers");
+    let signed = node.field::<Option<bool>>("signed")?.unwrap_or(false);
+    let overhang = node.field::<Option<Vec<i64>>>("overhang")?;
+    let is_valid = overhang.as_ref().is_none_or(|overhang| overhang.len() == axes);
+    ensure!(is_valid, Format, "its overhang is not {axes} numbers");
+    let is_plain = !signed && overhang.is_none();
+    ensure!(is_plain || bounds.is_some(), Format, "`signed` and `overhang` need its bounds");
+    let role = if bounds.is_some() { Role::Ascending } else { Role::Plain };
+    let shape = Shape::Sites(node.stride()?, Reach::of_kernel(&region));
+    Ok((Expand { region, bounds, signed, overhang }, shape, Needs::Rows(4.0), role))
+}
+
 impl Operator for Expand {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        node.sites(node.exactly::<1>()?[0], Kind::Cells)?;
-        let region = node.region()?;
-        let bounds = node.field::<Option<Vec<i64>>>("bounds")?;
-        let axes = node.dimension();
-        let is_valid = bounds.as_ref().is_none_or(|bounds| bounds.len() == axes);
-        ensure!(is_valid, Format, "its bounds are not {axes} numbers");
-        let signed = node.field::<Option<bool>>("signed")?.unwrap_or(false);
-        let overhang = node.field::<Option<Vec<i64>>>("overhang")?;
-        let is_valid = overhang.as_ref().is_none_or(|overhang| overhang.len() == axes);
-        ensure!(is_valid, Format, "its overhang is not {axes} numbers");
-        let is_plain = !signed && overhang.is_none();
-        ensure!(is_plain || bounds.is_some(), Format, "`signed` and `overhang` need its bounds");
-        let role = if bounds.is_some() { Role::Ascending } else { Role::Plain };
-        let expand = Self { region, bounds, signed, overhang };
-        Ok((expand, Shape::Sites(node.stride()?), Needs::Rows(4.0), role))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::of_kernel(&self.region)
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let map = context.sources[0].map();
         let stride = &context.step.stride;

@@ -1,21 +1,17 @@
 //! For each site, the row whose cell holds it.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Gather;
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Gather> {
+    node.keep_dtype()?;
+    let width = node.moves(Kind::Cells, Kind::Any)?;
+    Ok((Gather, Shape::Placed(width, Reach::Parent), Needs::Parents, Role::Gather))
+}
+
 impl Operator for Gather {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        node.keep_dtype()?;
-        let width = node.moves(Kind::Cells, Kind::Any)?;
-        Ok((Self, Shape::Placed(width), Needs::Parents, Role::Gather))
-    }
-
-    fn reach(&self, grids: Grids) -> Reach {
-        Reach::Within(Margin(grids.source.map(|size| [1 - size, 1])))
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let cells = context.plan().cells();
         match context.any_out() {
@@ -43,7 +39,7 @@ pub(super) fn gather<T: strewn::Element>(
 impl Step {
     /// The step that gathers the step `value` to the step `sites`.
     pub(crate) fn gather(steps: &[Self], value: Id, sites: Id) -> Self {
-        let step = steps[value].follower(value, Gather, Needs::Parents);
+        let step = steps[value].follower(value, Gather, Needs::Parents, Reach::Parent);
         Self { sites, stride: steps[sites].stride.clone(), ..step }
     }
 }

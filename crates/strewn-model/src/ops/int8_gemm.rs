@@ -2,11 +2,11 @@
 
 use strewn::conv::{Int8Output, Int8Weights, Rescaling, Residual, Weights, forward_int8};
 
-use super::*;
+use super::int8_guards;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Int8Gemm {
-    region: Option<Arc<Region>>,
     weights: Int8Weights,
     /// These three are padded to the width of their rows.
     scale: Vec<f32>,
@@ -15,74 +15,64 @@ pub(super) struct Int8Gemm {
     relu: bool,
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Int8Gemm> {
+    let offsets: Option<String> = node.field("offsets")?;
+    let region = offsets.map(|name| node.parameters.region(&name)).transpose()?;
+    let (input, residual, sites) = match (node.inputs, region.is_some()) {
+        (&[input], false) => (input, None, None),
+        (&[input, residual], false) => (input, Some(residual), None),
+        (&[input, sites], true) => (input, None, Some(sites)),
+        (&[input, residual, sites], true) => (input, Some(residual), Some(sites)),
+        (all, _) => return Err(Error::Format(format!("it cannot take {} inputs", all.len()))),
+    };
+    let (depth, dtype) = node.typed(input)?;
+    ensure!(dtype == Dtype::UInt8, Format, "node {input} is not unsigned int8");
+    if let Some(sites) = sites {
+        node.lies_on(input, Kind::Cells)?;
+        node.sites(sites, Kind::Cells)?;
+    }
+    let volume = region.as_ref().map_or(1, |own| own.volume());
+    let name = node.field::<String>("weight")?;
+    let (given, [.., channels]) = node.parameters.int8(&name, [Some(volume), Some(depth), None])?;
+    let (relu, is_int8): (bool, bool) = (node.field("relu")?, node.field("bytes")?);
+    node.dtype = match (is_int8, relu) {
+        (false, _) => Dtype::Float,
+        (true, false) => Dtype::Int8,
+        (true, true) => Dtype::UInt8,
+    };
+
+    let rows = depth.next_multiple_of(4);
+    let columns = node.dtype.padded(channels);
+    let mut values = memory::zero_rows(volume * rows, columns)?;
+    for (at, row) in given.chunks_exact(channels).enumerate() {
+        values[(at / depth * rows + at % depth) * columns..][..channels].copy_from_slice(row);
+    }
+    let weights = Int8Weights::new(Weights::new(&values, volume, rows, columns)?, &exec::Serial)?;
+    let mut residual_scale = None;
+    let vector = |node: &mut Node<'_, '_>, field, len: usize| {
+        let mut values = node.floats(field, [Some(channels)])?.0.to_vec();
+        values.resize(len, 0.0);
+        Ok::<_, Error>(values)
+    };
+    if let Some(residual) = residual {
+        let (width, dtype) = node.typed(residual)?;
+        let is_alike = sites.is_none_or(|sites| node.steps[residual].sites == sites);
+        ensure!(width == channels && is_alike, Format, "its residual is not shaped as it is");
+        if dtype != Dtype::Float {
+            residual_scale = Some(vector(node, "residual_scale", dtype.padded(channels))?);
+        }
+    }
+    let scale = vector(node, "scale", columns)?;
+    let bias = vector(node, "bias", columns)?;
+    let (shape, needs) = match region {
+        Some(region) => (Shape::Placed(channels, Reach::of_kernel(&region)), Needs::Pairs(region)),
+        None => (Shape::RowWise(channels), Needs::Identity),
+    };
+    let gemm = Int8Gemm { weights, scale, bias, residual_scale, relu };
+    Ok((gemm, shape, needs, Role::Int8Gemm))
+}
+
 impl Operator for Int8Gemm {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let offsets: Option<String> = node.field("offsets")?;
-        let region = offsets.map(|name| node.parameters.region(&name)).transpose()?;
-        let (input, residual, sites) = match (node.inputs, region.is_some()) {
-            (&[input], false) => (input, None, None),
-            (&[input, residual], false) => (input, Some(residual), None),
-            (&[input, sites], true) => (input, None, Some(sites)),
-            (&[input, residual, sites], true) => (input, Some(residual), Some(sites)),
-            (all, _) => return Err(Error::Format(format!("it cannot take {} inputs", all.len()))),
-        };
-        let (depth, dtype) = node.typed(input)?;
-        ensure!(dtype == Dtype::UInt8, Format, "node {input} is not unsigned int8");
-        if let Some(sites) = sites {
-            node.lies_on(input, Kind::Cells)?;
-            node.sites(sites, Kind::Cells)?;
-        }
-        let volume = region.as_ref().map_or(1, |own| own.volume());
-        let name = node.field::<String>("weight")?;
-        let (given, [.., channels]) =
-            node.parameters.int8(&name, [Some(volume), Some(depth), None])?;
-        let (relu, is_int8): (bool, bool) = (node.field("relu")?, node.field("bytes")?);
-        node.dtype = match (is_int8, relu) {
-            (false, _) => Dtype::Float,
-            (true, false) => Dtype::Int8,
-            (true, true) => Dtype::UInt8,
-        };
-
-        let rows = depth.next_multiple_of(4);
-        let columns = node.dtype.padded(channels);
-        let mut values = memory::zero_rows(volume * rows, columns)?;
-        for (at, row) in given.chunks_exact(channels).enumerate() {
-            values[(at / depth * rows + at % depth) * columns..][..channels].copy_from_slice(row);
-        }
-        let weights =
-            Int8Weights::new(Weights::new(&values, volume, rows, columns)?, &exec::Serial)?;
-        let mut residual_scale = None;
-        let vector = |node: &mut Node<'_, '_>, field, len: usize| {
-            let mut values = node.floats(field, [Some(channels)])?.0.to_vec();
-            values.resize(len, 0.0);
-            Ok::<_, Error>(values)
-        };
-        if let Some(residual) = residual {
-            let (width, dtype) = node.typed(residual)?;
-            let is_alike = sites.is_none_or(|sites| node.steps[residual].sites == sites);
-            ensure!(width == channels && is_alike, Format, "its residual is not shaped as it is");
-            if dtype != Dtype::Float {
-                residual_scale = Some(vector(node, "residual_scale", dtype.padded(channels))?);
-            }
-        }
-        let scale = vector(node, "scale", columns)?;
-        let bias = vector(node, "bias", columns)?;
-        let (shape, needs) = match &region {
-            Some(region) => (Shape::Placed(channels), Needs::Pairs(Arc::clone(region))),
-            None => (Shape::RowWise(channels), Needs::Identity),
-        };
-        Ok((
-            Self { region, weights, scale, bias, residual_scale, relu },
-            shape,
-            needs,
-            Role::Int8Gemm,
-        ))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        self.region.as_deref().map_or(Reach::SameRows, Reach::of_kernel)
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         match context.any_out() {
             FeaturesMut::Float(out) => self.multiply(context, out.into_data(), f32::NAN),

@@ -5,7 +5,7 @@ use strewn::exec::Executor;
 use strewn::simd::vectorized;
 use strewn::{Error, Result, Rows, memory};
 
-use super::Features;
+use super::value::Features;
 
 /// Stands for NaN. Copies keep it, and as an unsigned byte it wins every maximum.
 pub(super) const NAN: i8 = i8::MIN;

@@ -1,22 +1,18 @@
 //! Each row, less its mean and over its deviation.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct LayerNorm {
     epsilon: f32,
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<LayerNorm> {
+    let epsilon = node.field("epsilon")?;
+    Ok((LayerNorm { epsilon }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
+}
+
 impl Operator for LayerNorm {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let epsilon = node.field("epsilon")?;
-        Ok((Self { epsilon }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         context.map_rows(
             #[inline(always)]

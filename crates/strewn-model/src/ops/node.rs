@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use strewn::coords::Region;
 
-use super::{Dtype, Id, Operator, Parameters, Shape, Step, TABLE, ValueType};
+use super::parameters::Parameters;
+use super::step::{Id, Needs, Operator, Reach, Role, Step};
+use super::value::{Dtype, ValueType};
 use crate::error::{Error, Result, ensure, one_line};
 use crate::format::Reduction;
 
@@ -34,31 +36,17 @@ pub(crate) struct Node<'a, 'file> {
     pub(crate) parameters: &'a mut Parameters<'file>,
 }
 
-pub(super) type Lower = fn(Node<'_, '_>) -> Result<Step>;
+/// An operation, with what it makes, what that takes, and how a program may be rewritten around it.
+pub(super) type Checked<T> = Result<(T, Shape, Needs, Role)>;
 
-pub(super) fn lower<T: Operator + 'static>(mut node: Node<'_, '_>) -> Result<Step> {
-    let (op, shape, needs, role) = T::check(&mut node)?;
-    if let Some(name) = node.fields.keys().next() {
-        return Err(Error::Format(one_line(format_args!("unknown field `{name}`"))));
-    }
-    let steps = node.steps;
-    let mut inputs = node.inputs.to_vec();
-    let features = |channels| ValueType::Features { channels, dtype: node.dtype };
-    let (sites, stride, value) = match shape {
-        Shape::Sites(stride) => (steps.len(), stride, ValueType::Coordinates),
-        Shape::Placed(width) => {
-            let sites = inputs.pop().expect("its sites were checked");
-            (sites, steps[sites].stride.clone(), features(width))
-        }
-        Shape::RowWise(width) => {
-            let Step { sites, stride, .. } = &steps[inputs[0]];
-            let agree = inputs.iter().all(|&input| steps[input].sites == *sites);
-            ensure!(agree, Format, "its inputs lie on different sites");
-            (*sites, stride.clone(), features(width))
-        }
-    };
-    let layer = node.layer.into();
-    Ok(Step { op: Arc::new(op), inputs, sites, stride, value, needs, role, relu: false, layer })
+/// What an operation makes. It has no default reach, because a forgotten one would show only as a seam.
+pub(super) enum Shape {
+    /// A set of sites with this tensor stride.
+    Sites(Vec<i32>, Reach),
+    /// Features of this width, on the sites that are the last input.
+    Placed(usize, Reach),
+    /// Features of this width on the sites of all inputs, each row from the same row of those.
+    RowWise(usize),
 }
 
 /// The common width of some inputs, of which those with one channel are broadcast.
@@ -76,13 +64,33 @@ pub(super) fn divides(fine: &[i32], coarse: &[i32]) -> Result<()> {
 }
 
 impl<'file> Node<'_, 'file> {
-    /// Checks it as the operation of this name.
-    pub(crate) fn lower(self, op: &str) -> Result<Step> {
-        let (_, lower) = TABLE.iter().find(|(name, _)| *name == op).ok_or_else(|| {
-            let known = Vec::from_iter(TABLE.iter().map(|(name, _)| *name)).join(", ");
-            Error::Format(format!("unknown variant `{}`, expected one of {known}", one_line(op)))
-        })?;
-        lower(self)
+    pub(super) fn lower<T: Operator + 'static>(
+        mut self,
+        check: fn(&mut Self) -> Checked<T>,
+    ) -> Result<Step> {
+        let (op, shape, needs, role) = check(&mut self)?;
+        if let Some(name) = self.fields.keys().next() {
+            return Err(Error::Format(one_line(format_args!("unknown field `{name}`"))));
+        }
+        let steps = self.steps;
+        let mut inputs = self.inputs.to_vec();
+        let features = |channels| ValueType::Features { channels, dtype: self.dtype };
+        let (sites, stride, value, reach) = match shape {
+            Shape::Sites(stride, reach) => (steps.len(), stride, ValueType::Coordinates, reach),
+            Shape::Placed(width, reach) => {
+                let sites = inputs.pop().expect("its sites were checked");
+                (sites, steps[sites].stride.clone(), features(width), reach)
+            }
+            Shape::RowWise(width) => {
+                let Step { sites, stride, .. } = &steps[inputs[0]];
+                let agree = inputs.iter().all(|&input| steps[input].sites == *sites);
+                ensure!(agree, Format, "its inputs lie on different sites");
+                (*sites, stride.clone(), features(width), Reach::SameRows)
+            }
+        };
+        let op = Arc::new(op);
+        let layer = self.layer.into();
+        Ok(Step { op, inputs, sites, stride, value, needs, role, reach, relu: false, layer })
     }
 
     pub(super) fn dimension(&self) -> usize {

@@ -1,21 +1,17 @@
 //! The input's rows, which the runtime supplies.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Points;
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Points> {
+    ensure!(node.steps.is_empty(), Format, "the first node, and no other, must be 'points'");
+    node.exactly::<0>()?;
+    Ok((Points, Shape::Sites(Vec::new(), Reach::SameRows), Needs::Rows(1.0), Role::Plain))
+}
+
 impl Operator for Points {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        ensure!(node.steps.is_empty(), Format, "the first node, and no other, must be 'points'");
-        node.exactly::<0>()?;
-        Ok((Self, Shape::Sites(Vec::new()), Needs::Rows(1.0), Role::Plain))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, _: &mut Context<'_>) -> strewn::Result<()> {
         Ok(())
     }

@@ -2,24 +2,21 @@
 
 use strewn::conv::to_int8;
 
-use super::*;
+use super::int8_guards;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Quantize(Vec<f32>);
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Quantize> {
+    let [inputs] = node.widths()?;
+    let (scale, [width]) = node.floats("scale", [None])?;
+    ensure!(width % inputs == 0, Format, "it has {width} scales for {inputs} channels");
+    node.dtype = Dtype::UInt8;
+    Ok((Quantize(scale.to_vec()), Shape::RowWise(width), Needs::Nothing, Role::Plain))
+}
+
 impl Operator for Quantize {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let [inputs] = node.widths()?;
-        let (scale, [width]) = node.floats("scale", [None])?;
-        ensure!(width % inputs == 0, Format, "it has {width} scales for {inputs} channels");
-        node.dtype = Dtype::UInt8;
-        Ok((Self(scale.to_vec()), Shape::RowWise(width), Needs::Nothing, Role::Plain))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let input = context.input(0);
         int8_guards::check_range(input, &self.0)?;

@@ -1,40 +1,34 @@
 //! A reduction of the rows in each cell.
 
-use super::*;
+use super::gather::gather;
+use super::prelude::*;
+use super::voxels::Voxels;
 
 #[derive(Debug)]
 pub(super) struct Reduce(Reduction, f32);
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Reduce> {
+    let reduction = node.field("reduction")?;
+    node.keep_dtype()?;
+    let empty = node.empty(reduction)?;
+    let width = node.moves(Kind::Any, Kind::Cells)?;
+    let [features, cells] = node.exactly()?;
+    let steps = node.steps;
+    let is_of_points = node.lies_on(features, Kind::Points).is_ok();
+    let are_its_own = (&*steps[cells].op as &dyn Any).is::<Voxels>()
+        && steps[cells].inputs == [steps[features].sites];
+    let role = match reduction {
+        Reduction::First if !is_of_points => Role::ReadsOrder,
+        Reduction::Max if empty == 0.0 || are_its_own => Role::Max,
+        _ => Role::Plain,
+    };
+    let fits =
+        node.dtype == Dtype::Float || (node.dtype == Dtype::UInt8 && matches!(role, Role::Max));
+    ensure!(fits, Format, "in int8 it takes only the maximum of unsigned values, with no `empty`");
+    Ok((Reduce(reduction, empty), Shape::Placed(width, Reach::OwnCell), Needs::Children, role))
+}
+
 impl Operator for Reduce {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let reduction = node.field("reduction")?;
-        node.keep_dtype()?;
-        let empty = node.empty(reduction)?;
-        let width = node.moves(Kind::Any, Kind::Cells)?;
-        let [features, cells] = node.exactly()?;
-        let steps = node.steps;
-        let is_of_points = node.lies_on(features, Kind::Points).is_ok();
-        let are_its_own = (&*steps[cells].op as &dyn Any).is::<voxels::Voxels>()
-            && steps[cells].inputs == [steps[features].sites];
-        let role = match reduction {
-            Reduction::First if !is_of_points => Role::ReadsOrder,
-            Reduction::Max if empty == 0.0 || are_its_own => Role::Max,
-            _ => Role::Plain,
-        };
-        let fits =
-            node.dtype == Dtype::Float || (node.dtype == Dtype::UInt8 && matches!(role, Role::Max));
-        ensure!(
-            fits,
-            Format,
-            "in int8 it takes only the maximum of unsigned values, with no `empty`"
-        );
-        Ok((Self(reduction, empty), Shape::Placed(width), Needs::Children, role))
-    }
-
-    fn reach(&self, grids: Grids) -> Reach {
-        Reach::Within(Margin(grids.own.map(|size| [0, size])))
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let cells = context.plan().cells();
         let exec = context.exec;
@@ -44,7 +38,7 @@ impl Operator for Reduce {
         }
         let input = context.input(0);
         if self.0 == Reduction::First {
-            return gather::gather(input, &cells.firsts(exec)?, context.out(), exec);
+            return gather(input, &cells.firsts(exec)?, context.out(), exec);
         }
         let (reduction, out) = destination(self.0, self.1, context.out());
         let edges = match &cells.fine {

@@ -1,26 +1,19 @@
 //! The same voxels in the same order, on a grid of another stride.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Rescale;
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Rescale> {
+    let [of] = node.exactly()?;
+    node.sites(of, Kind::Voxels)?;
+    let role =
+        if matches!(node.steps[of].role, Role::Ascending) { Role::Ascending } else { Role::Plain };
+    Ok((Rescale, Shape::Sites(node.stride()?, Reach::Whole), Needs::Rows(1.0), role))
+}
+
 impl Operator for Rescale {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let [of] = node.exactly()?;
-        node.sites(of, Kind::Voxels)?;
-        let role = if matches!(node.steps[of].role, Role::Ascending) {
-            Role::Ascending
-        } else {
-            Role::Plain
-        };
-        Ok((Self, Shape::Sites(node.stride()?), Needs::Rows(1.0), role))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::Whole
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let map = context.sources[0].map();
         let stride = &context.step.stride;

@@ -1,19 +1,15 @@
 //! A choice between two inputs, by a third.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Select;
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Select> {
+    Ok((Select, Shape::RowWise(broadcast(&node.widths::<3>()?)?), Needs::Nothing, Role::Plain))
+}
+
 impl Operator for Select {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        Ok((Self, Shape::RowWise(broadcast(&node.widths::<3>()?)?), Needs::Nothing, Role::Plain))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let mask = context.view(0)?;
         let chosen = context.view(1)?;

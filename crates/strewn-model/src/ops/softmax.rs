@@ -1,22 +1,18 @@
 //! The softmax of each row, or its logarithm.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Softmax {
     log: bool,
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Softmax> {
+    let log = node.field("log")?;
+    Ok((Softmax { log }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
+}
+
 impl Operator for Softmax {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let log = node.field("log")?;
-        Ok((Self { log }, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, Role::Plain))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         context.map_rows(
             #[inline(always)]

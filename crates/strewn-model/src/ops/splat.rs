@@ -1,20 +1,16 @@
 //! The transpose of interpolation: from points to voxels.
 
-use super::*;
+use super::prelude::*;
 
 #[derive(Debug)]
 pub(super) struct Splat;
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Splat> {
+    let width = node.moves(Kind::Points, Kind::Voxels)?;
+    Ok((Splat, Shape::Placed(width, Reach::AdjacentCells), Needs::CornersOfInput, Role::Plain))
+}
+
 impl Operator for Splat {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let width = node.moves(Kind::Points, Kind::Voxels)?;
-        Ok((Self, Shape::Placed(width), Needs::CornersOfInput, Role::Plain))
-    }
-
-    fn reach(&self, grids: Grids) -> Reach {
-        Reach::Within(Margin(grids.own.map(|size| [-size, size])))
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let Corners { voxels, points, weights } = context.plan().corners();
         context.weighted_sum(weights, 1, &Segments::from_edges(points, voxels, None, context.exec)?)

@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::*;
+use super::prelude::*;
 
 /// Variants without fields keep their braces, so that serde refuses a field that it does not know.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -26,17 +26,13 @@ pub(super) enum Unary {
     Power { exponent: f32 },
 }
 
+pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Unary> {
+    let function = node.all_fields()?;
+    let role = if function == (Unary::Relu {}) { Role::Relu } else { Role::Plain };
+    Ok((function, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, role))
+}
+
 impl Operator for Unary {
-    fn check(node: &mut Node<'_, '_>) -> Checked<Self> {
-        let function = node.all_fields()?;
-        let role = if function == (Self::Relu {}) { Role::Relu } else { Role::Plain };
-        Ok((function, Shape::RowWise(node.widths::<1>()?[0]), Needs::Nothing, role))
-    }
-
-    fn reach(&self, _: Grids) -> Reach {
-        Reach::SameRows
-    }
-
     fn run(&self, context: &mut Context<'_>) -> strewn::Result<()> {
         let input = context.input(0).data();
         let out = context.out().into_data();

@@ -7,7 +7,7 @@ use strewn::coords::MAX_DIMENSION;
 use super::Program;
 use crate::error::{Error, Result, ensure};
 use crate::format::{Graph, NamedOutput, Tensors};
-use crate::ops::{Dtype, Matrices, Node, Parameters, Step, ValueType};
+use crate::ops::{self, Dtype, Matrices, Node, Parameters, Step, ValueType};
 
 const MAX_NODES: usize = 1 << 16;
 const MAX_CHANNELS: usize = 1 << 16;
@@ -31,22 +31,19 @@ pub(crate) fn lower(graph: &Graph, tensors: &Tensors) -> Result<(Program, Vec<Ma
     let mut steps = Vec::<Step>::new();
     let mut parameters = Parameters::new(tensors, dimension);
     for (id, node) in nodes.iter().enumerate() {
-        let inputs = &node.inputs;
         let layer = &node.layer;
-        let fields = node.fields.clone();
         let place =
             if layer.is_empty() { format!("node {id}") } else { format!("node {id} ({layer:?})") };
-        let parameters = &mut parameters;
-        let step = Node {
+        let unchecked = Node {
             steps: &steps,
-            inputs,
+            inputs: &node.inputs,
             layer,
-            fields,
+            fields: node.fields.clone(),
             channels,
             dtype: Dtype::Float,
-            parameters,
-        }
-        .lower(&node.op);
+            parameters: &mut parameters,
+        };
+        let step = ops::lower(&node.op, unchecked);
         steps.push(step.and_then(within_limits).map_err(within(place))?);
     }
     let is_grid = |sides: &[usize]| sides.len() == dimension && !sides.contains(&0);

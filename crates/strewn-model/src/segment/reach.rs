@@ -3,7 +3,7 @@
 //! A core starts and ends on every grid of the network. So how far beyond it a value must be right
 //! is the same for all tiles, and follows exactly from walking the graph backward.
 
-use crate::ops::{Grids, Id, Needs, Reach, Role, Step};
+use crate::ops::{Id, Needs, Reach, Role, Step};
 use crate::program::{POINTS, Program};
 use crate::tiling::Margin;
 
@@ -12,26 +12,15 @@ pub(super) fn grid(program: &Program, value: Id) -> [i32; 3] {
     program.steps[value].stride[..].try_into().unwrap_or([1; 3])
 }
 
-fn grids(program: &Program, step: &Step, input: Id) -> Grids {
-    let [own, source] = [step.sites, input].map(|at| grid(program, at).map(i64::from));
-    Grids { own, source }
-}
-
 /// Which rows of its input of this number a step reads.
-fn reach(program: &Program, step: &Step, number: usize) -> Reach {
+fn reach(step: &Step, number: usize) -> Reach {
     let is_residual = number > 0 && matches!(step.role, Role::Gemm(_) | Role::Int8Gemm);
-    if is_residual {
-        Reach::SameRows
-    } else {
-        step.op.reach(grids(program, step, step.inputs[number]))
-    }
+    if is_residual { Reach::SameRows } else { step.reach }
 }
 
 /// The first step whose rows may depend on the whole cloud.
 pub(super) fn global(program: &Program) -> Option<&Step> {
-    program.live().map(|(_, step)| step).find(|step| {
-        (0..step.inputs.len()).any(|number| matches!(reach(program, step, number), Reach::Whole))
-    })
+    program.live().map(|(_, step)| step).find(|step| matches!(step.reach, Reach::Whole))
 }
 
 /// On each axis the least common multiple of the strides, or 2³¹, which no cloud spans.
@@ -57,10 +46,8 @@ pub(super) fn margins(program: &Program) -> Vec<Margin> {
     for (id, step) in program.live().rev() {
         let own = margins[id].unwrap_or_default();
         let read = step.inputs.iter().enumerate().map(|(number, &input)| {
-            match reach(program, step, number) {
-                Reach::Within(around) => (input, behind(own, around, grids(program, step, input))),
-                Reach::SameRows | Reach::Whole => (input, own),
-            }
+            let grids = [step.sites, input].map(|at| grid(program, at).map(i64::from));
+            (input, behind(own, reach(step, number), grids))
         });
         for (input, margin) in read.chain([(step.sites, own)]) {
             margins[input] = Some(margins[input].map_or(margin, |known| known.union(margin)));
@@ -69,17 +56,25 @@ pub(super) fn margins(program: &Program) -> Vec<Margin> {
     margins.into_iter().map(Option::unwrap_or_default).collect()
 }
 
-/// The margin of the input rows that a step's rows within `margin` read, if each reads
-/// those `around` it.
-fn behind(margin: Margin, around: Margin, grids: Grids) -> Margin {
+/// The margin of the input rows that a step's rows within `margin` read. The `grids` are those of
+/// the step and of the input.
+fn behind(margin: Margin, reach: Reach, grids: [[i64; 3]; 2]) -> Margin {
     Margin([0, 1, 2].map(|axis| {
-        let [own, source] = [grids.own[axis], grids.source[axis]];
+        let [own, source] = grids.map(|grid| grid[axis]);
+        let [back, on] = match reach {
+            Reach::SameRows | Reach::Whole => return margin.0[axis],
+            Reach::SameSite => [0, 1],
+            Reach::Kernel(offsets) => offsets.0[axis],
+            Reach::OwnCell => [0, own],
+            Reach::AdjacentCells => [-own, own],
+            Reach::Parent => [1 - source, 1],
+            Reach::Corners => [1 - source, source + 1],
+        };
         let down = |at: i64, size: i64| at.div_euclid(size) * size;
         let [start, end] = margin.0[axis];
         // The step's outermost sites, measured from the core's start and from its end.
         let first = -down(-start, own);
         let last = down(end - 1, own);
-        let [back, on] = around.0[axis];
         [-down(-first - back, source), last + on]
     }))
 }
@@ -108,7 +103,7 @@ pub(super) fn cropped(program: &Program, margins: &[Margin]) -> Program {
             step.sites = new.steps.len();
         }
         for (number, input) in step.inputs.iter_mut().enumerate() {
-            if matches!(reach(program, old, number), Reach::SameRows)
+            if matches!(reach(old, number), Reach::SameRows)
                 && new.steps[*input].sites != step.sites
             {
                 *input = new.push_gather(*input, step.sites);
