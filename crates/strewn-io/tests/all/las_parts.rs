@@ -4,22 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use strewn::exec::{Executor, Serial, ThreadPool};
-use strewn_io::{Attribute, Cloud, ReadOptions, Reader, WriteOptions};
+use strewn_io::{Attribute, Cloud, WriteOptions};
+
+use crate::files::{open, read, scratch, taken};
 
 /// Two whole chunks of LAZ, and some of a third.
 const POINTS: usize = 101_234;
-
-fn scratch(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}-{name}", std::process::id()))
-}
-
-fn open(path: &Path) -> Reader {
-    strewn_io::open(path, &ReadOptions::default(), &Serial).unwrap()
-}
-
-fn read(path: &Path) -> Cloud<'static> {
-    strewn_io::read(path, &ReadOptions::default(), &Serial).unwrap()
-}
 
 fn written(name: &str, cloud: &Cloud<'_>) -> PathBuf {
     strewn_io::write(scratch(name), cloud, &WriteOptions::default(), &Serial).unwrap();
@@ -61,12 +51,6 @@ fn labelled_in_parts(source: &Path, name: &str, rows: usize, exec: &dyn Executor
     }
     assert!(writer.finish(exec).unwrap().warnings().is_empty());
     taken(&path)
-}
-
-fn taken(path: &Path) -> Vec<u8> {
-    let bytes = fs::read(path).unwrap();
-    fs::remove_file(path).unwrap();
-    bytes
 }
 
 #[test]

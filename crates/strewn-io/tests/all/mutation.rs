@@ -5,6 +5,8 @@ use std::fs;
 use strewn::exec::Serial;
 use strewn_io::{Attribute, Cloud, Encoding, ReadOptions, WriteOptions};
 
+use crate::files::{read, scratch, taken};
+
 /// What is likely to upset a parser of text, or of counts.
 const TOKENS: [&[u8]; 20] = [
     b"\n",
@@ -58,10 +60,6 @@ impl Random {
     }
 }
 
-fn scratch(name: &str) -> std::path::PathBuf {
-    std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}-{name}", std::process::id()))
-}
-
 fn written(name: &str, encoding: Option<Encoding>) -> Vec<u8> {
     let positions = (0..12).map(|row| [770_500.25 + f64::from(row), -0.5, f64::from(row * row)]);
     let mut cloud = Cloud::new(positions.collect::<Vec<_>>());
@@ -82,12 +80,10 @@ fn written(name: &str, encoding: Option<Encoding>) -> Vec<u8> {
         (donor[25], donor[104], donor[107]) = (2, 2, 12);
         donor[100] = 0;
         fs::write(&path, donor).unwrap();
-        cloud.metadata = strewn_io::read(&path, &ReadOptions::default(), &Serial).unwrap().metadata;
+        cloud.metadata = read(&path).metadata;
     }
     strewn_io::write(&path, &cloud, &options, &Serial).unwrap();
-    let bytes = fs::read(&path).unwrap();
-    fs::remove_file(path).unwrap();
-    bytes
+    taken(&path)
 }
 
 /// Set `STREWN_MUTATIONS` to try more.

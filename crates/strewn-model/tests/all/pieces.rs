@@ -1,10 +1,8 @@
 //! A piece of a cloud, with its context, is labelled as the whole cloud is.
 
-mod networks;
-
 use std::ops::ControlFlow;
 
-use networks::{Builder, Random, label};
+use crate::networks::{Builder, Random, label};
 use serde_json::json;
 use strewn::exec::Serial;
 use strewn_model::features::Cloud;

@@ -10,10 +10,10 @@ use strewn_model::{
     Error, Model, Output, Segmenter, Tensor, Tensors, Tiles, Values, Workspace, encode, no_progress,
 };
 
-const VERSION_1: &[u8] = include_bytes!("fixtures/version-1.safetensors");
+const VERSION_1: &[u8] = include_bytes!("../fixtures/version-1.safetensors");
 
 fn recorded(name: &str) -> Vec<f64> {
-    let all: Value = serde_json::from_str(include_str!("fixtures/version-1.json")).unwrap();
+    let all: Value = serde_json::from_str(include_str!("../fixtures/version-1.json")).unwrap();
     all[name].as_array().map_or(Vec::new(), |list| list.iter().filter_map(Value::as_f64).collect())
 }
 

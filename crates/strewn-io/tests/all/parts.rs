@@ -1,14 +1,15 @@
 //! Files that are read and written a part at a time.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use strewn::exec::Serial;
-use strewn_io::{Attribute, Cloud, ReadOptions, WriteOptions};
+use strewn_io::{Attribute, Cloud, WriteOptions};
+
+use crate::files::{open, read, scratch};
 
 fn folder(name: &str) -> PathBuf {
-    let path =
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}-{name}", std::process::id()));
+    let path = scratch(name);
     fs::create_dir_all(&path).unwrap();
     path
 }
@@ -26,7 +27,6 @@ fn cloud() -> Cloud<'static> {
 #[test]
 fn parts_give_the_same_file_as_the_whole() {
     let folder = folder("parts");
-    let read = ReadOptions::default();
     let write = WriteOptions::default();
     for (from, to) in
         [("las", "ply"), ("csv", "laz"), ("ply", "pcd"), ("pcd", "csv"), ("laz", "las")]
@@ -34,10 +34,10 @@ fn parts_give_the_same_file_as_the_whole() {
         let [source, whole, parts] = [("source", from), ("whole", to), ("parts", to)]
             .map(|(stem, extension)| folder.join(stem).with_extension(extension));
         strewn_io::write(&source, &cloud(), &write, &Serial).unwrap();
-        let all = strewn_io::read(&source, &read, &Serial).unwrap();
+        let all = read(&source);
         let report = strewn_io::write(&whole, &all, &write, &Serial).unwrap();
 
-        let mut reader = strewn_io::open(&source, &read, &Serial).unwrap();
+        let mut reader = open(&source);
         let mut writer = strewn_io::create(&parts, &write).unwrap();
         assert_eq!(reader.summary().count, 50);
         while let Some(part) = reader.next(7, &Serial).unwrap() {
@@ -57,7 +57,7 @@ fn an_output_is_judged_before_the_work() {
     let folder = folder("outputs");
     let source = folder.join("a.pcd");
     fs::write(&source, "FIELDS x y z\nPOINTS 1\nDATA ascii\n1 2 3\nsigned").unwrap();
-    let reader = strewn_io::open(&source, &ReadOptions::default(), &Serial).unwrap();
+    let reader = open(&source);
     let check = |name: &str| reader.check_output(folder.join(name), &WriteOptions::default());
     check("b.pcd").unwrap();
     assert!(check("./a.pcd").unwrap_err().to_string().contains("would lose the text 'signed'"));

@@ -1,8 +1,6 @@
 //! Every saved operation, in tiles against the whole cloud.
 
-mod networks;
-
-use networks::{Builder, Random, label};
+use crate::networks::{Builder, Random, label};
 use serde_json::{Value, json};
 use strewn::exec::Serial;
 use strewn_model::{Model, Request, Segmenter, Tensors, Tiles, Values, encode};
