@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::indices::{check_order, check_pointer_counts, check_sorted, narrow_indices};
-use super::{Keys, Segments, check_indices, running_totals};
+use super::{Segments, check_indices, running_totals};
 use crate::error::{Error, Result};
 use crate::exec::{self, Chunks, Executor, SharedMut};
 use crate::rows::check_row_count;
@@ -21,14 +21,6 @@ impl Segments<'static> {
         exec: &dyn Executor,
     ) -> Result<Self> {
         Self::from_pointer_lists(pointers, pointers.len(), &[0], rows, exec)
-    }
-
-    /// The runs of keys that are already in order.
-    ///
-    /// # Errors
-    /// [`Error::Argument`] at the first key that is below the one before.
-    pub fn from_sorted(keys: &Keys, exec: &dyn Executor) -> Result<Self> {
-        Self::from_sorted_lists(&keys.lists, keys.len, &keys.list_of_batch, keys.groups, exec)
     }
 
     /// Batches of `rows` rows, each of which picks one of the lists of `len` pointers.

@@ -205,11 +205,6 @@ impl Plan {
         self.axes.iter().map(|axis| axis.strides[operand]).collect()
     }
 
-    /// How many of the axes are reduced. They are the innermost, and a reduction has at least one.
-    pub fn reduced_axes(&self) -> usize {
-        self.reduced
-    }
-
     /// The number of steps in the walk.
     pub fn workloads(&self) -> usize {
         volume(&self.axes)
