@@ -120,6 +120,8 @@ def test_noise_that_is_marked_stays_unless_all_is_relabelled(command):
     command("classify", "marked.laz", "-o", "anew.laz", "--relabel")
     assert set(io.read("kept.laz")["classification"][:5]) == {7}
     assert set(io.read("anew.laz")["classification"][:5]) == {2}
+    in_memory = strewn.load("airborne").segment(io.read("marked.laz"))
+    assert np.array_equal(in_memory, io.read("kept.laz")["classification"])
 
 
 def test_files_blocks_threads_and_memory_give_the_same_bits(command, tmp_path):

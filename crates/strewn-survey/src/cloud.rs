@@ -33,6 +33,7 @@ pub fn label_cloud(
     exec: &dyn Executor,
 ) -> Result<CloudCodes> {
     let (mut pipeline, _) = Pipeline::of_model(model, options, false)?;
+    pipeline.input.keep_marked_noise(model);
     let count = cloud.len();
     let masked = mask.map_or(count, <[bool]>::len);
     ensure!(

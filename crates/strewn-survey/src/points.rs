@@ -21,6 +21,7 @@ pub(crate) const GROUND: u16 = 2;
 pub(crate) const VEGETATION: [u16; 3] = [3, 4, 5];
 pub(crate) const LOW_NOISE: u16 = 7;
 pub(crate) const HIGH_NOISE: u16 = 18;
+pub(crate) const NOISE: [u16; 2] = [LOW_NOISE, HIGH_NOISE];
 
 /// One number for each point under each name. NaN stands for no value.
 pub type Attributes = BTreeMap<String, Vec<f64>>;

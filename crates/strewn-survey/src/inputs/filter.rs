@@ -10,12 +10,10 @@ use super::marks::true_range;
 use super::options::InputOptions;
 use super::units::Units;
 use crate::error::{Error, Result, ensure};
-use crate::points::{HIGH_NOISE, LOW_NOISE, collect, is_among, is_finite};
+use crate::points::{NOISE, collect, is_among, is_finite};
 
 pub(crate) const CLASSIFICATION: &str = "classification";
 const WITHHELD: &str = "withheld";
-/// LAS's classes for low and for high noise.
-const NOISE: [u16; 2] = [LOW_NOISE, HIGH_NOISE];
 /// The only record of overlap in the point formats that have no flag for it.
 const OVERLAP: u16 = 12;
 /// The first point format with an overlap flag, and with classes above 31.

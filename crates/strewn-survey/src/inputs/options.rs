@@ -1,8 +1,10 @@
 //! How files are read, and which of their points the stages see.
 
 use strewn_io::{CoordinateSystem, ReadOptions};
+use strewn_model::Model;
 
 use super::units::Units;
+use crate::points::NOISE;
 
 /// What a user says about the inputs.
 #[derive(Debug, Clone, Default)]
@@ -60,5 +62,12 @@ impl InputOptions {
     /// What x, y and z in these units are multiplied by.
     pub(crate) fn scale(&self, units: &Units) -> [f64; 3] {
         self.metres.map_or([1.0; 3], |metres| units.scale_to(metres))
+    }
+
+    /// Hides noise that is marked from a model that finds the terrain, where it could become a pit.
+    pub(crate) fn keep_marked_noise(&mut self, model: &Model) {
+        if model.terrain().is_some() {
+            self.ordinary.retain(|code| !NOISE.contains(code));
+        }
     }
 }

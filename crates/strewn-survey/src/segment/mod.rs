@@ -14,7 +14,6 @@ use crate::inputs::{Inputs, Options, Survey};
 use crate::observer::Observer;
 use crate::outputs::{OutputOptions, PointFiles, Records, Written, destinations, sample};
 use crate::pipeline::Pipeline;
-use crate::points::{HIGH_NOISE, LOW_NOISE};
 
 /// A run that has been checked as far as can be without reading points.
 pub struct Job<'a> {
@@ -51,9 +50,8 @@ impl<'a> Job<'a> {
         };
         let (mut pipeline, task) =
             Pipeline::of_model(model, options, changes.confidence.is_some())?;
-        if model.terrain().is_some() && !changes.relabel {
-            // Noise that someone has marked stays, or it could become a pit in the terrain.
-            pipeline.input.ordinary.retain(|code| ![LOW_NOISE, HIGH_NOISE].contains(code));
+        if !changes.relabel {
+            pipeline.input.keep_marked_noise(model);
         }
         pipeline.input.ordinary.extend(changes.only.iter().flatten());
         let files = &inputs.files;

@@ -12,13 +12,12 @@ use super::tin::Position;
 use crate::error::{Error, Result, ensure};
 use crate::inputs::{CLASSIFICATION, InputOptions, Options, Source, Units, column};
 use crate::observer::{Observer, Phase};
-use crate::points::{Area, grown, is_among, is_finite};
+use crate::points::{Area, NOISE, grown, is_among, is_finite};
 
 /// The widest hole in the points, in metres, that a surface spans unless it is told otherwise.
 pub(super) const GAP: f64 = 150.0;
 /// LAS's classes for ground, and for the key points among it.
 pub(crate) const GROUND: [u16; 2] = [2, 8];
-const NOISE: [u16; 2] = [7, 18];
 const METRES_IN_A_DEGREE: f64 = 111_320.0;
 /// How many files keep their samples. Each may hold two temporary files open.
 const MOST_KEPT: usize = 24;
