@@ -24,7 +24,7 @@ MODULES = {
         > cluster > model watcher > arguments > report wildcards""",
     "strewn-py": """attention boxes crops quantize survey terrain
         > command conv io model norm picture points segment sphere strided
-        > coords gemm signals > arena arrays threads > errors""",
+        > coords gemm signals > arena arrays threads > errors exports""",
 }
 
 ROOT_ITEM = "lib.rs"

@@ -16,7 +16,7 @@ use strewn::memory;
 use self::ranges::Ranges;
 use crate::errors::Raise;
 
-crate::exports!(allocate, empty_cache);
+crate::exports::exports!(allocate, empty_cache);
 
 /// The least size of a segment. Pages that were never written cost nothing.
 const SEGMENT_BYTES: usize = 64 << 20;

@@ -8,7 +8,7 @@ use crate::arrays::{Array, Output, with_stored_float};
 use crate::points::Bounds;
 use crate::threads::run;
 
-crate::exports!(attend, attention_gradients);
+crate::exports::exports!(attend, attention_gradients);
 
 /// Queries, keys and values; the windows of the queries and of the keys; and the scale.
 type Operands<'py> = ([Array<'py>; 3], [Bound<'py, Bounds>; 2], f64);

@@ -6,7 +6,7 @@ use strewn::boxes::{Boxes, Measure, Space};
 use crate::arrays::{Array, Indices, Output, indices, with_float};
 use crate::threads::run;
 
-crate::exports!(compare_boxes, suppress_boxes, points_in_boxes, first_boxes);
+crate::exports::exports!(compare_boxes, suppress_boxes, points_in_boxes, first_boxes);
 
 fn space(has_height: bool) -> Space {
     if has_height { Space::Volume } else { Space::Plane }

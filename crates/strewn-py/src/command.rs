@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use pyo3::prelude::*;
 use strewn_cli::{Cluster, TaskResult, Trainer, Training};
 
-crate::exports!(run_command);
+crate::exports::exports!(run_command);
 
 /// An object with the methods of `strewn.survey.cluster.Cluster`.
 struct Borrowed(Py<PyAny>);

@@ -9,7 +9,7 @@ use crate::coords::KernelMap;
 use crate::gemm::{Kernel, PackedWeights};
 use crate::threads::run;
 
-crate::exports!(convolve, convolve_packed, weight_gradient);
+crate::exports::exports!(convolve, convolve_packed, weight_gradient);
 
 /// As `with_features`, for the types that int16 serves.
 macro_rules! with_f32_sums {

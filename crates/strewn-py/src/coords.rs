@@ -8,7 +8,7 @@ use crate::arrays::{Array, Indices, indices, with_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(voxelize, quantize, voxel_indices; CoordinateMap, KernelMap, Region);
+crate::exports::exports!(voxelize, quantize, voxel_indices; CoordinateMap, KernelMap, Region);
 
 #[pyclass(frozen, eq, hash, module = "strewn._native")]
 #[derive(PartialEq, Eq, Hash)]

@@ -14,7 +14,7 @@ use crate::io::Reading;
 use crate::signals::watched;
 use crate::threads::run;
 
-crate::exports!(find_inputs, parse_unit, score_classes, training_loss; Crops);
+crate::exports::exports!(find_inputs, parse_unit, score_classes, training_loss; Crops);
 
 type Doubles<'py> = Bound<'py, PyArray1<f64>>;
 /// A file's area, its bounds, the points of each code, each attribute's highest value, and warnings.

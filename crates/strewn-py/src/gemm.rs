@@ -12,7 +12,7 @@ use crate::arrays::Array;
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(pack_weights; PackedWeights);
+crate::exports::exports!(pack_weights; PackedWeights);
 
 /// A copy of a kernel, which later changes to the array do not reach.
 #[pyclass(frozen, module = "strewn._native")]

@@ -13,7 +13,7 @@ use strewn_io::{Attribute, Cloud, Metadata, ReadOptions, Report, WriteOptions, p
 use crate::errors::{Raise, parse};
 use crate::threads::run;
 
-crate::exports!(read_cloud, write_cloud);
+crate::exports::exports!(read_cloud, write_cloud);
 
 /// What stands for the dtype of a column of strings.
 const TEXT: &str = "text";

@@ -9,6 +9,7 @@ mod conv;
 mod coords;
 mod crops;
 mod errors;
+mod exports;
 mod gemm;
 mod io;
 mod model;
@@ -62,15 +63,3 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     terrain::register(module)?;
     threads::register(module)
 }
-
-/// Defines `register`, which adds these functions and classes to the module.
-macro_rules! exports {
-    ($($function:ident),+ $(; $($class:ident),+)?) => {
-        pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            $(module.add_function(wrap_pyfunction!($function, module)?)?;)+
-            $($(module.add_class::<$class>()?;)+)?
-            Ok(())
-        }
-    };
-}
-pub(crate) use exports;

@@ -20,7 +20,7 @@ use crate::errors::{Raise, parse};
 use crate::signals::run_interruptibly;
 use crate::threads::run;
 
-crate::exports!(
+crate::exports::exports!(
     compute_features, encode_model, feature_text, parse_feature, read_model, read_weights, save_model,
     terrain_file, voxel_coordinates; Model
 );

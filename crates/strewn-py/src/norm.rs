@@ -9,7 +9,14 @@ use strewn::{Element, Float};
 use crate::arrays::{Array, Output, with_features, with_float, with_stored_float};
 use crate::threads::run;
 
-crate::exports!(channel_map, moments, column_sums, normalize, gradient_sums, input_gradient);
+crate::exports::exports!(
+    channel_map,
+    moments,
+    column_sums,
+    normalize,
+    gradient_sums,
+    input_gradient
+);
 
 type Sums<'py> = PyResult<Bound<'py, PyArray1<f64>>>;
 

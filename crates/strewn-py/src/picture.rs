@@ -6,7 +6,7 @@ use strewn_survey::{Colour, Picture};
 
 use crate::arrays::Array;
 
-crate::exports!(class_colour, draw_points);
+crate::exports::exports!(class_colour, draw_points);
 
 #[pyfunction]
 fn class_colour(place: usize, name: &str) -> Colour {

@@ -10,7 +10,7 @@ use crate::arrays::{Array, Output, with_stored_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(curve_codes, grid_clusters; Bounds, PointIndex);
+crate::exports::exports!(curve_codes, grid_clusters; Bounds, PointIndex);
 
 type Numbers<'py> = Bound<'py, PyArray1<i64>>;
 

@@ -13,7 +13,7 @@ use crate::io::Reading;
 use crate::signals::{run_interruptibly, watched};
 use crate::threads::run;
 
-crate::exports!(quantize_on_files, quantize_on_samples);
+crate::exports::exports!(quantize_on_files, quantize_on_samples);
 
 /// The points that were calibrated on, those whose label changed, and the warnings.
 #[pyfunction]

@@ -12,7 +12,7 @@ use crate::arrays::{Array, Indices, Output, indices, with_stored_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(
+crate::exports::exports!(
     psi_footprint, sample_psi, preprocess_psi, psi_taps, sphere_convolve, sphere_weight_gradient,
     sphere_convolve_and_weight_gradient;
     SphereGrid, SphereBasis

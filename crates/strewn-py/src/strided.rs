@@ -11,7 +11,7 @@ use crate::arrays::{Array, Output};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(
+crate::exports::exports!(
     strided_copy,
     strided_where,
     strided_unary,

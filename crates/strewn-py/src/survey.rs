@@ -12,7 +12,7 @@ use crate::io::Reading;
 use crate::model::Model;
 use crate::signals::watched;
 
-crate::exports!(evaluate_files, raster_files, segment_files);
+crate::exports::exports!(evaluate_files, raster_files, segment_files);
 
 /// How files are read, and which of their points the network sees.
 #[derive(FromPyObject)]

@@ -12,7 +12,7 @@ use crate::arrays::{Array, Indices, indices};
 use crate::errors::parse;
 use crate::threads::run;
 
-crate::exports!(simulate_scan; Terrain);
+crate::exports::exports!(simulate_scan; Terrain);
 
 type Values<'py, T> = Bound<'py, PyArray1<T>>;
 /// Positions, classes, return numbers, counts of returns and intensities.

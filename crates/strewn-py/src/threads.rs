@@ -9,7 +9,7 @@ use strewn::exec::{Executor, HostPool, ParallelFor, Serial, ThreadPool};
 
 use crate::errors::Raise;
 
-crate::exports!(follow_host, set_num_threads, get_num_threads, thread_pool_name);
+crate::exports::exports!(follow_host, set_num_threads, get_num_threads, thread_pool_name);
 
 /// Only locked while attached to the interpreter, so a fork never finds it held.
 static THREADS: Mutex<Threads> =

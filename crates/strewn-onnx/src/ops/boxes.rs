@@ -3,7 +3,7 @@
 use strewn::boxes::{Boxes, Measure, Space};
 
 use super::points::check_finite;
-use super::*;
+use super::prelude::*;
 
 const BOXES: Input = required("boxes", DOUBLE);
 const IN_BOXES: &[Input] = &[required("points", DOUBLE), BOXES, required("margin", DOUBLE)];

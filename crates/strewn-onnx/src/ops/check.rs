@@ -1,6 +1,6 @@
 //! What the export assumed, checked in each run.
 
-use super::*;
+use super::prelude::*;
 
 pub(super) struct Check {
     message: String,

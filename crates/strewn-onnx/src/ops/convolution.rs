@@ -5,7 +5,7 @@ use strewn::coords::{KernelMap, Region};
 use strewn::exec::{Executor, Serial};
 use strewn::segment::{self, Output, Reduction};
 
-use super::*;
+use super::prelude::*;
 use crate::plans::{Plans, Window};
 
 const FEATURES: Input = required("features", FLOAT);

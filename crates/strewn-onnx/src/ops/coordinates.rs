@@ -2,7 +2,7 @@
 
 use strewn::coords::{CoordinateMap, Insertion, Interpolation, Region};
 
-use super::*;
+use super::prelude::*;
 use crate::plans::Plans;
 
 const COORDINATES: Input = required("coordinates", INT32);

@@ -5,7 +5,7 @@ use strewn::exec;
 use strewn::points::grid_clusters;
 
 use super::points::check_finite;
-use super::*;
+use super::prelude::*;
 
 /// The values that one task clears.
 const CHUNK: usize = 1 << 16;

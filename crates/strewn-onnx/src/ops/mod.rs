@@ -7,19 +7,10 @@ mod convolution;
 mod coordinates;
 mod grids;
 mod points;
+mod prelude;
 mod segments;
 
-use std::ffi::CStr;
-use std::marker::PhantomData;
-
-use strewn::{Error, Float, Result, Rows, RowsMut};
-
-use crate::api::ensure;
-use crate::context::{Context, Input, optional, required};
-use crate::node::Node;
-use crate::operator::{Entry, Operator};
-use crate::plans::Planner;
-use crate::tensor::{BOOL, DOUBLE, FLOAT, INT32, INT64, Tensor, Type, Value};
+use crate::operator::Entry;
 
 pub(crate) fn all() -> Vec<Entry> {
     vec![

@@ -4,7 +4,7 @@ use strewn::attention::{self, Attention, Heads};
 use strewn::points::{self, Curve, Index};
 use strewn::segment::Bounds;
 
-use super::*;
+use super::prelude::*;
 
 const PTR: Input = optional("ptr", INT64);
 const QUERY_PTR: Input = optional("query_ptr", INT64);

@@ -3,7 +3,7 @@
 use strewn::Element;
 use strewn::segment::{self, Form, Keys, Output, Partition, Reduction, Segments};
 
-use super::*;
+use super::prelude::*;
 
 const INDEX: Input = required("index", INT64);
 const SIZE: Input = optional("size", INT64);

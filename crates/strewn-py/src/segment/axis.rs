@@ -11,7 +11,7 @@ use crate::arrays::{Array, Output, with_float, with_stored_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(
+crate::exports::exports!(
     align_index,
     groups_needed,
     reduce_axis,

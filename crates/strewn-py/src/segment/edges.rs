@@ -9,7 +9,14 @@ use crate::arrays::{Array, Indices, Output, indices, with_float};
 use crate::errors::Raise;
 use crate::threads::run;
 
-crate::exports!(group_edges, gather_reduce, sum_selected, edge_products, gather_rows, scatter_rows);
+crate::exports::exports!(
+    group_edges,
+    gather_reduce,
+    sum_selected,
+    edge_products,
+    gather_rows,
+    scatter_rows
+);
 
 fn parts<'a>([offsets, sources, labels]: &'a [Array<'_>; 3]) -> PyResult<[&'a [u32]; 3]> {
     Ok([offsets.values()?, sources.values()?, labels.values()?])

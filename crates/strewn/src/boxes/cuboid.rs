@@ -1,6 +1,13 @@
 //! The geometry of one box, and of two.
 
-use super::Space;
+/// Where boxes are compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    /// Seen from above, so an overlap is an area.
+    Plane,
+    /// In three dimensions, so an overlap is a volume.
+    Volume,
+}
 
 /// The least and the greatest x, and the same of y.
 pub(super) type Bounds = [[f64; 2]; 2];

@@ -20,6 +20,7 @@ mod cuboid;
 mod sweep;
 
 use self::cuboid::Cuboid;
+pub use self::cuboid::Space;
 use self::sweep::Sweep;
 use crate::error::{Result, ensure};
 use crate::exec::{self, Chunks, Executor};
@@ -28,15 +29,6 @@ use crate::{Float, Rows, RowsMut, memory};
 
 /// About the cheap operations that one overlap takes.
 const PAIR_COST: usize = 64;
-
-/// Where boxes are compared.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Space {
-    /// Seen from above, so an overlap is an area.
-    Plane,
-    /// In three dimensions, so an overlap is a volume.
-    Volume,
-}
 
 /// What is measured of two boxes. It is NaN if either has a value that is not finite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! The vector operations and register-tile shapes that the matrix kernels are generic over.
+//! The vector operations that the matrix kernels are generic over.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::__m256;
@@ -8,8 +8,6 @@ use fearless_simd::{
     Level, Select, Simd, SimdFloat, SimdFloatElement, SimdMask, f32x4, f32x8, f32x16, f64x2, f64x4,
     f64x8,
 };
-
-use super::{Isa, isa};
 
 /// A float's vector type at each register size.
 pub trait Vectors: SimdFloatElement {
@@ -96,7 +94,7 @@ pub(crate) trait Lanes<T>: Copy + Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-struct Registers<S, V, const PANEL: usize>(S, PhantomData<V>);
+pub(super) struct Registers<S, V, const PANEL: usize>(pub(super) S, pub(super) PhantomData<V>);
 
 impl<S: Simd, V: SimdFloat<S>, const PANEL: usize> Lanes<V::Element> for Registers<S, V, PANEL> {
     type Vector = V;
@@ -235,61 +233,6 @@ fn ordered_mul_add<T>(a: __m256, b: __m256, mut c: __m256) -> __m256 {
         emit!("vfmadd231pd {c}, {a}, {b}");
     }
     c
-}
-
-/// Work that is generic over the vector type.
-pub(crate) trait Kernel<T> {
-    type Output;
-    fn run<L: Lanes<T>>(self, lanes: L) -> Self::Output;
-}
-
-/// The size of register tiles. Six rows of sums, one row of weights and one broadcast input must fit
-/// the register file: two vectors a row with 16 registers, four with 32.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TileShape {
-    Sse2,
-    Neon,
-    #[cfg(any(test, target_arch = "x86_64"))]
-    Avx2,
-    #[cfg(any(test, target_arch = "x86_64"))]
-    Avx512,
-}
-
-impl TileShape {
-    const BASELINE: Self = if cfg!(target_arch = "aarch64") { Self::Neon } else { Self::Sse2 };
-
-    pub(crate) fn native() -> Self {
-        match isa() {
-            Isa::Baseline => Self::BASELINE,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx2(_) => Self::Avx2,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx512(..) => Self::Avx512,
-        }
-    }
-
-    /// Runs `kernel` with this shape. Tests may ask for any: one that the processor lacks is then
-    /// built from baseline instructions.
-    pub(crate) fn run<T: Vectors, K: Kernel<T>>(self, kernel: K) -> K::Output {
-        macro_rules! with {
-            ($simd:expr, $vector:ident, $panel:expr) => {
-                kernel.run(Registers::<_, T::$vector<_>, $panel>($simd, PhantomData))
-            };
-        }
-        match (self, isa()) {
-            #[cfg(target_arch = "x86_64")]
-            (Self::Avx512, Isa::Avx512(lanes, _)) => kernel.run(lanes),
-            #[cfg(target_arch = "x86_64")]
-            (Self::Avx2, Isa::Avx2(simd) | Isa::Avx512(_, simd)) => with!(simd, V256, 2),
-            #[cfg(test)]
-            (Self::Avx512, _) => with!(baseline(), V512, 4),
-            #[cfg(test)]
-            (Self::Avx2, _) => with!(baseline(), V256, 2),
-            #[cfg(any(test, target_arch = "aarch64"))]
-            (Self::Neon, _) => with!(baseline(), V128, 4),
-            _ => with!(baseline(), V128, 2),
-        }
-    }
 }
 
 #[inline(always)]

@@ -1,22 +1,21 @@
 //! Products in int16, whose exact sums are scaled and added in `f32`.
 //!
-//! Each side of a dot product is scaled to the Euclidean norm [`NORM`]. By Cauchy-Schwarz its sum
+//! Each side of a dot product is scaled to the Euclidean norm 32,700. By Cauchy-Schwarz its sum
 //! then fits `i32`, whatever its length. An operand is a run of 32-bit words that each hold two
 //! values, and then one more word: the bits of the `f32` that undoes the scaling.
 
 #[cfg(test)]
 mod plain;
+mod product;
 pub(crate) mod quantize;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub(crate) use self::product::PairProduct;
 use super::batch::{Gathered, RegisterTile};
 use super::tile::{Operands, TALL};
 use super::{Batch, Job, Microkernel, Packing, PanelStep, Precision, Prefetcher};
 use crate::simd::TileShape;
-
-/// No value is greater than its norm, so with a margin for rounding each fits `i16`.
-const NORM: f32 = 32_700.0;
 
 pub(crate) struct Int16;
 
@@ -86,34 +85,6 @@ pub(crate) fn is_fused(shape: TileShape) -> Option<bool> {
         }
     }
     dispatch(shape, Ask)
-}
-
-/// An instruction that adds two products to each sum, with proof that the processor has it.
-///
-/// # Safety
-/// A `Vector` must be `LANES` words, in which any bits are valid, and as wide as the vector of
-/// `f32` in the [`TileShape`] that it serves.
-pub(crate) unsafe trait PairProduct: Copy + Sync {
-    type Vector: Copy;
-    const LANES: usize = size_of::<Self::Vector>() / size_of::<u32>();
-    /// The most vectors in a row of a tile. Six rows of two leave one of 16 registers spare.
-    const WIDEST: usize = if Self::LANES == 8 { 2 } else { 4 };
-
-    /// Whether [`Self::dot`] is one instruction.
-    const IS_FUSED: bool;
-
-    /// Runs an `#[inline(always)]` closure with the instructions enabled.
-    fn enter<R>(self, work: impl FnOnce() -> R) -> R;
-    fn splat(self, word: u32) -> Self::Vector;
-    fn dot(self, sums: Self::Vector, left: Self::Vector, right: Self::Vector) -> Self::Vector;
-    /// `total + sums * column * row`, where `sums` are integers and the rest are floats.
-    fn add_scaled(
-        self,
-        total: Self::Vector,
-        sums: Self::Vector,
-        column: Self::Vector,
-        row: Self::Vector,
-    ) -> Self::Vector;
 }
 
 /// Evaluates an expression with the constant `$vectors` as the width of a panel.

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::PairProduct;
+use super::product::PairProduct;
 
 #[derive(Clone, Copy)]
 pub(super) struct Plain<const N: usize>;

@@ -3,10 +3,12 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::NORM;
 use crate::memory::Aligned;
 use crate::simd::Lanes;
 use crate::{Element, Result};
+
+/// No value is greater than its norm, so with a margin for rounding each fits `i16`.
+const NORM: f32 = 32_700.0;
 
 /// The most values in a vector.
 pub(crate) const WIDEST_VECTOR: usize = 16;

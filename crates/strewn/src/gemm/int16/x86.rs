@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::PairProduct;
+use super::product::PairProduct;
 use crate::gemm::int8::DotProduct;
 use crate::gemm::int8::x86::{Avx2, Avx512, Vnni256, Vnni512};
 

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::{int32x4_t, vdupq_n_s32};
 
-use super::DotProduct;
+use super::dot::DotProduct;
 use crate::simd::is_capped;
 
 #[derive(Clone, Copy)]

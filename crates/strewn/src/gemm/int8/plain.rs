@@ -1,6 +1,6 @@
 //! For a processor with no int8 dot product.
 
-use super::{DotProduct, STEP};
+use super::dot::{DotProduct, STEP};
 
 #[derive(Clone, Copy)]
 pub(super) struct Plain;

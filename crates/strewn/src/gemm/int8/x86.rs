@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::sync::OnceLock;
 
-use super::{DotProduct, is_exact};
+use super::dot::{DotProduct, is_exact};
 use crate::simd::is_capped;
 
 macro_rules! dots {
