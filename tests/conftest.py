@@ -1,4 +1,6 @@
 import importlib.util
+import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,8 @@ pytest_plugins = ["backend_plugin"]
 if not importlib.util.find_spec("torch"):
     collect_ignore = ["minkowski", "spconv_layers", "torchsparse_layers"]
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
 
 
 @pytest.fixture
@@ -52,6 +55,19 @@ def command(capfd, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def example(capsys, monkeypatch):
+    """Runs a program of `examples/` in this process, which has imported torch: its output."""
+    monkeypatch.syspath_prepend(ROOT / "examples")
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
 def model_path():
     """A small model that labels clouds with an intensity as 2, 5 or 6."""
-    return Path(__file__).parents[1] / "crates/strewn-model/tests/fixtures/version-1.safetensors"
+    return ROOT / "crates/strewn-model/tests/fixtures/version-1.safetensors"

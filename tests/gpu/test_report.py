@@ -1,7 +1,7 @@
 """The command that checks, times and sweeps a card, run in the interpreter."""
 
 import os
-import subprocess
+import runpy
 import sys
 import time
 from functools import partial
@@ -14,24 +14,39 @@ pytest.importorskip("triton")
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
-def report(*arguments, **environment):
-    command = [sys.executable, BENCHMARKS / "gpu.py", "--device=cpu", *arguments]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+@pytest.fixture
+def report(monkeypatch):
+    """Runs the command in this process, and gives its exit status. Its jobs run in others."""
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpu.py", "--device=cpu", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            runpy.run_path(str(BENCHMARKS / "gpu.py"))["main"]()
+        return ended.value.code
+
+    return run
 
 
-def test_it_writes_the_chosen_rows_and_goes_on_after_a_broken_peer(tmp_path):
+def test_it_writes_the_chosen_rows_and_goes_on_after_a_broken_peer(
+    report, tmp_path, monkeypatch, capsys
+):
     (tmp_path / "torch_harmonics.py").write_text("import os; os._exit(3)")
+    monkeypatch.syspath_prepend(tmp_path)
+    # Each process imports torch, which takes longer than these jobs.
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
     wanted = "parity/float16 layer 2", "timing/DISCO forward", "small map, weight gradient"
-    search = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
-    result = report(*wanted, "--report", path := tmp_path / "report.md", PYTHONPATH=search)
-    assert result.returncode == 0, result.stdout + result.stderr
+    path = tmp_path / "report.md"
+    assert report(*wanted, "--report", path) == 0
     text = path.read_text()
     assert "- DISCO forward, torch-harmonics: its process died" in text
     assert text.count("FAILED") == 1
     assert "| stages 3 | 64 32 32 3 1 |" in text
     assert "U-Net" not in text
 
-    assert "cannot create" in report(*wanted, "--report", path).stderr
+    assert report(*wanted, "--report", path) == 2
+    assert "cannot create" in capsys.readouterr().err
     assert path.read_text() == text
 
 

@@ -1,8 +1,6 @@
 """Which back end serves which device, and what is said about it."""
 
-import os
-import subprocess
-import sys
+import runpy
 
 import pytest
 import torch
@@ -73,15 +71,13 @@ def test_a_forced_back_end_takes_cpu_tensors_until_the_block_ends():
         assert owner() == "strewn.backends.cpu.coordinates"
 
 
-@pytest.mark.parametrize(
-    ("value", "expected"),
-    [(" Portable", "portable (set by STREWN_BACKEND)"), ("cuda", "one of: cpu, portable, triton")],
-)
-def test_the_environment_forces_a_back_end(value, expected):
-    program = "from strewn.backends import choose; print('%s (%s)' % choose('cpu'))"
-    settings = {"env": os.environ | {"STREWN_BACKEND": value}, "capture_output": True, "text": True}
-    result = subprocess.run([sys.executable, "-c", program], **settings)
-    assert expected in result.stdout + result.stderr
+def test_the_environment_forces_a_back_end(monkeypatch):
+    monkeypatch.setenv("STREWN_BACKEND", " Portable")
+    choose = runpy.run_path(backends.__file__)["choose"]
+    assert choose("cpu") == ("portable", "set by STREWN_BACKEND")
+    monkeypatch.setenv("STREWN_BACKEND", "cuda")
+    with pytest.raises(ValueError, match="one of: cpu, portable, triton"):
+        runpy.run_path(backends.__file__)
 
 
 def test_tf32_follows_torchs_setting(triton):

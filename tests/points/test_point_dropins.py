@@ -1,9 +1,9 @@
 """The conventions of each replaced package, against loops that spell them out."""
 
 import importlib
-import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -153,18 +153,14 @@ def test_pyg_libs_operators_have_defaults_and_extend_the_shorter_bounds():
 @pytest.mark.parametrize(
     ("has_knn", "has_sparse", "stays"), [(1, 0, True), (1, 1, False), (0, 0, False)]
 )
-def test_pyg_keeps_its_own_samplers(tmp_path, has_knn, has_sparse, stays):
+def test_pyg_keeps_its_own_samplers(tmp_path, monkeypatch, has_knn, has_sparse, stays):
     if has_sparse:
         (tmp_path / "torch_sparse.py").touch()
-    program = f"""
-import sys, types
-sys.path[:0] = {[str(tmp_path), str(DROPINS / "pyg-lib")]}
-flags = sys.modules["torch_geometric.typing"] = types.ModuleType("typing")
-vars(flags).update(WITH_PYG_LIB=True, **dict.fromkeys(["WITH_KNN"] * {has_knn}))
-import pyg_lib
-assert not hasattr(pyg_lib, "partition") and flags.WITH_PYG_LIB is {stays}
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    flags = SimpleNamespace(WITH_PYG_LIB=True, **dict.fromkeys(["WITH_KNN"] * has_knn))
+    monkeypatch.setitem(sys.modules, "torch_geometric.typing", flags)
+    assert not hasattr(dropin("pyg_lib"), "partition")
+    assert flags.WITH_PYG_LIB is stays
 
 
 def padded(rows, count=6):
