@@ -168,7 +168,7 @@ pub(crate) fn run_tasks(
                 failed.push((number, last.trim_start_matches("strewn: error: ").to_owned()));
             }
         }
-        bar.aside(|| match outcome {
+        bar.suspend(|| match outcome {
             Ok((_, output, complaints)) => {
                 complaints.lines().for_each(report::relay);
                 output.lines().try_for_each(print)

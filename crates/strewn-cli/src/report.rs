@@ -99,7 +99,7 @@ impl Progress {
     }
 
     /// Hides the bar while `speak` prints.
-    pub(crate) fn aside<R>(&self, speak: impl FnOnce() -> R) -> R {
+    pub(crate) fn suspend<R>(&self, speak: impl FnOnce() -> R) -> R {
         self.0.suspend(speak)
     }
 

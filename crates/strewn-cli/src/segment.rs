@@ -54,10 +54,10 @@ pub(crate) fn run(
     let done = |file, outcome: strewn_survey::Result<Written>| {
         let printed = outcome.map_err(anyhow::Error::from).and_then(|written| {
             sample.extend(&written.sample);
-            watcher.bar.aside(|| print(printable(counts(&written, classes))))
+            watcher.bar.suspend(|| print(printable(counts(&written, classes))))
         });
         if let Err(error) = printed {
-            watcher.bar.aside(|| report::error(&error));
+            watcher.bar.suspend(|| report::error(&error));
             failed.push((file, format!("{error:#}")));
         }
     };
@@ -67,7 +67,7 @@ pub(crate) fn run(
             job.run(done, &pool)?;
             let unlabelled = Vec::from_iter(failed.iter().map(|failure| failure.0));
             let fail = |file, error: strewn_survey::Error| {
-                watcher.bar.aside(|| report::error(&error));
+                watcher.bar.suspend(|| report::error(&error));
                 failed.push((file, error.to_string()));
             };
             job.add_heights(&unlabelled, fail, &pool)?;

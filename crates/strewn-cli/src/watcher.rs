@@ -27,7 +27,7 @@ impl<'a> Watcher<'a> {
 
 impl Observer for Watcher<'_> {
     fn warn(&self, path: &Path, message: &str) {
-        self.bar.aside(|| warn(path, message));
+        self.bar.suspend(|| warn(path, message));
     }
 
     fn progress(&self, phase: Phase, file: usize, share: f64) -> ControlFlow<()> {
