@@ -13,9 +13,8 @@ crate::exports::exports!(attend, attention_gradients);
 /// Queries, keys and values; the windows of the queries and of the keys; and the scale.
 type Operands<'py> = ([Array<'py>; 3], [Bound<'py, Bounds>; 2], f64);
 
-fn borrowed<'a, S: Element>(
-    (arrays, windows, scale): &'a Operands<'_>,
-) -> PyResult<Attention<'a, S>> {
+fn borrowed<'a, S: Element>(operands: &'a Operands<'_>) -> PyResult<Attention<'a, S>> {
+    let (arrays, windows, scale) = operands;
     let queries = arrays[0].heads()?;
     let keys = arrays[1].heads()?;
     let values = arrays[2].heads()?;

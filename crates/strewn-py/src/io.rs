@@ -50,8 +50,10 @@ impl Reading {
     pub(crate) fn options(self) -> PyResult<ReadOptions> {
         let mut options = ReadOptions::default();
         options.format = parse(self.format.as_deref())?;
-        (options.delimiter, options.decimal) = (self.delimiter, self.decimal);
-        (options.columns, options.skip) = (self.columns, self.skip);
+        options.delimiter = self.delimiter;
+        options.decimal = self.decimal;
+        options.columns = self.columns;
+        options.skip = self.skip;
         Ok(options)
     }
 }
@@ -96,7 +98,8 @@ fn write_cloud(
     point_format: Option<u8>,
 ) -> PyResult<Vec<String>> {
     let mut options = WriteOptions::default();
-    (options.format, options.encoding) = (parse(format)?, parse(encoding)?);
+    options.format = parse(format)?;
+    options.encoding = parse(encoding)?;
     options.raw_values = raw_values;
     options.point_format = point_format;
     let points: &[[f64; 3]] = bytemuck::try_cast_slice(positions.as_slice()?)

@@ -34,7 +34,8 @@ pub(super) fn check(node: &mut Node<'_, '_>) -> Checked<Int8Gemm> {
     let volume = region.as_ref().map_or(1, |own| own.volume());
     let name = node.field::<String>("weight")?;
     let (given, [.., channels]) = node.parameters.int8(&name, [Some(volume), Some(depth), None])?;
-    let (relu, is_int8): (bool, bool) = (node.field("relu")?, node.field("bytes")?);
+    let relu: bool = node.field("relu")?;
+    let is_int8: bool = node.field("bytes")?;
     node.dtype = match (is_int8, relu) {
         (false, _) => Dtype::Float,
         (true, false) => Dtype::Int8,

@@ -224,7 +224,8 @@ impl<'file> Node<'_, 'file> {
         volume: Option<usize>,
         inputs: usize,
     ) -> Result<(usize, usize)> {
-        let (weight, bias): (String, Option<String>) = (self.field("weight")?, self.field("bias")?);
+        let weight: String = self.field("weight")?;
+        let bias: Option<String> = self.field("bias")?;
         let groups = self.field("groups")?;
         self.parameters.matrices(&weight, bias.as_deref(), volume, inputs, groups)
     }

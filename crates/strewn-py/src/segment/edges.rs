@@ -59,7 +59,8 @@ fn gather_reduce(
 ) -> PyResult<()> {
     let reduction: Reduction = reduction.parse().map_err(Raise::raise)?;
     let py = source.py();
-    let (plan, labels) = (parts(&plan.0)?, plan.1);
+    let labels = plan.1;
+    let plan = parts(&plan.0)?;
     let arguments = arguments.as_mut().map(Output::values).transpose()?;
     if let Some(weights) = weights {
         return with_float!(source, T => {
@@ -96,7 +97,8 @@ fn sum_selected(
     mut out: Output<'_>,
 ) -> PyResult<()> {
     let arguments = arguments.rows()?;
-    let (plan, labels) = (parts(&plan.0)?, plan.1);
+    let labels = plan.1;
+    let plan = parts(&plan.0)?;
     with_float!(source, T => {
         let source = source.rows::<T>()?;
         let out = out.rows()?;
