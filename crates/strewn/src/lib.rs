@@ -16,7 +16,8 @@
 //! let weights = PackedWeights::new(Weights::new(&[1.0f32, 10.0, 100.0], 3, 1, 1)?, &Serial)?;
 //!
 //! let mut out = [0.0; 3];
-//! let (input, output) = (Rows::new(&[1.0, 2.0, 3.0], 3, 1)?, RowsMut::new(&mut out, 3, 1)?);
+//! let input = Rows::new(&[1.0, 2.0, 3.0], 3, 1)?;
+//! let output = RowsMut::new(&mut out, 3, 1)?;
 //! conv::forward(input, &weights, &neighbours, Epilogue::default(), output, &Serial)?;
 //! assert_eq!(out, [210.0, 21.0, 30.0]);
 //! # Ok::<(), strewn::Error>(())

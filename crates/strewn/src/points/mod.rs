@@ -10,7 +10,8 @@
 //! use strewn::{Rows, RowsMut, exec::Serial};
 //!
 //! let line = Index::new(Rows::new(&[0.0f32, 1.0, 5.0], 3, 1)?, Bounds::whole(3)?, &Serial)?;
-//! let (mut rows, mut distances) = ([0; 6], [0.0; 6]);
+//! let mut rows = [0; 6];
+//! let mut distances = [0.0; 6];
 //! line.nearest(&line, RowsMut::new(&mut rows, 3, 2)?, RowsMut::new(&mut distances, 3, 2)?, &Serial)?;
 //! assert_eq!((rows, distances), ([0, 1, 1, 0, 2, 1], [0.0, 1.0, 0.0, 1.0, 0.0, 16.0]));
 //! # Ok::<(), strewn::Error>(())

@@ -63,7 +63,8 @@ impl Form {
 ///
 /// // Sum the columns of a 2 by 3 array into 2.
 /// let plan = Partition::new(Form::Index, &[1, 0, 1], &[3], &[2, 3], 1, 2, &Serial)?;
-/// let (array, mut sums) = ([1, 2, 3, 10, 20, 30], [0; 4]);
+/// let array = [1, 2, 3, 10, 20, 30];
+/// let mut sums = [0; 4];
 /// let source = Rows::new(&array, plan.rows(), plan.width())?;
 /// let output = Output::new(RowsMut::new(&mut sums, plan.groups(), plan.width())?);
 /// plan.reduce(source, Reduction::Sum, output, &Serial)?;

@@ -19,7 +19,8 @@
 //! let shape = Shape { latitudes: 9, longitudes: 16 };
 //! let grid = Grid::new(Quadrature::ClenshawCurtis, shape, &Serial)?;
 //! let basis = Basis::piecewise_linear(1, 1)?;
-//! let (normalization, direction) = (Normalization::Nodal, Direction::Forward);
+//! let normalization = Normalization::Nodal;
+//! let direction = Direction::Forward;
 //! let filter =
 //!     Filter { basis: &basis, cutoff: 0.8, normalization, direction, input: &grid, output: &grid };
 //! let psi = filter.sample(&Serial)?;
@@ -27,8 +28,9 @@
 //! let stencil = Stencil::new(taps.view(), &psi.values, basis.size(), shape, shape, &Serial)?;
 //!
 //! // The one basis function averages, so it keeps a constant field as it is.
-//! let (ones, mut out) = ([1.0f32; 144], [0.0f32; 144]);
-//! let (input, output) = (Fields::new(&ones, 1, 1, shape)?, FieldsMut::new(&mut out, 1, 1, shape)?);
+//! let mut out = [0.0f32; 144];
+//! let input = Fields::new(&[1.0f32; 144], 1, 1, shape)?;
+//! let output = FieldsMut::new(&mut out, 1, 1, shape)?;
 //! convolve(input, &[1.0], None, 1, &stencil, output, &Serial)?;
 //! assert!(out.iter().all(|value| (value - 1.0).abs() < 1e-6));
 //! # Ok::<(), strewn::Error>(())

@@ -40,7 +40,8 @@
 //!
 //! let plan = Plan::new(&[&lengths, &widths], &[&out], DTypePolicy::AllSame)?;
 //! plan.run(&[&lengths, &widths], &mut [&mut out], &Serial, |run| {
-//!     let (a, b) = (run.input::<f32>(0), run.input::<f32>(1));
+//!     let a = run.input::<f32>(0);
+//!     let b = run.input::<f32>(1);
 //!     for ((out, a), b) in run.output::<f32>().iter_mut().zip(a).zip(b) {
 //!         *out = (a * a + b * b).sqrt();
 //!     }
