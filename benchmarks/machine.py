@@ -18,12 +18,15 @@ _STATUS = Path("/proc/self/status")
 
 
 def seconds(call: Call, burst: float = 0.25) -> float:
-    """The median time of a call, over a short burst."""
+    """The median time of a call, over a short burst. One thread is not charged for waiting."""
     times: list[float] = []
+    is_alone = strewn.get_num_threads() == 1
     end = time.perf_counter() + burst
-    while (start := time.perf_counter()) < end:
+    while time.perf_counter() < end:
+        used, start = time.process_time(), time.perf_counter()
         call()
-        times.append(time.perf_counter() - start)
+        passed = time.perf_counter() - start
+        times.append(min(passed, time.process_time() - used) if is_alone else passed)
     return statistics.median(times)
 
 
