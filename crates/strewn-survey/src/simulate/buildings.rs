@@ -1,9 +1,11 @@
-//! Buildings, and the small things around them.
+//! Houses, halls and tanks.
+
+use std::f32::consts::PI;
 
 use super::geometry::{Rect, Roof, Shape};
 use super::ground::Cover;
 use super::random::Random;
-use super::scene::{BUILDING, Material, OTHER, SOLID, Scene, WIRE};
+use super::scene::{BUILDING, Material, SOLID, Scene};
 
 /// Any roof of a house, with this chance of a flat one.
 pub(super) fn roof(flat: f32, random: &mut Random) -> Roof {
@@ -13,7 +15,8 @@ pub(super) fn roof(flat: f32, random: &mut Random) -> Roof {
         ..0.55 => Roof::Gable(slope),
         ..0.8 => Roof::Hip { slope, rise: 20.0 },
         ..0.9 => Roof::Hip { slope: 2.0 * slope, rise: random.between(1.0, 3.5) },
-        _ => Roof::Tilted([0.0, random.within(0.25)]),
+        ..0.92 => Roof::Vault(random.between(0.8, 4.0)),
+        _ => Roof::Tilted([0.0, random.within(0.35)]),
     }
 }
 
@@ -42,6 +45,7 @@ pub(super) fn build(scene: &mut Scene, plan: Rect, top: f32, roof: Roof, random:
         let rise = match roof {
             Roof::Gable(slope) => slope * (plan.half[1] - local[1].abs()),
             Roof::Hip { slope, rise } => rise.min(-slope * plan.distance(plan.world(local))),
+            Roof::Vault(rise) => rise * (1.0 - (local[1] / plan.half[1]).powi(2)),
             Roof::Flat | Roof::Tilted(_) => 0.0,
         };
         let part = plan.part(local, [size * random.between(0.7, 2.0), size]);
@@ -71,6 +75,16 @@ pub(super) fn house(scene: &mut Scene, plan: Rect, height: f32, flat: f32, rando
         let top = floor + (height * random.between(0.35, 1.15)).max(2.3);
         build(scene, wing, top, roof(flat.max(0.3), random), random);
     }
+    if random.chance(0.35) {
+        // A veranda or a carport, or a balcony on each storey.
+        let depth = if height < 6.0 { random.between(1.5, 5.0) } else { random.between(1.0, 2.0) };
+        let side = random.pick(&plan.grown(depth).sides(depth));
+        let length = side.half[0] * random.between(0.3, 0.9);
+        let deck = side.part([random.within(side.half[0] - length), 0.0], [length, side.half[1]]);
+        for storey in 1..=(height / 2.8).max(1.0) as usize {
+            scene.add_slab(deck, [floor + 2.6 * storey as f32; 2], 0.2, SOLID, BUILDING);
+        }
+    }
 }
 
 /// A row of joined houses that differ in height.
@@ -88,7 +102,7 @@ pub(super) fn terrace(scene: &mut Scene, row: Rect, height: f32, flat: f32, rand
     }
 }
 
-/// A wide, low building on level ground: one roof, parallel bays, or parts of different heights.
+/// A wide building on level ground: one roof, parallel bays, or parts of different heights.
 pub(super) fn hall(scene: &mut Scene, plan: Rect, random: &mut Random) {
     if !scene.ground.shows(&plan) {
         return;
@@ -96,97 +110,75 @@ pub(super) fn hall(scene: &mut Scene, plan: Rect, random: &mut Random) {
     let floor = scene.ground.height(plan.centre);
     let yard = plan.grown(random.between(1.0, 8.0));
     scene.ground.flatten(&yard, floor, random.log_between(0.6, 10.0));
-    let top = floor + random.log_between(3.5, 22.0);
+    let height = random.log_between(3.5, 32.0);
+    let top = floor + height;
     match random.unit() {
         ..0.2 => {
-            let roof = Roof::Hip { slope: 1e-3, rise: 0.0 };
+            // Nothing stands on it, so that only its edges tell it from a field.
+            let slope = random.log_between(1e-3, 0.15);
+            let roof = random.pick(&[Roof::Flat, Roof::Gable(slope), Roof::Vault(20.0 * slope)]);
             scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
             scene.add(Shape::Prism { plan, base: floor - 1.0, top, roof }, SOLID, BUILDING);
         }
-        ..0.4 => build(scene, plan, top, Roof::Flat, random),
-        ..0.55 => build(scene, plan, top, Roof::Gable(random.log_between(0.02, 0.35)), random),
-        ..0.75 => {
+        ..0.33 => build(scene, plan, top, Roof::Flat, random),
+        ..0.45 => build(scene, plan, top, Roof::Gable(random.log_between(0.02, 0.35)), random),
+        ..0.5 => {
+            let roof = Roof::Vault(plan.half[1] * random.between(0.05, 0.5));
+            build(scene, plan, floor + height / 2.0, roof, random);
+        }
+        ..0.65 => {
+            let width = random.between(5.0, 25.0);
             let slope = random.between(0.1, 0.6);
-            let roof = random.pick(&[Roof::Gable(slope), Roof::Tilted([0.0, slope / 2.0])]);
-            for bay in plan.pieces(random.between(5.0, 25.0)) {
-                build(scene, bay.turned(), top, roof, random);
-            }
+            let roofs = [Roof::Gable(slope), Roof::Tilted([0.0, slope / 2.0]), Roof::Vault(2.0)];
+            let roof = random.pick(&roofs);
+            plan.pieces(width).for_each(|bay| build(scene, bay.turned(), top, roof, random));
         }
-        _ => {
+        ..0.78 => {
             for part in plan.pieces(random.between(15.0, 70.0)) {
-                let part =
-                    part.part([0.0; 2], [part.half[0], part.half[1] * random.between(0.6, 1.0)]);
-                let top = floor + (top - floor) * random.between(0.7, 1.6);
-                build(scene, part, top, Roof::Flat, random);
+                let half = [part.half[0], part.half[1] * random.between(0.6, 1.0)];
+                let top = floor + height * random.between(0.7, 1.6);
+                build(scene, part.part([0.0; 2], half), top, Roof::Flat, random);
             }
         }
+        ..0.93 => wings(scene, plan, floor, height, random),
+        ..0.96 => greenhouse(scene, plan, floor + random.between(3.0, 6.0), random),
+        _ => tanks(scene, plan, top, random),
     }
 }
 
-/// Cars, vans and lorries along a line, with this share of the places taken.
-pub(super) fn vehicles(scene: &mut Scene, line: Rect, taken: f32, random: &mut Random) {
-    let is_across = line.half[1] > 2.0;
-    for place in line.pieces(if is_across { 2.6 } else { 6.0 }) {
-        let is_clear =
-            !matches!(scene.ground.node(place.centre).cover, Cover::Building | Cover::Water);
-        if !is_clear || !random.chance(taken) {
-            continue;
-        }
-        let place = if is_across { place.turned() } else { place };
-        let material = Material::Solid(random.between(0.6, 1.2));
-        if random.chance(0.1) {
-            let body = place.part([0.0; 2], [random.between(2.4, 6.0), 1.1]);
-            scene.add_box(body, random.between(1.9, 3.6), material, OTHER);
-        } else {
-            scene.add_box(place.part([0.0; 2], [2.15, 0.88]), 0.9, material, OTHER);
-            let cabin = place.part([random.within(0.5), 0.0], [1.1, 0.72]);
-            scene.add_box(cabin, random.between(1.35, 1.7), material, OTHER);
-        }
+/// Crossing wings around courts, from a single storey up, as a school or a hospital has.
+fn wings(scene: &mut Scene, plan: Rect, floor: f32, height: f32, random: &mut Random) {
+    for _ in 0..random.count(2.0 + plan.area().sqrt() / 9.0) {
+        let site = random.pick(&[plan, plan.turned()]);
+        let width = random.log_between(4.0, 16.0).min(site.half[1]);
+        let half = [site.half[0] * random.between(0.2, 0.9), width];
+        let centre = [0, 1].map(|axis| random.within(site.half[axis] - half[axis]));
+        let top = floor + random.log_between(2.8, height);
+        build(scene, site.part(centre, half).lengthwise(), top, roof(0.7, random), random);
     }
 }
 
-/// A wall or a fence that follows the ground.
-pub(super) fn wall(scene: &mut Scene, line: Rect, random: &mut Random) {
-    let height = random.between(0.6, 2.6);
-    let material = random.pick(&[SOLID, Material::Open(0.4)]);
-    line.pieces(3.0).for_each(|piece| scene.add_box(piece, height, material, OTHER));
-}
-
-/// Poles, bins, benches and stacked goods.
-pub(super) fn clutter(scene: &mut Scene, area: &Rect, random: &mut Random) {
-    let count = area.area() * random.log_between(2e-4, 6e-3);
-    for _ in 0..random.count(count) {
-        let is_pole = random.chance(0.3);
-        let half = [(); 2].map(|()| if is_pole { 0.12 } else { random.log_between(0.2, 1.3) });
-        let plan = Rect { centre: area.any_place(random), axis: area.axis, half };
-        let height = if is_pole { random.between(3.0, 10.0) } else { random.between(0.4, 1.8) };
-        scene.add_box(plan, height, SOLID, OTHER);
+/// Pulses return from its glass, and from the ground under it.
+fn greenhouse(scene: &mut Scene, plan: Rect, top: f32, random: &mut Random) {
+    scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
+    let glass = Material::Open(random.between(0.3, 0.9));
+    for bay in plan.pieces(random.between(3.0, 9.0)).map(|bay| bay.turned()) {
+        let shape = Shape::Prism { plan: bay, base: top - 2.0, top, roof: Roof::Gable(0.4) };
+        scene.add(shape, glass, BUILDING);
     }
 }
 
-/// Sagging wires between pylons.
-pub(super) fn power_line(scene: &mut Scene, random: &mut Random) {
-    let height = random.log_between(7.0, 50.0);
-    let span = height * random.between(4.0, 7.0);
-    let half = [(scene.ground.side / span).ceil() * span, 0.2 * height];
-    let line = Rect { centre: random.place(scene.ground.side), axis: random.direction(), half };
-    let wires = [(); 4].map(|()| [random.within(half[1]), random.between(0.75, 1.0) * height]);
-    let material = Material::Open(random.between(0.2, 1.0));
-    for section in line.pieces(span) {
-        let ends =
-            [-1.0, 1.0].map(|sign| section.part([sign * span / 2.0, 0.0], [0.04 * height; 2]));
-        scene.add_box(ends[0], height, Material::Foliage(4.0 / height), OTHER);
-        let feet = ends.map(|end| scene.ground.height(end.centre));
-        for [across, up] in wires {
-            let z = |along: f32| {
-                let t = along / span + 0.5;
-                feet[0] + (feet[1] - feet[0]) * t + up - height * t * (1.0 - t)
-            };
-            for piece in section.part([0.0, across], [span / 2.0, 0.15]).pieces(8.0) {
-                let along = section.local(piece.centre)[0];
-                let heights = [z(along - piece.half[0]), z(along + piece.half[0])];
-                scene.add_slab(piece, heights, 0.03, material, WIRE);
-            }
+/// Round ones, each made of eight rectangles through its centre.
+fn tanks(scene: &mut Scene, plan: Rect, top: f32, random: &mut Random) {
+    let radius = random.log_between(3.0, 22.0).min(plan.half[0]).min(plan.half[1]);
+    let half = [radius, radius * (PI / 16.0).tan()];
+    let base = scene.ground.height(plan.centre) - 5.0;
+    for plot in plan.pieces(2.6 * radius).flat_map(|row| row.turned().pieces(2.6 * radius)) {
+        for turn in 0..8 {
+            let (sine, cosine) = (turn as f32 * PI / 8.0).sin_cos();
+            let plan = Rect { centre: plot.centre, axis: [cosine, sine], half };
+            scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
+            scene.add(Shape::Prism { plan, base, top, roof: Roof::Flat }, SOLID, BUILDING);
         }
     }
 }

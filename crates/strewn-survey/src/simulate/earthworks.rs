@@ -1,9 +1,8 @@
-//! Steps and lines in the ground: cliffs, terraces, levees, ditches, roads, rivers and bridges.
+//! Steps, heaps and hollows in the ground: cliffs, terraces, quarries, ramps and lakes.
 
 use super::geometry::Rect;
-use super::ground::{Cover, Ground, Node};
+use super::ground::{Cover, Ground};
 use super::random::{Noise, Random, mix, smoothstep};
-use super::scene::{BRIDGE, Material, OTHER, SOLID, Scene};
 
 /// Turns part of the slopes into treads and risers: terraces if `step` is low, and else benches
 /// and bands of cliffs.
@@ -38,6 +37,46 @@ pub(super) fn escarpment(ground: &mut Ground, height: f32, random: &mut Random) 
     });
 }
 
+/// A pit with level benches, whose faces may be straight or ragged.
+pub(super) fn quarry(ground: &mut Ground, random: &mut Random) {
+    let half = [(); 2].map(|()| random.log_between(25.0, 160.0));
+    let plan = Rect { centre: random.place(ground.side), axis: random.direction(), half };
+    let raggedness = random.log_between(3.0, 30.0);
+    let outline = random.fractal(70.0, raggedness, 0.45, 3.0);
+    let rubble = random.fractal(12.0, 0.5, 0.5, 2.0);
+    let rim = ground.range(&plan)[1];
+    let step = random.log_between(3.0, 22.0);
+    let face = step / random.log_between(1.0, 8.0);
+    let tread = random.log_between(2.0, 25.0);
+    let benches = [(); 5].map(|()| random.noise(50.0));
+    let count = random.pick(&[1, 2, 3, 5]);
+    let cover = random.pick(&[Cover::Road, Cover::Road, Cover::Wild]);
+    ground.edit(&plan.grown(2.0 * raggedness), |place, node| {
+        let inside = outline.at(place) - plan.distance(place);
+        let descent = |(bench, wobble): (usize, &Noise)| {
+            let edge = bench as f32 * (face + tread) + 0.6 * tread * (1.0 + wobble.at(place));
+            ((inside - edge) / face).clamp(0.0, 1.0)
+        };
+        let depth = step * benches[..count].iter().enumerate().map(descent).sum::<f32>();
+        // The first face starts at the old surface, wherever that lies.
+        let floor = mix(node.z, rim.min(node.z + step / 2.0), (depth / step).min(1.0)) - depth;
+        if depth > 0.0 {
+            node.z = node.z.min(floor + rubble.at(place).max(0.0));
+            node.pave(cover);
+        }
+    });
+}
+
+/// Leads between upright walls to a raised square if `rise` is positive, and else to an underpass.
+pub(super) fn ramp(ground: &mut Ground, plan: &Rect, rise: f32, random: &mut Random) {
+    let run = (rise.abs() / random.log_between(0.06, 0.5)).min(2.0 * plan.half[0]);
+    ground.edit(plan, |place, node| {
+        if matches!(node.cover, Cover::Wild | Cover::Tended) {
+            node.z += rise * ((plan.local(place)[0] + plan.half[0]) / run).min(1.0);
+        }
+    });
+}
+
 /// Spoil heaps, knolls and craters.
 pub(super) fn mounds(ground: &mut Ground, random: &mut Random) {
     let largest = random.log_between(6.0, 35.0);
@@ -67,146 +106,4 @@ pub(super) fn lake(ground: &mut Ground, random: &mut Random) {
             node.pave(Cover::Water);
         }
     });
-}
-
-/// A line that winds across the whole scene.
-pub(super) struct Course {
-    frame: Rect,
-    bends: Noise,
-    amplitude: f32,
-}
-
-impl Course {
-    pub(super) fn new(side: f32, random: &mut Random) -> Self {
-        let frame = Rect { centre: random.place(side), axis: random.direction(), half: [0.0; 2] };
-        let wavelength = random.log_between(50.0, 300.0);
-        let amplitude =
-            if random.chance(0.3) { 0.0 } else { wavelength * random.between(0.0, 0.3) };
-        Self { frame, bends: random.noise(wavelength), amplitude }
-    }
-
-    fn offset(&self, along: f32) -> f32 {
-        self.amplitude * (self.bends.at([along, 0.0]) - self.bends.at([0.0; 2]))
-    }
-
-    /// The place that is this far along it and to its left.
-    pub(super) fn place(&self, along: f32, across: f32) -> [f32; 2] {
-        self.frame.world([along, self.offset(along) + across])
-    }
-
-    /// Edits the nodes within `reach`, given their distance and the smoothed height of the ground
-    /// under the line.
-    fn edit(&self, ground: &mut Ground, reach: f32, mut edit: impl FnMut(f32, f32, &mut Node)) {
-        let length = 1.5 * ground.side + 2.0;
-        let station = |at: usize| {
-            let along = at as f32 - length;
-            let near = (-8..=8).map(|n| ground.height(self.place(along + 4.0 * n as f32, 0.0)));
-            [self.offset(along), near.sum::<f32>() / 17.0]
-        };
-        let stations: Vec<_> = (0..2 * length as usize + 2).map(station).collect();
-        ground.edit_all(|place, node| {
-            let [u, v] = self.frame.local(place);
-            let at = ((u + length) as usize).min(stations.len() - 2);
-            let [offset, z] =
-                [0, 1].map(|n| mix(stations[at][n], stations[at + 1][n], u + length - at as f32));
-            let distance = (v - offset).abs();
-            if distance < reach {
-                edit(distance, z, node);
-            }
-        });
-    }
-}
-
-/// A levee or an embankment if `height` is positive, and else a ditch, a gully or a cutting.
-pub(super) fn bank(scene: &mut Scene, height: f32, random: &mut Random) {
-    let course = Course::new(scene.ground.side, random);
-    let top = random.log_between(0.5, 2.0 + 1.5 * height.abs());
-    let is_walled = height < 0.0 && random.chance(0.25);
-    let slope = if is_walled { 20.0 } else { random.log_between(0.3, 1.2) };
-    let foot = top + height.abs() / slope;
-    let is_road = top > 2.0 && random.chance(0.7);
-    course.edit(&mut scene.ground, foot, |distance, _, node| {
-        node.z += height.signum() * height.abs().min((foot - distance) * slope);
-        if is_road && distance < top {
-            node.pave(Cover::Road);
-        }
-    });
-    if height < -3.0 && random.chance(0.7) {
-        bridge(scene, &course, foot, 0.0, random);
-    }
-}
-
-/// A road or a track that is cut into slopes and filled across dips.
-pub(super) fn road(scene: &mut Scene, random: &mut Random) -> Course {
-    let course = Course::new(scene.ground.side, random);
-    let half = random.log_between(1.5, 9.0);
-    let slope = random.log_between(0.6, 6.0);
-    let reach = half + 14.0;
-    course.edit(&mut scene.ground, reach, |distance, z, node| {
-        let allowed = slope * (distance - half).max(0.0);
-        node.z = mix(node.z.clamp(z - allowed, z + allowed), node.z, (distance / reach).powi(6));
-        if distance < half {
-            node.pave(Cover::Road);
-        }
-    });
-    if half > 3.0 && random.chance(0.3) {
-        bridge(scene, &course, half + 4.0, random.between(4.5, 8.0), random);
-    }
-    course
-}
-
-/// A river with sloping banks, perhaps between levees, or a canal between quays.
-pub(super) fn river(scene: &mut Scene, random: &mut Random) {
-    let course = Course::new(scene.ground.side, random);
-    let half = random.log_between(2.0, 30.0);
-    let depth = random.log_between(0.6, 7.0);
-    let slope = if random.chance(0.35) { 30.0 } else { random.log_between(0.25, 1.5) };
-    let shore = half + depth / slope;
-    let levee = if random.chance(0.3) { random.between(1.0, 4.0) } else { 0.0 };
-    let crest = shore + 2.0 * levee + random.between(2.0, 10.0);
-    let reach = crest + 2.0 * levee + 10.0;
-    course.edit(&mut scene.ground, reach, |distance, z, node| {
-        let bed = z - depth + slope * (distance - half).max(0.0);
-        node.z = mix(node.z.min(bed), node.z, (distance / reach).powi(6));
-        node.z += (levee - 0.55 * ((distance - crest).abs() - 1.5).max(0.0)).max(0.0);
-        if distance < half {
-            node.pave(Cover::Water);
-        }
-    });
-    for _ in 0..random.count(0.9) {
-        let rise = if depth < 2.0 || random.chance(0.3) { random.between(1.0, 5.0) } else { 0.0 };
-        bridge(scene, &course, shore, rise, random);
-    }
-}
-
-/// A deck across a course, whose ends stand on ramps of the height `rise`.
-fn bridge(scene: &mut Scene, course: &Course, reach: f32, rise: f32, random: &mut Random) {
-    let along = random.within(scene.ground.side / 4.0);
-    let skew = random.within(0.5 * reach);
-    let reach = reach + random.between(0.5, 3.0) + rise * random.between(0.0, 2.0);
-    let ends = [course.place(along - skew, -reach), course.place(along + skew, reach)];
-    let deck = Rect::between(ends[0], ends[1], random.log_between(3.0, 26.0));
-    let heights = ends.map(|end| scene.ground.height(end) + rise);
-    let grade = random.between(0.03, 0.1);
-    let slope = random.between(0.5, 0.9);
-    let ramp = 10.0 + rise / grade;
-    let ramps = deck.part([0.0; 2], [deck.half[0] + ramp, deck.half[1] + 20.0]);
-    scene.ground.edit(&ramps, |place, node| {
-        let [u, v] = deck.local(place);
-        let beyond = u.abs() - deck.half[0];
-        let aside = (v.abs() - deck.half[1]).max(0.0);
-        let fall = (grade * beyond).max(-3.0 * beyond) + slope * aside;
-        let filled = node.z.max(heights[usize::from(u > 0.0)] - fall);
-        let edge = (beyond.max(0.0) / ramp).max(aside / 20.0);
-        node.z = mix(filled, node.z, edge.powi(6));
-        if aside == 0.0 && node.cover != Cover::Water {
-            node.pave(Cover::Road);
-        }
-    });
-    scene.add_slab(deck, heights, random.between(0.5, 2.0), SOLID, BRIDGE);
-    let railing = Material::Open(random.between(0.2, 0.9));
-    for side in [-1.0, 1.0] {
-        let plan = deck.part([0.0, side * deck.half[1]], [deck.half[0], 0.1]);
-        scene.add_slab(plan, heights.map(|z| z + 1.1), 1.1, railing, OTHER);
-    }
 }

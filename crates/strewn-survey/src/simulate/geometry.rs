@@ -109,6 +109,8 @@ pub(super) enum Roof {
     Tilted([f32; 2]),
     /// It rises from both long sides with this slope.
     Gable(f32),
+    /// An arch between the long sides, of this height.
+    Vault(f32),
     /// It rises from all four sides with this slope, up to a flat top of this height.
     Hip {
         slope: f32,
@@ -154,6 +156,7 @@ impl Shape {
                     Roof::Flat => 0.0,
                     Roof::Tilted([u, v]) => u.abs() * plan.half[0] + v.abs() * plan.half[1],
                     Roof::Gable(slope) => slope * plan.half[1],
+                    Roof::Vault(rise) => 1.05 * rise,
                     Roof::Hip { slope, rise } => rise.min(slope * plan.half[1]),
                 };
                 [[low[0], low[1], base - rise], [high[0], high[1], top + rise]]
@@ -206,6 +209,12 @@ fn prism_span(plan: &Rect, base: f32, top: f32, roof: Roof, ray: &Ray) -> Option
         match roof {
             Roof::Flat | Roof::Tilted(_) => clip([-tilt[0], -tilt[1], 1.0], top),
             Roof::Gable(slope) => clip([0.0, sign * slope, 1.0], top + slope * width),
+            Roof::Vault(rise) => {
+                // Tangents of a parabola.
+                for t in [0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95] {
+                    clip([0.0, sign * 2.0 * rise * t / width, 1.0], top + rise * (1.0 + t * t));
+                }
+            }
             Roof::Hip { slope, rise } => {
                 clip([0.0, sign * slope, 1.0], top + slope * width);
                 clip([sign * slope, 0.0, 1.0], top + slope * length);

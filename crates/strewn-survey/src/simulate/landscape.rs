@@ -2,14 +2,13 @@
 
 use std::str::FromStr;
 
-use super::buildings;
-use super::earthworks::{self, bank};
 use super::geometry::Rect;
 use super::ground::Ground;
 use super::plants::{self, Species};
 use super::random::{Random, smoothstep};
 use super::scene::Scene;
 use super::town::{Use, Zoning};
+use super::{earthworks, furniture, routes};
 use crate::error::Error;
 
 /// The kind of land that a scene shows.
@@ -54,12 +53,12 @@ impl Landscape {
 
     pub(super) fn generate(self, side: f32, spacing: f32, random: &mut Random) -> Scene {
         let slope = match self {
-            Village => random.pick(&[0.01, 0.04, 0.12, 0.3, 0.5]),
-            City => random.pick(&[0.005, 0.02, 0.06, 0.2]),
+            Village => random.pick(&[0.01, 0.04, 0.12, 0.3, 0.45, 0.6]),
+            City => random.pick(&[0.005, 0.02, 0.06, 0.12, 0.25]),
             Industry => random.pick(&[0.002, 0.01, 0.05]),
             Farmland => random.pick(&[0.002, 0.02, 0.08, 0.25]),
             Forest => random.pick(&[0.02, 0.1, 0.3, 0.6, 0.8]),
-            Mountain => random.pick(&[0.15, 0.4, 0.7, 0.9]),
+            Mountain => random.pick(&[0.04, 0.15, 0.4, 0.7, 0.9]),
         } * random.between(0.6, 1.3);
         let mut scene = Scene { ground: Ground::level(side, spacing), objects: Vec::new() };
         self.relief(&mut scene.ground, slope, random);
@@ -68,7 +67,7 @@ impl Landscape {
             zoning.build(&mut scene, random);
         }
         if random.chance(0.15) {
-            buildings::power_line(&mut scene, random);
+            furniture::power_line(&mut scene, random);
         }
         self.overgrow(&mut scene, random);
         scene
@@ -100,6 +99,9 @@ impl Landscape {
             let tallest = if is_wild { 45.0 } else { 10.0 };
             earthworks::escarpment(ground, random.log_between(1.5, tallest), random);
         }
+        if slope < 0.35 && random.chance(if self == Mountain { 0.6 } else { 0.03 }) {
+            earthworks::quarry(ground, random);
+        }
         if random.chance(0.2) {
             earthworks::mounds(ground, random);
         }
@@ -107,18 +109,25 @@ impl Landscape {
         let lines = 0.3 + ground.side / 250.0;
         for _ in 0..random.count(lines * if self == Farmland { 1.3 } else { 0.5 }) {
             let height = random.log_between(0.5, 9.0) * random.pick(&[1.0, -1.0]);
-            bank(scene, height, random);
+            routes::bank(scene, height, random);
         }
         for _ in 0..random.count(lines * 0.6) {
-            let road = earthworks::road(scene, random);
+            let road = routes::road(scene, random);
             for _ in 0..random.pick(&[0, 2, 8]) {
                 let along = random.within(scene.ground.side);
                 let lane = Rect::between(road.place(along, 0.0), road.place(along + 6.0, 0.0), 2.0);
-                buildings::vehicles(scene, lane, 1.0, random);
+                furniture::vehicles(scene, lane, 1.0, random);
             }
         }
+        let is_urban = matches!(self, City | Industry);
+        if slope < 0.15 && random.chance(lines * if is_urban { 0.12 } else { 0.04 }) {
+            routes::railway(scene, random);
+        }
+        if random.chance(lines * if is_urban { 0.06 } else { 0.015 }) {
+            routes::viaduct(scene, random);
+        }
         if slope < 0.35 && random.chance(0.25 * lines) {
-            earthworks::river(scene, random);
+            routes::river(scene, random);
         }
         if random.chance(0.1) {
             earthworks::lake(&mut scene.ground, random);
@@ -183,6 +192,10 @@ impl Landscape {
         }
         if random.chance(shrubs) {
             Species::shrub(random).grow(scene, random.between(0.1, 0.9), random);
+        }
+        if self == Forest && random.chance(0.3) {
+            // Young trees under the old ones.
+            Species::sapling(random).grow(scene, random.between(0.4, 1.2), random);
         }
         if random.chance(herbs) {
             plants::herbs(scene, random);

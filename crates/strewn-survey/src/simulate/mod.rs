@@ -13,18 +13,22 @@
 
 mod buildings;
 mod earthworks;
+mod furniture;
 mod geometry;
 mod ground;
 mod landscape;
 mod outliers;
 mod plants;
 mod random;
+mod routes;
+mod scan;
 mod scanner;
 mod scene;
+mod station;
 mod town;
 
 pub use landscape::Landscape;
-pub use scanner::Scan;
+pub use scan::Scan;
 
 use crate::error::{Error, Result};
 use random::Random;
@@ -44,7 +48,7 @@ pub struct Settings {
     /// The kind of landscape, unless the seed is to choose.
     pub landscape: Option<Landscape>,
     /// Whether the scan may have the flaws of real files: noise, gaps, cut edges, poorly aligned
-    /// flight lines, and no returns or intensity. A dense one may then be taken from the street.
+    /// flight lines, and no returns or intensity. A small, dense one may then be taken from the ground.
     pub flaws: bool,
 }
 
@@ -73,7 +77,11 @@ pub fn simulate(settings: &Settings) -> Result<Scan> {
     // The ground needs no finer grid than the pulses can show.
     let spacing = (0.8 / density.sqrt()).clamp(0.3, 1.0) as f32;
     let scene = landscape.generate(side as f32, spacing, random);
-    let mut scan = scanner::scan(&scene, density as f32, settings.flaws, random);
+    let mut scan = if settings.flaws && density > 4.0 && side < 130.0 && random.chance(0.12) {
+        station::scan(&scene, (density * side * side) as f32, random)
+    } else {
+        scanner::scan(&scene, density as f32, settings.flaws, random)
+    };
     if settings.flaws {
         outliers::add(&mut scan, &scene, random);
     }

@@ -1,7 +1,7 @@
 //! False echoes below the ground and in the air.
 
 use super::random::Random;
-use super::scanner::Scan;
+use super::scan::Scan;
 use super::scene::{HIGH_NOISE, LOW_NOISE, Scene};
 
 pub(super) fn add(scan: &mut Scan, scene: &Scene, random: &mut Random) {

@@ -32,6 +32,10 @@ impl Species {
         }
     }
 
+    pub(super) fn sapling(random: &mut Random) -> Self {
+        Self { height: random.between(2.5, 8.0), depth: 0.95, ..Self::tree(random) }
+    }
+
     pub(super) fn shrub(random: &mut Random) -> Self {
         Self {
             height: random.log_between(0.7, 4.0),

@@ -1,4 +1,4 @@
-//! Casts pulses at a scene.
+//! Casts pulses at a scene from the air.
 //!
 //! A flight line is far away, so its pulses are parallel. Each is aimed at a place on the ground,
 //! which spares a search along the terrain, and objects are listed by where they lie as seen from
@@ -7,35 +7,10 @@
 use super::geometry::{Ray, Rect};
 use super::ground::Cover;
 use super::random::{Noise, Random};
+use super::scan::Scan;
 use super::scene::{BUILDING, GROUND, Material, Object, Scene, VEGETATION, WATER};
 
 const LIST_SIDE: f32 = 2.5;
-
-/// Points, in the order in which they were scanned.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Scan {
-    /// Each point's x, y and z in metres.
-    pub positions: Vec<[f64; 3]>,
-    /// Its true ASPRS code: 1 other, 2 ground, 5 vegetation of any height, 6 building, 7 and 18
-    /// noise, 9 water, 14 wire or 17 bridge.
-    pub classes: Vec<u8>,
-    /// Its return's number, from 1.
-    pub return_numbers: Vec<u8>,
-    /// How many returns its pulse had.
-    pub return_counts: Vec<u8>,
-    /// Its intensity, or zeros if the scanner records none.
-    pub intensities: Vec<u16>,
-}
-
-impl Scan {
-    pub(super) fn push(&mut self, position: [f32; 3], class: u8, returns: [u8; 2], intensity: f32) {
-        self.positions.push(position.map(f64::from));
-        self.classes.push(class);
-        self.return_numbers.push(returns[0]);
-        self.return_counts.push(returns[1]);
-        self.intensities.push(intensity as u16);
-    }
-}
 
 #[derive(Debug, Clone, Copy)]
 struct Echo {
@@ -61,6 +36,8 @@ struct Scanner {
     separation: f32,
     /// The chance that a leaf takes all that is left of a pulse.
     absorption: f32,
+    /// How much denser foliage seems to it. A wide beam or a camera sees only a crown's surface.
+    foliage: f32,
     /// The share of the pulses that water returns.
     water: f32,
     /// Grass below this height counts as ground, as it does in producers' labels.
@@ -68,6 +45,10 @@ struct Scanner {
     vertical_error: f32,
     horizontal_error: f32,
     brightness: f32,
+    /// Whether a lone echo is recorded twice, as a first and a last return.
+    repeats: bool,
+    /// The step that y is rounded to, as when northings were once kept in 32 bits.
+    rounding: f32,
 }
 
 /// The part of the scene that a file holds.
@@ -91,12 +72,9 @@ pub(super) fn scan(scene: &Scene, density: f32, flaws: bool, random: &mut Random
     let lines = random.pick(&[1, 1, 2, 2, 3, 4]);
     let misalignment = if flaws { random.log_between(0.003, 0.1) } else { 0.0 };
     let steepest = random.pick(&[0.02, 0.2, 0.35, 0.5]);
-    // From a street, walls and trunks are dense, and roofs are hardly seen.
-    let is_from_street = flaws && density > 5.0 && random.chance(0.12);
     let mut scan = Scan::default();
     for line in 0..lines {
-        let lean =
-            if is_from_street { random.log_between(1.5, 9.0) } else { random.unit() * steepest };
+        let lean = random.unit() * steepest;
         let slant = random.direction().map(|part| part * lean);
         let lists = Lists::new(&scene.objects, slant);
         let bias = misalignment * random.normal();
@@ -106,13 +84,6 @@ pub(super) fn scan(scene: &Scene, density: f32, flaws: bool, random: &mut Random
         for_each_aim(side, density / lines as f32, edge, random, |place, random| {
             let ray = Ray::through([place[0], place[1], scene.ground.height(place)], slant);
             scanner.cast(scene, &lists, place, &ray, &mut echoes, random);
-            if is_from_street {
-                // So flat a ray may have passed through a hill.
-                echoes.retain(|echo| {
-                    let [x, y, z] = ray.at(echo.z);
-                    z > scene.ground.height([x, y]) - 0.1
-                });
-            }
             scanner.record(&echoes, &ray, bias, &coverage, &mut scan, random);
         });
     }
@@ -160,11 +131,14 @@ impl Scanner {
             most_returns: random.pick(&[3, 4, 5, 7]),
             separation: coarseness * random.log_between(0.6, 3.0),
             absorption: random.between(0.12, 0.6),
+            foliage: random.pick(&[1.0, 1.0, if recording == First { 10.0 } else { 2.0 }]),
             water: random.pick(&[0.0, 0.02, 0.3, 1.0]),
             lowest_plant: 0.28 * coarseness.powf(1.3),
             vertical_error: coarseness * random.log_between(0.008, 0.07),
             horizontal_error: coarseness * random.log_between(0.02, 0.2),
             brightness: if flaws { random.pick(&[0.0, 255.0, 4000.0]) } else { 4000.0 },
+            repeats: recording == FirstAndLast && random.chance(0.4),
+            rounding: if flaws && density < 3.0 && random.chance(0.15) { 0.5 } else { 1e-3 },
         }
     }
 
@@ -207,7 +181,7 @@ impl Scanner {
                 Material::Foliage(leaves) => {
                     let mut z = high;
                     for _ in 0..4 {
-                        z -= random.exponential() / leaves;
+                        z -= random.exponential() / (leaves * self.foliage);
                         if z < low {
                             break;
                         }
@@ -246,7 +220,8 @@ impl Scanner {
         random: &mut Random,
     ) {
         let count = echoes.len() as u8;
-        for (number, echo) in (1..).zip(echoes) {
+        let again = echoes.first().filter(|_| self.repeats && count == 1);
+        for (number, echo) in (1..).zip(echoes).chain(again.map(|echo| (1, echo))) {
             let returns = match self.recording {
                 Recording::All => [number, count],
                 Recording::FirstAndLast if number == 1 || number == count => {
@@ -262,7 +237,8 @@ impl Scanner {
             }
             let position = [
                 x + self.horizontal_error * random.normal(),
-                y + self.horizontal_error * random.normal(),
+                ((y + self.horizontal_error * random.normal()) / self.rounding).round()
+                    * self.rounding,
                 z + bias + self.vertical_error * random.normal(),
             ];
             let albedo = match echo.class {

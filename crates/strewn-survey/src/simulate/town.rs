@@ -1,6 +1,8 @@
 //! Divides land into blocks between streets, and gives each block a use.
 
-use super::buildings::{self, clutter, hall, house, terrace, vehicles, wall};
+use super::buildings::{self, hall, house, terrace};
+use super::earthworks;
+use super::furniture::{clutter, vehicles, wall};
 use super::geometry::Rect;
 use super::ground::Cover;
 use super::plants::{self, Species};
@@ -40,6 +42,8 @@ struct Style {
     /// The share of the plots that have a house.
     built: f32,
     parked: f32,
+    /// The share of the gardens that are levelled between retaining walls.
+    levelled: f32,
 }
 
 impl Zoning {
@@ -51,6 +55,7 @@ impl Zoning {
             flat_roofs: random.pick(&[0.05, 0.2, 0.5, 0.9]),
             built: random.between(0.5, 1.0),
             parked: random.between(0.0, 0.6),
+            levelled: random.pick(&[0.0, 0.0, 0.3, 0.8]),
         };
         let side = scene.ground.side;
         let half = [1.5 * side + self.block; 2];
@@ -105,7 +110,7 @@ impl Style {
     ) {
         let [lowest, highest] = scene.ground.range(block);
         // Nobody builds on a precipice.
-        if highest - lowest > 1.5 * block.half[0] {
+        if highest - lowest > 1.9 * block.half[0] {
             return;
         }
         let kerb = random.between(0.0, 0.15);
@@ -118,6 +123,13 @@ impl Style {
         if highest - lowest < 12.0 && random.chance(0.25) {
             let level = random.between(lowest - 1.0, highest + 0.7);
             scene.ground.flatten(block, level, random.log_between(0.6, 20.0));
+        }
+        if usage != Use::Houses && random.chance(0.15) {
+            let half = [block.half[0] * random.between(0.3, 1.0), random.log_between(2.5, 20.0)];
+            let plan =
+                Rect { centre: block.any_place(random), half, ..random.pick(&block.sides(1.0)) };
+            let rise = random.pick(&[3.5, -7.0]) * random.between(0.25, 1.0);
+            earthworks::ramp(&mut scene.ground, &plan, rise, random);
         }
         let mut shade = self.shade * random.between(0.3, 1.5);
         match usage {
@@ -170,6 +182,16 @@ impl Style {
         let height = random.between(2.6, 7.5);
         let rows = block.turned().pieces(random.between(18.0, 35.0));
         for plot in rows.flat_map(|row| row.turned().pieces(width)) {
+            if random.chance(self.levelled) {
+                for part in plot.lengthwise().pieces(random.between(6.0, 20.0)) {
+                    let level = scene.ground.height(part.centre) + random.within(0.4);
+                    scene.ground.edit(&part, |_, node| {
+                        if node.cover == Cover::Tended {
+                            node.z = level.clamp(node.z - 2.5, node.z + 2.5);
+                        }
+                    });
+                }
+            }
             if random.chance(self.built) {
                 let half = plot.half.map(|half| random.between(3.2, 9.0).min(half));
                 let centre = [0, 1].map(|axis| random.within(plot.half[axis] - half[axis]));
