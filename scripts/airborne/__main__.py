@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import strewn
 from airborne import coarse, fine, loop, scenes
@@ -50,6 +51,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True, help="the model's file")
     parser.add_argument("--steps", type=int, nargs=2, default=(COARSE_STEPS, FINE_STEPS))
     arguments = parser.parse_args()
+    torch.set_float32_matmul_precision("high")
     folder = arguments.run
     folder.mkdir(parents=True, exist_ok=True)
     tiles, aside = scenes.read_tiles(_native.find_inputs(arguments.tiles)[0])

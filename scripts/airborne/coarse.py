@@ -17,9 +17,9 @@ CLASSES = {"above": 1, "ground": 2, "below": 7}
 _ABOVE, _GROUND, _BELOW = range(3)
 _PLANES = (32, 48, 64, 64, 64)
 _STEP_CELLS = 14_000
-_REAL_SHARE = 0.15
+_REAL_SHARE, _TOP_SHARE = 0.15, 0.2
 # A step draws on the latest scenes, and a new one joins them this often.
-_RECENT, _STEPS_PER_SCENE = 40, 2
+_RECENT, _STEPS_PER_SCENE = 80, 3
 # The feature that is the height over an opening of 30 m, and its unit.
 _TOP_HAT, _TOP_HAT_UNIT = 28, 0.3
 
@@ -79,7 +79,9 @@ def _draw(step: int, tiles: Sequence[Scene]) -> list[Sample]:
         else:
             scene = _simulated(step // _STEPS_PER_SCENE + int(random.integers(_RECENT)))
         scene = scenes.turned(scene, random)
-        if random.random() < 0.75:
+        if random.random() < _TOP_SHARE:
+            scene = scenes.cut_to_a_top(scene, random)
+        elif random.random() < 0.7:
             scene = scenes.cut(scene, np.exp(random.uniform(np.log(35), np.log(260), 2)), random)
         if len(scene) > 20 and scenes.has_ground(scene):
             samples.append(_sample(scene))

@@ -19,8 +19,8 @@ FEATURES = [*_native.Terrain.ATTRIBUTES, _LOCAL_HEIGHT]
 DENSITIES = (0.15, 100.0)
 _PLANES = (24, 32, 48, 48)
 _STEP_POINTS, _CROP_POINTS = 16_000, 6_000
-_REAL_SHARE, _LOW_SHARE = 0.4, 0.08
-_RECENT, _STEPS_PER_SCENE = 60, 2
+_REAL_SHARE, _LOW_SHARE = 0.35, 0.04
+_RECENT, _STEPS_PER_SCENE = 120, 3
 # By label. The rarer classes weigh more.
 _WEIGHTS = np.ones(scenes.ANY + 1, np.float32)
 _WEIGHTS[[1 << BUILDING, 1 << scenes.LOW_NOISE, 1 << scenes.HIGH_NOISE, scenes.ANY]] = 1.5, 2, 2, 0
@@ -74,7 +74,11 @@ def _crop(sample: Sample, density: float, random: np.random.Generator) -> Sample
     side = np.clip(np.sqrt(_CROP_POINTS / density), 15, 100)
     centre = sample.positions[tried[np.argmax(is_built | is_lost)], :2]
     centre = centre + side * random.uniform(-0.3, 0.3, 2)
-    crop = sample.select(scenes.rows_within(sample.positions, centre, np.full(2, side)))
+    rows = scenes.rows_within(sample.positions, centre, np.full(2, side))
+    if len(rows) > _STEP_POINTS:
+        # Most of a scan from the ground lies beside the scanner.
+        rows = np.sort(random.choice(rows, _STEP_POINTS // 2, replace=False))
+    crop = sample.select(rows)
     positions = (crop.positions - crop.positions[0]) @ scenes.rotation(random)
     return _completed(crop._replace(positions=positions + random.uniform(0, 16, 3)))
 

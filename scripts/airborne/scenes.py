@@ -66,9 +66,19 @@ def _scene(cloud: dict[str, np.ndarray] | io.Cloud) -> Scene:
 def simulated(seed: int, density: float, pulses: int, widest: float) -> Scene:
     """As wide as about this many pulses cover. Few cuts leave too little, and are drawn again."""
     side = float(np.clip(np.sqrt(pulses / density), 45, widest))
-    landscape = str(np.random.default_rng(seed).choice(_LANDSCAPES))
+    random = np.random.default_rng(seed)
+    landscape = str(random.choice(_LANDSCAPES))
     scene = _scene(survey.simulate(seed, side=side, density=density, landscape=landscape))
-    return scene if len(scene) > 500 else simulated(seed + 2**40, density, pulses, widest)
+    if len(scene) <= 500:
+        return simulated(seed + 2**40, density, pulses, widest)
+    if density < 3 and random.random() < 0.3:
+        # The first sensors were less exact than any that the simulator has.
+        scene.positions[:] += _errors(len(scene), random.uniform(0.04, 0.15), random)
+    return scene
+
+
+def _errors(count: int, vertical: float, random: np.random.Generator) -> np.ndarray:
+    return random.standard_normal((count, 3), np.float32) * np.array([2, 2, 1]) * vertical
 
 
 def read_tiles(paths: Sequence[Path]) -> tuple[list[Scene], list[Scene]]:
@@ -108,8 +118,9 @@ def resurveyed(tile: Scene, most: int, random: np.random.Generator) -> Scene:
         relief = bumps + np.clip(12 * _wave(positions, 30, random) + 8 * bumps, -1, 1)
         positions[:, 2] += relief * (labels != 1 << BUILDING) * random.uniform(0.05, 0.6)
     if random.random() < 0.3:
-        errors = np.array([2, 2, 1]) * random.uniform(0.01, 0.07) / max(density, 1) ** 0.25
-        positions += errors * random.standard_normal(positions.shape, np.float32)
+        positions += _errors(
+            len(tile), random.uniform(0.01, 0.07) / max(density, 1) ** 0.25, random
+        )
     ground = np.flatnonzero(labels == 1 << GROUND)
     if len(ground) and random.random() < 0.2:
         sunk = random.choice(ground, 1 + int(len(ground) * 10 ** random.uniform(-4, -2)))
@@ -142,6 +153,22 @@ def cut(scene: Scene, sides: np.ndarray, random: np.random.Generator) -> Scene:
     """A box with these sides, somewhere around one of the points."""
     centre = scene.positions[random.integers(len(scene)), :2] + sides * random.uniform(-0.2, 0.2, 2)
     return scene.select(rows_within(scene.positions, centre, sides))
+
+
+def cut_to_a_top(scene: Scene, random: np.random.Generator) -> Scene:
+    """A box that is nearly all roof or plateau, with a little of the land at its foot."""
+    solid = np.flatnonzero(scene.labels & (1 << GROUND | 1 << BUILDING))
+    if not len(solid):
+        return scene
+    positions = scene.positions[random.choice(solid, 1500)]
+    boxes = [(centre, random.uniform(30, 110, 2)) for centre in positions[:24, :2]]
+
+    def prominence(box: tuple[np.ndarray, np.ndarray]) -> float:
+        z = np.sort(positions[rows_within(positions, *box), 2])
+        foot, low, high = (z[int(share * len(z))] for share in (0.02, 0.3, 0.9))
+        return float(min(low - foot, 15) - (high - low))
+
+    return scene.select(rows_within(scene.positions, *max(boxes, key=prominence)))
 
 
 def has_ground(scene: Scene) -> bool:
