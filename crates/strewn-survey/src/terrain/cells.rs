@@ -114,25 +114,23 @@ fn lowest_planes(
     heights: &Raster<f32>,
     exec: &dyn Executor,
 ) -> strewn::Result<Vec<Raster<Plane>>> {
-    let mut lowest = Raster::from_fn(cells.size, exec, |at| {
-        [cells[at].lowest[0], cells[at].lowest[1], heights[at]]
-    })?;
-    let mut sums = Vec::new();
-    for level in 0..LEVELS {
-        let of = |at| match lowest[at] {
-            [_, _, f32::INFINITY] => Sums::zeroed(),
-            point => Sums::of(point, 1.0),
-        };
-        sums.push(Raster::from_fn(lowest.size, exec, of)?);
+    let finest = |at| [cells[at].lowest[0], cells[at].lowest[1], heights[at]];
+    let mut lowest = vec![Raster::from_fn(cells.size, exec, finest)?];
+    for level in 0..LEVELS - 1 {
         let side = CELL * (1 << level) as f64;
-        lowest = Raster::from_fn(lowest.size.map(|cells| cells / 2), exec, |at| {
+        let below = &lowest[level];
+        lowest.push(Raster::from_fn(below.size.map(|cells| cells / 2), exec, |at| {
             let points = children(at).map(|(child, [dx, dy])| {
-                let [x, y, z] = lowest[child];
+                let [x, y, z] = below[child];
                 [x + (dx * side) as f32, y + (dy * side) as f32, z]
             });
             points.into_iter().fold(points[0], |a, b| if b[2] < a[2] { b } else { a })
-        })?;
+        })?);
     }
+    let sums = |level: usize, at| match lowest[level][at] {
+        [_, _, f32::INFINITY] => Sums::zeroed(),
+        point => Sums::of(point, 1.0),
+    };
     let floor = coarsest_minima(heights, exec)?;
-    planes::fit(&sums, CELL, |at| floor[at], exec)
+    planes::fit(cells.size, sums, |at| floor[at], exec)
 }

@@ -8,7 +8,8 @@ use bytemuck::{Pod, Zeroable};
 use strewn::Result;
 use strewn::exec::Executor;
 
-use super::raster::{Raster, square};
+use super::cell::CELL;
+use super::raster::{Raster, beside, square};
 
 pub(super) const LEVELS: usize = 5;
 /// The finest cells along the side of a coarsest one.
@@ -134,18 +135,21 @@ pub(super) fn offset(at: [usize; 2], levels: usize) -> [f32; 2] {
     at.map(|index| (index % width) as f32 + 0.5 - width as f32 / 2.0)
 }
 
-/// The planes of each level, the finest first, whose cells have this `side`. A finest cell's plane
-/// leaves its own points out, so that they can be judged by it. `floor` is the height of a coarsest
-/// cell that has no points near.
+/// The planes of each level, the finest first, which has this `size`. A finest cell's plane leaves
+/// its own points out, so that they can be judged by it.
+///
+/// `sums` takes a level and a cell. Those of one point are quicker to make again than to store.
+/// `floor` is the height of a coarsest cell that has no points near.
 pub(super) fn fit(
-    sums: &[Raster<Sums>],
-    side: f64,
+    size: [usize; 2],
+    sums: impl Fn(usize, [usize; 2]) -> Sums + Sync,
     floor: impl Fn([usize; 2]) -> f32 + Sync,
     exec: &dyn Executor,
 ) -> Result<Vec<Raster<Plane>>> {
     let mut planes: Vec<Raster<Plane>> = Vec::new();
-    for (level, sums) in sums.iter().enumerate().rev() {
-        let side = side * (1 << level) as f64;
+    for level in (0..LEVELS).rev() {
+        let size = size.map(|cells| cells >> level);
+        let side = CELL * (1 << level) as f64;
         let plane = |at: [usize; 2]| {
             let prior = match planes.first() {
                 Some(above) => {
@@ -156,13 +160,14 @@ pub(super) fn fit(
             };
             let mut near = Sums::zeroed();
             for step in square(1).filter(|&step| level > 0 || step != [0, 0]) {
-                if let Some(other) = sums.beside(at, step).filter(|other| other.weight > 0.0) {
-                    near.add(other, step.map(|cells| cells as f64 * side));
+                let other = beside(size, at, step).map(|at| sums(level, at));
+                if let Some(other) = other.filter(|other| other.weight > 0.0) {
+                    near.add(&other, step.map(|cells| cells as f64 * side));
                 }
             }
             near.fit(prior, side)
         };
-        let fitted = Raster::from_fn(sums.size, exec, plane)?;
+        let fitted = Raster::from_fn(size, exec, plane)?;
         planes.insert(0, fitted);
     }
     Ok(planes)

@@ -35,9 +35,8 @@ impl<T: Pod + Send> Raster<T> {
 
     /// The value that is this step away, unless that is outside.
     #[inline]
-    pub(super) fn beside(&self, [x, y]: [usize; 2], [dx, dy]: [isize; 2]) -> Option<&T> {
-        let at = [x.wrapping_add_signed(dx), y.wrapping_add_signed(dy)];
-        (at[0] < self.size[0] && at[1] < self.size[1]).then(|| &self[at])
+    pub(super) fn beside(&self, at: [usize; 2], step: [isize; 2]) -> Option<&T> {
+        beside(self.size, at, step).map(|at| &self[at])
     }
 }
 
@@ -55,6 +54,13 @@ impl<T> IndexMut<[usize; 2]> for Raster<T> {
     fn index_mut(&mut self, [x, y]: [usize; 2]) -> &mut T {
         &mut self.values[y * self.size[0] + x]
     }
+}
+
+/// The cell that is this step away, unless that is outside a raster of this size.
+#[inline]
+pub(super) fn beside(size: [usize; 2], at: [usize; 2], step: [isize; 2]) -> Option<[usize; 2]> {
+    let at = [0, 1].map(|axis| at[axis].wrapping_add_signed(step[axis]));
+    (at[0] < size[0] && at[1] < size[1]).then_some(at)
 }
 
 /// The steps to the cells within `radius` on both axes, row by row.

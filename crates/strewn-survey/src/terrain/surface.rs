@@ -86,21 +86,25 @@ impl Surface {
             let share: f32 = (raster[at] - CHANCES[0]) / (CHANCES[1] - CHANCES[0]);
             share.clamp(0.0, 1.0).powi(2)
         };
-        let own = |at| Sums::of(cells.cells[at].lowest, weight(at));
-        let mut sums = vec![Raster::from_fn(size, exec, own)?];
+        let sums = |merged: &[Raster<Sums>], level: usize, at| match level {
+            0 => Sums::of(cells.cells[at].lowest, weight(at)),
+            _ => merged[level - 1][at],
+        };
+        let mut merged = Vec::new();
         for level in 0..LEVELS - 1 {
             let side = CELL * (1 << level) as f64;
-            let merged = |at| {
+            let merge = |at| {
                 let mut all = Sums::zeroed();
                 for (child, place) in children(at) {
-                    all.add(&sums[level][child], place.map(|cells| cells * side));
+                    all.add(&sums(&merged, level, child), place.map(|cells| cells * side));
                 }
                 all
             };
-            sums.push(Raster::from_fn(size.map(|cells| cells >> (level + 1)), exec, merged)?);
+            merged.push(Raster::from_fn(size.map(|cells| cells >> (level + 1)), exec, merge)?);
         }
         let floor = coarsest_minima(&cells.floor, exec)?;
-        let around = planes::fit(&sums, CELL, |at| floor[at], exec)?.swap_remove(0);
+        let sums = |level, at| sums(&merged, level, at);
+        let around = planes::fit(size, sums, |at| floor[at], exec)?.swap_remove(0);
         let heights = Raster::from_fn(size, exec, |at| {
             let [x, y, z] = cells.cells[at].lowest;
             around[at].z + weight(at) * (z - around[at].at([x, y]))
