@@ -11,8 +11,10 @@ from airborne import coarse, fine, loop, scenes
 from strewn import _native
 from strewn.models import PointUNet
 
-COARSE_STEPS, FINE_STEPS = 22_000, 27_000
+COARSE_STEPS, FINE_STEPS = 41_000, 51_000
 VEGETATION_HEIGHTS = (0.5, 1.5)
+# Taken from the ground's score: a false point makes a spike, and a lost one is mostly bridged.
+GROUND_MARGIN = 0.5
 
 
 def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: Path) -> None:
@@ -27,6 +29,7 @@ def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: P
         classes=coarse.CLASSES,
     )
     samples = [fine.whole(scene, terrain_network) for scene in examples]
+    network.get_parameter("head.3.linear.bias").data[scenes.GROUND] -= GROUND_MARGIN
     values = np.concatenate([sample.features for sample in samples])
     strewn.export(
         network,

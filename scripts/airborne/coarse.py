@@ -17,7 +17,7 @@ CLASSES = {"above": 1, "ground": 2, "below": 7}
 _ABOVE, _GROUND, _BELOW = range(3)
 _PLANES = (32, 48, 64, 64, 64)
 _STEP_CELLS = 14_000
-_REAL_SHARE, _TOP_SHARE = 0.15, 0.2
+_REAL_SHARE, _TOP_SHARE = 0.15, 0.3
 # A step draws on the latest scenes, and a new one joins them this often.
 _RECENT, _STEPS_PER_SCENE = 80, 3
 # The feature that is the height over an opening of 30 m, and its unit.

@@ -13,10 +13,11 @@ import strewn.minkowski as me
 from strewn.survey.checkpoint import write_whole
 from strewn.survey.optimizer import Optimizer, schedule
 
-# After this share of the steps the norms keep their statistics, as they must in labelling.
-_MEASURING = 0.6
+# After this share of the steps the norms keep their statistics, as they must in labelling. A step's
+# few scenes differ so much that their own statistics mislead.
+_MEASURING = 0.3
 # Of `strewn train`'s learning rate: these runs are longer, and their scenes differ more.
-_RATE = 0.6
+_RATE = 0.4
 _REPORT_STEPS, _VALIDATION_STEPS = 100, 1000
 
 

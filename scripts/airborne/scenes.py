@@ -31,7 +31,7 @@ _SYNTHETIC = 66  # IGN's points that no pulse hit.
 # The share of a tile that is set aside, and the metres beside it that are seen but not scored.
 _SET_ASIDE, _CONTEXT = 0.12, 15
 # The harder ones come more often.
-_LANDSCAPES = 5 * ["village"] + 3 * ["city", "mountain"] + 2 * ["industry", "forest"] + ["farmland"]
+_LANDSCAPES = 4 * ["village", "city"] + 3 * ["industry", "mountain"] + 2 * ["forest"] + ["farmland"]
 
 
 @dataclass(frozen=True)
@@ -156,19 +156,36 @@ def cut(scene: Scene, sides: np.ndarray, random: np.random.Generator) -> Scene:
 
 
 def cut_to_a_top(scene: Scene, random: np.random.Generator) -> Scene:
-    """A box that is nearly all roof or plateau, with a little of the land at its foot."""
+    """A box that is nearly all roofs or plateau, with a little of the land at its foot."""
     solid = np.flatnonzero(scene.labels & (1 << GROUND | 1 << BUILDING))
     if not len(solid):
         return scene
-    positions = scene.positions[random.choice(solid, 1500)]
-    boxes = [(centre, random.uniform(30, 110, 2)) for centre in positions[:24, :2]]
+    rows = random.choice(solid, 2500)
+    positions, is_roof = scene.positions[rows], scene.labels[rows] == 1 << BUILDING
+    wants_roofs = is_roof.mean() > 0.15
+    centres = positions[is_roof] if wants_roofs else positions
+    boxes = [(centre, random.uniform(30, 120, 2)) for centre in centres[:24, :2]]
 
     def prominence(box: tuple[np.ndarray, np.ndarray]) -> float:
-        z = np.sort(positions[rows_within(positions, *box), 2])
+        inside = rows_within(positions, *box)
+        if wants_roofs:
+            return 0 if is_roof[inside].all() else float(is_roof[inside].mean())
+        z = np.sort(positions[inside, 2])
         foot, low, high = (z[int(share * len(z))] for share in (0.02, 0.3, 0.9))
         return float(min(low - foot, 15) - (high - low))
 
-    return scene.select(rows_within(scene.positions, *max(boxes, key=prominence)))
+    top = scene.select(rows_within(scene.positions, *max(boxes, key=prominence)))
+    return _shadowed(top, random) if random.random() < 0.4 else top
+
+
+def _shadowed(scene: Scene, random: np.random.Generator) -> Scene:
+    """Without the ground at the foot of walls and cliffs, which they hide from a slanted pulse."""
+    squares = scene.positions[:, :2] // random.uniform(4, 12) @ [1e4, 1]
+    squares = np.unique(squares, return_inverse=True)[1]
+    z, tops = scene.positions[:, 2], np.full(len(scene), -np.inf)
+    is_solid = scene.labels & (1 << GROUND | 1 << BUILDING) > 0
+    np.maximum.at(tops, squares[is_solid], z[is_solid])
+    return scene.select(np.flatnonzero((scene.labels == 1 << BUILDING) | (z > tops[squares] - 6)))
 
 
 def has_ground(scene: Scene) -> bool:
