@@ -36,6 +36,13 @@ def test_a_pulse_falls_from_return_to_return_and_ends_on_a_roof_or_the_ground():
     assert (scan["return_number"] == scan["number_of_returns"])[is_solid].all()
 
 
+def test_some_small_dense_scans_are_taken_from_the_ground():
+    found = scans(60, side=50, density=8, landscape="forest")
+    # From the air, points are spread evenly. From the ground, they crowd around the scanner.
+    counts = [np.histogram2d(*scan["positions"][:, :2].T, 10)[0] for scan in found]
+    assert 2 <= sum(each.max() > 8 * each.mean() for each in counts) <= 15
+
+
 def test_every_class_turns_up():
     codes = {code for scan in scans(60) for code in np.unique(scan["classification"]).tolist()}
     assert codes == {1, 2, 5, 6, 7, 9, 14, 17, 18}
@@ -44,7 +51,7 @@ def test_every_class_turns_up():
 def test_landscapes_differ_as_their_names_say():
     def share(landscape, code):
         return np.mean(
-            [(s["classification"] == code).mean() for s in scans(6, landscape=landscape)]
+            [(s["classification"] == code).mean() for s in scans(24, landscape=landscape)]
         )
 
     assert share("city", 6) > 0.15 > 0.05 > share("forest", 6)

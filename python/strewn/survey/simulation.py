@@ -18,7 +18,8 @@ def simulate(
     - `side` is in metres, and `density` in pulses on a square metre;
     - `landscape`: "village", "city", "industry", "farmland", "forest" or "mountain". By default the
       seed chooses;
-    - `flaws`: whether there may be noise, gaps, cut edges, and no returns or intensity.
+    - `flaws`: whether there may be noise, gaps, cut edges, and no returns or intensity. A small,
+      dense scan may then be taken from the ground.
 
     `classification` is the truth: 1 other, 2 ground, 5 vegetation, 6 building, 7 and 18 noise,
     9 water, 14 wire and 17 bridge.
