@@ -11,7 +11,7 @@ from airborne import coarse, fine, loop, scenes
 from strewn import _native
 from strewn.models import PointUNet
 
-COARSE_STEPS, FINE_STEPS = 41_000, 51_000
+COARSE_STEPS, FINE_STEPS = 43_000, 51_000
 VEGETATION_HEIGHTS = (0.5, 1.5)
 # Taken from the ground's score: a false point makes a spike, and a lost one is mostly bridged.
 GROUND_MARGIN = 0.5

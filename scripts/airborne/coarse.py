@@ -17,7 +17,7 @@ CLASSES = {"above": 1, "ground": 2, "below": 7}
 _ABOVE, _GROUND, _BELOW = range(3)
 _PLANES = (32, 48, 64, 64, 64)
 _STEP_CELLS = 14_000
-_REAL_SHARE, _TOP_SHARE = 0.15, 0.3
+_REAL_SHARE, _TOP_SHARE, _WALL_SHARE = 0.15, 0.2, 0.2
 # A step draws on the latest scenes, and a new one joins them this often.
 _RECENT, _STEPS_PER_SCENE = 80, 3
 # The feature that is the height over an opening of 30 m, and its unit.
@@ -83,6 +83,8 @@ def _draw(step: int, tiles: Sequence[Scene]) -> list[Sample]:
             scene = scenes.cut_to_a_top(scene, random)
         elif random.random() < 0.7:
             scene = scenes.cut(scene, np.exp(random.uniform(np.log(35), np.log(260), 2)), random)
+        if random.random() < _WALL_SHARE:
+            scene = scenes.without_wall_feet(scene)
         if len(scene) > 20 and scenes.has_ground(scene):
             samples.append(_sample(scene))
     return samples

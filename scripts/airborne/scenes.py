@@ -188,6 +188,14 @@ def _shadowed(scene: Scene, random: np.random.Generator) -> Scene:
     return scene.select(np.flatnonzero((scene.labels == 1 << BUILDING) | (z > tops[squares] - 6)))
 
 
+def without_wall_feet(scene: Scene) -> Scene:
+    """As if the walls ran along the edges of the terrain's cells, so that none shares a cell with
+    the ground. The lowest points of a wall then look like a steep bank."""
+    cells = (scene.positions[:, :2] // 2 @ [1e4, 1]).astype(int)
+    is_built = scene.labels == 1 << BUILDING
+    return scene.select(np.flatnonzero(is_built | ~np.isin(cells, cells[is_built], kind="table")))
+
+
 def has_ground(scene: Scene) -> bool:
     """Without any, nothing tells a roof from a field."""
     return int(np.count_nonzero(scene.labels == 1 << GROUND)) >= 8

@@ -71,14 +71,31 @@ def test_a_wide_flat_roof_is_a_building(width):
     assert_found(classified(positions), truth)
 
 
+def test_two_walls_along_the_edges_of_the_cells_are_no_bank():
+    # CORNER is odd, so cells begin at 31 and at 111. The first holds no ground.
+    along, z = np.random.default_rng(5).uniform([31, 0.3], [111, 7], (900, 2)).T
+    scene = with_roof(land(140, 3, relief=lambda x, y: 0 * x), 31, 111, 7)
+    for across in np.full((900, 2), [31.01, 111.01]).T:
+        scene = with_points(scene, np.column_stack([along, across, z]), 6)
+        scene = with_points(scene, np.column_stack([across, along, z]), 6)
+    assert_found(classified(scene[0]), scene[1])
+
+
+@pytest.mark.parametrize("height", [8, 24])
+def test_a_lone_file_that_is_nearly_all_roof_is_a_building(height):
+    positions, truth = with_roof(land(70, 3), [6, -1], 99, height)
+    assert_found(classified(positions), truth, 0.9)
+
+
 @pytest.mark.parametrize(
     "relief",
     [
         lambda x, y: np.clip((12 - abs(x - 40)) / 1.8, 0, 5),
         lambda x, y: 1.1 * x + 2 * np.sin(y / 9),
         lambda x, y: 3 * np.floor(x / 12) + np.clip(x % 12 - 10, 0, 2) * 1.5,
+        lambda x, y: np.clip(3 * (x - 12 + 5 * np.sin(y / 8)), 0, 14) + 0.4 * np.sin(x / 5 + y / 7),
     ],
-    ids=["levee", "steep", "terraces"],
+    ids=["levee", "steep", "terraces", "plateau"],
 )
 def test_bare_relief_is_ground(relief):
     positions, truth = land(80, relief=relief)
@@ -163,6 +180,17 @@ def test_calm_water_is_terrain_and_tiny_clouds_are_labelled():
     assert (classified(land(60, relief=lambda x, y: 0 * x)[0]) == 2).mean() > 0.99
     assert classified(np.zeros((0, 3))).shape == (0,)
     assert classified(np.zeros((1, 3)))[0] >= 1
+
+
+def test_a_wall_that_is_scanned_from_the_street_is_a_building():
+    turn, tilt = np.meshgrid(np.linspace(0, 2 * np.pi, 900), np.linspace(-0.45, 0.35, 48))
+    rays = np.stack([np.cos(turn), np.sin(turn), np.tan(tilt)], -1).reshape(-1, 3)
+    # The scanner is 1.8 m above the street, and 9 m from the wall.
+    to_street, to_wall = 1.8 / np.maximum(-rays[:, 2], 1e-9), 9 / np.maximum(rays[:, 0], 1e-9)
+    ranges = np.minimum(to_street, to_wall)
+    positions = rays * ranges[:, None] + np.random.default_rng(4).normal(0, 0.015, rays.shape)
+    truth = np.where(to_wall < to_street, 6, 2)
+    assert_found(classified(positions[ranges < 25]), truth[ranges < 25], 0.85)
 
 
 def test_a_room_is_refused_until_its_units_are_given(command):
