@@ -54,8 +54,13 @@ class Scene:
 
     def density(self) -> float:
         """Points on a square metre of the ground that they cover."""
-        squares = (self.positions[:: len(self) // 4000 + 1, :2] // 8) @ [1e6, 1]
+        squares = _squares(self.positions[:: len(self) // 4000 + 1], 8)
         return len(self) / (64 * len(np.unique(squares)))
+
+
+def _squares(positions: np.ndarray, side: float) -> np.ndarray:
+    """A number for each point's square, in a scene that is under 10,000 squares wide."""
+    return (positions[:, :2] // side @ [1e4, 1]).astype(int)
 
 
 def _scene(cloud: dict[str, np.ndarray] | io.Cloud) -> Scene:
@@ -180,7 +185,7 @@ def cut_to_a_top(scene: Scene, random: np.random.Generator) -> Scene:
 
 def _shadowed(scene: Scene, random: np.random.Generator) -> Scene:
     """Without the ground at the foot of walls and cliffs, which they hide from a slanted pulse."""
-    squares = scene.positions[:, :2] // random.uniform(4, 12) @ [1e4, 1]
+    squares = _squares(scene.positions, random.uniform(4, 12))
     squares = np.unique(squares, return_inverse=True)[1]
     z, tops = scene.positions[:, 2], np.full(len(scene), -np.inf)
     is_solid = scene.labels & (1 << GROUND | 1 << BUILDING) > 0
@@ -191,7 +196,7 @@ def _shadowed(scene: Scene, random: np.random.Generator) -> Scene:
 def without_wall_feet(scene: Scene) -> Scene:
     """As if the walls ran along the edges of the terrain's cells, so that none shares a cell with
     the ground. The lowest points of a wall then look like a steep bank."""
-    cells = (scene.positions[:, :2] // 2 @ [1e4, 1]).astype(int)
+    cells = _squares(scene.positions, 2)
     is_built = scene.labels == 1 << BUILDING
     return scene.select(np.flatnonzero(is_built | ~np.isin(cells, cells[is_built], kind="table")))
 
