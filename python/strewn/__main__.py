@@ -2,11 +2,11 @@
 clusters added."""
 
 import contextlib
+import functools
 import signal
 import sys
 
 from strewn import _native
-from strewn.survey.cluster import Cluster
 from strewn.survey.command import train
 
 
@@ -15,7 +15,15 @@ def main() -> int:
     # Python would hold an interrupt back until the command had finished.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with contextlib.closing(Cluster()) as cluster:
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def cluster() -> object:
+            # Importing it would double the time in which every command starts.
+            from strewn.survey.cluster import Cluster
+
+            return stack.enter_context(contextlib.closing(Cluster()))
+
         return _native.run_command(["strewn", *sys.argv[1:]], cluster, train)
 
 

@@ -157,6 +157,6 @@ def test_an_unreachable_scheduler_ends_in_one_line(model_path, tmp_path, capfd, 
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         words = ["segment", model_path, "a.laz", "-o", f"{tmp_path}/out/", "--scheduler", address]
-        assert _native.run_command(["strewn", *map(str, words)], strewn_cluster.Cluster()) == 1
+        assert _native.run_command(["strewn", *map(str, words)], strewn_cluster.Cluster) == 1
     (line,) = capfd.readouterr().err.splitlines()
     assert f"cannot reach the scheduler at {address}" in line and not list(tmp_path.iterdir())

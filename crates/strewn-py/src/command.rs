@@ -7,12 +7,15 @@ use strewn_cli::{Cluster, TaskResult, Trainer, Training};
 
 crate::exports::exports!(run_command);
 
-/// An object with the methods of `strewn.survey.cluster.Cluster`.
+/// A function that always gives the same `strewn.survey.cluster.Cluster`.
 struct Borrowed(Py<PyAny>);
 
 impl Borrowed {
     fn ask<R>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<R>) -> Result<R, String> {
-        Python::attach(|py| call(self.0.bind(py)).map_err(|error| error.value(py).to_string()))
+        Python::attach(|py| {
+            let answer = self.0.bind(py).call0().and_then(|cluster| call(&cluster));
+            answer.map_err(|error| error.value(py).to_string())
+        })
     }
 }
 

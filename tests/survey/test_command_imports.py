@@ -17,3 +17,10 @@ def test_a_missing_torch_ends_in_one_line(tmp_path):
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()
     assert line.endswith("pip install torch")
+
+
+def test_the_command_starts_without_numpy_or_the_cluster():
+    command = [sys.executable, "-X", "importtime", "-m", "strewn", "--version"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "strewn._native" in imported
+    assert not {"numpy", "strewn.survey.cluster"} & set(imported)
