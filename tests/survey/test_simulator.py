@@ -3,7 +3,7 @@ import pytest
 
 from strewn import survey
 
-LANDSCAPES = ["village", "city", "industry", "farmland", "forest", "mountain"]
+LANDSCAPES = ["village", "city", "industry", "farmland", "forest", "mountain", "quarry"]
 
 
 def scans(count, **options):

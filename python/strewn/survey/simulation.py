@@ -16,8 +16,8 @@ def simulate(
     """Scan a generated square of land, and return the columns that `strewn.io.write` takes.
 
     - `side` is in metres, and `density` in pulses on a square metre;
-    - `landscape`: "village", "city", "industry", "farmland", "forest" or "mountain". By default the
-      seed chooses;
+    - `landscape`: "village", "city", "industry", "farmland", "forest", "mountain" or "quarry". By
+      default the seed chooses;
     - `flaws`: whether there may be noise, gaps, cut edges, and no returns or intensity. A small,
       dense scan may then be taken from the ground.
 

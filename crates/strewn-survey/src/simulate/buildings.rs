@@ -20,18 +20,23 @@ pub(super) fn roof(flat: f32, random: &mut Random) -> Roof {
     }
 }
 
-/// Builds with the eaves at the height `top`, and adds what such a roof carries.
-pub(super) fn build(scene: &mut Scene, plan: Rect, top: f32, roof: Roof, random: &mut Random) {
+/// Walls up to the eaves at the height `top`, and a bare roof.
+fn shell(scene: &mut Scene, plan: Rect, top: f32, roof: Roof, material: Material) {
     scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
     let base = scene.ground.range(&plan)[0] - 20.0;
+    scene.add(Shape::Prism { plan, base, top, roof }, material, BUILDING);
+}
+
+/// Builds with the eaves at the height `top`, and adds what such a roof carries.
+pub(super) fn build(scene: &mut Scene, plan: Rect, top: f32, roof: Roof, random: &mut Random) {
     // Slate, glass and wet roofs return little.
     let material = if random.chance(0.06) { Material::Solid(random.unit()) } else { SOLID };
+    let eaves =
+        if matches!(roof, Roof::Flat | Roof::Tilted(_)) { 0.0 } else { random.unit() * 0.7 };
+    shell(scene, plan.grown(-eaves), top, roof, material);
     let mut add = |plan, base, top, roof| {
         scene.add(Shape::Prism { plan, base, top, roof }, material, BUILDING);
     };
-    let eaves =
-        if matches!(roof, Roof::Flat | Roof::Tilted(_)) { 0.0 } else { random.unit() * 0.7 };
-    add(plan.grown(-eaves), base, top, roof);
     add(plan, top - 0.2, top, roof);
     if matches!(roof, Roof::Flat) && random.chance(0.5) {
         let parapet = top + random.between(0.2, 1.2);
@@ -102,7 +107,7 @@ pub(super) fn terrace(scene: &mut Scene, row: Rect, height: f32, flat: f32, rand
     }
 }
 
-/// A wide building on level ground: one roof, parallel bays, or parts of different heights.
+/// A wide building: one roof, parallel bays, wings, or parts of different heights.
 pub(super) fn hall(scene: &mut Scene, plan: Rect, random: &mut Random) {
     if !scene.ground.shows(&plan) {
         return;
@@ -113,58 +118,94 @@ pub(super) fn hall(scene: &mut Scene, plan: Rect, random: &mut Random) {
     let height = random.log_between(3.5, 32.0);
     let top = floor + height;
     match random.unit() {
-        ..0.2 => {
+        ..0.16 => {
             // Nothing stands on it, so that only its edges tell it from a field.
             let slope = random.log_between(1e-3, 0.15);
             let roof = random.pick(&[Roof::Flat, Roof::Gable(slope), Roof::Vault(20.0 * slope)]);
-            scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
-            scene.add(Shape::Prism { plan, base: floor - 1.0, top, roof }, SOLID, BUILDING);
+            shell(scene, plan, top, roof, SOLID);
         }
-        ..0.33 => build(scene, plan, top, Roof::Flat, random),
-        ..0.45 => build(scene, plan, top, Roof::Gable(random.log_between(0.02, 0.35)), random),
-        ..0.5 => {
+        ..0.25 => build(scene, plan, top, Roof::Flat, random),
+        ..0.34 => build(scene, plan, top, Roof::Gable(random.log_between(0.02, 0.35)), random),
+        ..0.38 => {
             let roof = Roof::Vault(plan.half[1] * random.between(0.05, 0.5));
             build(scene, plan, floor + height / 2.0, roof, random);
         }
-        ..0.65 => {
+        ..0.5 => {
             let width = random.between(5.0, 25.0);
             let slope = random.between(0.1, 0.6);
             let roofs = [Roof::Gable(slope), Roof::Tilted([0.0, slope / 2.0]), Roof::Vault(2.0)];
             let roof = random.pick(&roofs);
             plan.pieces(width).for_each(|bay| build(scene, bay.turned(), top, roof, random));
         }
-        ..0.78 => {
+        ..0.6 => {
             for part in plan.pieces(random.between(15.0, 70.0)) {
                 let half = [part.half[0], part.half[1] * random.between(0.6, 1.0)];
                 let top = floor + height * random.between(0.7, 1.6);
                 build(scene, part.part([0.0; 2], half), top, Roof::Flat, random);
             }
         }
-        ..0.93 => wings(scene, plan, floor, height, random),
-        ..0.96 => greenhouse(scene, plan, floor + random.between(3.0, 6.0), random),
+        ..0.7 => podium(scene, plan, floor + height.min(12.0), random),
+        ..0.82 => courts(scene, plan, floor, height, random),
+        ..0.94 => wings(scene, plan, floor, height, random),
+        ..0.97 => greenhouse(scene, plan, floor + random.between(3.0, 6.0), random),
         _ => tanks(scene, plan, top, random),
+    }
+}
+
+/// Storeys and towers on a wide base, which is to them as the ground is to houses.
+fn podium(scene: &mut Scene, plan: Rect, top: f32, random: &mut Random) {
+    build(scene, plan, top, Roof::Flat, random);
+    for _ in 0..random.count(0.5 + plan.area().sqrt() / 25.0) {
+        let half = plan.half.map(|half| half * random.between(0.12, 0.7));
+        let centre = [0, 1].map(|axis| random.within(plan.half[axis] - half[axis]));
+        let top = top + random.log_between(1.5, 30.0);
+        build(scene, plan.part(centre, half), top, roof(0.7, random), random);
+    }
+}
+
+/// Ranges around courts and light wells, as a palace or a department store has. Some are covered.
+fn courts(scene: &mut Scene, plan: Rect, floor: f32, height: f32, random: &mut Random) {
+    let width = random.between(22.0, 60.0);
+    let usual = roof(0.4, random);
+    let unevenness = random.log_between(0.01, 0.3);
+    for part in plan.pieces(width).flat_map(|row| row.turned().pieces(width)) {
+        let depth = part.half[0].min(part.half[1]) * random.between(0.35, 0.85);
+        for range in part.sides(depth) {
+            let top = floor + height * (1.0 + random.within(unevenness));
+            build(scene, range, top, usual, random);
+        }
+        if random.chance(0.5) {
+            let top = floor + random.between(2.8, height);
+            build(scene, part.grown(-depth), top, roof(0.7, random), random);
+        }
     }
 }
 
 /// Crossing wings around courts, from a single storey up, as a school or a hospital has.
 fn wings(scene: &mut Scene, plan: Rect, floor: f32, height: f32, random: &mut Random) {
+    let skewed = random.pick(&[0.0, 0.0, 0.5]);
     for _ in 0..random.count(2.0 + plan.area().sqrt() / 9.0) {
         let site = random.pick(&[plan, plan.turned()]);
         let width = random.log_between(4.0, 16.0).min(site.half[1]);
         let half = [site.half[0] * random.between(0.2, 0.9), width];
         let centre = [0, 1].map(|axis| random.within(site.half[axis] - half[axis]));
         let top = floor + random.log_between(2.8, height);
-        build(scene, site.part(centre, half).lengthwise(), top, roof(0.7, random), random);
+        let axis = if random.chance(skewed) { random.direction() } else { site.axis };
+        build(
+            scene,
+            Rect { axis, ..site.part(centre, half) }.lengthwise(),
+            top,
+            roof(0.7, random),
+            random,
+        );
     }
 }
 
 /// Pulses return from its glass, and from the ground under it.
 fn greenhouse(scene: &mut Scene, plan: Rect, top: f32, random: &mut Random) {
-    scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
     let glass = Material::Open(random.between(0.3, 0.9));
     for bay in plan.pieces(random.between(3.0, 9.0)).map(|bay| bay.turned()) {
-        let shape = Shape::Prism { plan: bay, base: top - 2.0, top, roof: Roof::Gable(0.4) };
-        scene.add(shape, glass, BUILDING);
+        shell(scene, bay, top, Roof::Gable(0.4), glass);
     }
 }
 
@@ -172,13 +213,11 @@ fn greenhouse(scene: &mut Scene, plan: Rect, top: f32, random: &mut Random) {
 fn tanks(scene: &mut Scene, plan: Rect, top: f32, random: &mut Random) {
     let radius = random.log_between(3.0, 22.0).min(plan.half[0]).min(plan.half[1]);
     let half = [radius, radius * (PI / 16.0).tan()];
-    let base = scene.ground.height(plan.centre) - 5.0;
     for plot in plan.pieces(2.6 * radius).flat_map(|row| row.turned().pieces(2.6 * radius)) {
         for turn in 0..8 {
             let (sine, cosine) = (turn as f32 * PI / 8.0).sin_cos();
             let plan = Rect { centre: plot.centre, axis: [cosine, sine], half };
-            scene.ground.edit(&plan, |_, node| node.pave(Cover::Building));
-            scene.add(Shape::Prism { plan, base, top, roof: Roof::Flat }, SOLID, BUILDING);
+            shell(scene, plan, top, Roof::Flat, SOLID);
         }
     }
 }

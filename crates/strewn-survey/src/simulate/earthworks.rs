@@ -25,37 +25,44 @@ pub(super) fn terrace(ground: &mut Ground, step: f32, random: &mut Random) {
 /// Raises one side of a winding edge, which may close around a mesa or a pit.
 pub(super) fn escarpment(ground: &mut Ground, height: f32, random: &mut Random) {
     let wavelength = random.log_between(50.0, 400.0);
-    let gain = random.between(0.35, 0.6);
+    let gain = random.between(0.2, 0.55);
     let outline = random.fractal(wavelength, wavelength / 1.5, gain, 4.0);
     let edge = outline.at(random.place(ground.side));
-    let width = height / random.log_between(0.7, 10.0);
+    let width = height / random.log_between(0.7, 30.0);
     let variation = random.noise(wavelength);
-    let fading = random.between(0.1, 1.0);
+    let fading = random.log_between(0.03, 1.0);
     ground.edit_all(|place, node| {
         let rise = ((outline.at(place) - edge) / width + 0.5).clamp(0.0, 1.0);
         node.z += height * rise * (1.0 + fading * variation.at(place));
     });
 }
 
-/// A pit with level benches, whose faces may be straight or ragged.
+/// A pit with level benches, whose faces may be straight or ragged. Ramps lead down some of them,
+/// and spurs and knolls are left standing.
 pub(super) fn quarry(ground: &mut Ground, random: &mut Random) {
     let half = [(); 2].map(|()| random.log_between(25.0, 160.0));
     let plan = Rect { centre: random.place(ground.side), axis: random.direction(), half };
-    let raggedness = random.log_between(3.0, 30.0);
+    let raggedness = random.log_between(2.0, 40.0);
     let outline = random.fractal(70.0, raggedness, 0.45, 3.0);
-    let rubble = random.fractal(12.0, 0.5, 0.5, 2.0);
+    let roughness = random.log_between(0.05, 1.0);
+    let rubble = random.fractal(12.0, roughness, 0.5, 2.0);
+    let spurs = random.fractal(90.0, 1.0, 0.35, 10.0);
+    let left = random.between(0.15, 1.2);
+    let ramps = random.noise(45.0);
     let rim = ground.range(&plan)[1];
-    let step = random.log_between(3.0, 22.0);
-    let face = step / random.log_between(1.0, 8.0);
+    let step = random.log_between(3.0, 28.0);
+    let face = step / random.log_between(1.0, 15.0);
     let tread = random.log_between(2.0, 25.0);
     let benches = [(); 5].map(|()| random.noise(50.0));
     let count = random.pick(&[1, 2, 3, 5]);
     let cover = random.pick(&[Cover::Road, Cover::Road, Cover::Wild]);
     ground.edit(&plan.grown(2.0 * raggedness), |place, node| {
-        let inside = outline.at(place) - plan.distance(place);
+        let inside =
+            (outline.at(place) - plan.distance(place)).min(70.0 * (left - spurs.at(place)));
+        let ramp = 3.0 * step * smoothstep(3.0 * (ramps.at(place) - 0.45));
         let descent = |(bench, wobble): (usize, &Noise)| {
             let edge = bench as f32 * (face + tread) + 0.6 * tread * (1.0 + wobble.at(place));
-            ((inside - edge) / face).clamp(0.0, 1.0)
+            ((inside - edge) / (face + ramp)).clamp(0.0, 1.0)
         };
         let depth = step * benches[..count].iter().enumerate().map(descent).sum::<f32>();
         // The first face starts at the old surface, wherever that lies.
@@ -77,16 +84,16 @@ pub(super) fn ramp(ground: &mut Ground, plan: &Rect, rise: f32, random: &mut Ran
     });
 }
 
-/// Spoil heaps, knolls and craters.
+/// Spoil heaps, tips with level tops, knolls and craters.
 pub(super) fn mounds(ground: &mut Ground, random: &mut Random) {
-    let largest = random.log_between(6.0, 35.0);
+    let largest = random.log_between(6.0, 50.0);
     let outline = random.noise(largest / 2.0);
     for _ in 0..random.count(ground.side / 40.0) {
         let radius = largest * random.between(0.4, 1.0);
         let half = [radius * random.between(1.0, 2.5), radius];
         let plan = Rect { centre: random.place(ground.side), axis: random.direction(), half };
-        let height = radius * random.between(0.15, 0.7) * random.pick(&[1.0, 1.0, -1.0]);
-        let summit = random.between(0.5, 1.0);
+        let height = radius * random.between(0.15, 0.85) * random.pick(&[1.0, 1.0, -1.0]);
+        let summit = random.between(0.25, 1.0);
         ground.edit(&plan.grown(radius), |place, node| {
             let [u, v] = plan.local(place);
             let distance = (u / half[0]).hypot(v / half[1]) + 0.2 * outline.at(place);

@@ -24,17 +24,19 @@ pub enum Landscape {
     Farmland,
     /// Open or closed, on any slope.
     Forest,
-    /// Rough slopes, cliffs and quarries, bare or with scrub.
+    /// Rough slopes and cliffs, bare or with scrub.
     Mountain,
+    /// Gentle, open land with pits, cliffs, tips and embankments, whose tops are as smooth as roofs.
+    Quarry,
 }
 
-use Landscape::{City, Farmland, Forest, Industry, Mountain, Village};
+use Landscape::{City, Farmland, Forest, Industry, Mountain, Quarry, Village};
 
 impl FromStr for Landscape {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let all = [Village, City, Industry, Farmland, Forest, Mountain];
+        let all = [Village, City, Industry, Farmland, Forest, Mountain, Quarry];
         let names = all.map(|each| format!("{each:?}").to_lowercase());
         let found = names.iter().position(|each| each == name).map(|at| all[at]);
         found.ok_or_else(|| {
@@ -47,7 +49,7 @@ impl Landscape {
     pub(super) fn any(random: &mut Random) -> Self {
         random.pick(&[
             Village, Village, Village, City, City, Industry, Farmland, Farmland, Forest, Forest,
-            Forest, Mountain, Mountain,
+            Forest, Mountain, Mountain, Quarry,
         ])
     }
 
@@ -59,6 +61,7 @@ impl Landscape {
             Farmland => random.pick(&[0.002, 0.02, 0.08, 0.25]),
             Forest => random.pick(&[0.02, 0.1, 0.3, 0.6, 0.8]),
             Mountain => random.pick(&[0.04, 0.15, 0.4, 0.7, 0.9]),
+            Quarry => random.pick(&[0.005, 0.02, 0.05, 0.1, 0.2]),
         } * random.between(0.6, 1.3);
         let mut scene = Scene { ground: Ground::level(side, spacing), objects: Vec::new() };
         self.relief(&mut scene.ground, slope, random);
@@ -95,20 +98,28 @@ impl Landscape {
             let tallest = if is_wild { 25.0 } else { 6.0 };
             earthworks::terrace(ground, random.log_between(1.0, tallest), random);
         }
-        for _ in 0..random.count(if self == Mountain { 0.9 } else { 0.25 }) {
-            let tallest = if is_wild { 45.0 } else { 10.0 };
-            earthworks::escarpment(ground, random.log_between(1.5, tallest), random);
+        let (cliffs, tallest, quarried) = match self {
+            Quarry => (random.between(0.0, 2.5), 35.0, 0.5),
+            Mountain => (0.9, 45.0, 0.4),
+            Farmland | Forest => (0.25, 45.0, 0.15),
+            Village | City | Industry => (0.25, 10.0, 0.04),
+        };
+        for _ in 0..random.count(cliffs) {
+            let lowest = if self == Quarry { 3.0 } else { 1.5 };
+            earthworks::escarpment(ground, random.log_between(lowest, tallest), random);
         }
-        if slope < 0.35 && random.chance(if self == Mountain { 0.6 } else { 0.03 }) {
+        if slope < 0.45 && random.chance(quarried) {
             earthworks::quarry(ground, random);
         }
-        if random.chance(0.2) {
+        if random.chance(if self == Quarry { 0.35 } else { 0.2 }) {
             earthworks::mounds(ground, random);
         }
-        self.roughen(ground, random);
+        self.roughen(ground, slope, random);
         let lines = 0.3 + ground.side / 250.0;
-        for _ in 0..random.count(lines * if self == Farmland { 1.3 } else { 0.5 }) {
-            let height = random.log_between(0.5, 9.0) * random.pick(&[1.0, -1.0]);
+        for _ in 0..random.count(lines * if matches!(self, Farmland | Quarry) { 1.3 } else { 0.5 })
+        {
+            let lowest = if self == Quarry { 3.0 } else { 0.5 };
+            let height = random.log_between(lowest, 11.0) * random.pick(&[1.0, -1.0]);
             routes::bank(scene, height, random);
         }
         for _ in 0..random.count(lines * 0.6) {
@@ -120,7 +131,7 @@ impl Landscape {
             }
         }
         let is_urban = matches!(self, City | Industry);
-        if slope < 0.15 && random.chance(lines * if is_urban { 0.12 } else { 0.04 }) {
+        if slope < 0.15 && random.chance(lines * if is_urban { 0.16 } else { 0.04 }) {
             routes::railway(scene, random);
         }
         if random.chance(lines * if is_urban { 0.06 } else { 0.015 }) {
@@ -135,12 +146,12 @@ impl Landscape {
     }
 
     /// Hummocks everywhere, and on a mountain patches of rock.
-    fn roughen(self, ground: &mut Ground, random: &mut Random) {
-        if random.chance(0.12) {
+    fn roughen(self, ground: &mut Ground, slope: f32, random: &mut Random) {
+        if random.chance(if self == Quarry { 0.4 } else { 0.15 }) {
             return;
         }
         let is_wild = matches!(self, Forest | Mountain);
-        let height = random.log_between(0.01, if is_wild { 0.4 } else { 0.12 });
+        let height = random.log_between(0.01, if is_wild { 0.4 } else { 0.12 + 0.7 * slope });
         let hummocks = random.fractal(5.0, height, 0.55, 2.0 * ground.spacing);
         let has_rocks = random.chance(if self == Mountain { 0.6 } else { 0.04 });
         let size = random.log_between(5.0, 25.0);
@@ -165,12 +176,13 @@ impl Landscape {
             }
             City => {
                 let uses =
-                    &[OldTown, OldTown, OldTown, OldTown, Flats, Hall, Houses, Parking, Park];
+                    &[OldTown, OldTown, OldTown, OldTown, Flats, Hall, Hall, Houses, Parking, Park];
                 (uses, [45.0, 150.0])
             }
             Industry => (&[Hall, Hall, Hall, Hall, Parking, Flats, Field, Wild], [80.0, 280.0]),
             Farmland => (&[Field, Field, Field, Field, Field, Wild, Wild, Houses], [60.0, 200.0]),
-            Forest | Mountain if random.chance(0.8) => return None,
+            Forest | Mountain | Quarry if random.chance(0.8) => return None,
+            Quarry => (&[Wild, Wild, Wild, Field, Field, Field, Hall], [40.0, 120.0]),
             Forest | Mountain => (&[Wild, Wild, Wild, Wild, Wild, Houses, Field], [30.0, 70.0]),
         };
         let block = random.between(least, most);
@@ -180,7 +192,7 @@ impl Landscape {
     fn overgrow(self, scene: &mut Scene, random: &mut Random) {
         let [trees, shrubs, herbs] = match self {
             Forest => [1.0, 0.7, 0.6],
-            Mountain => [0.25, 0.4, 0.3],
+            Mountain | Quarry => [0.25, 0.4, 0.3],
             Village | City | Industry | Farmland => [0.7, 0.55, 0.45],
         };
         if random.chance(trees) {

@@ -43,9 +43,10 @@ pub(super) fn add(scan: &mut Scan, scene: &Scene, random: &mut Random) {
     if random.chance(0.15) {
         // Echoes that came back by way of a window or of water lie together.
         for _ in 0..random.count(0.7 + area / 15_000.0) {
-            let radius = random.log_between(0.5, 5.0);
-            let depth = random.log_between(2.0, 35.0);
-            let points = 2 + random.count((density * radius * radius).min(40.0) * 0.8);
+            let radius = random.log_between(0.5, 9.0);
+            let depth = random.log_between(2.0, 45.0) + radius / 2.0;
+            let mean = (density * radius * radius).min(80.0) * random.between(0.4, 2.0);
+            let points = 2 + random.count(mean);
             let thickness = random.between(0.03, 0.5);
             cluster(points, radius, [-depth * (1.0 + thickness), -depth], random);
         }

@@ -5,7 +5,7 @@ use std::f32::consts::TAU;
 use super::geometry::Rect;
 use super::ground::{Cover, Ground, Node};
 use super::random::{Noise, Random, mix};
-use super::scene::{BRIDGE, Material, OTHER, SOLID, Scene};
+use super::scene::{BRIDGE, BUILDING, Material, OTHER, SOLID, Scene};
 
 /// A line that winds across the whole scene.
 pub(super) struct Course {
@@ -53,14 +53,27 @@ impl Course {
             }
         });
     }
+
+    /// Levels a bed of this half width, `lift` above the land, between banks of this slope.
+    fn grade(&self, ground: &mut Ground, half: f32, lift: f32, slope: f32) {
+        let reach = half + 14.0;
+        self.edit(ground, reach, |distance, z, node| {
+            let allowed = slope * (distance - half).max(0.0);
+            let graded = node.z.clamp(z + lift - allowed, z + lift + allowed);
+            node.z = mix(graded, node.z, (distance / reach).powi(6));
+            if distance < half {
+                node.pave(Cover::Road);
+            }
+        });
+    }
 }
 
 /// A levee or an embankment if `height` is positive, and else a ditch, a gully or a cutting.
 pub(super) fn bank(scene: &mut Scene, height: f32, random: &mut Random) {
     let course = Course::new(scene.ground.side, random);
-    let top = random.log_between(0.5, 2.0 + 1.5 * height.abs());
+    let top = random.log_between(0.5, 2.0 + 2.0 * height.abs());
     let is_walled = height < 0.0 && random.chance(0.25);
-    let slope = if is_walled { 20.0 } else { random.log_between(0.3, 1.2) };
+    let slope = if is_walled { 20.0 } else { random.log_between(0.35, 1.4) };
     let foot = top + height.abs() / slope;
     let is_road = top > 2.0 && random.chance(0.7);
     course.edit(&mut scene.ground, foot, |distance, _, node| {
@@ -78,48 +91,52 @@ pub(super) fn bank(scene: &mut Scene, height: f32, random: &mut Random) {
 pub(super) fn road(scene: &mut Scene, random: &mut Random) -> Course {
     let course = Course::new(scene.ground.side, random);
     let half = random.log_between(1.5, 9.0);
-    let slope = random.log_between(0.6, 6.0);
-    let reach = half + 14.0;
-    course.edit(&mut scene.ground, reach, |distance, z, node| {
-        let allowed = slope * (distance - half).max(0.0);
-        node.z = mix(node.z.clamp(z - allowed, z + allowed), node.z, (distance / reach).powi(6));
-        if distance < half {
-            node.pave(Cover::Road);
-        }
-    });
+    course.grade(&mut scene.ground, half, 0.0, random.log_between(0.6, 6.0));
     if half > 3.0 && random.chance(0.3) {
         bridge(scene, &course, half + 4.0, random.between(4.5, 8.0), random);
     }
     course
 }
 
-/// Tracks with their ballast, and the trains that stand on them.
+/// Tracks with their ballast, their platforms, and the trains that stand on them.
 pub(super) fn railway(scene: &mut Scene, random: &mut Random) {
     const SPACING: f32 = 4.5;
     let side = scene.ground.side;
     let course = Course::new(side, random);
     let tracks = random.pick(&[1, 2, 2, 4, 9]);
     let half = SPACING * tracks as f32 / 2.0;
-    let lift = random.pick(&[0.5, 0.5, 3.0, -4.0]);
-    let reach = half + 14.0;
-    course.edit(&mut scene.ground, reach, |distance, z, node| {
-        let allowed = 0.7 * (distance - half).max(0.0);
-        let graded = node.z.clamp(z + lift - allowed, z + lift + allowed);
-        node.z = mix(graded, node.z, (distance / reach).powi(6));
-        if distance < half {
-            node.z += 0.08 * (TAU * distance / SPACING).cos();
-            node.pave(Cover::Road);
-        }
+    let slope = random.pick(&[0.7, 0.7, 15.0]);
+    course.grade(&mut scene.ground, half, random.pick(&[0.5, 0.5, 3.0, 5.0, -4.0]), slope);
+    course.edit(&mut scene.ground, half, |distance, _, node| {
+        node.z += 0.08 * (TAU * distance / SPACING).cos();
     });
+    let has_station = tracks > 2 && random.chance(0.5);
     for track in 0..tracks {
         let across = (track as f32 + 0.5) * SPACING - half;
         let start = random.within(side / 2.0);
+        if has_station && track % 3 == 1 {
+            let ends = [-1.0, 1.0].map(|sign| course.place(0.2 * start + sign * 30.0, across));
+            platform(scene, Rect::between(ends[0], ends[1], 1.4 * SPACING), random);
+            continue;
+        }
         let height = random.between(2.5, 4.2);
         for wagon in 0..random.pick(&[0, 0, 2, 8]) {
             let ends =
                 [0.0, 17.0].map(|end| course.place(start + 18.0 * wagon as f32 + end, across));
             scene.add_box(Rect::between(ends[0], ends[1], 2.9), height, SOLID, OTHER);
         }
+    }
+}
+
+/// It counts as ground, and its canopy as a building.
+fn platform(scene: &mut Scene, plan: Rect, random: &mut Random) {
+    let height = random.between(0.3, 1.0);
+    scene.ground.edit(&plan.part([0.0; 2], [2.0 * plan.half[0], plan.half[1]]), |_, node| {
+        node.z += height;
+    });
+    if random.chance(0.7) {
+        let top = scene.ground.range(&plan)[1] + random.between(3.0, 4.5);
+        scene.add_slab(plan.grown(random.between(0.0, 1.5)), [top; 2], 0.3, SOLID, BUILDING);
     }
 }
 

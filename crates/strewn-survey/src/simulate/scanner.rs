@@ -57,6 +57,8 @@ struct Coverage {
     outline: Option<Rect>,
     /// Nothing is recorded where this is over 0.6.
     gaps: Option<Noise>,
+    /// Nor here, between two flight lines.
+    missed: Option<Rect>,
 }
 
 pub(super) fn scan(scene: &Scene, density: f32, flaws: bool, random: &mut Random) -> Scan {
@@ -68,16 +70,22 @@ pub(super) fn scan(scene: &Scene, density: f32, flaws: bool, random: &mut Random
         half: [side * random.between(0.3, 1.0), side * random.between(0.1, 0.5)],
     });
     let gaps = (flaws && random.chance(0.08)).then(|| random.noise(40.0));
-    let coverage = Coverage { side, outline, gaps };
+    let missed = (flaws && random.chance(0.1)).then(|| Rect {
+        centre: random.place(side),
+        axis: random.direction(),
+        half: [side, side * random.log_between(0.01, 0.12)],
+    });
+    let coverage = Coverage { side, outline, gaps, missed };
     let lines = random.pick(&[1, 1, 2, 2, 3, 4]);
-    let misalignment = if flaws { random.log_between(0.003, 0.1) } else { 0.0 };
+    let worst = if density < 3.0 { 0.14 } else { 0.07 };
+    let misalignment = if flaws { random.log_between(0.003, worst) } else { 0.0 };
     let steepest = random.pick(&[0.02, 0.2, 0.35, 0.5]);
     let mut scan = Scan::default();
     for line in 0..lines {
         let lean = random.unit() * steepest;
         let slant = random.direction().map(|part| part * lean);
         let lists = Lists::new(&scene.objects, slant);
-        let bias = misalignment * random.normal();
+        let bias = [3.0, 3.0, 1.0].map(|times| times * misalignment * random.normal());
         // The later lines may end within the scene.
         let edge = if line > 0 && random.chance(0.4) { random.within(side / 3.0) } else { side };
         let mut echoes = Vec::new();
@@ -122,12 +130,14 @@ impl Scanner {
         use Recording::{All, First, FirstAndLast, Last};
         // Sparse scans are older or from higher up, with longer pulses and wider beams.
         let coarseness = (2.0 / density).powf(0.25).clamp(0.5, 1.7);
-        let kinds = [All, All, All, All, All, All, FirstAndLast, Last, Last, First];
+        let usual = if density < 1.5 { FirstAndLast } else { All };
+        let kinds = [All, All, All, All, usual, usual, FirstAndLast, Last, Last, First];
         let recording = if flaws { random.pick(&kinds) } else { All };
         Self {
             recording,
             numbers_returns: !flaws
-                || matches!(recording, All | FirstAndLast) && random.chance(0.75),
+                || matches!(recording, All | FirstAndLast)
+                    && random.chance(if density < 1.5 { 0.6 } else { 0.8 }),
             most_returns: random.pick(&[3, 4, 5, 7]),
             separation: coarseness * random.log_between(0.6, 3.0),
             absorption: random.between(0.12, 0.6),
@@ -214,7 +224,7 @@ impl Scanner {
         &self,
         echoes: &[Echo],
         ray: &Ray,
-        bias: f32,
+        bias: [f32; 3],
         coverage: &Coverage,
         scan: &mut Scan,
         random: &mut Random,
@@ -231,7 +241,8 @@ impl Scanner {
                 Recording::First if number == 1 => [1, 1],
                 _ => continue,
             };
-            let [x, y, z] = ray.at(echo.z);
+            let hit = ray.at(echo.z);
+            let [x, y, z] = [0, 1, 2].map(|axis| hit[axis] + bias[axis]);
             if !coverage.holds([x, y]) {
                 continue;
             }
@@ -239,7 +250,7 @@ impl Scanner {
                 x + self.horizontal_error * random.normal(),
                 ((y + self.horizontal_error * random.normal()) / self.rounding).round()
                     * self.rounding,
-                z + bias + self.vertical_error * random.normal(),
+                z + self.vertical_error * random.normal(),
             ];
             let albedo = match echo.class {
                 GROUND => 0.6,
@@ -258,6 +269,7 @@ impl Coverage {
     fn holds(&self, place: [f32; 2]) -> bool {
         place.iter().all(|along| (0.0..self.side).contains(along))
             && self.outline.is_none_or(|outline| outline.distance(place) < 0.0)
+            && self.missed.is_none_or(|missed| missed.distance(place) > 0.0)
             && self.gaps.as_ref().is_none_or(|gaps| gaps.at(place) < 0.6)
     }
 }

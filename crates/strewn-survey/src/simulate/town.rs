@@ -55,7 +55,7 @@ impl Zoning {
             flat_roofs: random.pick(&[0.05, 0.2, 0.5, 0.9]),
             built: random.between(0.5, 1.0),
             parked: random.between(0.0, 0.6),
-            levelled: random.pick(&[0.0, 0.0, 0.3, 0.8]),
+            levelled: random.pick(&[0.0, 0.3, 0.6, 0.9]),
         };
         let side = scene.ground.side;
         let half = [1.5 * side + self.block; 2];
@@ -120,8 +120,8 @@ impl Style {
                 node.z += if block.distance(place) < 1.5 { kerb } else { 0.0 };
             }
         });
-        if highest - lowest < 12.0 && random.chance(0.25) {
-            let level = random.between(lowest - 1.0, highest + 0.7);
+        if highest - lowest < 12.0 && random.chance(0.3) {
+            let level = random.between(lowest - 2.0, highest + 1.8);
             scene.ground.flatten(block, level, random.log_between(0.6, 20.0));
         }
         if usage != Use::Houses && random.chance(0.15) {
@@ -180,6 +180,7 @@ impl Style {
     fn houses(&self, scene: &mut Scene, block: &Rect, random: &mut Random) {
         let width = random.between(12.0, 32.0);
         let height = random.between(2.6, 7.5);
+        let tallest = random.between(1.0, 3.5);
         let rows = block.turned().pieces(random.between(18.0, 35.0));
         for plot in rows.flat_map(|row| row.turned().pieces(width)) {
             if random.chance(self.levelled) {
@@ -187,7 +188,7 @@ impl Style {
                     let level = scene.ground.height(part.centre) + random.within(0.4);
                     scene.ground.edit(&part, |_, node| {
                         if node.cover == Cover::Tended {
-                            node.z = level.clamp(node.z - 2.5, node.z + 2.5);
+                            node.z = level.clamp(node.z - tallest, node.z + tallest);
                         }
                     });
                 }
@@ -221,7 +222,7 @@ impl Style {
             }
         }
         let yard = block.grown(2.0 - depth);
-        let infill = yard.area() * random.log_between(1e-3, 1.2e-2);
+        let infill = yard.area() * random.log_between(1e-3, 2.5e-2);
         for _ in 0..random.count(infill) {
             let half = [random.between(3.0, 10.0), random.between(2.0, 5.0)];
             let plan =
