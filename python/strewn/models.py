@@ -107,7 +107,8 @@ class PointUNet(nn.Module):
 
     Points of one voxel can get different scores, as ground and low vegetation must. `planes` are
     the channels of each level, the finest first; the points have as many as the finest. A `planar`
-    one convolves along x and y alone, as the terrain's does.
+    one convolves along x and y alone, as the terrain's does. `blocks` are the residual blocks on
+    the way down, for each level but the finest: one each by default.
     """
 
     def __init__(
@@ -116,11 +117,15 @@ class PointUNet(nn.Module):
         out_channels: int,
         planes: Sequence[int] = (16, 24, 32, 48),
         planar: bool = False,
+        blocks: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         if not planes or min(planes) < 1:
             raise ValueError(f"expected one or more positive planes, not {planes}")
         width, levels = planes[0], list(pairwise(planes))
+        blocks = [1] * len(levels) if blocks is None else blocks
+        if len(blocks) != len(levels):
+            raise ValueError(f"expected {len(levels)} counts of blocks, not {blocks}")
         size, step = ((3, 3, 1), (2, 2, 1)) if planar else ((3, 3, 3), (2, 2, 2))
         # `--init` finds the layers of saved models by these names.
         self.points = nn.Sequential(
@@ -131,9 +136,9 @@ class PointUNet(nn.Module):
         self.downs = nn.ModuleList(
             nn.Sequential(
                 _normed(me.MinkowskiConvolution(fine, coarse, step, step, dimension=3), coarse),
-                _Residual(coarse, size),
+                *(_Residual(coarse, size) for _ in range(count)),
             )
-            for fine, coarse in levels
+            for (fine, coarse), count in zip(levels, blocks, strict=True)
         )
         self.bottom = _Residual(planes[-1], size)
         self.ups = nn.ModuleList(_Up(coarse, fine, size, step) for fine, coarse in reversed(levels))
