@@ -1,24 +1,27 @@
 """`make model`: trains both networks of the ready model, and saves them in one file."""
 
 import argparse
+import math
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 
 import strewn
-from airborne import coarse, fine, loop, scenes
+from airborne import coarse, fine, loop, scenes, sources
 from strewn import _native
 from strewn.models import PointUNet
 
-COARSE_STEPS, FINE_STEPS = 43_000, 51_000
+COARSE_STEPS, FINE_STEPS = 68_000, 120_000
 VEGETATION_HEIGHTS = (0.5, 1.5)
-# Taken from the ground's score: a false point makes a spike, and a lost one is mostly bridged.
-GROUND_MARGIN = 0.5
+# The networks learn side by side. The fine one is a round behind, and takes the latest coarse one.
+ROUNDS = 20
 
 
 def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: Path) -> None:
-    examples = [scenes.simulated(2**51 + n, 0.2 * 2 ** (n % 9), 10_000, 200) for n in range(36)]
+    examples = [sources.simulated(2**51 + n, 0.2 * 2 ** (n % 9), 10_000, 200) for n in range(36)]
     features, coordinates, _ = coarse.cells(examples[0].terrain())
     strewn.export(
         terrain_network,
@@ -29,7 +32,6 @@ def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: P
         classes=coarse.CLASSES,
     )
     samples = [fine.whole(scene, terrain_network) for scene in examples]
-    network.get_parameter("head.3.linear.bias").data[scenes.GROUND] -= GROUND_MARGIN
     values = np.concatenate([sample.features for sample in samples])
     strewn.export(
         network,
@@ -47,6 +49,22 @@ def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: P
     )
 
 
+def learn(
+    paths: list[Path], terrain_network: Path | None, rounds: int, steps: int, checkpoint: Path
+) -> None:
+    """End these rounds of the coarse network, or of the fine one after a `terrain_network`."""
+    torch.set_num_threads(1)
+    torch.set_float32_matmul_precision("high")
+    torch.manual_seed(0)
+    tiles, aside = sources.read_tiles(paths)
+    lessons: loop.Lessons = (
+        fine.Lessons(tiles, aside, loop.trained(coarse.untrained(), terrain_network))
+        if terrain_network
+        else coarse.Lessons(tiles, aside)
+    )
+    loop.fit(lessons, math.ceil(steps * rounds / ROUNDS), steps, checkpoint)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tiles", nargs="+", help="classified files, folders or @list.txt")
@@ -54,13 +72,21 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True, help="the model's file")
     parser.add_argument("--steps", type=int, nargs=2, default=(COARSE_STEPS, FINE_STEPS))
     arguments = parser.parse_args()
-    torch.set_float32_matmul_precision("high")
-    folder = arguments.run
+    folder, paths = arguments.run, _native.find_inputs(arguments.tiles)[0]
     folder.mkdir(parents=True, exist_ok=True)
-    tiles, aside = scenes.read_tiles(_native.find_inputs(arguments.tiles)[0])
-    terrain_network = coarse.train(tiles, aside, arguments.steps[0], folder)
-    network = fine.train(terrain_network, tiles, aside, arguments.steps[1], folder)
-    save(terrain_network, network, folder, arguments.output)
+    terrain, points = folder / "coarse.pt", folder / "fine.pt"
+    coarse_steps, fine_steps = arguments.steps
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        for number in range(ROUNDS + 1):
+            jobs = []
+            if number < ROUNDS:
+                jobs.append(pool.submit(learn, paths, None, number + 1, coarse_steps, terrain))
+            if number > 0:
+                jobs.append(pool.submit(learn, paths, terrain, number, fine_steps, points))
+            for job in jobs:
+                job.result()
+    networks = loop.trained(coarse.untrained(), terrain), loop.trained(fine.untrained(), points)
+    save(*networks, folder, arguments.output)
 
 
 if __name__ == "__main__":

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from airborne import coarse, loop, scenes
+from airborne import changes, coarse, loop, scenes, sources
 from airborne.scenes import BUILDING, CLASSES, GROUND, OTHER, VEGETATION, Scene
 from strewn import _native, features
 from strewn.models import PointUNet
@@ -17,10 +16,14 @@ VOXEL_SIZE = 0.5
 _LOCAL_HEIGHT = "height:0.5:2:max=1.5"
 FEATURES = [*_native.Terrain.ATTRIBUTES, _LOCAL_HEIGHT]
 DENSITIES = (0.15, 100.0)
+_STEP, _STEP_OF_A_METRE = FEATURES.index("terrain_step"), 0.84
 _PLANES = (24, 32, 48, 48)
 _STEP_POINTS, _CROP_POINTS = 16_000, 6_000
 _REAL_SHARE, _LOW_SHARE = 0.35, 0.04
+_CLIFF_SHARE, _SUNKEN_SHARE, _HAZE_SHARE = 0.04, 0.04, 0.05
 _RECENT, _STEPS_PER_SCENE = 120, 3
+# How much more false ground weighs than lost ground, rising from the first density to the second.
+_CAUTION, _CAUTIOUS_DENSITIES = 0.8, (0.7, 4)
 # By label. The rarer classes weigh more.
 _WEIGHTS = np.ones(scenes.ANY + 1, np.float32)
 _WEIGHTS[[1 << BUILDING, 1 << scenes.LOW_NOISE, 1 << scenes.HIGH_NOISE, scenes.ANY]] = 1.5, 2, 2, 0
@@ -50,7 +53,14 @@ def _described(scene: Scene, terrain_network: PointUNet) -> Sample:
     is_unclear = (labels >> OTHER & 1 == 1) & (heights < 0.15)
     labels[is_unclear] |= 1 << GROUND | 1 << VEGETATION
     costs = abs(np.where(labels == 1 << GROUND, found, heights)).clip(max=4) / 2
+    # The denser the scan, the less a lost ground point is missed. A false one still makes a spike.
+    caution = _CAUTION * np.interp(np.log(scene.density()), np.log(_CAUTIOUS_DENSITIES), (0, 1))
+    costs += (labels != 1 << GROUND) * (1 + costs) * np.float32(caution)
     attributes = attributes.reshape(len(rows), -1)
+    # A top that the coarse network lost looks like a roof from here. To teach it as ground would
+    # turn roofs into ground.
+    is_apart = abs(attributes[:, _STEP]) > _STEP_OF_A_METRE
+    labels[(labels == 1 << GROUND) & (found > 1.5) & is_apart] = scenes.ANY
     return Sample(attributes, scene.positions, labels, costs).select(np.flatnonzero(~is_noise))
 
 
@@ -79,7 +89,7 @@ def _crop(sample: Sample, density: float, random: np.random.Generator) -> Sample
         # Most of a scan from the ground lies beside the scanner.
         rows = np.sort(random.choice(rows, _STEP_POINTS // 2, replace=False))
     crop = sample.select(rows)
-    positions = (crop.positions - crop.positions[0]) @ scenes.rotation(random)
+    positions = (crop.positions - crop.positions[0]) @ changes.rotation(random)
     return _completed(crop._replace(positions=positions + random.uniform(0, 16, 3)))
 
 
@@ -108,57 +118,59 @@ def _scores(network: PointUNet, samples: Sequence[Sample]) -> str:
     return ", ".join(words)
 
 
-def train(
-    terrain_network: PointUNet,
-    tiles: Sequence[Scene],
-    aside: Sequence[Scene],
-    steps: int,
-    folder: Path,
-) -> PointUNet:
-    torch.manual_seed(0)
-    network = PointUNet(len(FEATURES), len(CLASSES), _PLANES)
+def untrained() -> PointUNet:
+    return PointUNet(len(FEATURES), len(CLASSES), _PLANES)
 
-    # A larger tile shows more, but a place of its own counts too.
-    shares = np.array([np.ptp(tile.positions[:, :2], axis=0).prod() ** 0.25 for tile in tiles])
-    shares /= shares.sum()
 
-    @functools.lru_cache(_RECENT + 1)
-    def source(number: int) -> tuple[Sample, float]:
+class Lessons:
+    """Crops of scenes, as they look after a coarse network."""
+
+    def __init__(
+        self, tiles: Sequence[Scene], aside: Sequence[Scene], terrain_network: PointUNet
+    ) -> None:
+        self.network, self._terrain_network = untrained(), terrain_network
+        self._tiles, self._aside = tiles, aside
+        # A larger tile shows more, but a place of its own counts too.
+        shares = np.array([np.ptp(tile.positions[:, :2], axis=0).prod() ** 0.25 for tile in tiles])
+        self._shares = shares / shares.sum()
+        self._recent = functools.lru_cache(_RECENT + 1)(self._source)
+
+    def loss(self, step: int) -> torch.Tensor:
+        random = np.random.default_rng([3, step])
+        crops: list[Sample] = []
+        while sum(len(crop.labels) for crop in crops) < _STEP_POINTS:
+            number = step // _STEPS_PER_SCENE + int(random.integers(_RECENT))
+            crops.append(_crop(*self._recent(number), random))
+        values, voxels, labels, costs = zip(*crops, strict=True)
+        scores = self.network(loop.field(values, voxels)).F
+        return _loss(scores, np.concatenate(labels), np.concatenate(costs))
+
+    def validate(self) -> str:
+        unseen = (sources.simulated(2**50 + n, 0.3 * 2 ** (n % 7), 20_000, 200) for n in range(21))
+        groups = {"simulated": unseen, "real": self._aside}
+        seen = functools.partial(whole, terrain_network=self._terrain_network)
+        return "; ".join(
+            f"{name} {_scores(self.network, [*map(seen, group)])}" for name, group in groups.items()
+        )
+
+    def _source(self, number: int) -> tuple[Sample, float]:
         random = np.random.default_rng([2, number])
-        if tiles and random.random() < _REAL_SHARE:
-            scene = scenes.resurveyed(tiles[random.choice(len(tiles), p=shares)], 60_000, random)
+        if self._tiles and random.random() < _REAL_SHARE:
+            tile = self._tiles[random.choice(len(self._tiles), p=self._shares)]
+            scene = changes.resurveyed(tile, 60_000, random)
         else:
             highest = DENSITIES[1] if random.random() < 0.2 else 25
-            density = np.exp(random.uniform(np.log(DENSITIES[0]), np.log(highest)))
-            scene = scenes.simulated(2**30 + number, density, 50_000, 220)
-        scene = scenes.turned(scene, random)
+            density = changes.log_uniform(DENSITIES[0], highest, random)
+            scene = sources.simulated(2**30 + number, density, 50_000, 220)
+        scene = changes.turned(scene, random)
+        if random.random() < _CLIFF_SHARE:
+            scene = changes.with_cliffs(scene, random)
+        if random.random() < _SUNKEN_SHARE:
+            scene = changes.with_sunken_patch(scene, random)
+        if random.random() < _HAZE_SHARE:
+            scene = changes.with_haze(scene, random)
         if random.random() < _LOW_SHARE and scene.density() > 8:
             # A scanner on a vehicle sees walls without their roofs.
             z = scene.positions[:, 2]
             scene = scene.select(np.flatnonzero(z < np.quantile(z, 0.2) + random.uniform(2.5, 6)))
-        return _described(scene, terrain_network), scene.density()
-
-    def loss(step: int) -> torch.Tensor:
-        random = np.random.default_rng([3, step])
-        crops: list[Sample] = []
-        while sum(len(crop.labels) for crop in crops) < _STEP_POINTS:
-            crops.append(
-                _crop(*source(step // _STEPS_PER_SCENE + int(random.integers(_RECENT))), random)
-            )
-        values, voxels, labels, costs = zip(*crops, strict=True)
-        scores = network(loop.field(values, voxels)).F
-        return _loss(scores, np.concatenate(labels), np.concatenate(costs))
-
-    @functools.cache
-    def held_out() -> dict[str, list[Sample]]:
-        unseen = (scenes.simulated(2**50 + n, 0.3 * 2 ** (n % 7), 20_000, 200) for n in range(21))
-        return {
-            name: [whole(scene, terrain_network) for scene in group]
-            for name, group in (("simulated", unseen), ("real", aside))
-        }
-
-    def validate() -> str:
-        return "; ".join(f"{name} {_scores(network, each)}" for name, each in held_out().items())
-
-    loop.fit(network, loss, validate, steps, folder / "fine.pt")
-    return network
+        return _described(scene, self._terrain_network), scene.density()

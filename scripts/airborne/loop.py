@@ -2,14 +2,16 @@
 
 import io
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import nn
 
 import strewn.minkowski as me
+from strewn.models import PointUNet
 from strewn.survey.checkpoint import write_whole
 from strewn.survey.optimizer import Optimizer, schedule
 
@@ -18,7 +20,17 @@ from strewn.survey.optimizer import Optimizer, schedule
 _MEASURING = 0.3
 # Of `strewn train`'s learning rate: these runs are longer, and their scenes differ more.
 _RATE = 0.4
-_REPORT_STEPS, _VALIDATION_STEPS = 100, 1000
+_REPORT_STEPS = 100
+
+
+class Lessons(Protocol):
+    """A network, and what it learns from."""
+
+    network: PointUNet
+
+    def loss(self, step: int) -> torch.Tensor: ...
+
+    def validate(self) -> str: ...
 
 
 def field(features: Sequence[np.ndarray], coordinates: Sequence[np.ndarray]) -> me.TensorField:
@@ -27,14 +39,14 @@ def field(features: Sequence[np.ndarray], coordinates: Sequence[np.ndarray]) -> 
     return me.TensorField(torch.from_numpy(np.concatenate(features)), batched)
 
 
-def fit(
-    network: nn.Module,
-    loss: Callable[[int], torch.Tensor],
-    validate: Callable[[], str],
-    steps: int,
-    checkpoint: Path,
-) -> None:
-    """Take the steps that the checkpoint lacks. `loss` depends on nothing but the step."""
+def trained(network: PointUNet, checkpoint: Path) -> PointUNet:
+    network.load_state_dict(torch.load(checkpoint, weights_only=True)["network"])
+    return network.eval()
+
+
+def fit(lessons: Lessons, until: int, steps: int, checkpoint: Path) -> None:
+    """Of a run of `steps`, take those before `until` that the checkpoint lacks."""
+    network = lessons.network
     optimizer, first = Optimizer(network), 0
     if checkpoint.exists():
         state = torch.load(checkpoint, weights_only=True)
@@ -43,17 +55,17 @@ def fit(
         first = state["step"]
     norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm1d)]
     losses, start = [], time.process_time()
-    for step in range(first, steps):
+    for step in range(first, until):
         network.train()
         for norm in norms:
             norm.momentum = 0.01
             norm.train(step < _MEASURING * steps)
-        value = loss(step)
+        value = lessons.loss(step)
         value.backward()
         optimizer.step(_RATE * schedule(step, steps))
         losses.append(value.item())
         done = step + 1
-        if done % _REPORT_STEPS and done < steps:
+        if done % _REPORT_STEPS and done < until:
             continue
         contents = io.BytesIO()
         state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": done}
@@ -61,8 +73,7 @@ def fit(
         write_whole(checkpoint, contents.getvalue())
         line = f"{checkpoint.stem} {done}/{steps}, loss {np.mean(losses[-_REPORT_STEPS:]):.4f}"
         line += f", {(time.process_time() - start) / 60:.1f} CPU minutes"
-        if done % _VALIDATION_STEPS == 0 or done == steps:
+        if done == until:
             network.eval()
-            line += "; " + validate()
+            line += "; " + lessons.validate()
         print(line, flush=True)
-    network.eval()

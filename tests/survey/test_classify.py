@@ -71,11 +71,12 @@ def test_a_wide_flat_roof_is_a_building(width):
     assert_found(classified(positions), truth)
 
 
-def test_two_walls_along_the_edges_of_the_cells_are_no_bank():
-    # CORNER is odd, so cells begin at 31 and at 111. The first holds no ground.
+@pytest.mark.parametrize("far_wall", [111.01, 110.99], ids=["two", "four"])
+def test_walls_along_the_edges_of_the_cells_are_no_bank(far_wall):
+    # CORNER is odd, so cells begin at 31 and at 111. Those between hold no ground.
     along, z = np.random.default_rng(5).uniform([31, 0.3], [111, 7], (900, 2)).T
     scene = with_roof(land(140, 3, relief=lambda x, y: 0 * x), 31, 111, 7)
-    for across in np.full((900, 2), [31.01, 111.01]).T:
+    for across in np.full((900, 2), [31.01, far_wall]).T:
         scene = with_points(scene, np.column_stack([along, across, z]), 6)
         scene = with_points(scene, np.column_stack([across, along, z]), 6)
     assert_found(classified(scene[0]), scene[1])
@@ -100,6 +101,26 @@ def test_a_lone_file_that_is_nearly_all_roof_is_a_building(height):
 def test_bare_relief_is_ground(relief):
     positions, truth = land(80, relief=relief)
     assert_found(classified(positions), truth)
+
+
+@pytest.mark.parametrize(
+    "relief",
+    [
+        lambda x, y: np.clip(3 * (x - 90 - 25 * np.sin(y / 37) - 7 * np.sin(y / 11)), 0, 12),
+        lambda x, y: np.clip(0.8 * (18 - abs(x + 0.4 * y - 150)), 0, 8),
+    ],
+    ids=["quarry face", "embankment"],
+)
+def test_a_smooth_top_in_a_sparse_scan_is_ground(relief):
+    positions, truth = land(220, 0.25, relief=relief)
+    assert_found(classified(positions), truth)
+
+
+def test_a_patch_of_low_echoes_does_not_make_a_roof_of_the_land():
+    positions, truth = with_roof(land(110, 0.8), [15, 20], [45, 70], 14)
+    is_sunk = np.linalg.norm(positions[:, :2] - [75, 60], axis=1) < 8
+    positions[is_sunk, 2] -= np.random.default_rng(4).uniform(17, 23, is_sunk.sum())
+    assert_found(classified(positions), np.where(is_sunk, 7, truth), 0.9)
 
 
 def test_noise_below_and_above_is_found_and_spoils_nothing():

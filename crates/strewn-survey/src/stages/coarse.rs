@@ -1,6 +1,7 @@
 //! Runs the coarse network on the cells around a file, in pieces and only where it is asked.
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::sync::Arc;
 
 use strewn::exec::Executor;
 use strewn::{Rows, memory};
@@ -9,7 +10,6 @@ use strewn_model::{Model, Progress, Request, Segmenter, Tiles};
 use crate::error::{Result, ensure};
 use crate::points::{GROUND, LOW_NOISE, collect};
 use crate::terrain::{Cells, FEATURES, Window};
-use crate::tiles::Overview;
 
 /// The most cells along a piece: a square kilometre is one.
 const PIECE: i64 = 520;
@@ -40,13 +40,6 @@ pub(crate) fn reach(network: &Model) -> Result<i64> {
     Ok(context.ceil() as i64 + Cells::REACH)
 }
 
-/// The cells of all these files within a window.
-pub(crate) fn cells(overviews: &[&Overview], window: Window, exec: &dyn Executor) -> Result<Cells> {
-    let mut records = Vec::new();
-    overviews.iter().try_for_each(|overview| overview.read(window, &mut records))?;
-    Cells::new(records.iter().map(|record| (record.index, record.cell)), exec)
-}
-
 impl Chances {
     /// Equal pieces that cover the window in which chances will be asked for.
     pub(crate) fn new(window: Window) -> Self {
@@ -58,13 +51,14 @@ impl Chances {
         Self { first: Window { low: window.low, high: [0, 1].map(last) }, pieces: HashMap::new() }
     }
 
-    /// For each of these cells within `window` its chance, and zero for the others.
+    /// For each of these cells within `window` its chance, and zero for the others. `around` gives at
+    /// least the cells of a window.
     pub(crate) fn of(
         &mut self,
         indices: &[[i64; 2]],
         window: Window,
         network: &Model,
-        overviews: &[&Overview],
+        around: &impl Fn(Window) -> Result<Arc<Cells>>,
         progress: &mut Progress<'_>,
         exec: &dyn Executor,
     ) -> Result<Vec<f32>> {
@@ -86,7 +80,7 @@ impl Chances {
             let piece = Window { low: shifted(self.first.low), high: shifted(self.first.high) };
             let known = match self.pieces.entry(key) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(run(piece, network, overviews, progress, exec)?),
+                Entry::Vacant(new) => new.insert(run(piece, network, around, progress, exec)?),
             };
             // The cells come in rows, so those that follow are mostly in the same piece.
             let is_along = |index: &&[i64; 2]| piece.contains(**index) && window.contains(**index);
@@ -103,11 +97,11 @@ impl Chances {
 fn run(
     piece: Window,
     network: &Model,
-    overviews: &[&Overview],
+    around: &impl Fn(Window) -> Result<Arc<Cells>>,
     progress: &mut Progress<'_>,
     exec: &dyn Executor,
 ) -> Result<Vec<f32>> {
-    let cells = cells(overviews, piece.grown(reach(network)?), exec)?;
+    let cells = around(piece.grown(reach(network)?))?;
     let indices = cells.indices();
     let features = cells.features(exec)?;
     drop(cells);

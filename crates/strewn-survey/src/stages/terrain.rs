@@ -165,9 +165,17 @@ fn surface(
     exec: &dyn Executor,
 ) -> Result<Arc<Surface>> {
     let near = window.grown(Surface::REACH);
-    let cells = coarse::cells(overviews, near.grown(Cells::REACH), exec)?;
-    let chances = chances.of(&cells.indices(), near, network, overviews, progress, exec)?;
-    Surface::new(Arc::new(cells), &chances, exec).map(Arc::new)
+    let read = |window| {
+        let mut records = Vec::new();
+        overviews.iter().try_for_each(|overview| overview.read(window, &mut records))?;
+        Cells::new(records.iter().map(|record| (record.index, record.cell)), exec).map(Arc::new)
+    };
+    let wide = near.grown(Cells::FLOOR_REACH);
+    let cells = read(wide)?;
+    let is_all = overviews.iter().filter_map(|each| each.window).all(|own| wide.union(own) == wide);
+    let around = |window| if is_all { Ok(cells.clone()) } else { read(window) };
+    let chances = chances.of(&cells.indices(), near, network, &around, progress, exec)?;
+    Surface::new(cells, &chances, exec).map(Arc::new)
 }
 
 /// Gives points their features from the terrain `under` them, and says which are noise.

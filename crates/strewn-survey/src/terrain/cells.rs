@@ -9,7 +9,7 @@ use super::raster::{Raster, square};
 use crate::error::{Error, Result};
 
 /// How far the floor looks, in cells: past the middle of the widest roofs.
-pub(super) const FLOOR_RADIUS: usize = 48;
+const FLOOR_RADIUS: usize = 48;
 const MOST_CELLS: f64 = 1e8;
 
 /// The lowest points of a cloud, and the shape that they make.
@@ -28,6 +28,9 @@ pub struct Cells {
 }
 
 impl Cells {
+    /// How many cells away another may change a cell's floor.
+    pub(crate) const FLOOR_REACH: i64 = FLOOR_RADIUS as i64 + 2;
+
     /// Takes cells with their columns and rows. Those that share a place are merged.
     ///
     /// # Errors

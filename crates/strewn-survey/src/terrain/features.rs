@@ -4,25 +4,28 @@ use strewn::exec::{self, Executor};
 use strewn::memory;
 
 use super::cell::{CELL, Returns};
-use super::cells::{Cells, FLOOR_RADIUS};
+use super::cells::Cells;
 use super::planes::offset;
 use super::raster::Raster;
 use super::squash;
 use crate::error::Result;
 
 /// The coarse network's input channels.
-pub const FEATURES: usize = 40;
+pub const FEATURES: usize = 42;
 /// Opposite directions are four places apart.
 const NEIGHBOURS: [[isize; 2]; 8] =
     [[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]];
 /// The radii of openings in cells: of the lowest points, and of those with their pits closed.
 const OPENINGS: [usize; 6] = [1, 2, 4, 8, 15, 24];
 const CLOSED_OPENINGS: [usize; 3] = [2, 7, 20];
+/// The steps of a walk from the widest of those, and the rises that a step may take freely.
+const WALK: usize = 24;
+const FREE_RISES: [f32; 2] = [0.6, 1.6];
 const CHUNK: usize = 1 << 10;
 
 impl Cells {
-    /// How many cells away another may change a cell's features. The floor looks furthest.
-    pub(crate) const REACH: i64 = FLOOR_RADIUS as i64 + 2;
+    /// How many cells away another may change a cell's features. The walks look furthest.
+    pub(crate) const REACH: i64 = (2 + 2 * CLOSED_OPENINGS[2] + WALK) as i64;
 
     /// A row of [`FEATURES`] values for each of the [`Cells::indices`].
     ///
@@ -36,6 +39,8 @@ impl Cells {
             _ => self.heights.eroded(3),
         };
         let filtered = exec::try_map(exec, 11, filter)?;
+        let walk = |number: usize| self.heights.climbs(&filtered[8], FREE_RISES[number], WALK);
+        let climbs = exec::try_map(exec, FREE_RISES.len(), walk)?;
         let cells: Vec<_> = self.occupied().collect();
         let mut matrix = memory::zero_rows(cells.len(), FEATURES)?;
         exec::for_each_chunk_mut(exec, &mut matrix, CHUNK * FEATURES, |chunk, rows| {
@@ -46,6 +51,7 @@ impl Cells {
                 self.residuals(at, &mut put);
                 self.filters(at, &filtered, &mut put);
                 self.column(at, &mut put);
+                climbs.iter().for_each(|climbs| put(squash(climbs[at], 0.3)));
             }
         });
         Ok(matrix)

@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use bytemuck::Pod;
 use strewn::exec::{self, Executor};
+use strewn::simd::vectorized;
 use strewn::{Result, memory};
 
 #[derive(Debug, Clone)]
@@ -113,6 +114,41 @@ impl Raster<f32> {
         Ok(self.clone().inverted().opened(radius)?.inverted())
     }
 
+    /// The least height that a walk must climb to each cell, from `base` at any cell within `steps`.
+    /// Up to `allowed` of each step is free, so a hill or a ramp costs nothing and a roof its walls.
+    /// The outermost cells must be empty.
+    pub(super) fn climbs(&self, base: &Self, allowed: f32, steps: usize) -> Result<Self> {
+        let width = self.size[0];
+        let mut climbs = memory::copied(&self.values)?;
+        for (z, &base) in climbs.iter_mut().zip(&base.values).filter(|(z, _)| z.is_finite()) {
+            *z = (*z - base).max(0.0);
+        }
+        let mut next = memory::copied(&climbs)?;
+        for _ in 0..steps {
+            for start in (1..self.size[1] - 1).map(|y| y * width + 1) {
+                let row = start..start + width - 2;
+                next[row.clone()].copy_from_slice(&climbs[row.clone()]);
+                for [dx, dy] in square(1).filter(|&step| step != [0, 0]) {
+                    let other = start.wrapping_add_signed(dy * width as isize + dx);
+                    let own = next[row.clone()].iter_mut().zip(&self.values[row.clone()]);
+                    let beside = climbs[other..].iter().zip(&self.values[other..]);
+                    vectorized(
+                        #[inline(always)]
+                        || {
+                            for ((least, z), (climb, from)) in own.zip(beside) {
+                                let wall = (z - from).abs() - allowed;
+                                let total = climb + if wall > 0.0 { wall } else { 0.0 };
+                                *least = if total < *least { total } else { *least };
+                            }
+                        },
+                    );
+                }
+            }
+            std::mem::swap(&mut climbs, &mut next);
+        }
+        Ok(Self { size: self.size, values: climbs })
+    }
+
     fn inverted(mut self) -> Self {
         self.values.iter_mut().for_each(|z| *z = if *z == f32::INFINITY { *z } else { -*z });
         self
@@ -146,5 +182,21 @@ mod tests {
             let expected = Raster::from_fn(size, &Serial, naive).unwrap();
             assert_eq!(raster.eroded(radius as usize).unwrap().values, expected.values);
         }
+    }
+
+    #[test]
+    fn a_roof_costs_its_wall_and_a_ramp_in_reach_nothing() {
+        // Two tops of 8 m in rows of their own. A ramp of eight cells leads to the second.
+        let height = |[x, y]: [usize; 2]| match (x, y) {
+            (0 | 21, _) | (_, 0 | 2 | 4) => f32::INFINITY,
+            (..10, 1) => 0.0,
+            _ if y == 1 => 8.0,
+            _ => (x as f32 - 2.0).clamp(0.0, 8.0),
+        };
+        let raster = Raster::from_fn([22, 5], &Serial, height).unwrap();
+        let climbs = raster.climbs(&Raster::zeros([22, 5]).unwrap(), 1.0, 12).unwrap();
+        assert_eq!([9, 10, 20].map(|x| climbs[[x, 1]]), [0.0, 7.0, 7.0]);
+        assert_eq!([10, 14, 15, 20].map(|x| climbs[[x, 3]]), [0.0, 0.0, 1.0, 6.0]);
+        assert_eq!(climbs[[10, 2]], f32::INFINITY);
     }
 }

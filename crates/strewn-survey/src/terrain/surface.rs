@@ -13,7 +13,7 @@ use super::squash;
 use crate::error::Result;
 
 /// The names of [`Placement::attributes`]. Saved models depend on every value.
-pub const ATTRIBUTES: [&str; 11] = [
+pub const ATTRIBUTES: [&str; 12] = [
     "terrain_height",
     "terrain_residual",
     "terrain_roughness",
@@ -25,6 +25,7 @@ pub const ATTRIBUTES: [&str; 11] = [
     "cell_residual",
     "cell_roughness",
     "return_kind",
+    "terrain_step",
 ];
 
 /// One false point makes a spike, so a cell counts only as its chance of ground rises over these.
@@ -66,11 +67,13 @@ pub struct Surface {
     around: Raster<Plane>,
     /// The height of those planes once they pass through the cell's own ground.
     heights: Raster<f32>,
+    /// The height of a cell's lowest point if that is likely ground, and else infinity.
+    ground: Raster<f32>,
 }
 
 impl Surface {
     /// How many cells away another's chance may change the terrain. Its floor then looks
-    /// [`Cells::REACH`] further.
+    /// [`Cells::FLOOR_REACH`] further.
     pub(crate) const REACH: i64 = 2 * PERIOD as i64 + 1;
 
     /// `chances` has a value for each of the [`Cells::indices`]: the chance that its lowest point is
@@ -109,7 +112,9 @@ impl Surface {
             let [x, y, z] = cells.cells[at].lowest;
             around[at].z + weight(at) * (z - around[at].at([x, y]))
         })?;
-        Ok(Self { cells, chances: raster, around, heights })
+        let lowest = |at| if raster[at] > CHANCES[0] { cells.heights[at] } else { f32::INFINITY };
+        let ground = Raster::from_fn(size, exec, lowest)?;
+        Ok(Self { cells, chances: raster, around, heights, ground })
     }
 
     /// Where one of the points that the cells were made from lies.
@@ -165,7 +170,21 @@ impl Surface {
             squash(z - lowest.at([x, y]), 0.1),
             squash(lowest.roughness, 0.05),
             [0.0, -1.0, 1.0][returns as usize],
+            squash(self.step(at, z).unwrap_or(height), 0.1),
         ]
+    }
+
+    /// The least step up or down to a point from the ground of the eight cells around. The terrain
+    /// rounds off a cliff or a retaining wall, but this is small along its top.
+    #[inline]
+    fn step(&self, [x, y]: [usize; 2], z: f32) -> Option<f32> {
+        let row = |y| &self.ground.values[y * self.ground.size[0] + x - 1..][..3];
+        let [below, own, above] = [row(y - 1), row(y), row(y + 1)];
+        let near = [below[0], below[1], below[2], own[0], own[2], above[0], above[1], above[2]];
+        // Turning the sign to the last bit orders the steps by size, with no branch.
+        let keys = near.map(|ground| (z - ground).to_bits().rotate_left(1));
+        let least = f32::from_bits(keys.into_iter().min()?.rotate_right(1));
+        least.is_finite().then_some(least)
     }
 
     #[inline]
