@@ -1,23 +1,17 @@
 """`make model`: trains both networks of the ready model, and saves them in one file."""
 
 import argparse
-import math
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import strewn
-from airborne import coarse, fine, loop, scenes, sources
+from airborne import coarse, fine, loop, rounds, scenes, sources
 from strewn import _native
 from strewn.models import PointUNet
 
 COARSE_STEPS, FINE_STEPS = 68_000, 120_000
 VEGETATION_HEIGHTS = (0.5, 1.5)
-# The networks learn side by side. The fine one is a round behind, and takes the latest coarse one.
-ROUNDS = 20
 
 
 def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: Path) -> None:
@@ -49,22 +43,6 @@ def save(terrain_network: PointUNet, network: PointUNet, folder: Path, output: P
     )
 
 
-def learn(
-    paths: list[Path], terrain_network: Path | None, rounds: int, steps: int, checkpoint: Path
-) -> None:
-    """End these rounds of the coarse network, or of the fine one after a `terrain_network`."""
-    torch.set_num_threads(1)
-    torch.set_float32_matmul_precision("high")
-    torch.manual_seed(0)
-    tiles, aside = sources.read_tiles(paths)
-    lessons: loop.Lessons = (
-        fine.Lessons(tiles, aside, loop.trained(coarse.untrained(), terrain_network))
-        if terrain_network
-        else coarse.Lessons(tiles, aside)
-    )
-    loop.fit(lessons, math.ceil(steps * rounds / ROUNDS), steps, checkpoint)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tiles", nargs="+", help="classified files, folders or @list.txt")
@@ -74,19 +52,7 @@ def main() -> None:
     arguments = parser.parse_args()
     folder, paths = arguments.run, _native.find_inputs(arguments.tiles)[0]
     folder.mkdir(parents=True, exist_ok=True)
-    terrain, points = folder / "coarse.pt", folder / "fine.pt"
-    coarse_steps, fine_steps = arguments.steps
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        for number in range(ROUNDS + 1):
-            jobs = []
-            if number < ROUNDS:
-                jobs.append(pool.submit(learn, paths, None, number + 1, coarse_steps, terrain))
-            if number > 0:
-                jobs.append(pool.submit(learn, paths, terrain, number, fine_steps, points))
-            for job in jobs:
-                job.result()
-    networks = loop.trained(coarse.untrained(), terrain), loop.trained(fine.untrained(), points)
-    save(*networks, folder, arguments.output)
+    save(*rounds.train(paths, *arguments.steps, folder), folder, arguments.output)
 
 
 if __name__ == "__main__":
