@@ -52,7 +52,8 @@ def main() -> None:
     arguments = parser.parse_args()
     folder, paths = arguments.run, _native.find_inputs(arguments.tiles)[0]
     folder.mkdir(parents=True, exist_ok=True)
-    save(*rounds.train(paths, *arguments.steps, folder), folder, arguments.output)
+    coarse_steps, fine_steps = arguments.steps
+    save(*rounds.train(paths, coarse_steps, fine_steps, folder), folder, arguments.output)
 
 
 if __name__ == "__main__":
