@@ -94,15 +94,12 @@ def with_cliffs(scene: Scene, random: np.random.Generator) -> Scene:
 
 def with_haze(scene: Scene, random: np.random.Generator) -> Scene:
     """False low echoes under up to half of the terrain's cells, those of roofs too."""
-    z = scene.positions[:, 2]
-    cells = np.unique(squares(scene.positions, 24), return_inverse=True)[1]
-    floors = np.full(len(scene), np.inf)
-    np.minimum.at(floors, cells, z)
+    floors = _least_in_square(scene.positions[:, 2], scene, 24)
     share = min(log_uniform(0.02, 0.2, random) / scene.density(), 0.05)
     rows = np.flatnonzero(random.random(len(scene), np.float32) < share)
     hazy = scene.select(np.concatenate([rows, np.arange(len(scene))]))
     depths = random.uniform(1, log_uniform(5, 40, random), len(rows))
-    hazy.positions[: len(rows), 2] = floors[cells[rows]] - depths
+    hazy.positions[: len(rows), 2] = floors[rows] - depths
     hazy.labels[: len(rows)] = 1 << LOW_NOISE
     hazy.return_numbers[: len(rows)] = hazy.return_counts[: len(rows)] = 1
     return hazy
@@ -174,11 +171,18 @@ def cut_to_a_top(scene: Scene, random: np.random.Generator) -> Scene:
 
 def _shadowed(scene: Scene, random: np.random.Generator) -> Scene:
     """Without the ground at the foot of walls and cliffs, which they hide from a slanted pulse."""
-    cells = np.unique(squares(scene.positions, random.uniform(4, 12)), return_inverse=True)[1]
-    z, tops = scene.positions[:, 2], np.full(len(scene), -np.inf)
+    z = scene.positions[:, 2]
     is_solid = scene.labels & (1 << GROUND | 1 << BUILDING) > 0
-    np.maximum.at(tops, cells[is_solid], z[is_solid])
-    return scene.select(np.flatnonzero((scene.labels == 1 << BUILDING) | (z > tops[cells] - 6)))
+    tops = -_least_in_square(np.where(is_solid, -z, np.inf), scene, random.uniform(4, 12))
+    return scene.select(np.flatnonzero((scene.labels == 1 << BUILDING) | (z > tops - 6)))
+
+
+def _least_in_square(values: np.ndarray, scene: Scene, side: float) -> np.ndarray:
+    """For each point, the least value of the points in its square."""
+    cells = np.unique(squares(scene.positions, side), return_inverse=True)[1]
+    least = np.full(len(scene), np.inf)
+    np.minimum.at(least, cells, values)
+    return least[cells]
 
 
 def _wave(positions: np.ndarray, wavelength: float, random: np.random.Generator) -> np.ndarray:
